@@ -1,0 +1,36 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numba.extending
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Serial and GIL-free, so that Dask supplies the parallelism. No fastmath: it lets a sum's order,
+# and so its bits, depend on where a pixel lies in its tile. The numpy error model drops the
+# zero-division branch that would keep loops from vectorising.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first call, and keep the machine code on disk where possible.
+
+    Numba's cache notices edits to the kernel's own file only, so a kernel must not call
+    compiled code in another file.
+    """
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No cache folder is writable, as in a read-only container.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Mark a helper whose body must land inside its caller's loop for that loop to vectorise."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function that emits LLVM code callable from kernels, without its first parameter."""
+    return numba.extending.intrinsic(function)

@@ -1,0 +1,341 @@
+"""Novelty selection (Paiva and Tasdizen), and the nearest-neighbour searches under it.
+
+A point becomes a representative only if it is farther than delta from all of them. The kernels
+share this file because they inline one search primitive.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from tiledseg.algorithms.jit import inlined, intrinsic, kernel
+
+DIMENSIONS = 16
+"""Coordinates per point. Fixed, so that a distance compiles to straight-line vector code."""
+
+LANES = 32
+"""Points per block. A block, of shape ``(DIMENSIONS, LANES)``, is searched all at once."""
+
+GROWTH = 1.25
+"""Factor by which delta grows when a set outgrows its budget."""
+
+NOWHERE = -1
+"""The nearest representative of a pixel that has no data."""
+
+_FAR = 1e15  # Fills unused lanes; its square is still a finite float32.
+_LANE_BITS = LANES - 1
+
+
+@dataclass(frozen=True)
+class CandidateTree:
+    """A complete kd-tree whose leaves list the representatives most often nearest there.
+
+    Attributes
+    ----------
+    axes, thresholds : ndarray of shape (leaves,)
+        The split at each inner node, in heap order from entry 1.
+    candidates : ndarray of shape (leaves, LANES)
+        Ids of representatives.
+    """
+
+    axes: np.ndarray
+    thresholds: np.ndarray
+    candidates: np.ndarray
+
+
+class RepresentativeSet:
+    """A set that grows by novelty selection, up to `capacity` points."""
+
+    def __init__(self, capacity: int, start: np.ndarray | None = None) -> None:
+        self._capacity = capacity
+        self._blocks = _as_blocks(np.empty((0, DIMENSIONS)) if start is None else start, capacity)
+        self._count = 0 if start is None else len(start)
+
+    @property
+    def points(self) -> np.ndarray:
+        """The representatives in order of selection, of shape ``(n, DIMENSIONS)``."""
+        return _as_points(self._blocks, self._count)
+
+    def absorb(self, points: np.ndarray, delta: float, first: int = 0) -> np.ndarray | None:
+        """Add the novel ones among `points`, and return each point's nearest representative.
+
+        Returns None if the set filled up. Representatives before number `first` are taken to be
+        farther than `delta`, and may be left out of the search.
+        """
+        ids = np.empty(len(points), np.int32)
+        self._count, complete = _absorb(
+            _padded(points), _limit(delta), self._blocks, first, self._count, self._capacity, ids
+        )
+        return ids if complete else None
+
+
+def select_novel(points: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarray]:
+    """Reduce points to a representative set in one pass.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n, d)
+        At most 16 dimensions.
+    delta : float
+        A point farther than this from every representative becomes one.
+
+    Returns
+    -------
+    representatives : ndarray of shape (m, d)
+    nearest : ndarray of shape (n,)
+        I_x: each point's nearest representative among those selected before it.
+    """
+    chosen = RepresentativeSet(len(points))
+    ids = chosen.absorb(points, delta)
+    assert ids is not None
+    return chosen.points[:, : points.shape[1]], ids
+
+
+def choose_delta(points: np.ndarray, target: int, floor: float) -> float:
+    """Return about the smallest delta, at least `floor`, that selects at most `target` points."""
+    low, high = floor, floor + float(np.linalg.norm(np.ptp(points, axis=0)))
+    if RepresentativeSet(target).absorb(points, low) is not None:
+        return low
+    while high > 1.02 * low:
+        middle = float(np.sqrt(low * high))
+        if RepresentativeSet(target).absorb(points, middle) is None:
+            low = middle
+        else:
+            high = middle
+    return float(f"{high:.3g}")
+
+
+def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ids of, and the distances to, each query's `k` nearest points, as ``(n, k)``."""
+    ids = np.zeros((len(queries), min(k, len(points))), np.int32)
+    squares = np.full(ids.shape, np.inf, np.float32)
+    _nearest(_padded(queries), _as_blocks(points, len(points)), ids, squares)
+    return ids, np.sqrt(squares)
+
+
+class ChunkSelector:
+    """Novelty selection over a chunk's pixels, starting from the pilot set."""
+
+    def __init__(self, pilot: np.ndarray, tree: CandidateTree) -> None:
+        self._pilot = pilot
+        self._tree = tree
+        self._leaves = np.ascontiguousarray(pilot[tree.candidates].transpose(0, 2, 1), np.float32)
+
+    def __call__(
+        self, points: np.ndarray, valid: np.ndarray | None, delta: float, budget: int
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Give each pixel a representative within delta; whether it is novel is decided exactly.
+
+        Parameters
+        ----------
+        points : ndarray of shape (z, y, DIMENSIONS, x)
+        valid : ndarray of bool, shape (z, y, x), or None
+        delta : float
+        budget : int
+            Most new representatives. Past it, selection starts again with a larger delta.
+
+        Returns
+        -------
+        ids : ndarray of shape (z, y, x)
+            Into the pilot set followed by `novel`; `NOWHERE` without data.
+        novel : ndarray of shape (n, DIMENSIONS)
+        delta : float
+            The one that was reached.
+        """
+        rows = points.reshape(-1, *points.shape[2:])
+        ids = np.zeros((len(rows), rows.shape[2]), np.int32)
+        tree, known = self._tree, len(self._pilot)
+        while True:
+            if valid is not None:
+                ids[~valid.reshape(ids.shape)] = NOWHERE
+            blocks = _as_blocks(self._pilot, known + budget)
+            count = _select_rows(
+                rows,
+                _limit(delta),
+                tree.axes,
+                tree.thresholds,
+                tree.candidates,
+                self._leaves,
+                blocks,
+                known,
+                known + budget,
+                ids,
+            )
+            if count >= 0:
+                shape = (*points.shape[:2], -1)
+                return ids.reshape(shape), _as_points(blocks, count)[known:], delta
+            delta *= GROWTH
+
+
+def _padded(points: np.ndarray) -> np.ndarray:
+    if points.shape[1] > DIMENSIONS:
+        raise ValueError(f"points have {points.shape[1]} dimensions; the most is {DIMENSIONS}")
+    padded = np.zeros((len(points), DIMENSIONS), np.float32)
+    padded[:, : points.shape[1]] = points
+    return padded
+
+
+def _as_blocks(points: np.ndarray, capacity: int) -> np.ndarray:
+    rows = np.full((-(-capacity // LANES) * LANES, DIMENSIONS), _FAR, np.float32)
+    rows[: len(points)] = _padded(points)
+    return np.ascontiguousarray(rows.reshape(-1, LANES, DIMENSIONS).transpose(0, 2, 1))
+
+
+def _as_points(blocks: np.ndarray, count: int) -> np.ndarray:
+    return blocks.transpose(0, 2, 1).reshape(-1, DIMENSIONS)[:count].copy()
+
+
+def _limit(delta: float) -> int:
+    """Return the largest key of `_closest` that is within `delta`."""
+    return int(np.float32(min(delta, 1e12) ** 2).view(np.int32)) | _LANE_BITS
+
+
+@intrinsic
+def _closest(context: Any, blocks: Any, block: Any, points: Any, start: Any, stride: Any) -> Any:
+    """Search one block for the point at ``points.flat[start::stride]``, and return a key.
+
+    The key is the bits of the least squared distance with the lane in place of the last five, so
+    one integer minimum finds both. Written in LLVM's portable vectors, because the loop
+    vectoriser gives up on loops this short.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        blocks, points = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data
+            for i in (0, 2)
+        )
+        _, block, _, start, stride = arguments
+        int32, size = ir.IntType(32), start.type
+        floats, integers = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(int32, LANES)
+        first = builder.mul(block, size(DIMENSIONS * LANES))
+        sums = [floats([0.0] * LANES)] * 2  # Two chains hide the latency of addition.
+        for axis in range(DIMENSIONS):
+            address = builder.gep(blocks, [builder.add(first, size(axis * LANES))])
+            column = builder.load(builder.bitcast(address, floats.as_pointer()), align=4)
+            at = builder.add(start, builder.mul(stride, size(axis)))
+            value = builder.load(builder.gep(points, [at]))
+            value = builder.insert_element(floats(ir.Undefined), value, int32(0))
+            gap = builder.fsub(builder.shuffle_vector(value, value, integers([0] * LANES)), column)
+            square = builder.fmul(gap, gap, flags=["contract"])
+            sums[axis % 2] = builder.fadd(sums[axis % 2], square, flags=["contract"])
+        keys = builder.bitcast(builder.fadd(*sums), integers)
+        keys = builder.and_(keys, integers([~_LANE_BITS] * LANES))
+        keys = builder.or_(keys, integers(list(range(LANES))))
+        name = f"llvm.vector.reduce.smin.v{LANES}i32"
+        least = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(int32, [integers]))
+        return builder.call(least, [keys])
+
+    return types.int32(blocks, types.intp, points, types.intp, types.intp), emit
+
+
+@inlined
+def _search(
+    blocks: np.ndarray, first: int, count: int, points: np.ndarray, start: int, stride: int
+) -> tuple[int, int]:
+    """Return the least key, and its id, in the blocks that hold ids `first` to `count`."""
+    best, best_block = 2**31 - 1, 0
+    for block in range(first // LANES, (count + LANES - 1) // LANES):
+        key = _closest(blocks, block, points, start, stride)
+        if key < best:
+            best, best_block = key, block
+    return best, best_block * LANES + (best & _LANE_BITS)
+
+
+@kernel
+def _absorb(
+    points: np.ndarray,
+    limit: int,
+    blocks: np.ndarray,
+    first: int,
+    count: int,
+    capacity: int,
+    ids: np.ndarray,
+) -> tuple[int, bool]:
+    for i in range(len(points)):
+        key, ids[i] = _search(blocks, first, count, points, i * DIMENSIONS, 1)
+        if key > limit:
+            if count == capacity:
+                return count, False
+            for axis in range(DIMENSIONS):
+                blocks[count // LANES, axis, count % LANES] = points[i, axis]
+            ids[i] = count
+            count += 1
+    return count, True
+
+
+@kernel
+def _nearest(queries: np.ndarray, blocks: np.ndarray, ids: np.ndarray, squares: np.ndarray) -> None:
+    last = ids.shape[1] - 1
+    sums = np.empty(LANES, np.float32)
+    for i in range(len(queries)):
+        for block in range(len(blocks)):
+            key = _closest(blocks, block, queries, i * DIMENSIONS, 1) & ~_LANE_BITS
+            if key > np.float32(squares[i, last]).view(np.int32):
+                continue
+            sums[:] = 0
+            for axis in range(DIMENSIONS):
+                value = queries[i, axis]
+                for lane in range(len(sums)):
+                    gap = value - blocks[block, axis, lane]
+                    sums[lane] += gap * gap
+            for lane in range(LANES):
+                if sums[lane] < squares[i, last]:
+                    rank = last
+                    while rank and squares[i, rank - 1] > sums[lane]:
+                        squares[i, rank], ids[i, rank] = squares[i, rank - 1], ids[i, rank - 1]
+                        rank -= 1
+                    squares[i, rank], ids[i, rank] = sums[lane], block * LANES + lane
+
+
+@kernel
+def _select_rows(
+    rows: np.ndarray,
+    limit: int,
+    axes: np.ndarray,
+    thresholds: np.ndarray,
+    candidates: np.ndarray,
+    leaves: np.ndarray,
+    blocks: np.ndarray,
+    known: int,
+    capacity: int,
+    ids: np.ndarray,
+) -> int:
+    """Fill `ids` and return the size of the set, or -1 if it would pass `capacity`."""
+    height, _, width = rows.shape
+    count = known
+    nodes = np.empty(width, np.uint32)
+    for y in range(height):
+        row = rows[y]
+        # The whole row descends together, so that no pixel waits on its own last comparison.
+        nodes[:] = 1
+        level = 1
+        while level < len(leaves):
+            for x in range(width):
+                node = nodes[x]
+                nodes[x] = node + node + np.uint32(row[axes[node], x] > thresholds[node])
+            level *= 2
+        for x in range(width):
+            if ids[y, x] == NOWHERE:
+                continue
+            leaf = np.intp(nodes[x]) - len(leaves)
+            key = _closest(leaves, leaf, row, x, width)
+            found: Any = np.intp(candidates[np.uintp(leaf), np.uintp(key & _LANE_BITS)])
+            if key > limit:
+                # Features are smooth, so a neighbour's representative usually covers a miss.
+                for other in (ids[y, max(x - 1, 0)], ids[max(y - 1, 0), min(x + 1, width - 1)]):
+                    if key > limit and other != NOWHERE:
+                        key, found = _search(blocks, other, other + 1, row, x, width)
+            if key > limit:
+                key, found = _search(blocks, 0, count, row, x, width)
+            if key > limit:
+                if count == capacity:
+                    return -1
+                for axis in range(DIMENSIONS):
+                    blocks[count // LANES, axis, count % LANES] = row[axis, x]
+                found = count
+                count += 1
+            ids[y, x] = found
+    return count

@@ -1,0 +1,56 @@
+"""Polygons along pixel edges, traced tile by tile and joined exactly."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import shapely
+
+
+def trace(labels: np.ndarray, corner: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a valid polygon for each 4-connected region of a ``(y, x)`` raster, and its value.
+
+    `corner` is the ``(x, y)`` of the first pixel. Regions of 0 are left out.
+    """
+    if (labels == labels[0, 0]).all():
+        labels, stretch = labels[:1, :1], labels.shape[::-1]
+    else:
+        stretch = (1, 1)
+    across = np.pad(labels[1:] != labels[:-1], [(1, 1), (0, 0)], constant_values=True)
+    down = np.pad(labels[:, 1:] != labels[:, :-1], [(0, 0), (1, 1)], constant_values=True)
+    ends = np.concatenate([_runs(across, down), _runs(down.T, across.T)[..., ::-1]])
+    faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(ends)))
+    x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).astype(np.intp).T
+    values = labels[y, x]
+    faces = shapely.transform(faces[values != 0], lambda points: points * stretch + corner)
+    return faces, values[values != 0]
+
+
+def _runs(edges: np.ndarray, crossing: np.ndarray) -> np.ndarray:
+    """Return ``(n, 2, 2)`` ends of horizontal edges, cut wherever a vertical one meets them."""
+    meets = np.pad(crossing, [(1, 0), (0, 0)]) | np.pad(crossing, [(0, 1), (0, 0)])
+    rows, starts = np.nonzero(edges & meets[:, :-1])
+    stops = np.nonzero(edges & meets[:, 1:])[1] + 1
+    return np.stack([np.c_[starts, rows], np.c_[stops, rows]], axis=1)
+
+
+def join(pieces: Sequence[shapely.Polygon]) -> Iterator[shapely.Polygon]:
+    """Join one class's pieces across tile borders.
+
+    Holes never reach a border, so only the shells go through the costly union.
+    """
+    shells = shapely.polygons(shapely.get_exterior_ring(pieces))
+    wholes = shapely.get_parts(shapely.union_all(shells))
+    shapely.prepare(wholes)
+    inner_points = shapely.STRtree(shapely.point_on_surface(pieces))
+    for whole in wholes:
+        members = np.sort(inner_points.query(whole, "contains"))
+        holes = [hole for member in members for hole in pieces[member].interiors]
+        yield shapely.Polygon(whole.exterior, [*whole.interiors, *holes])
+
+
+def tidy(polygon: shapely.Polygon, min_area: float) -> shapely.Polygon:
+    """Fill holes smaller than `min_area`, and drop the vertices that lie on straight edges."""
+    shell, *holes = rings = shapely.get_rings(polygon)
+    if min_area:
+        holes = rings[1:][shapely.area(shapely.polygons(rings[1:])) >= min_area]
+    return shapely.simplify(shapely.Polygon(shell, list(holes)), 0, preserve_topology=False)

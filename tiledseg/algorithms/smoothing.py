@@ -1,0 +1,143 @@
+"""Linear neighbourhood propagation (LNP; Mu and Zhou, eq. 5) on the pixel grid."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiledseg.algorithms.jit import kernel
+from tiledseg.box import Triple
+
+_STRIP = 1024  # Pixels that pass through all rounds together, so that they stay in cache.
+_MIN_WEIGHT = 1e-6  # Keeps every row of W defined, and products clear of denormal floats.
+
+
+def forward_offsets(aspect: Sequence[float], longest: float = np.inf) -> list[Triple]:
+    """Return one of each opposite pair of steps to the 8 or 26 neighbours.
+
+    Axes of one pixel (`aspect` 0), and those whose pixels are over `longest`, are not crossed.
+    """
+    moves = [(-1, 0, 1) if 0 < size <= longest else (0,) for size in aspect]
+    return [offset for offset in itertools.product(*moves) if offset > (0, 0, 0)]
+
+
+class Neighbourhood:
+    """The propagation matrix W of a window: ``exp(-contrast * colour distance ** 2)`` by row.
+
+    Parameters
+    ----------
+    colour : ndarray of shape (planes, z, y, x)
+    valid : ndarray of bool, shape (z, y, x), or None
+        Nothing spreads to or from the other pixels.
+    offsets : sequence of (z, y, x)
+        From `forward_offsets`.
+    contrast : float
+    """
+
+    def __init__(
+        self,
+        colour: np.ndarray,
+        valid: np.ndarray | None,
+        offsets: Sequence[Triple],
+        contrast: float,
+    ) -> None:
+        self._shape = shape = colour.shape[1:]
+        offsets = [step for step in offsets if all(np.abs(step) < shape)]
+        strides = (shape[1] * shape[2], shape[2], 1)
+        self._jumps = np.array([np.dot(step, strides) for step in offsets], np.intp)
+        # Planes are flat, with a margin at both ends so that the kernels need no edge cases.
+        self._margin = margin = int(self._jumps.max(initial=1))
+        self._inside = slice(margin, margin + colour[0].size)
+        self._weights = np.zeros((len(offsets), colour[0].size + 2 * margin), np.float32)
+        flat = np.ascontiguousarray(colour).reshape(len(colour), -1)
+        for step, jump, row in zip(offsets, self._jumps, self._weights, strict=True):
+            weights = row[self._inside]
+            _affinities(flat, jump, np.float32(contrast), weights)
+            if valid is not None:
+                weights *= valid.ravel() & np.roll(valid.ravel(), -jump)
+            for axis in np.flatnonzero(step):
+                weights.reshape(shape).swapaxes(0, axis)[-1 if step[axis] > 0 else 0] = 0
+        self._degrees = np.zeros(self._weights.shape[1], np.float32)
+        _degrees(self._weights, self._jumps, margin, self._degrees)
+
+    def propagate(self, seeds: np.ndarray, rounds: int, alpha: float) -> np.ndarray:
+        """Iterate ``Y = alpha W Y + (1 - alpha) seeds`` from the seeds, for one ``(z, y, x)``.
+
+        A pixel with no neighbour keeps its seed.
+        """
+        planes = np.empty((3, len(self._degrees)), np.float32)
+        planes[:, : self._inside.start] = planes[:, self._inside.stop :] = 0
+        planes[2, self._inside] = seeds.ravel()
+        _propagate(
+            self._weights,
+            self._jumps,
+            self._degrees,
+            self._margin,
+            planes,
+            rounds,
+            np.float32(alpha),
+        )
+        return planes[(rounds - 1) % 2 if rounds else 2, self._inside].reshape(self._shape)
+
+
+@kernel
+def _affinities(colour: np.ndarray, jump: int, contrast: np.float32, out: np.ndarray) -> None:
+    size = colour.shape[1] - jump
+    for start in range(0, size, _STRIP):
+        stop = min(start + _STRIP, size)
+        strip = out[start:stop]
+        for plane in range(len(colour)):
+            here, there = colour[plane, start:stop], colour[plane, start + jump : stop + jump]
+            for i in range(len(strip)):
+                gap = here[i] - there[i]
+                strip[i] += gap * gap
+        for i in range(len(strip)):
+            # exp(-x) as (1 - x / 1024) ** 1024, which vectorises where a call to exp does not.
+            power = np.float32(1) - min(contrast * strip[i], np.float32(16)) * np.float32(1 / 1024)
+            for _ in range(10):
+                power *= power
+            strip[i] = max(power, np.float32(_MIN_WEIGHT))
+
+
+@kernel
+def _degrees(weights: np.ndarray, jumps: np.ndarray, margin: int, out: np.ndarray) -> None:
+    total = out[margin:-margin]
+    for step in range(len(jumps)):
+        ahead, behind = weights[step, margin:], weights[step, margin - jumps[step] :]
+        for i in range(len(total)):
+            total[i] += ahead[i] + behind[i]
+
+
+@kernel
+def _propagate(
+    weights: np.ndarray,
+    jumps: np.ndarray,
+    degrees: np.ndarray,
+    margin: int,
+    planes: np.ndarray,
+    rounds: int,
+    alpha: np.float32,
+) -> None:
+    """Run the rounds as a wavefront: each trails the last by `margin`, the longest jump."""
+    end = len(degrees) - margin
+    stay = np.float32(1) - alpha
+    for front in range(margin, end + rounds * margin, _STRIP):
+        for turn in range(rounds):
+            start = max(front - turn * margin, margin)
+            stop = min(front - turn * margin + _STRIP, end)
+            if start >= stop:
+                continue
+            source = planes[(turn - 1) % 2 if turn else 2]
+            total = planes[turn % 2, start:stop]
+            for i in range(len(total)):
+                total[i] = 0
+            for step in range(len(jumps)):
+                jump = jumps[step]
+                to_next, to_last = weights[step, start:], weights[step, start - jump :]
+                following, preceding = source[start + jump :], source[start - jump :]
+                for i in range(len(total)):
+                    total[i] += to_next[i] * following[i] + to_last[i] * preceding[i]
+            seeds, degree = planes[2, start:], degrees[start:]
+            for i in range(len(total)):
+                mean = total[i] / degree[i] if degree[i] > 0 else seeds[i]
+                total[i] = alpha * mean + stay * seeds[i]

@@ -1,0 +1,116 @@
+"""Rectangular windows on a ``(z, y, x)`` pixel grid, and regular grids of them."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+Triple = tuple[int, ...]
+"""One integer for each of z, y and x. A flat image has a single z plane."""
+
+
+def triple(values: Iterable[float]) -> Triple:
+    """Return plain Python integers, which neither overflow nor trouble JSON."""
+    return tuple(int(value) for value in values)
+
+
+@dataclass(frozen=True)
+class Box:
+    """The pixels from `start` up to, but not including, `stop`."""
+
+    start: Triple
+    stop: Triple
+
+    @classmethod
+    def of_shape(cls, shape: Sequence[int]) -> "Box":
+        """Return the box that holds a whole array."""
+        return cls((0, 0, 0), triple(shape))
+
+    @property
+    def shape(self) -> Triple:
+        """Pixels along each axis."""
+        return triple(max(b - a, 0) for a, b in zip(self.start, self.stop, strict=True))
+
+    @property
+    def size(self) -> int:
+        """Number of pixels."""
+        return math.prod(self.shape)
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        """Index into an array that starts at the origin."""
+        return tuple(map(slice, self.start, self.stop))
+
+    def within(self, outer: "Box") -> "Box":
+        """Return this box in the coordinates of an array that holds `outer`."""
+        return self.shifted([-corner for corner in outer.start])
+
+    def shifted(self, offset: Sequence[int]) -> "Box":
+        """Return this box moved by `offset`."""
+        return Box(
+            triple(a + b for a, b in zip(self.start, offset, strict=True)),
+            triple(a + b for a, b in zip(self.stop, offset, strict=True)),
+        )
+
+    def grown(self, halo: Sequence[int]) -> "Box":
+        """Return this box with `halo` more pixels on both sides of each axis."""
+        return Box(
+            triple(a - b for a, b in zip(self.start, halo, strict=True)),
+            triple(a + b for a, b in zip(self.stop, halo, strict=True)),
+        )
+
+    def __and__(self, other: "Box") -> "Box":
+        return Box(tuple(map(max, self.start, other.start)), tuple(map(min, self.stop, other.stop)))
+
+    def __str__(self) -> str:
+        spans = [f"{name} {a}:{b}" for name, a, b in zip("zyx", self.start, self.stop, strict=True)]
+        return ", ".join(spans[self.stop[0] == 1 :])
+
+
+@dataclass(frozen=True)
+class Tiling(Sequence[Box]):
+    """An image of `shape` cut into cells of `cell` pixels from its origin, numbered by row."""
+
+    shape: Triple
+    cell: Triple
+
+    @property
+    def counts(self) -> Triple:
+        """Cells along each axis."""
+        return triple(-(-size // step) for size, step in zip(self.shape, self.cell, strict=True))
+
+    def __len__(self) -> int:
+        return math.prod(self.counts)
+
+    def __iter__(self) -> Iterator[Box]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> Box:  # type: ignore[override]
+        _, rows, columns = self.counts
+        return self.at((number // (rows * columns), number // columns % rows, number % columns))
+
+    def at(self, position: Sequence[int]) -> Box:
+        """Return the cell at a ``(z, y, x)`` position in the grid of cells."""
+        first = Box.of_shape(self.cell)
+        return self.clip(first.shifted([a * b for a, b in zip(position, self.cell, strict=True)]))
+
+    def clip(self, box: Box) -> Box:
+        """Return the part of `box` that is on the image."""
+        return box & Box.of_shape(self.shape)
+
+    def number(self, pixel: Sequence[int]) -> int:
+        """Return the number of the cell that holds `pixel`."""
+        _, rows, columns = self.counts
+        z, y, x = (int(at) // step for at, step in zip(pixel, self.cell, strict=True))
+        return (z * rows + y) * columns + x
+
+    def touching(self, box: Box) -> Iterator[int]:
+        """Yield the numbers of the cells that share a pixel with `box`, in order."""
+        box = self.clip(box)
+        if not box.size:
+            return iter(())
+        corners = (
+            range(a - a % step, b, step)
+            for a, b, step in zip(box.start, box.stop, self.cell, strict=True)
+        )
+        return map(self.number, itertools.product(*corners))

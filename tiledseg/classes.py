@@ -1,0 +1,67 @@
+"""The class table: each class's name, output value and colour."""
+
+import colorsys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.errors import InputError
+
+MAX_CLASSES = 255
+MAX_VALUE = 2**32 - 1
+
+Colour = tuple[int, ...]
+"""Red, green and blue, from 0 to 255."""
+
+
+@dataclass(frozen=True)
+class LabelClass:
+    """One class. `value` is what its pixels hold in the output, and is never 0."""
+
+    name: str
+    value: int
+    colour: Colour
+
+    @property
+    def counts_in_percentages(self) -> bool:
+        """False for names that end in ``*``, which is how QuPath marks background classes."""
+        return not self.name.endswith("*")
+
+
+def default_colour(number: int) -> Colour:
+    """Return the colour of class `number`; golden-angle hues keep any run of them apart."""
+    hue, shade = (0.6 + 0.381966 * (number - 1)) % 1, (1.0, 0.7)[(number - 1) // 5 % 2]
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, shade))
+
+
+def assign_values(
+    names: Sequence[str], own: Mapping[str, int], pinned: Mapping[str, int]
+) -> dict[str, int]:
+    """Give each name its pinned value, else its own, else the next free one in sorted order."""
+    for name, value in pinned.items():
+        if not 1 <= value <= MAX_VALUE:
+            raise InputError(f"--classes gives {name!r} the value {value}; use 1 to {MAX_VALUE}")
+    if len(set(pinned.values())) < len(pinned):
+        raise InputError("--classes gives two classes the same value")
+    values = dict(pinned)
+    for name in names:
+        if name not in values and own.get(name, 0) not in (0, *values.values()):
+            values[name] = own[name]
+    for name in sorted(set(names) - set(values)):
+        values[name] = min(set(range(1, len(values) + 2)) - set(values.values()))
+    return {name: values[name] for name in names}
+
+
+def value_table(classes: Sequence[LabelClass]) -> np.ndarray:
+    """Return 0 followed by the classes' values, in the smallest unsigned type that holds them."""
+    values = [0, *(entry.value for entry in classes)]
+    return np.array(values, np.min_scalar_type(max(values)))
+
+
+def colour_table(classes: Sequence[LabelClass]) -> np.ndarray:
+    """Return a palette of shape ``(256, 3)`` for labels that fit one byte."""
+    palette = np.zeros((256, 3), np.uint8)
+    for entry in classes:
+        palette[entry.value] = entry.colour
+    return palette

@@ -1,0 +1,115 @@
+"""Where the pixels being worked on lie: in the full-resolution image, and in the world."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.box import Triple
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """A map position for level 0.
+
+    Attributes
+    ----------
+    crs : str or None
+        Well-known text.
+    transform : tuple of float
+        ``a, b, c, d, e, f``, where the corner (x, y) lies at ``(ax + by + c, dx + ey + f)``.
+    """
+
+    crs: str | None
+    transform: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The working grid: a pyramid level or a resampling of an image, perhaps cut to a region.
+
+    Tuples are in z, y, x order, and a flat image has one plane.
+
+    Attributes
+    ----------
+    shape : tuple of int
+    whole_shape : tuple of int
+        The shape before cutting to a region.
+    corner : tuple of int
+        Where the region starts in that.
+    level_shapes : tuple of tuple of int
+        The shapes of the file's pyramid, from level 0.
+    base_spacing : tuple of float
+        The size of a level-0 pixel, in `unit`.
+    unit : {"micrometer", "meter", None}
+        None if only the ratios of the sizes are known.
+    origin : tuple of float
+        The level-0 ``(x, y)`` from which QuPath counts, on slides that it crops.
+    georeference : Georeference or None
+    exact_scale : tuple of float or None
+        `scale`, where it was asked for and the shape was rounded to fit.
+    """
+
+    shape: Triple
+    whole_shape: Triple
+    corner: Triple
+    level_shapes: tuple[Triple, ...]
+    base_spacing: tuple[float, ...] = (1.0, 1.0, 1.0)
+    unit: str | None = None
+    origin: tuple[float, float] = (0.0, 0.0)
+    georeference: Georeference | None = None
+    exact_scale: tuple[float, ...] | None = None
+
+    @property
+    def ndim(self) -> int:
+        """2 for a flat image, 3 for a volume."""
+        return 2 if self.level_shapes[0][0] == 1 else 3
+
+    @property
+    def spatial_shape(self) -> Triple:
+        """The shape as users see it: without z for a flat image."""
+        return self.shape[-self.ndim :]
+
+    @property
+    def scale(self) -> tuple[float, ...]:
+        """Level-0 pixels per pixel. Files misstate their factors, so the shapes decide."""
+        ratios = zip(self.level_shapes[0], self.whole_shape, strict=True)
+        return self.exact_scale or tuple(full / size for full, size in ratios)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """The size of a pixel, in `unit`."""
+        return tuple(a * b for a, b in zip(self.base_spacing, self.scale, strict=True))
+
+    @property
+    def pixel_measure(self) -> float:
+        """The nominal area of a pixel, or the volume of a voxel, in `unit`."""
+        return math.prod(self.spacing[-self.ndim :])
+
+    @property
+    def measure_name(self) -> str | None:
+        """A column name such as ``area_um2``, or None if the image is not calibrated."""
+        if self.unit is None and not (self.georeference and self.georeference.crs):
+            return None
+        unit = "um" if self.unit == "micrometer" else "m"
+        return f"area_{unit}2" if self.ndim == 2 else f"volume_{unit}3"
+
+    @property
+    def to_level0(self) -> np.ndarray:
+        """The 3 by 3 matrix from this grid's ``(x, y, 1)`` to level 0's."""
+        (_, sy, sx), (_, top, left) = self.scale, self.corner
+        return np.array([[sx, 0, left * sx], [0, sy, top * sy], [0, 0, 1]])
+
+    @property
+    def to_annotations(self) -> np.ndarray:
+        """The matrix from ``(x, y, 1)`` to GeoJSON's coordinates: the map's, or else QuPath's."""
+        if self.georeference:
+            outer = self.georeference.transform
+        else:
+            outer = (1, 0, -self.origin[0], 0, 1, -self.origin[1])
+        return np.reshape([*outer, 0, 0, 1], (3, 3)) @ self.to_level0
+
+
+def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Map ``(n, 2)`` points through a 3 by 3 affine matrix."""
+    return points[:, :1] * matrix[:2, 0] + points[:, 1:] * matrix[:2, 1] + matrix[:2, 2]
