@@ -1,0 +1,1 @@
+"""Users' files, behind three interfaces: `image.Image`, `scribbles.Scribbles`, `outputs.Format`."""

@@ -1,0 +1,101 @@
+"""An output's place: refused if it is taken, and filled only once the output is complete."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.locking import locked
+from tiledseg.io.outputs import ome_zarr
+
+
+@dataclass(frozen=True)
+class Destination:
+    """An output's location, and the hidden work folder beside it."""
+
+    location: str
+
+    @property
+    def workshop(self) -> str:
+        """The folder that holds the draft, and whatever lets an interrupted run resume."""
+        folder, name = storage.split(self.location)
+        return os.path.join(folder, f".{name}.tiledseg-partial")
+
+    @property
+    def draft(self) -> str:
+        """Where the output is written first."""
+        return f"{self.workshop}/draft"
+
+    def check(self, overwrite: bool, inputs: Sequence[str]) -> None:
+        """Refuse a location that is, holds or lies in an input, or is otherwise taken."""
+        refuse_overlap(self.location, inputs)
+        storage.require_writable(self.location)
+        if not storage.exists(self.location) or self._is_from_interrupted_run():
+            return
+        if storage.is_folder(self.location) and not ome_zarr.is_own(self.location):
+            raise InputError(
+                f"{self.location} is a folder with files that tiledseg did not write, "
+                "so it is never replaced; choose another name"
+            )
+        if not overwrite:
+            raise InputError(f"{self.location} exists; choose another name, or give --overwrite")
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keep other runs out. The work folder stays after a failure, for the next run to use."""
+        with locked(self.workshop, self.location):
+            if storage.exists(self._previous) and not storage.exists(self.location):
+                storage.move(self._previous, self.location)
+            storage.remove(self.draft)
+            yield
+            for name in sorted(storage.names_in(self.workshop), key=lambda n: n == "placed.json"):
+                if name != "lock":
+                    storage.remove(f"{self.workshop}/{name}")
+        with contextlib.suppress(OSError):  # Another run may have begun.
+            storage.remove(f"{self.workshop}/lock")
+            os.rmdir(self.workshop)
+
+    def publish(self, draft: str) -> None:
+        """Put a complete draft in place."""
+        storage.write_record(self._placed, self._identity(draft))
+        if storage.is_folder(self.location):
+            storage.remove(self._previous)
+            storage.move(self.location, self._previous)
+        storage.move(draft, self.location)
+
+    @property
+    def _previous(self) -> str:
+        return f"{self.workshop}/previous"
+
+    @property
+    def _placed(self) -> str:
+        return f"{self.workshop}/placed.json"
+
+    def _identity(self, location: str) -> list[int]:
+        if storage.is_remote(self.location):
+            return []
+        status = os.stat(f"{location}/.zattrs" if os.path.isdir(location) else location)
+        return [status.st_size, status.st_mtime_ns]
+
+    def _is_from_interrupted_run(self) -> bool:
+        """Tell an output that a run placed just before it died, so that the same command works."""
+        placed = storage.read_record(self._placed)
+        with contextlib.suppress(FileNotFoundError):
+            return placed is not None and placed == self._identity(self.location)
+        return False
+
+
+def refuse_overlap(location: str, inputs: Sequence[str]) -> None:
+    """Refuse to write where it would replace or alter an input."""
+    target = _resolved(location)
+    for source in inputs:
+        both_exist = os.path.exists(source) and os.path.exists(location)
+        inside = target.startswith(_resolved(source)) or _resolved(source).startswith(target)
+        if inside or (both_exist and os.path.samefile(source, location)):
+            raise InputError(f"writing {location} would alter {source}; choose another name")
+
+
+def _resolved(location: str) -> str:
+    return f"{location}/" if storage.is_remote(location) else os.path.realpath(location) + os.sep

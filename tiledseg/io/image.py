@@ -1,0 +1,242 @@
+"""An image as the pipeline sees it: channels over a working grid, read by window anywhere."""
+
+import copy
+import dataclasses
+import functools
+import math
+import os
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import zarr
+
+from tiledseg.box import Box, Triple, triple
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.block import Block
+from tiledseg.io.images import arrays, ome_zarr, open_source, reading
+from tiledseg.io.images.source import LazyArray, Source
+from tiledseg.io.options import (
+    ImageOptions,
+    coarsest_level,
+    resolve_axes,
+    resolve_grid,
+    resolve_time,
+)
+from tiledseg.io.resampling import resample
+
+Opener = Callable[[str, int | None], Source]
+
+
+class SourceHandle:
+    """A file or an array. A file travels as its location, and each process opens it once."""
+
+    def __init__(
+        self, target: Any, series: int | None = None, opener: Opener = open_source
+    ) -> None:
+        self.location: str | None = None
+        self._series, self._opener, self._token = series, opener, uuid.uuid4().hex
+        if storage.is_path(target):
+            self.location = storage.locate(target)
+        elif isinstance(target, zarr.Array):
+            self.location = ome_zarr.location_of(target)
+        if self.location is None:
+            is_zarr = isinstance(target, zarr.Array)
+            self._held = ome_zarr.wrap_zarr(target, None) if is_zarr else arrays.wrap_array(target)
+
+    @property
+    def name(self) -> str:
+        """What to call it in a message."""
+        return self.location or "the array"
+
+    def open(self) -> Source:
+        """Return the source, reopened if the file has changed."""
+        if self.location is None:
+            return self._held
+        stamp: tuple[Any, ...] = (self._token,)
+        if os.path.isfile(self.location):
+            status = os.stat(self.location)
+            stamp += (status.st_mtime_ns, status.st_size, status.st_ino)
+        with _opening:
+            return _open_once(self._opener, self.location, self._series, stamp)
+
+
+_opening = threading.Lock()
+
+
+@functools.lru_cache(maxsize=3)
+def _open_once(opener: Opener, location: str, series: int | None, stamp: object) -> Source:
+    return opener(location, series)
+
+
+def read_window(
+    array: LazyArray, axes: str, box: Box, time: int = 0, channels: slice = slice(None)
+) -> np.ndarray:
+    """Read ``(channels, z, y, x)`` in native byte order, and in a type that numba takes."""
+    parts = dict(zip("zyx", box.slices, strict=True), t=slice(time, time + 1), c=channels)
+    pixels = np.asarray(array[tuple(parts.get(letter, slice(None)) for letter in axes)])
+    order = sorted(range(len(axes)), key=lambda axis: "t?czyx".index(axes[axis]))
+    native = pixels.dtype.newbyteorder("=")
+    usable = {"bool": "u1", "float16": "f4", "float128": "f8"}.get(native.name, native)
+    return pixels.transpose(order).reshape(-1, *box.shape).astype(usable, copy=False)
+
+
+class Image:
+    """A file or array, with its options resolved. Make one with `open_image`.
+
+    Attributes
+    ----------
+    grid : Grid
+        The working grid.
+    channels : tuple of int
+        The stored channels that are used, in order.
+    dtype : numpy.dtype
+        As stored.
+    rgb : bool or None
+        Whether the channels are red, green and blue; None if the file does not say.
+    """
+
+    def __init__(self, target: Any, options: ImageOptions) -> None:
+        self.options = options
+        self.handle = SourceHandle(target, options.get("series"))
+        self.labelled_array = target if arrays.is_xarray(target) else None
+        source, name = self.handle.open(), self.handle.name
+        self.dtype = source.levels[0].dtype
+        if self.dtype.kind not in "biuf" or 0 in source.levels[0].shape:
+            raise InputError(
+                f"{name} holds {self.dtype} in shape {source.levels[0].shape}; "
+                "an image needs pixels that are integers or floats"
+            )
+        self.axes, guessed = resolve_axes(source, options.get("axes"), name)
+        self._time = resolve_time(source, self.axes, options.get("time"), name)
+        self.grid, self._level = resolve_grid(source, self.axes, options, name)
+        self._stored_shape = source.levels[self._level].shape
+        count = math.prod(n for n, a in zip(self._stored_shape, self.axes, strict=True) if a == "c")
+        if guessed and count > 1:
+            source = dataclasses.replace(source, rgb=(0, 1, 2), alpha=3 if count == 4 else None)
+        self.channels = _choose_channels(source, count, options.get("channels"), name)
+        self.rgb = None if source.rgb is None else self.channels == source.rgb
+        nodata = options.get("nodata")
+        self._nodata = None if nodata == "none" else source.nodata if nodata is None else nodata
+        self._masked = nodata != "none" and bool(source.masks)
+        self._alpha = None if nodata == "none" or source.alpha in self.channels else source.alpha
+        self.block_width = source.block_width
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"labelled_array": None}
+
+    @property
+    def bytes_per_pixel(self) -> int:
+        """Memory that a read takes for each pixel."""
+        wanted = self._wanted()
+        itemsize = 4 if self.grid.exact_scale else self.dtype.itemsize
+        return (max(wanted) - min(wanted) + 1) * itemsize
+
+    def read(self, box: Box) -> Block:
+        """Read a window of the working grid."""
+        whole = box.shifted(self.grid.corner)
+        shape = self.grid.level_shapes[self._level]
+        factors = np.multiply(self.grid.scale, shape) / self.grid.level_shapes[0]
+        with reading(self.handle.name):
+            if shape == self.grid.whole_shape:
+                block = self._read_stored(whole)
+            else:
+                factors = np.where(np.isclose(factors, 1, 1e-9, 0), 1, factors)
+                block = resample(self._read_stored, shape, factors.tolist(), whole)
+        return Block(box, block.pixels, block.valid)
+
+    def with_coordinates(self, array: Any) -> Any:
+        """Return an array on the working grid as it is, or for xarray input as a DataArray."""
+        if self.labelled_array is None:
+            return array
+        return arrays.like_xarray(array, self.labelled_array, self.axes, self.grid, self._time)
+
+    def moved_to(self, location: str) -> "Image":
+        """Return this image, read from a copy of it."""
+        image = Image(location, self.options)
+        image.labelled_array = self.labelled_array
+        return image
+
+    def reduced(self, factor: int) -> "Image":
+        """Return this image with pixels `factor` times as large in y and x, from its pyramid."""
+        grid, factors = self.grid, (1, factor, factor)
+
+        def shrunk(sizes: Triple) -> Triple:
+            return triple(-(-np.array(sizes) // factors))
+
+        image = copy.copy(self)
+        image.grid = dataclasses.replace(
+            grid,
+            shape=shrunk(grid.shape),
+            whole_shape=shrunk(grid.whole_shape),
+            corner=triple(np.floor_divide(grid.corner, factors)),
+            exact_scale=tuple(np.multiply(grid.scale, factors).tolist()),
+        )
+        wanted = triple(np.floor_divide(grid.whole_shape, factors))
+        image._level = coarsest_level(grid.level_shapes, wanted)
+        image._stored_shape = self.handle.open().levels[image._level].shape
+        return image
+
+    def _wanted(self) -> list[int]:
+        return [*self.channels, *(() if self._alpha is None else (self._alpha,))]
+
+    def _read_stored(self, box: Box) -> Block:
+        source = self.handle.open()
+        level = source.levels[self._level]
+        if level.shape != self._stored_shape:
+            raise InputError(f"{self.handle.name} changed its shape while it was in use")
+        wanted = self._wanted()
+        first = min(wanted) if self.axes.count("c") == 1 else 0
+        span = slice(first, max(wanted) + 1 if self.axes.count("c") == 1 else None)
+        stored = read_window(level, self.axes, box, self._time, span)
+        chosen = [channel - first for channel in self.channels]
+        in_order = chosen == list(range(len(chosen)))
+        pixels = stored[: len(chosen)] if in_order else stored[chosen]
+        tests = []
+        if pixels.dtype.kind == "f":
+            tests.append(np.isfinite(pixels).all(axis=0))
+        if self._nodata is not None:
+            tests.append((pixels != self._nodata).any(axis=0))
+        if self._alpha is not None:
+            tests.append(stored[self._alpha - first] != 0)
+        if self._masked:
+            tests.append(read_window(source.masks[self._level], "yx", box)[0] != 0)
+        return Block(box, pixels, functools.reduce(np.logical_and, tests) if tests else None)
+
+
+def _choose_channels(
+    source: Source, count: int, given: Sequence[int] | None, name: str
+) -> tuple[int, ...]:
+    if given is None:
+        channels = tuple(channel for channel in range(count) if channel != source.alpha)
+        return source.rgb if source.rgb and len(channels) == 3 else channels
+    if not len(given) or len(set(given)) < len(given) or not set(given) <= set(range(count)):
+        raise InputError(f"--channels must be different numbers from 0 to {count - 1} for {name}")
+    return triple(given)
+
+
+def open_image(image: Any, **options: Unpack[ImageOptions]) -> Image:
+    """Open an image lazily.
+
+    Parameters
+    ----------
+    image : path, URL, or numpy, zarr, dask or xarray array
+        An `Image` is returned as it is.
+    **options
+        See `ImageOptions`.
+
+    Returns
+    -------
+    Image
+    """
+    if unknown := set(options) - set(ImageOptions.__annotations__):
+        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
+    given: Any = {key: np.asarray(v).tolist() for key, v in options.items() if v is not None}
+    if isinstance(image, Image):
+        if given:
+            raise InputError("this image is already open; give its options to open_image")
+        return image
+    return Image(image, given)

@@ -1,0 +1,45 @@
+"""One module for each image format. Each has a function that returns a `source.Source`."""
+
+import contextlib
+from collections.abc import Iterator
+
+from tiledseg.errors import InputError, TiledsegError
+from tiledseg.io import storage
+from tiledseg.io.images import arrays, ome_zarr, picture, slide, tiff
+from tiledseg.io.images.source import Source
+
+
+def open_source(location: str, series: int | None = None) -> Source:
+    """Open an image file or store, by its content where that tells the format."""
+    with reading(location):
+        if not storage.exists(location):
+            raise InputError(f"{location} does not exist")
+        if storage.is_folder(location):
+            return ome_zarr.open_zarr(location, series)
+        if location.lower().endswith(slide.SUFFIXES):
+            return slide.open_slide(location)
+        with storage.open_binary(location) as file:
+            start = file.read(8)
+        if start.startswith(tiff.SIGNATURES):
+            return tiff.open_tiff(location, series)
+        if start.startswith(picture.SIGNATURES):
+            return picture.open_picture(location)
+        if start.startswith(arrays.NPY_SIGNATURE):
+            return arrays.open_npy(location)
+    raise InputError(
+        f"{location} is empty, or not in a format that tiledseg reads "
+        "(zarr, TIFF, slides, PNG, JPEG, npy)"
+    )
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report any decoder's failure as bad input; each library has error classes of its own."""
+    try:
+        yield
+    except (TiledsegError, MemoryError):
+        raise
+    except PermissionError as error:
+        raise InputError(f"no permission to read {name}: {error}") from error
+    except Exception as error:
+        raise InputError(f"cannot read {name}; is it truncated or damaged? ({error})") from error

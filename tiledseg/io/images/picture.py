@@ -1,0 +1,81 @@
+"""PNG and JPEG, which can only be decoded whole."""
+
+import io
+import threading
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
+
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.images.source import Source
+
+JPEG_SIGNATURE = b"\xff\xd8\xff"
+SIGNATURES = (b"\x89PNG", JPEG_SIGNATURE)
+MAX_PIXELS = 250_000_000
+
+_ORIENTATION = 0x0112
+_BIT_DEPTH_AT = 24
+
+
+class Picture:
+    """A picture that is decoded on first use, upright as viewers show it."""
+
+    def __init__(self, content: bytes, name: str, keep_indices: bool) -> None:
+        # These classes, unlike Image.open, leave the size limit to us.
+        is_jpeg = content.startswith(JPEG_SIGNATURE)
+        reader = JpegImagePlugin.JpegImageFile if is_jpeg else PngImagePlugin.PngImageFile
+        self._picture = reader(io.BytesIO(content))
+        width, height = self._picture.size
+        if width * height > MAX_PIXELS:
+            raise InputError(
+                f"{name} has {width * height:,} pixels, and a PNG or JPEG may have at most "
+                f"{MAX_PIXELS:,}. Save it as a tiled TIFF or a zarr."
+            )
+        mode, transparent = self._picture.mode, "transparency" in self._picture.info
+        self.palette = None
+        if mode == "P" and keep_indices:
+            swatch = self._picture.copy().resize((256, 1))
+            swatch.putdata(range(256))
+            self.palette = np.asarray(swatch.convert("RGBA"))[0]
+        elif mode in ("P", "CMYK") or (mode == "RGB" and transparent):
+            mode = "RGBA" if transparent else "RGB"
+        # Pillow would drop the low byte of 16-bit colour.
+        self._deep = not is_jpeg and content[_BIT_DEPTH_AT] == 16
+        self._mode = mode
+        self._upright = is_jpeg and self._picture.getexif().get(_ORIENTATION, 1)
+        if self._upright in (5, 6, 7, 8):
+            width, height = height, width
+        self._pixels = imagecodecs.png_decode(content) if self._deep else None
+        bands = Image.getmodebands(mode)
+        shape = (height, width, bands) if bands > 1 else (height, width)
+        self.shape = shape if self._pixels is None else self._pixels.shape
+        self.dtype = np.dtype(np.uint16 if self._deep else np.uint8)
+        self._lock = threading.Lock()
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        with self._lock:
+            if self._pixels is None:
+                picture: Image.Image = self._picture
+                if self._upright:
+                    ImageOps.exif_transpose(picture, in_place=True)
+                if picture.mode != self._mode:
+                    picture = picture.convert(self._mode)
+                self._pixels = np.asarray(picture).astype(np.uint8, copy=False)
+                self._picture.close()
+        return self._pixels[key]
+
+
+def open_picture(location: str, keep_indices: bool = False) -> Source:
+    """Open a PNG or JPEG. A palette is applied, unless `keep_indices` asks for a mask's values."""
+    picture = Picture(storage.read_bytes(location), location, keep_indices)
+    bands = picture.shape[2] if len(picture.shape) == 3 else 1
+    return Source(
+        [picture],
+        "yxc"[: len(picture.shape)],
+        rgb=(0, 1, 2) if bands > 2 else (),
+        alpha=bands - 1 if bands in (2, 4) else None,
+        palette=picture.palette,
+    )

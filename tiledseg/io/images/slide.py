@@ -1,0 +1,48 @@
+"""Slide formats that only OpenSlide reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiledseg.box import Box, Tiling
+from tiledseg.io.extras import require
+from tiledseg.io.images.source import Source, calibration
+
+SUFFIXES = (".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".dcm", ".czi", ".avs")
+
+
+@dataclass(frozen=True)
+class _Level:
+    slide: Any
+    level: int
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.uint8)
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        rows, columns = (key[axis].indices(self.shape[axis]) for axis in (0, 1))
+        box = Box((0, rows[0], columns[0]), (1, rows[1], columns[1]))
+        out = np.empty((*box.shape, 4), np.uint8)
+        # OpenSlide interpolates according to where a read starts, so reads keep to a fixed grid.
+        blocks = Tiling((1, *self.shape[:2]), (1, 256, 256))
+        factor = self.slide.level_downsamples[self.level]
+        for block in map(blocks.__getitem__, blocks.touching(box)):
+            corner = (round(block.start[2] * factor), round(block.start[1] * factor))
+            pixels = np.asarray(self.slide.read_region(corner, self.level, block.shape[:0:-1]))
+            out[(block & box).within(box).slices] = pixels[None][(block & box).within(block).slices]
+        return out[0, :, :, key[2]]
+
+
+def open_slide(location: str) -> Source:
+    """Open a slide. Areas that were not scanned are transparent, and so have no data."""
+    slide = require("openslide", "slide", f"the slide {location}").OpenSlide(location)
+    facts = slide.properties
+    left, top = (float(facts.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+    return Source(
+        [_Level(slide, n, (h, w, 4)) for n, (w, h) in enumerate(slide.level_dimensions)],
+        "yxc",
+        rgb=(0, 1, 2),
+        alpha=3,
+        origin=(left, top),
+        **calibration({axis: (facts.get(f"openslide.mpp-{axis}"), "µm") for axis in "yx"}),
+    )

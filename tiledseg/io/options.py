@@ -1,0 +1,153 @@
+"""The choices that turn a file into one image, and their checking against that file."""
+
+from collections.abc import Sequence
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from tiledseg.box import Box, Tiling, Triple, triple
+from tiledseg.errors import InputError
+from tiledseg.grid import Grid
+from tiledseg.io.images.source import Source
+
+_MAX_ENLARGEMENT = 8
+
+
+class ImageOptions(TypedDict, total=False):
+    """How to read an image. Numbering starts at 0, and None means "as the file says".
+
+    Attributes
+    ----------
+    level : int
+        The pyramid level to work on.
+    mpp : float
+        Resample to this pixel size: micrometres, or metres on a map.
+    axes : str
+        One letter of ``tczyx`` for each axis of the array.
+    channels : sequence of int
+    series, time : int
+    spacing : sequence of float
+        Level-0 pixel size in micrometres: ``(y, x)``, ``(z, y, x)`` or one size for all.
+    nodata : float or "none"
+        The value that all channels hold where there is no data; "none" also ignores alpha.
+    region : sequence of int
+        ``(x, y, width, height)`` in level-0 pixels.
+    """
+
+    level: int | None
+    mpp: float | None
+    axes: str | None
+    channels: Sequence[int] | None
+    series: int | None
+    time: int | None
+    spacing: Sequence[float] | None
+    nodata: float | Literal["none"] | None
+    region: Sequence[int] | None
+
+
+def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, bool]:
+    """Return each axis's letter (``?`` only for size 1), and whether colour was inferred."""
+    shape = source.levels[0].shape
+    if given is not None:
+        axes = given.lower().replace("s", "c")
+        if len(axes) != len(shape) or not _is_complete(axes) or set(axes) - set("tczyx"):
+            raise InputError(
+                f"--axes {given} does not describe {name}, of shape {shape}: "
+                "give one letter of t, c, z, y, x for each axis, including y and x"
+            )
+        return axes, False
+    unknown = [axis for axis, letter in enumerate(source.axes) if letter == "?"]
+    long = [axis for axis in unknown if shape[axis] > 1]
+    if _is_complete(source.axes) and not long:
+        return source.axes, False
+    if len(unknown) == len(shape) >= 2:
+        if len(shape) == 2:
+            return "yx", False
+        if shape[-1] in (1, 3, 4) and all(size == 1 for size in shape[:-3]):
+            return "?" * (len(shape) - 3) + "yxc", True
+        if all(size == 1 for size in shape[:-2]):
+            return "?" * (len(shape) - 2) + "yx", False
+    example = {3: "zyx or cyx", 4: "czyx or zyxc"}.get(len(shape), "tczyx")
+    raise InputError(
+        f"{name} has shape {shape} and does not name its axes; give --axes, such as {example}"
+        if len(shape) > 2
+        else f"{name} has shape {shape}; an image needs a y and an x axis"
+    )
+
+
+def _is_complete(axes: str) -> bool:
+    return axes.count("y") == axes.count("x") == 1 and axes.count("z") < 2 and axes.count("t") < 2
+
+
+def spatial_shape(shape: Sequence[int], axes: str) -> Triple:
+    """Return the ``(z, y, x)`` of an array's shape."""
+    return triple(shape[axes.index(letter)] if letter in axes else 1 for letter in "zyx")
+
+
+def resolve_time(source: Source, axes: str, given: int | None, name: str) -> int:
+    """Return the time point to read."""
+    count = source.levels[0].shape[axes.index("t")] if "t" in axes else 1
+    if (given is None and count > 1) or not 0 <= (given or 0) < count:
+        raise InputError(f"{name} has time points 0 to {count - 1}; choose one with --time")
+    return given or 0
+
+
+def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) -> tuple[Grid, int]:
+    """Return the working grid, and the level that it is read from."""
+    shapes = tuple(spatial_shape(level.shape, axes) for level in source.levels)
+    spacing, unit = _base_spacing(source, options.get("spacing"), shapes[0])
+    level, mpp, scale = options.get("level") or 0, options.get("mpp"), None
+    if not 0 <= level < len(shapes):
+        raise InputError(f"--level {level}: {name} has levels 0 to {len(shapes) - 1}")
+    whole = shapes[level]
+    if mpp is not None:
+        if options.get("level") is not None:
+            raise InputError("give --level or --mpp, not both")
+        if unit is None:
+            raise InputError(f"--mpp: {name} has no pixel size; use --level, or give --spacing")
+        if not max(spacing[1:]) / _MAX_ENLARGEMENT <= mpp < np.inf:
+            raise InputError(f"--mpp {mpp} is not usable: {name} has pixels of {spacing[2]:.4g}")
+        scale = (1.0, mpp / spacing[1], mpp / spacing[2])
+        whole = triple(np.maximum(np.rint(np.divide(shapes[0], scale)), 1))
+        level = coarsest_level(shapes, whole)
+    box = Box.of_shape(whole)
+    if (region := options.get("region")) is not None:
+        box = _region_box(region, whole, scale or tuple(np.divide(shapes[0], whole)), shapes[0])
+    placement = source.origin, source.georeference
+    return Grid(box.shape, whole, box.start, shapes, spacing, unit, *placement, scale), level
+
+
+def coarsest_level(shapes: Sequence[Triple], wanted: Triple) -> int:
+    """Return the smallest level that has at least the `wanted` shape, or else level 0."""
+    return max(
+        (n for n, shape in enumerate(shapes) if min(np.subtract(shape, wanted)) >= 0), default=0
+    )
+
+
+def _base_spacing(
+    source: Source, given: Sequence[float] | None, shape: Triple
+) -> tuple[tuple[float, ...], str | None]:
+    if given is None:
+        x = source.spacing.get("x", 1.0)
+        # A volume in cubic micrometres would be a guess without the distance between planes.
+        unit = source.unit if shape[0] == 1 or "z" in source.spacing else None
+        return (source.spacing.get("z", x), source.spacing.get("y", x), x), unit
+    count = 2 if shape[0] == 1 else 3
+    if len(given) not in (1, count) or not all(0 < size < np.inf for size in given):
+        raise InputError(f"--spacing needs positive sizes for {', '.join('zyx'[-count:])}")
+    if source.georeference:
+        raise InputError("--spacing does not apply to a georeferenced image")
+    return tuple(map(float, [given[0]] * (3 - len(given)) + list(given))), "micrometer"
+
+
+def _region_box(region: Sequence[int], whole: Triple, scale: Sequence[float], full: Triple) -> Box:
+    if len(region) == 4:
+        x, y, width, height = region
+        start = np.floor(np.divide((0, y, x), scale))
+        stop = np.ceil(np.divide((full[0], y + height, x + width), scale))
+        box = Tiling(whole, whole).clip(Box(triple(start), triple(stop)))
+        if box.size and min(width, height) > 0:
+            return box
+    raise InputError(
+        f"--region must be x,y,width,height, and overlap the image of {full[2]} x {full[1]} pixels"
+    )

@@ -1,0 +1,25 @@
+"""One module for each output format. The suffix picks it."""
+
+import os
+
+from tiledseg.errors import InputError
+from tiledseg.io.outputs import areas, geojson, ome_zarr, overlay, png, tiff
+from tiledseg.io.outputs.base import Format
+
+FORMATS = {
+    ".zarr": Format(ome_zarr.write, is_folder=True, is_raster=True),
+    ".tif": Format(tiff.write, is_raster=True),
+    ".png": Format(png.write, png.objection, is_raster=True),
+    ".geojson": Format(geojson.write),
+    ".csv": Format(areas.write),
+    ".jpg": Format(overlay.write),
+}
+_ALIASES = {".tiff": ".tif", ".jpeg": ".jpg"}
+
+
+def format_of(location: str) -> Format:
+    """Return the format that an output's suffix names."""
+    suffix = os.path.splitext(location)[1].lower()
+    if (chosen := FORMATS.get(_ALIASES.get(suffix, suffix))) is None:
+        raise InputError(f"{location}: an output must end in one of {', '.join(FORMATS)}")
+    return chosen

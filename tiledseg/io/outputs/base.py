@@ -1,0 +1,119 @@
+"""What every output format is given."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import shapely
+
+from tiledseg.classes import LabelClass
+from tiledseg.grid import Grid
+from tiledseg.io.image import Image
+from tiledseg.io.pyramid import Pyramid
+
+SOFTWARE = "tiledseg"
+
+
+class ParallelMap(Protocol):
+    """How a writer uses the workers."""
+
+    def __call__(
+        self, stage: str, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]
+    ) -> Iterator[Any]:
+        """Yield ``function(shared, item)`` for each item, in order."""
+
+
+@dataclass(frozen=True)
+class ClassArea:
+    """How much of the image one class covers.
+
+    Attributes
+    ----------
+    label : LabelClass
+    pixels : int
+    measure : float or None
+        Area or volume, in the unit of `Grid.measure_name`; None if the image is not calibrated.
+    percent : float or None
+        Of all classes whose names do not end in ``*``; None for those that do.
+    """
+
+    label: LabelClass
+    pixels: int
+    measure: float | None
+    percent: float | None
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A connected region of one class in one plane, in the working grid's ``(x, y)``."""
+
+    label: LabelClass
+    z: int
+    polygon: shapely.Polygon
+
+
+@dataclass(frozen=True)
+class Product:
+    """A finished raster, and what can be derived from it.
+
+    Attributes
+    ----------
+    image : Image
+    pyramid : Pyramid
+    areas : sequence of ClassArea
+        Empty if the raster is confidence and not labels.
+    outlines : callable
+        Traces the regions.
+    map : ParallelMap
+    marks : ndarray of shape (n, 3)
+        Pixels to point out on a picture.
+    """
+
+    image: Image
+    pyramid: Pyramid
+    areas: Sequence[ClassArea]
+    outlines: Callable[[], Iterable[Outline]]
+    map: ParallelMap
+    marks: np.ndarray
+
+    @property
+    def grid(self) -> Grid:
+        """The grid of the pyramid's first level."""
+        return self.image.grid
+
+    @property
+    def classes(self) -> list[LabelClass]:
+        """The class table."""
+        return [area.label for area in self.areas]
+
+    @property
+    def class_records(self) -> list[dict[str, Any]]:
+        """The class table as JSON."""
+        return [{"name": c.name, "value": c.value, "color": list(c.colour)} for c in self.classes]
+
+
+def accept_any(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
+    """Raise no objection."""
+    return None
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of output.
+
+    Attributes
+    ----------
+    write : callable
+        Writes a product to a location. That is a local path, unless `is_folder`.
+    objection : callable
+        Says why a result on this grid, with these classes, cannot be written; else None.
+    is_folder : bool
+    is_raster : bool
+        Whether it holds pixel values, and so can hold confidence.
+    """
+
+    write: Callable[[Product, str], None]
+    objection: Callable[[Grid, Sequence[LabelClass]], str | None] = accept_any
+    is_folder: bool = False
+    is_raster: bool = False

@@ -1,0 +1,69 @@
+"""Regions as GeoJSON that QuPath and QGIS import."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import shapely
+
+from tiledseg.grid import Grid, apply_matrix
+from tiledseg.io import geo
+from tiledseg.io.outputs.base import Product
+from tiledseg.io.scribbles.geojson import OWN_TAG
+
+
+def write(product: Product, path: str) -> None:
+    """Write one feature for each connected region."""
+    features = (
+        (
+            outline.polygon,
+            outline.z,
+            {
+                "classification": {"name": outline.label.name, "color": outline.label.colour},
+                "class": outline.label.name,  # QGIS styles by flat fields only.
+                "value": outline.label.value,
+            },
+        )
+        for outline in product.outlines()
+    )
+    write_features(features, product.grid, path, product.image.options.get("time") or 0)
+
+
+def write_features(
+    features: Iterable[tuple[shapely.Geometry, int, dict[str, Any]]],
+    grid: Grid,
+    path: str,
+    time: int = 0,
+) -> None:
+    """Stream ``(geometry on the grid, plane, properties)``, tagged as tiledseg's own."""
+    crs = grid.georeference and grid.georeference.crs
+    authority = geo.parse_crs(crs).to_authority(confidence_threshold=100) if crs else None
+    header: dict[str, Any] = {"type": "FeatureCollection"}
+    if authority and authority != ("EPSG", "4326"):
+        name = "urn:ogc:def:crs:{}::{}".format(*authority)
+        header["crs"] = {"type": "name", "properties": {"name": name}}
+    matrix = grid.to_annotations
+
+    def placed(points: np.ndarray) -> np.ndarray:
+        points = apply_matrix(matrix, points)
+        # GeoJSON can name only a system that has a code; any other becomes degrees.
+        return (
+            geo.reproject(points, crs, geo.LONGITUDE_LATITUDE) if crs and not authority else points
+        )
+
+    with open(path, "w", encoding="ascii") as file:
+        file.write(json.dumps(header)[:-1] + ', "features": [')
+        for number, (geometry, z, properties) in enumerate(features):
+            geometry = shapely.transform(geometry, placed)
+            if not geometry.is_valid:  # Rounding can cross two rings that touched at a corner.
+                geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
+            text = shapely.to_geojson(shapely.orient_polygons(geometry))
+            if grid.ndim == 3 or time:
+                plane = {"c": -1, "z": int((z + 0.5) * grid.scale[0]), "t": time}
+                text = f'{text[:-1]},"plane":{json.dumps(plane)}}}'
+            tags = {"metadata": {OWN_TAG: "result"}, "measurements": {OWN_TAG: 1}}
+            described = json.dumps({"objectType": "annotation", **properties, **tags})
+            file.write(",\n" if number else "\n")
+            file.write(f'{{"type": "Feature", "geometry": {text}, "properties": {described}}}')
+        file.write("\n]}\n")

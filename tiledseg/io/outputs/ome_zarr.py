@@ -1,0 +1,93 @@
+"""OME-Zarr 0.4, the version whose labels the most viewers read.
+
+The root is a plain image of the values, and ``labels/classes`` repeats it as a label image. A
+label image on its own would make napari's reader write into the folder two levels up.
+"""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from tiledseg.io import storage
+from tiledseg.io.outputs.base import SOFTWARE, Product
+from tiledseg.io.pyramid import Pyramid
+
+_CHUNKS_PER_TASK = 512
+_LABELS = "labels/classes"
+
+
+def is_own(location: str) -> bool:
+    """Return whether a folder is an output of tiledseg's, with nothing added to it."""
+    attributes = storage.read_record(f"{location}/.zattrs")
+    if not isinstance(attributes, dict) or SOFTWARE not in attributes:
+        return False
+    names = storage.names_in(location)
+    labels = [name for name in storage.names_in(f"{location}/labels") if name != "classes"]
+    return all(n.isdigit() or n == "labels" or n.startswith(".") for n in names + labels)
+
+
+def write(product: Product, location: str) -> None:
+    """Copy the pyramid's chunks, and then describe them."""
+    pyramid, classes = product.pyramid, product.classes
+    targets = [location, f"{location}/{_LABELS}"] if classes else [location]
+    batches = [
+        (number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
+        for number, level in enumerate(pyramid.levels)
+        for first in range(0, len(level), _CHUNKS_PER_TASK)
+    ]
+    for _ in product.map("Writing OME-Zarr", _copy_chunks, (pyramid, targets), batches):
+        pass
+    for number in range(len(pyramid.levels)):
+        _copy(pyramid, f"{number}/.zarray", targets)
+    multiscales = {"multiscales": [_multiscale(product)]}
+    if classes:
+        image_label = {
+            "version": "0.4",
+            "colors": [{"label-value": c.value, "rgba": [*c.colour, 255]} for c in classes],
+            "properties": [{"label-value": c.value, "name": c.name} for c in classes],
+            "source": {"image": "../../"},
+        }
+        _write_group(targets[1], multiscales | {"image-label": image_label})
+        _write_group(f"{location}/labels", {"labels": ["classes"]})
+    _write_group(location, multiscales | {SOFTWARE: {"classes": product.class_records}})
+
+
+def _multiscale(product: Product) -> dict[str, Any]:
+    grid = product.grid
+    unit = {"unit": grid.unit} if grid.unit else {}
+    datasets = []
+    for number in range(len(product.pyramid.levels)):
+        scale = np.multiply(grid.spacing, (1, 2**number, 2**number))
+        # Positions are of pixel centres, and the source's first pixel is centred on 0.
+        shift = np.multiply(grid.corner, grid.spacing) + (scale - grid.base_spacing) / 2
+        transforms = [
+            {"type": "scale", "scale": scale[-grid.ndim :].tolist()},
+            {"type": "translation", "translation": shift[-grid.ndim :].tolist()},
+        ]
+        datasets.append({"path": str(number), "coordinateTransformations": transforms})
+    return {
+        "version": "0.4",
+        "name": "classes" if product.classes else "confidence",
+        "axes": [{"name": name, "type": "space", **unit} for name in "zyx"[-grid.ndim :]],
+        "datasets": datasets,
+    }
+
+
+def _write_group(location: str, attributes: dict[str, Any]) -> None:
+    storage.write_record(f"{location}/.zgroup", {"zarr_format": 2})
+    storage.write_record(f"{location}/.zattrs", attributes)
+
+
+def _copy_chunks(shared: tuple[Pyramid, list[str]], batch: tuple[int, range]) -> None:
+    (pyramid, targets), (level, numbers) = shared, batch
+    chunks = pyramid.levels[level]
+    for number in numbers:
+        with contextlib.suppress(FileNotFoundError):  # A chunk of zeros is not stored.
+            _copy(pyramid, pyramid.chunk_key(level, chunks[number].start), targets)
+
+
+def _copy(pyramid: Pyramid, key: str, targets: list[str]) -> None:
+    content = storage.read_bytes(f"{pyramid.location}/{key}")
+    for target in targets:
+        storage.write_bytes(f"{target}/{key}", content)

@@ -1,0 +1,35 @@
+"""A PNG of the values, with the class colours as its palette."""
+
+import json
+from collections.abc import Sequence
+
+from PIL import Image, PngImagePlugin
+
+from tiledseg.box import Box
+from tiledseg.classes import LabelClass, colour_table
+from tiledseg.grid import Grid
+from tiledseg.io.images.picture import MAX_PIXELS
+from tiledseg.io.outputs.base import Product
+
+
+def objection(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
+    """Return why a PNG cannot hold the result, if so."""
+    if grid.ndim == 3:
+        return "a PNG cannot hold a volume; use .zarr or .tif"
+    if (pixels := grid.shape[1] * grid.shape[2]) > MAX_PIXELS:
+        return f"a PNG may have {MAX_PIXELS:,} pixels, and this has {pixels:,}; use .zarr or .tif"
+    if any(entry.value >= 2**16 for entry in classes):
+        return "a PNG cannot hold class values over 65,535; use .zarr or .tif"
+    return None
+
+
+def write(product: Product, path: str) -> None:
+    """Write level 0."""
+    grid = product.grid
+    picture = Image.fromarray(product.pyramid.read(0, Box.of_shape(grid.shape))[0])
+    if product.classes and picture.mode == "L":
+        picture.putpalette(colour_table(product.classes).tobytes())
+    text = PngImagePlugin.PngInfo()
+    facts = {"classes": product.class_records, "scale": grid.scale[1:], "corner": grid.corner[1:]}
+    text.add_text("tiledseg", json.dumps(facts | {"spacing": grid.spacing[1:], "unit": grid.unit}))
+    picture.save(path, "PNG", pnginfo=text, compress_level=3)

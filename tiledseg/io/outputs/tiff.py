@@ -1,0 +1,71 @@
+"""A tiled, pyramidal OME-TIFF; for a georeferenced image, a COG."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from tiledseg.box import Tiling
+from tiledseg.classes import colour_table
+from tiledseg.io.outputs import cog
+from tiledseg.io.outputs.base import SOFTWARE, Product
+from tiledseg.io.pyramid import Pyramid
+
+_TILE = 512
+_BAND_PIXELS = 2**26
+_BIGTIFF_FROM = 2**31
+
+
+def write(product: Product, path: str) -> None:
+    """Stream the pyramid into one file."""
+    grid, pyramid = product.grid, product.pyramid
+    if grid.georeference:
+        return cog.write(product, path)
+    metadata: dict[str, Any] = {
+        "axes": "ZYX"[-grid.ndim :],
+        "Creator": SOFTWARE,
+        "Description": json.dumps(
+            {"classes": product.class_records, "scale": grid.scale, "corner": grid.corner}
+        ),
+    }
+    if grid.unit:
+        for axis, size in list(zip("ZYX", grid.spacing, strict=True))[-grid.ndim :]:
+            metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
+    style: dict[str, Any] = {"photometric": "minisblack"}
+    if product.classes and pyramid.dtype == "uint8":
+        palette = colour_table(product.classes).T.astype(np.uint16) * 257
+        style = {"photometric": "palette", "colormap": palette}
+    big = np.prod(grid.shape, dtype=float) * np.dtype(pyramid.dtype).itemsize > _BIGTIFF_FROM
+    with tifffile.TiffWriter(path, bigtiff=bool(big), ome=True) as writer:
+        for number, level in enumerate(pyramid.levels):
+            per_centimetre = tuple(1e4 / (size * 2**number) for size in grid.spacing[:0:-1])
+            writer.write(
+                _tiles(pyramid, number),
+                shape=level.shape[-grid.ndim :],
+                dtype=pyramid.dtype,
+                tile=(_TILE, _TILE),
+                compression="zlib",
+                compressionargs={"level": 2},
+                subifds=0 if number else len(pyramid.levels) - 1,
+                subfiletype=1 if number else 0,
+                resolution=per_centimetre if grid.unit else None,
+                resolutionunit="centimeter" if grid.unit else None,
+                metadata=None if number else metadata,
+                software=SOFTWARE,
+                buffersize=_BAND_PIXELS,
+                **style,
+            )
+
+
+def _tiles(pyramid: Pyramid, number: int) -> Iterator[np.ndarray]:
+    """Yield tiles plane by plane. Reads span many planes where they fit, as chunks do."""
+    level = pyramid.levels[number]
+    _, height, width = level.shape
+    planes = min(_BAND_PIXELS // (height * width), level.cell[0])
+    band = (planes, height, width) if planes > 1 else (1, _TILE, _BAND_PIXELS // _TILE)
+    for box in Tiling(level.shape, band):
+        values = pyramid.read(number, box)
+        for tile in Tiling(box.shape, (1, _TILE, _TILE)):
+            yield values[tile.slices][0]

@@ -1,0 +1,25 @@
+"""One module for each kind of scribbles, behind the `Scribbles` interface."""
+
+from typing import Any
+
+from tiledseg.io import storage
+from tiledseg.io.image import Image
+from tiledseg.io.scribbles.base import ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.documents import SUFFIXES, read_annotations
+from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.io.scribbles.shapes import ShapeScribbles
+
+
+def is_document(scribbles: Any) -> bool:
+    """Return whether `scribbles` are GeoJSON or labelme, as a file or already parsed."""
+    if storage.is_path(scribbles):
+        return storage.locate(scribbles).lower().endswith(SUFFIXES)
+    return isinstance(scribbles, dict | list)
+
+
+def open_scribbles(scribbles: Any, image: Image, options: ScribbleOptions) -> Scribbles:
+    """Open a mask or an annotation document, and place it on the working grid of `image`."""
+    if is_document(scribbles):
+        found = read_annotations(scribbles, options.get("class_field"))
+        return ShapeScribbles(found, image.grid, image.options.get("time") or 0)
+    return MaskScribbles(scribbles, image.grid, options.get("unlabelled"))

@@ -1,0 +1,64 @@
+"""What every kind of scribbles hands over."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypedDict
+
+import numpy as np
+
+from tiledseg.box import Box, Tiling
+from tiledseg.classes import Colour
+
+UNSCRIBBLED = -1
+
+
+class ScribbleOptions(TypedDict, total=False):
+    """How to read scribbles.
+
+    Attributes
+    ----------
+    classes : mapping of str to int
+        Output values for the classes of these names.
+    class_field : str
+        The GeoJSON property that holds the class.
+    unlabelled : int or str
+        The mask value, or ``#rrggbb`` colour, that means "not scribbled", in place of 0 or black.
+    """
+
+    classes: Mapping[str, int] | None
+    class_field: str | None
+    unlabelled: int | str | None
+
+
+@dataclass(frozen=True)
+class ClassKey:
+    """What a file says of one class. `value` is 0 if the file gives none that can be kept."""
+
+    name: str
+    value: int = 0
+    colour: Colour | None = None
+
+
+class Scribbles(Protocol):
+    """Strokes on an image's working grid. Any worker can read any window of them.
+
+    Attributes
+    ----------
+    name : str
+        What to call them in a message.
+    skipped : Counter
+        Objects that were left out, by reason.
+    """
+
+    name: str
+    skipped: Counter[str]
+
+    def cells(self, tiling: Tiling) -> Iterable[int]:
+        """Return the numbers, in order, of the cells that may hold a stroke."""
+
+    def read(self, box: Box) -> np.ndarray:
+        """Return each pixel's class key, or `UNSCRIBBLED`, as ``(z, y, x)`` integers."""
+
+    def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
+        """Return the classes of the `keys` that were found, and any others that the file names."""

@@ -1,0 +1,156 @@
+"""GeoJSON as QuPath and GIS tools write it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import shapely
+
+from tiledseg.classes import MAX_VALUE, Colour
+from tiledseg.errors import InputError
+from tiledseg.io.scribbles.annotations import (
+    Annotation,
+    Annotations,
+    area_within,
+    class_name,
+    path_through,
+    vertices,
+)
+from tiledseg.io.scribbles.base import ClassKey
+
+OWN_TAG = "tiledseg"
+"""Marks exported objects, in their metadata and their measurements, so that QuPath keeps one."""
+
+_CLASS_FIELDS = ("classification", "class")
+_DETECTIONS = (
+    "detection",
+    "cell",
+    "tile",
+    "PathDetectionObject",
+    "PathCellObject",
+    "PathTileObject",
+)
+_MAX_NESTING = 8
+
+
+def parse_geojson(document: Any, name: str, class_field: str | None) -> Annotations:
+    """Collect the classified annotations of a collection, a list, a feature or a geometry."""
+    found = Annotations(name)
+    features = document
+    if isinstance(document, dict):
+        features = document.get("features", [document])
+        found.crs = _named_crs(document.get("crs"), name)
+    if not isinstance(features, list):
+        raise InputError(f"{name} is neither GeoJSON nor a labelme file")
+    fields: set[str] = set()
+    for number, feature in enumerate(features, 1):
+        try:
+            fields |= _add_feature(feature, class_field, found)
+        except ValueError as error:
+            raise InputError(f"{name}: object {number} cannot be used: {error}") from error
+    if not found.shapes and found.skipped["without a class"]:
+        choices = sorted(fields - {"objectType"}, key=lambda field: (field != "name", field))
+        advice = "classify them in the tool that drew them"
+        if choices:
+            advice += f", or name the property that holds the class: --class-field {choices[0]}"
+        if choices[1:]:
+            advice += f" (or {', '.join(choices[1:8])})"
+        raise InputError(f"no object in {name} has a class; {advice}")
+    return found
+
+
+def _named_crs(member: Any, name: str) -> str | None:
+    match member:
+        case None:
+            return None
+        case {"properties": {"name": str(text)}}:
+            return text
+    raise InputError(f"{name} has a 'crs' with no name")
+
+
+def _add_feature(feature: Any, class_field: str | None, found: Annotations) -> set[str]:
+    """Add one object, and return the properties that could serve as its class."""
+    if not isinstance(feature, dict) or not {"geometry", "coordinates", "geometries"} & set(
+        feature
+    ):
+        raise ValueError("it is not a GeoJSON feature")
+    geometry, properties = feature.get("geometry", feature), feature.get("properties") or {}
+    if not isinstance(properties, dict):
+        raise ValueError("its properties are not an object")
+    kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+    found.in_pixels |= "objectType" in properties and not _is_own(properties)
+    if _is_own(properties):
+        found.skipped["exported by tiledseg"] += 1
+    elif kind in _DETECTIONS:
+        found.skipped["detections"] += 1
+    elif (key := _class_of(properties, class_field)) is None:
+        found.skipped["without a class"] += 1
+    elif parts := [part for part in _parts(geometry, 0) if not part.is_empty]:
+        found.shapes += [Annotation(part, key, *_plane(geometry)) for part in parts]
+    else:
+        found.skipped["without a shape"] += 1
+    return {field for field, value in properties.items() if type(value) in (str, int)}
+
+
+def _is_own(properties: dict[str, Any]) -> bool:
+    holders = (properties.get("metadata"), properties.get("measurements"))
+    return any(isinstance(holder, dict) and OWN_TAG in holder for holder in holders)
+
+
+def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey | None:
+    fields = _CLASS_FIELDS if class_field is None else (class_field,)
+    entry: Any = next((properties[f] for f in fields if properties.get(f) is not None), None)
+    colour = None
+    if isinstance(entry, dict):
+        colour = _colour(entry.get("color", entry.get("colorRGB")))
+        names = entry.get("names")
+        entry = ": ".join(map(class_name, names)) if isinstance(names, list) else entry.get("name")
+    if entry is None:
+        return None
+    if type(entry) in (int, float):
+        if not 0 <= entry <= MAX_VALUE or entry != int(entry):
+            raise ValueError(f"its class is {entry}, not a whole number from 0 to {MAX_VALUE}")
+        return ClassKey(str(int(entry)), int(entry))
+    name = class_name(entry)
+    return ClassKey(name, 0, colour) if name else None
+
+
+def _colour(entry: Any) -> Colour | None:
+    if type(entry) is int:  # Java's packed, signed ARGB.
+        return tuple((entry & 0xFFFFFF).to_bytes(3))
+    parts = entry[:3] if isinstance(entry, list) else []
+    usable = [int(part) for part in parts if type(part) in (int, float) and 0 <= part < 256]
+    return tuple(usable) if len(usable) == 3 else None
+
+
+def _plane(geometry: dict[str, Any]) -> tuple[int | None, int]:
+    match geometry.get("plane"):
+        case None:
+            return None, 0
+        case dict(plane) if all(type(plane.get(axis, 0)) is int for axis in "zt"):
+            return plane.get("z", 0), plane.get("t", 0)
+    raise ValueError("its plane is not given in whole numbers")
+
+
+def _parts(geometry: Any, depth: int) -> Iterator[shapely.Geometry]:
+    match geometry:
+        case None:
+            return
+        case {"type": "Point", "coordinates": list(point)}:
+            yield path_through(vertices([point] if point else []))
+        case {"type": "LineString", "coordinates": points}:
+            yield path_through(vertices(points))
+        case {"type": "Polygon", "coordinates": list(rings)}:
+            yield area_within([vertices(ring) for ring in rings])
+        case {
+            "type": "MultiPoint" | "MultiLineString" | "MultiPolygon" as kind,
+            "coordinates": list(members),
+        }:
+            for member in members:
+                yield from _parts(
+                    {"type": kind.removeprefix("Multi"), "coordinates": member}, depth
+                )
+        case {"type": "GeometryCollection", "geometries": list(members)} if depth < _MAX_NESTING:
+            for member in members:
+                yield from _parts(member, depth + 1)
+        case _:
+            raise ValueError("its geometry is not a point, line or polygon with coordinates")

@@ -1,0 +1,73 @@
+"""Annotations from labelme."""
+
+import base64
+from typing import Any
+
+import numpy as np
+import shapely
+
+from tiledseg.errors import InputError
+from tiledseg.io.images import reading
+from tiledseg.io.images.picture import Picture
+from tiledseg.io.scribbles.annotations import (
+    Annotation,
+    Annotations,
+    area_within,
+    class_name,
+    path_through,
+    vertices,
+)
+from tiledseg.io.scribbles.base import ClassKey
+
+
+def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
+    """Collect the shapes of a labelme file."""
+    found = Annotations(name, in_pixels=True)
+    match document:
+        case {"imageHeight": int(height), "imageWidth": int(width)}:
+            found.image_size = (height, width)
+    if not isinstance(document["shapes"], list):
+        raise InputError(f"{name}: 'shapes' is not a list")
+    for number, shape in enumerate(document["shapes"], 1):
+        try:
+            if not isinstance(shape, dict):
+                raise ValueError("it is not an object")
+            label = "" if shape.get("label") is None else class_name(shape["label"])
+            if label in ("", "__ignore__"):
+                found.skipped["marked __ignore__" if label else "without a class"] += 1
+            elif (geometry := _geometry(shape)).is_empty:
+                found.skipped["without a shape"] += 1
+            else:
+                found.shapes.append(Annotation(geometry, ClassKey(label)))
+        except ValueError as error:
+            raise InputError(f"{name}: shape {number} cannot be used: {error}") from error
+    return found
+
+
+def _geometry(shape: dict[str, Any]) -> shapely.Geometry:
+    points = vertices(shape.get("points"))
+    match shape.get("shape_type") or "polygon", len(points):
+        case ("polygon" | "oriented_rectangle", _) | ("rectangle", 4):
+            return area_within([points])
+        case "line" | "linestrip", _:
+            return path_through(points)
+        case "point" | "points", _:
+            return shapely.MultiPoint(points)
+        case "rectangle", 2:
+            return shapely.MultiPoint(points).envelope
+        case "circle", 2:
+            return shapely.Point(points[0]).buffer(max(np.hypot(*(points[1] - points[0])), 0.5), 64)
+        case "mask", 2 if isinstance(shape.get("mask"), str):
+            return _mask_outline(shape["mask"], np.floor(points.min(axis=0)))
+        case kind, count:
+            raise ValueError(f"a {kind!s:.40} of {count} points is not a shape that labelme draws")
+
+
+def _mask_outline(encoded: str, corner: np.ndarray) -> shapely.Geometry:
+    with reading("its mask"):
+        bitmap = Picture(base64.b64decode(encoded), "its mask", keep_indices=True)[...]
+    filled = np.atleast_3d(bitmap)[..., 0] != 0
+    rows, columns = np.nonzero(np.diff(filled, axis=1, prepend=False, append=False))
+    (left, top), tops = corner, rows[::2]
+    runs = shapely.box(left + columns[::2], top + tops, left + columns[1::2], top + tops + 1)
+    return shapely.union_all(runs)

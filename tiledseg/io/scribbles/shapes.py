@@ -1,0 +1,161 @@
+"""Scribbles as points, lines and polygons, drawn onto the working grid window by window."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import shapely
+
+from tiledseg.box import Box, Tiling
+from tiledseg.classes import MAX_CLASSES
+from tiledseg.errors import InputError
+from tiledseg.grid import Grid, apply_matrix
+from tiledseg.io import geo
+from tiledseg.io.scribbles.annotations import Annotations
+from tiledseg.io.scribbles.base import UNSCRIBBLED, ClassKey
+
+_PATCH = 16  # Pixels are tested one by one only in patches that an outline crosses.
+
+
+class ShapeScribbles:
+    """Annotations on a grid. A pixel belongs to a shape if its centre does."""
+
+    def __init__(self, found: Annotations, grid: Grid, time: int = 0) -> None:
+        self.name, self.skipped = found.name, Counter(found.skipped)
+        self._classes = _class_keys(found)
+        numbers = {key.name: number for number, key in enumerate(self._classes)}
+        to_grid = _transform(found, grid)
+        drawn = []
+        for shape in found.shapes:
+            # QuPath leaves out the plane of an object on the first one.
+            z = int(((shape.z or 0) + 0.5) // grid.scale[0])
+            if shape.time != time:
+                self.skipped["at another time point"] += 1
+                continue
+            area = _footprint(shapely.transform(shape.geometry, to_grid), grid)
+            if area.is_empty or not 0 <= z < grid.shape[0]:
+                self.skipped["off the image"] += 1
+            else:
+                drawn.append((area, z, numbers[shape.key.name]))
+        # Small shapes go on top, so that a stroke inside a large polygon corrects it.
+        drawn.sort(key=lambda entry: (-entry[0].area, entry[2]))
+        self._tree = shapely.STRtree([area for area, _, _ in drawn])
+        self._planes = [z for _, z, _ in drawn]
+        self._keys = [key for _, _, key in drawn]
+
+    def cells(self, tiling: Tiling) -> Iterable[int]:
+        """Return the cells that a shape touches, found by halving so that far ones cost nothing."""
+        numbers: set[int] = set()
+        for area, z in zip(self._tree.geometries, self._planes, strict=True):
+            plane = z // tiling.cell[0]
+            pending = [(0, 0, *tiling.counts[1:])]
+            while pending:
+                top, left, bottom, right = pending.pop()
+                start = tiling.at((plane, top, left)).start
+                stop = tiling.at((plane, bottom - 1, right - 1)).stop
+                if not area.intersects(shapely.box(start[2], start[1], stop[2], stop[1])):
+                    continue
+                if bottom - top > max(right - left, 1):
+                    half = (top + bottom) // 2
+                    pending += [(top, left, half, right), (half, left, bottom, right)]
+                elif right - left > 1:
+                    half = (left + right) // 2
+                    pending += [(top, left, bottom, half), (top, half, bottom, right)]
+                elif bottom - top == 1:
+                    numbers.add(tiling.number(start))
+        return sorted(numbers)
+
+    def read(self, box: Box) -> np.ndarray:
+        """Return each pixel's class number."""
+        keys = np.full(box.shape, UNSCRIBBLED, np.int16)
+        (front, top, left), (back, bottom, right) = box.start, box.stop
+        for number in np.sort(self._tree.query(shapely.box(left, top, right, bottom))):
+            if front <= self._planes[number] < back:
+                plane = keys[self._planes[number] - front]
+                for pixels in _covered(self._tree.geometries[number], box):
+                    plane[pixels] = self._keys[number]
+        return keys
+
+    def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
+        """Return every class that the document names, so that values do not depend on a region."""
+        return dict(enumerate(self._classes))
+
+
+def _class_keys(found: Annotations) -> list[ClassKey]:
+    keys = {shape.key.name: shape.key for shape in reversed(found.shapes)}
+    if len(keys) > MAX_CLASSES:
+        raise InputError(f"{found.name} has {len(keys)} classes; the limit is {MAX_CLASSES}")
+    return [keys[name] for name in sorted(keys)]
+
+
+def _transform(found: Annotations, grid: Grid) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the map from the document's coordinates to the grid's pixels."""
+    matrix = grid.to_annotations
+    if found.image_size:
+        if found.image_size not in {shape[1:] for shape in grid.level_shapes}:
+            raise InputError(
+                f"{found.name} was drawn on a picture of shape {found.image_size}, "
+                f"but the image has {grid.level_shapes[0][1:]}"
+            )
+        matrix = np.diag([*np.divide(found.image_size, grid.level_shapes[0][1:])[::-1], 1])
+        matrix = matrix @ grid.to_level0
+    elif grid.georeference and found.in_pixels and not found.crs:
+        matrix = grid.to_level0
+    elif grid.georeference and (crs := grid.georeference.crs):
+        stated = found.crs or geo.LONGITUDE_LATITUDE
+        every = shapely.get_coordinates([shape.geometry for shape in found.shapes])
+        if not found.crs and (np.abs(every) > (360, 90)).any():
+            raise InputError(
+                f"{found.name} names no coordinate system, and its coordinates are not longitude "
+                "and latitude; export it with its CRS, or in EPSG:4326"
+            )
+        inverse = np.linalg.inv(matrix)
+        return lambda points: apply_matrix(inverse, geo.reproject(points, stated, crs))
+    elif found.crs and not grid.georeference:
+        raise InputError(f"{found.name} is in {found.crs:.60}, but the image is not georeferenced")
+    inverse = np.linalg.inv(matrix)
+    return lambda points: apply_matrix(inverse, points)
+
+
+def _footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+    """Return the area whose pixel centres the shape marks. Points and lines are one pixel wide."""
+    size = np.array(grid.shape[:0:-1])
+    frame = shapely.box(0, 0, *size)
+    if not np.isfinite(shapely.get_coordinates(geometry)).all():
+        return shapely.Polygon()
+
+    def traced(outline: shapely.Geometry) -> shapely.Geometry:
+        def centres(points: np.ndarray) -> np.ndarray:
+            return np.clip(np.floor(points + 1e-6), 0, size - 1) + 0.5
+
+        return shapely.transform(outline.intersection(frame), centres).buffer(0.501, quad_segs=2)
+
+    if shapely.get_dimensions(geometry) < 2:
+        return traced(shapely.make_valid(geometry))
+    area = shapely.make_valid(geometry, method="structure")
+    # A brush stroke that a coarse level makes thinner than a pixel could miss every centre.
+    if 2 * area.area < geometry.length and (grid.scale[2] > 1 or area.area < 1):
+        return traced(shapely.make_valid(geometry.boundary))
+    return area.intersection(frame)
+
+
+def _covered(area: shapely.Geometry, box: Box) -> Iterator[tuple[np.ndarray | slice, ...]]:
+    """Yield indices into a plane of `box` that together are the pixels of `area`."""
+    (_, top, left), (_, bottom, right) = box.start, box.stop
+    area = shapely.from_wkb(area.wkb)  # A prepared geometry cannot be shared between threads.
+    shapely.prepare(area)
+    if area.covers(shapely.box(left, top, right, bottom)):
+        yield (slice(None),)
+        return
+    x0, y0, x1, y1 = map(int, area.bounds)
+    rows = slice(max(y0, top), min(y1 + 1, bottom), _PATCH)
+    ys, xs = np.mgrid[rows, max(x0, left) : min(x1 + 1, right) : _PATCH].reshape(2, -1)
+    patches = shapely.box(xs, ys, xs + _PATCH, ys + _PATCH)
+    full = shapely.covers(area, patches)
+    for y, x in zip(ys[full] - top, xs[full] - left, strict=True):
+        yield slice(y, y + _PATCH), slice(x, x + _PATCH)
+    crossed = shapely.intersects(area, patches) & ~full
+    dy, dx = np.divmod(np.arange(_PATCH**2), _PATCH)
+    ys, xs = (ys[crossed, None] + dy).ravel(), (xs[crossed, None] + dx).ravel()
+    inside = (ys < bottom) & (xs < right) & shapely.intersects_xy(area, xs + 0.5, ys + 0.5)
+    yield ys[inside] - top, xs[inside] - left

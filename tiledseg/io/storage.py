@@ -1,0 +1,165 @@
+"""Files and folders by location: a local path, or a URL such as ``s3://bucket/key``.
+
+Locations are plain strings, so they travel to workers without credentials.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+
+from tiledseg.errors import InputError
+from tiledseg.io.extras import require
+
+PathLike = str | os.PathLike[str]
+
+
+def is_path(target: object) -> bool:
+    """Return whether `target` is a path or URL, and not an array."""
+    return isinstance(target, str | os.PathLike)
+
+
+def is_remote(location: str) -> bool:
+    """Return whether `location` is a URL."""
+    return "://" in location
+
+
+def locate(path: PathLike) -> str:
+    """Return a location that means the same from any working directory."""
+    text = os.fspath(path).removeprefix("file://")
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def split(location: str) -> tuple[str, str]:
+    """Return the folder and the name."""
+    return os.path.split(location)
+
+
+def stem(location: str) -> str:
+    """Return the name without its suffix, taking ``.ome.tif`` and the like as one suffix."""
+    return os.path.splitext(split(location)[1])[0].removesuffix(".ome")
+
+
+def filesystem(location: str) -> tuple[Any, str]:
+    """Return the fsspec file system and the path on it."""
+    if not is_remote(location):
+        return fsspec.filesystem("file"), location
+    if location.startswith("s3://"):
+        require("s3fs", "s3", location)
+    # Other processes write here too, so a remembered listing would be wrong.
+    return fsspec.url_to_fs(location, use_listings_cache=False)
+
+
+def exists(location: str) -> bool:
+    """Return whether a file or folder is there."""
+    system, path = filesystem(location)
+    return bool(system.exists(path))
+
+
+def is_folder(location: str) -> bool:
+    """Return whether a folder is there."""
+    system, path = filesystem(location)
+    return bool(system.isdir(path))
+
+
+def is_writable(folder: PathLike) -> bool:
+    """Return whether files can be made in an existing folder; in an object store, assume so."""
+    return is_remote(str(folder)) or (os.path.isdir(folder) and os.access(folder, os.W_OK))
+
+
+def require_writable(location: str) -> None:
+    """Refuse a local path whose nearest existing folder cannot be written to."""
+    if is_remote(location):
+        return
+    folder = next(parent for parent in Path(location).parents if parent.exists())
+    if not is_writable(folder):
+        raise InputError(f"cannot write {location}: {folder} is not a writable folder")
+
+
+def names_in(location: str) -> list[str]:
+    """Return a folder's entries; none if it does not exist."""
+    system, path = filesystem(location)
+    try:
+        return sorted(os.path.basename(entry) for entry in system.ls(path, detail=False))
+    except FileNotFoundError:
+        return []
+
+
+def files_under(location: str) -> list[str]:
+    """Return the paths of all files in and below a folder, relative to it."""
+    system, path = filesystem(location)
+    return [os.path.relpath(entry, path).replace(os.sep, "/") for entry in system.find(path)]
+
+
+def open_binary(location: str) -> IO[bytes]:
+    """Open a file for reading."""
+    system, path = filesystem(location)
+    return system.open(path, "rb") if is_remote(location) else open(path, "rb")
+
+
+def read_bytes(location: str) -> bytes:
+    """Return a file's contents."""
+    system, path = filesystem(location)
+    return system.cat_file(path)
+
+
+def write_bytes(location: str, content: bytes) -> None:
+    """Write a file whole or not at all, making its folder if need be."""
+    if is_remote(location):
+        system, path = filesystem(location)
+        system.pipe_file(path, content)
+        return
+    draft = Path(f"{location}.{uuid.uuid4().hex}.partial")
+    draft.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.write_bytes(content)
+        draft.replace(location)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_record(location: str) -> Any:
+    """Return the JSON that tiledseg wrote there, or None if it is missing or damaged."""
+    try:
+        return json.loads(read_bytes(location))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def write_record(location: str, content: Any) -> None:
+    """Write JSON whole or not at all."""
+    write_bytes(location, json.dumps(content).encode())
+
+
+def remove(location: str) -> None:
+    """Delete a file or a folder, if it is there."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_remote(location):
+            system, path = filesystem(location)
+            for entry in system.find(path):  # One by one, because `rm` expands wildcards.
+                system.rm_file(entry)
+        elif os.path.isdir(location) and not os.path.islink(location):
+            shutil.rmtree(location)
+        else:
+            os.unlink(location)
+
+
+def move(source: str, target: str) -> None:
+    """Move a file or folder. Object stores have no rename, so there the metadata goes last."""
+    if not is_remote(target):
+        os.replace(source, target)
+        return
+    system, path = filesystem(target)
+    if not is_remote(source):
+        system.put_file(source, path)
+    else:
+        origin = filesystem(source)[1]
+        entries = sorted(system.find(origin), key=lambda e: (-e.count("/"), e.endswith(".zattrs")))
+        for entry in entries:
+            system.cp_file(entry, path + entry.removeprefix(origin))
+    remove(source)
