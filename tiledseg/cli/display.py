@@ -1,0 +1,112 @@
+"""Progress on stderr, and results on stdout."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from tiledseg.pipeline.strokes import Strokes
+from tiledseg.progress import Note, Progress, Step
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextlib.contextmanager
+def reporting() -> Iterator[Progress]:
+    """Show progress as a bar, or as plain lines when there is no terminal."""
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bars:
+        bar = bars.add_task("Starting", total=None)
+
+        def show(event: Step | Note) -> None:
+            if isinstance(event, Note):
+                bars.console.print(Text(event.text), soft_wrap=True)
+            elif event.done:
+                bars.update(bar, completed=event.done)
+            else:
+                bars.reset(bar, description=event.stage, total=event.total)
+
+        yield show
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    def __call__(self, event: Step | Note) -> None:
+        if isinstance(event, Note):
+            print(event.text, file=sys.stderr, flush=True)
+        elif event.done in (0, event.total) or time.monotonic() > self._due:
+            self._due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            print(f"{event.stage}: {event.done}/{event.total}", file=sys.stderr, flush=True)
+
+
+def stroke_notes(strokes: Strokes) -> Iterator[Note]:
+    """Say what was read of the strokes, and what was not."""
+    counts = [f"{c.name} {n:,}" for c, n in zip(strokes.classes, strokes.pixels, strict=True)]
+    yield Note(
+        f"Scribbled pixels by class: {'; '.join(counts)}. Not scribbled: {strokes.unscribbled:,}."
+    )
+    if strokes.skipped:
+        yield Note(f"Skipped: {'; '.join(f'{n} {why}' for why, n in strokes.skipped.items())}.")
+    if strokes.is_mask and strokes.unscribbled == 0:
+        yield Note(
+            "Every pixel is scribbled; if one class is the background, give it as --unlabelled."
+        )
+    elif strokes.is_mask and strokes.unscribbled < 9 * sum(strokes.pixels):
+        yield Note("0 or black counts as not scribbled; if it is a class, use --unlabelled.")
+
+
+def print_json(summary: Mapping[str, Any]) -> None:
+    """Print one object."""
+    print(json.dumps(summary))
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Print rows that share their keys."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, value in rows[0].items():
+        table.add_column(
+            Text(name), justify="left" if isinstance(value, str) else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row.values()))
+    Console(width=None if sys.stdout.isatty() else 240).print(table)
+
+
+def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:
+    """Print a summary as JSON, or else a line for each fact and a table for each list of rows."""
+    if as_json:
+        return print_json(facts)
+    for name, value in facts.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            print_table(value)
+        elif value is not None and value != {}:
+            print(f"{name.replace('_', ' ')}: {_cell(value)}")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return "" if value is None else str(value)

@@ -1,0 +1,25 @@
+"""``tiledseg index``."""
+
+from argparse import Namespace
+
+from tiledseg.cli import display
+from tiledseg.cli.arguments import image_options
+from tiledseg.cli.indexing import index_summary, with_index
+from tiledseg.errors import InputError, StaleIndexError
+from tiledseg.io import storage
+from tiledseg.io.image import open_image
+from tiledseg.pipeline.cluster import scheduler
+
+
+def run(arguments: Namespace) -> None:
+    """Build an index, resume one, or check a finished one."""
+    image = open_image(arguments.image, **image_options(arguments))
+    settings = {"rebuild": arguments.overwrite, "delta": arguments.delta, "tile": arguments.tile}
+    with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
+        try:
+            location = storage.locate(arguments.output)
+            index, _ = with_index(lambda _: None, image, location, progress, **settings)
+        except StaleIndexError as error:
+            raise InputError(f"{error}; choose another name, or give --overwrite") from error
+        summary = index_summary(index, arguments.tile)
+    display.print_facts(summary, arguments.json)

@@ -1,0 +1,38 @@
+"""The entry point: runs a command, and turns its outcome into an exit status."""
+
+import importlib
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from tiledseg.cli.parser import build_parser
+from tiledseg.errors import InputError, TiledsegError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return 0 for success, 2 for bad input and 1 otherwise."""
+    options = build_parser().parse_args(arguments)
+    try:
+        # Imported only now, so that --help and usage errors are instant.
+        return importlib.import_module(f"tiledseg.cli.{options.command}").run(options) or 0
+    except InputError as error:
+        return _fail(f"error: {error}", 2)
+    except TiledsegError as error:
+        return _fail(f"error: {error}", 1)
+    except OSError as error:
+        return _fail(f"error: {error}. Once that is mended, the same command resumes.", 1)
+    except KeyboardInterrupt:
+        return _fail("stopped; the same command resumes", 1)
+
+
+def run() -> None:
+    """Be the process."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as for Ctrl-C.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is raised as an error.
+    sys.exit(main())
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"tiledseg: {message}", file=sys.stderr)
+    return status

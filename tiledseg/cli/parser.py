@@ -1,0 +1,176 @@
+"""The commands and their options."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+from tiledseg import __version__
+
+_IMAGE = "zarr, TIFF, slide, GeoTIFF, PNG, JPEG or npy; a path or an s3:// URL"
+_SCRIBBLES = "GeoJSON, a labelme file, or a mask in which 0 is 'not scribbled'"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line."""
+    parser = argparse.ArgumentParser(
+        prog="tiledseg",
+        description="Draw a few strokes on a huge image, and get every pixel labelled.",
+    )
+    parser.add_argument("--version", action="version", version=f"tiledseg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.add_argument("--json", action="store_true", help="print one summary object to stdout")
+        return added
+
+    segment = command("segment", "label every pixel of an image from a few strokes")
+    segment.add_argument("image", help=_IMAGE)
+    segment.add_argument("scribbles", help=_SCRIBBLES)
+    segment.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        required=True,
+        metavar="OUT",
+        help="labels (.zarr, .tif, .png), regions (.geojson), areas (.csv) or a picture (.jpg); "
+        "may be repeated",
+    )
+    segment.add_argument(
+        "--confidence", metavar="OUT", help="also write confidence: .zarr, .tif or .png"
+    )
+    _add_min_area(segment)
+    segment.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+    segment.add_argument(
+        "--mode",
+        choices=("classes", "objects"),
+        default="classes",
+        help="label all that looks like a stroke (default), or only what is connected to it",
+    )
+    _add_solver(segment)
+    _add_index_options(segment)
+    segment.add_argument("--index", metavar="PATH", help="default: beside the first output")
+    _add_image_options(segment)
+    _add_scribble_options(segment)
+    _add_run_options(segment)
+
+    index = command("index", "run the pass that does not depend on strokes")
+    index.add_argument("image", help=_IMAGE)
+    index.add_argument("-o", "--output", required=True, metavar="INDEX")
+    index.add_argument(
+        "--overwrite", action="store_true", help="replace an index of other pixels or settings"
+    )
+    _add_index_options(index)
+    _add_image_options(index)
+    _add_run_options(index)
+
+    info = command("info", "describe an image, scribbles, an index or a model")
+    info.add_argument("path")
+    _add_image_options(info)
+    _add_scribble_options(info)
+    return parser
+
+
+def _add_min_area(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--min-area",
+        type=float,
+        default=0.0,
+        metavar="A",
+        help="smallest region in GeoJSON: square micrometres, square metres on a map, else pixels",
+    )
+
+
+def _add_solver(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--solver",
+        choices=("guided", "published"),
+        default="guided",
+        help="guided (default) is more accurate; published follows the papers",
+    )
+
+
+def _add_index_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--delta", type=float, help="novelty threshold; default: chosen from the image"
+    )
+
+
+def _add_image_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the image (numbering starts at 0)").add_argument
+    add("--level", type=int, metavar="N", help="pyramid level to work on")
+    add(
+        "--mpp",
+        type=float,
+        metavar="X",
+        help="resample to X micrometres per pixel (metres on a map)",
+    )
+    add(
+        "--region",
+        type=_list_of(int),
+        metavar="X,Y,W,H",
+        help="work on this part, in level-0 pixels",
+    )
+    add("--axes", help="one of t, c, z, y, x for each axis, such as zyx")
+    add("--channels", type=_channels, metavar="LIST", help="such as 0,2,10-19")
+    add("--series", type=int, metavar="N")
+    add("--time", type=int, metavar="N")
+    add(
+        "--spacing",
+        type=_list_of(float),
+        metavar="[Z,]Y,X",
+        help="level-0 pixel size in micrometres",
+    )
+    add("--nodata", type=_nodata, metavar="V|none", help="the value of pixels that have no data")
+
+
+def _add_scribble_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the scribbles").add_argument
+    add(
+        "--classes",
+        type=_pins,
+        metavar="NAME=V,...",
+        help="output values; default: 1, 2, ... by name",
+    )
+    add("--class-field", metavar="NAME", help="the GeoJSON property that holds the class")
+    add("--unlabelled", metavar="V", help="the mask value or colour that means 'not scribbled'")
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running (none of these changes a label)").add_argument
+    add(
+        "--scheduler",
+        default="threads",
+        metavar="S",
+        help="threads (default), processes, or tcp://HOST:PORT",
+    )
+    add("--workers", type=int, metavar="N", help="default: the cores and memory that this job has")
+    add("--tile", type=int, metavar="N", help="side in pixels of one task's work")
+
+
+def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def numbers(text: str) -> list[Any]:
+        return [kind(part) for part in text.split(",")]
+
+    return numbers
+
+
+def _channels(text: str) -> list[int]:
+    spans = [part.split("-") for part in text.split(",")]
+    if not all(len(s) < 3 and all(n.strip().isdecimal() and len(n) < 6 for n in s) for s in spans):
+        raise argparse.ArgumentTypeError("expected numbers or ranges, such as 0,2,10-19")
+    return [number for span in spans for number in range(int(span[0]), int(span[-1]) + 1)]
+
+
+def _nodata(text: str) -> float | str:
+    try:
+        return "none" if text.lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected a number, or none") from None
+
+
+def _pins(text: str) -> dict[str, int]:
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    if not all(name.strip() and value.strip().isdecimal() for name, _, value in pairs):
+        raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
+    return {name.strip(): int(value) for name, _, value in pairs}

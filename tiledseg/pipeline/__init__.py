@@ -1,0 +1,1 @@
+"""The Dask stages and the index store: the only layer that schedules work."""

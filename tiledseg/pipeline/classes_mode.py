@@ -1,0 +1,118 @@
+"""Stages 4 and 5 of classes mode: one propagation on the reduced set, and labels by tile."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.labelling import WideSmoothing, choose_smoothing, label_chunk
+from tiledseg.algorithms.pilot import PilotSet
+from tiledseg.algorithms.propagation import NeighbourGraph
+from tiledseg.algorithms.scales import Scales
+from tiledseg.algorithms.solvers import LabelledPixels, solve_guided, solve_published
+from tiledseg.box import Box
+from tiledseg.io.block import Block, checksum
+from tiledseg.pipeline.labeller import keep_strokes
+from tiledseg.pipeline.lookup import Lookup
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.records import digest
+from tiledseg.pipeline.strokes import Strokes
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What the strokes say about every representative.
+
+    Attributes
+    ----------
+    scores : ndarray of float32, shape (classes, 1 + representatives)
+        By global id; each column sums to 1.
+    smoothing : WideSmoothing
+    nodes : ndarray of shape (n, DIMENSIONS)
+        The labelled nodes.
+    """
+
+    scores: np.ndarray
+    smoothing: WideSmoothing
+    nodes: np.ndarray
+
+
+def solve(
+    graph: NeighbourGraph,
+    pilot: PilotSet,
+    labelled: LabelledPixels,
+    surroundings: np.ndarray,
+    scales: Scales,
+    solver: str,
+) -> Solution:
+    """Propagate the labels over the graph, and choose how widely to smooth."""
+    with threadpool_limits(1):
+        if solver == "guided":
+            shares = solve_guided(graph, pilot.embedding, labelled, pilot.weights)
+        else:
+            shares = solve_published(graph, pilot.embedding, labelled)
+    # The floor keeps smoothing clear of denormal floats, which are slow.
+    scores = np.ascontiguousarray(np.maximum(np.pad(shares, [(1, 0), (0, 0)]).T, 1e-6), np.float32)
+    smoothing = choose_smoothing(scores, surroundings, labelled.classes, scales)
+    return Solution(scores, smoothing, pilot.embedding.of_points(labelled.features))
+
+
+def label_tile(
+    reader: Reader,
+    mix: ChannelMix,
+    solution: Solution,
+    tile: Box,
+    block: Block,
+    ids: np.ndarray,
+    with_confidence: bool,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Label `tile` chunk by chunk, from the pixels and global ids of `block`'s box."""
+    classes = np.empty(tile.shape, np.uint8)
+    confidence = np.empty(tile.shape, np.float32) if with_confidence else None
+    for chunk in map(reader.chunks.__getitem__, reader.chunks.touching(tile)):
+        window = reader.window(chunk)
+        part, place = window.within(block.box).slices, chunk.within(tile).slices
+        classes[place], best = label_chunk(
+            ids[part],
+            reader.picture(block)[:, *part],
+            chunk.within(window),
+            solution.scores,
+            mix,
+            reader.scales.aspect,
+            solution.smoothing,
+            with_confidence,
+        )
+        if confidence is not None:
+            confidence[place] = best
+    return classes, confidence
+
+
+@dataclass(frozen=True)
+class ClassLabeller:
+    """The `Labeller` of classes mode."""
+
+    lookup: Lookup
+    content: str
+    strokes: Strokes
+    solution: Solution
+
+    @property
+    def name(self) -> str:
+        """A digest of the index, the strokes and the solution."""
+        scores = checksum(self.solution.scores)
+        return digest(self.content, self.strokes.name, scores, repr(self.solution.smoothing))
+
+    def check(self, tile: Box) -> None:
+        """Raise if the tile's pixels have changed."""
+        self.lookup.pixels(tile)
+
+    def label(self, tile: Box, with_confidence: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """Look the scores up, smooth them, and take the best."""
+        lookup, block = self.lookup, self.lookup.pixels(tile)
+        ids = lookup.ids(block.box)
+        labelled = label_tile(
+            lookup.reader, lookup.mix, self.solution, tile, block, ids, with_confidence
+        )
+        keep_strokes(self.strokes.read(tile), *labelled)
+        return labelled

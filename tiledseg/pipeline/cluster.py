@@ -1,0 +1,58 @@
+"""Making a scheduler current for the length of a command."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+import dask
+
+from tiledseg.errors import InputError
+from tiledseg.pipeline.runner import local_threads
+from tiledseg.pipeline.tiles import local_memory
+
+_LEAST_WORKER_MEMORY = 750_000_000
+_CONNECT_SECONDS = 15
+
+
+def default_workers() -> int:
+    """Return one worker for each core that is ours, as far as memory allows."""
+    return max(min(local_threads(), local_memory() // _LEAST_WORKER_MEMORY), 1)
+
+
+@contextlib.contextmanager
+def scheduler(kind: str, workers: int | None) -> Iterator[None]:
+    """Run on local ``threads`` or ``processes``, or on the scheduler at an address."""
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers must be 1 or more, not {workers}")
+    count = workers or default_workers()
+    if kind == "threads":
+        with dask.config.set(scheduler="threads", num_workers=count):
+            yield
+        return
+    if kind != "processes" and ":" not in kind:
+        raise InputError(f"--scheduler must be threads, processes or tcp://HOST:PORT, not {kind}")
+    if kind != "processes" and workers:
+        raise InputError("--workers does not apply to a cluster that is already running")
+
+    from distributed import Client, LocalCluster
+
+    with contextlib.ExitStack() as stack:
+        if kind == "processes":
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=1,
+                memory_limit=local_memory() // count,
+                # The web servers listen on every interface unless each is told otherwise.
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                worker_dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(Client(stack.enter_context(cluster)))
+        else:
+            try:
+                stack.enter_context(Client(kind, timeout=_CONNECT_SECONDS))
+            except (OSError, ValueError) as error:
+                raise InputError(f"no Dask scheduler answers at {kind}: {error}") from error
+        yield

@@ -1,0 +1,113 @@
+"""What tiledseg makes of an image, scribbles or an index, as plain facts."""
+
+import collections
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+
+from tiledseg.box import Box
+from tiledseg.classes import assign_values
+from tiledseg.errors import InputError
+from tiledseg.io import geo
+from tiledseg.io.image import Image, open_image
+from tiledseg.io.options import ImageOptions
+from tiledseg.io.scribbles import is_document
+from tiledseg.io.scribbles.base import ScribbleOptions
+from tiledseg.io.scribbles.documents import read_annotations
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.store import FORMAT, IndexStore
+from tiledseg.pipeline.strokes import read_strokes
+from tiledseg.pipeline.tiles import choose_tiles
+
+_MOST_SCANNED_PIXELS = 100_000_000
+
+
+def describe(
+    location: str, for_image: ImageOptions, for_scribbles: ScribbleOptions
+) -> dict[str, Any]:
+    """Return facts, as JSON, about whatever lies at `location`."""
+    store = IndexStore(location)
+    if manifest := store.read_manifest():
+        return _describe_index(store, manifest)
+    if is_document(location):
+        return _describe_annotations(location, for_scribbles)
+    image = open_image(location, **for_image)
+    facts = _describe_image(image)
+    if math.prod(image.grid.shape) <= _MOST_SCANNED_PIXELS:
+        facts |= _describe_pixels(image)
+        with contextlib.suppress(InputError):  # Most images are not masks.
+            strokes = read_strokes(location, image, **for_scribbles)
+            facts["unscribbled_pixels_as_a_mask"] = strokes.unscribbled
+            facts["classes"] = [
+                {"name": entry.name, "value": entry.value, "pixels": count}
+                for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
+            ]
+    return facts
+
+
+def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, Any]:
+    pilot, merged = store.read_pilot(), store.read_merged()
+    return {
+        "kind": "index",
+        "format": FORMAT,
+        "finished": merged is not None,
+        "image": manifest["images"][0]["location"],
+        "options": manifest["images"][0]["options"],
+        "shape": manifest["settings"]["shape"],
+        "features": manifest["settings"]["features"],
+        "delta": pilot and pilot.set.delta,
+        "representatives": merged and len(merged.points),
+        "coverage": merged and merged.coverage,
+    }
+
+
+def _describe_annotations(location: str, options: ScribbleOptions) -> dict[str, Any]:
+    found = read_annotations(location, options.get("class_field"))
+    counts = collections.Counter(shape.key.name for shape in found.shapes)
+    own = {shape.key.name: shape.key.value for shape in found.shapes}
+    values = assign_values(sorted(counts), own, options.get("classes") or {})
+    return {
+        "kind": "scribbles",
+        "crs": found.crs,
+        "skipped": dict(+found.skipped),
+        "classes": [{"name": n, "value": v, "shapes": counts[n]} for n, v in values.items()],
+    }
+
+
+def _describe_image(image: Image) -> dict[str, Any]:
+    grid = image.grid
+    crs = grid.georeference and grid.georeference.crs
+    return {
+        "kind": "image",
+        "axes": "zyx"[-grid.ndim :],
+        "shape": grid.spatial_shape,
+        "channels": len(image.channels),
+        "rgb": image.rgb,
+        "dtype": image.dtype.name,
+        "levels": [shape[-grid.ndim :] for shape in grid.level_shapes],
+        "spacing": grid.spacing[-grid.ndim :] if grid.unit else None,
+        "unit": grid.unit,
+        "crs": geo.parse_crs(crs).to_string() if crs else None,
+    }
+
+
+def _describe_pixels(image: Image) -> dict[str, Any]:
+    tiles = choose_tiles(Reader.of(image), None)
+    missing, values = zip(*Runner().map("Reading", _scan_tile, image, tiles), strict=True)
+    distinct = set(values) - {b""}
+    return {"nodata_pixels": sum(missing), "constant": len(distinct) < 2 and None not in distinct}
+
+
+def _scan_tile(image: Image, tile: Box) -> tuple[int, bytes | None]:
+    """Return the pixels without data, and the one value of the rest; None if they vary."""
+    block = image.read(tile)
+    pixels = (
+        block.pixels.reshape(len(block.pixels), -1)
+        if block.valid is None
+        else block.pixels[:, block.valid]
+    )
+    first = pixels[:, :1]
+    return tile.size - pixels.shape[1], first.tobytes() if np.all(pixels == first) else None

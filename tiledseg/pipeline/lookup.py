@@ -1,0 +1,55 @@
+"""Reading a finished index: global ids and pixels, both checked against their checksums."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.labelling import look_up
+from tiledseg.box import Box
+from tiledseg.io.block import Block, checksum
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.records import FIRST_ID
+from tiledseg.pipeline.store import IndexStore
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """All that a task needs of an index; small enough to send to every worker."""
+
+    store: IndexStore
+    reader: Reader
+    mix: ChannelMix
+    pilot_size: int
+    build: str
+
+    def pixels(self, tile: Box) -> Block:
+        """Read whole chunks with their halo; raise if they are not the pixels that were indexed."""
+        block = self.reader.read(tile)
+        for number in self.reader.chunks.touching(tile):
+            chunk = self.reader.chunks[number]
+            expected = self.store.read_table(number, self.build).pixels
+            if block.crop(self.reader.window(chunk)).checksum() != expected:
+                raise self.store.stale(f"the pixels in or around {chunk} have changed")
+        return block
+
+    def ids(self, box: Box) -> np.ndarray:
+        """Return each pixel's global id: 0 for no data, else 1 + its representative."""
+        chunks = self.reader.chunks
+        tables = {n: self.store.read_table(n, self.build) for n in chunks.touching(box)}
+        whole = Box(chunks[min(tables)].start, chunks[max(tables)].stop)
+        if any(isinstance(entry.ids, str) for entry in tables.values()):
+            stored = self.store.read_ids(whole)
+        shared = np.r_[np.zeros(FIRST_ID), 1 : self.pilot_size + 1].astype(np.uint16)
+        ids = np.empty(box.shape, np.uint16)
+        for number, entry in tables.items():
+            chunk, table = chunks[number], np.concatenate([shared, entry.table])
+            place = (chunk & box).within(box).slices
+            if isinstance(entry.ids, int):
+                ids[place] = table[entry.ids]
+                continue
+            local = np.ascontiguousarray(stored[chunk.within(whole).slices])
+            if checksum(local) != entry.ids:
+                raise self.store.damaged(f"I_x at or around {chunk}")
+            ids[place] = look_up(table, local[(chunk & box).within(chunk).slices])
+        return ids

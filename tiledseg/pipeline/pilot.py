@@ -1,0 +1,113 @@
+"""Stage 1: find where the image has content, and fit the pilot set to a sample of it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.features import activity, sample_features
+from tiledseg.algorithms.pilot import fit_pilot_set
+from tiledseg.errors import InputError
+from tiledseg.io.block import Block
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.records import Pilot
+from tiledseg.pipeline.runner import Runner
+
+_SAMPLED_CHUNKS = 32
+_BLANK_CHUNKS = 6
+_POOL_SIZE = 64_000
+_FIRST_SURVEY = 128
+_SURVEY_BATCH = 16
+_SURVEY_PATCH = 8  # Averaging over patches tells structure from noise.
+_MIN_CONTRAST = 0.01  # Of a chunk's brightness.
+_NO_DATA = -1.0
+
+
+def fit_pilot(readers: Sequence[Reader], delta: float | None, runner: Runner) -> Pilot:
+    """Fit one channel mix, embedding and pilot set to the images of `readers`."""
+    quota = max(_SAMPLED_CHUNKS // len(readers), 8)
+    picks = [(reader, n) for reader in readers for n in _find_content(reader, quota, runner)]
+    share = _POOL_SIZE / sum(reader.chunks[n].size for reader, n in picks)
+    values = list(runner.map("Sampling", _sample_values, share, picks))
+    with threadpool_limits(1):  # LAPACK's bits depend on its thread count.
+        mix = ChannelMix.fit(np.concatenate(values, axis=1), readers[0].image.rgb)
+    checksums, features, contrast = zip(
+        *runner.map("Pilot", _sample_features, (share, mix), picks), strict=True
+    )
+    with threadpool_limits(1):
+        chosen = fit_pilot_set(
+            np.concatenate(features), np.concatenate(contrast), readers[0].noise, delta
+        )
+    return Pilot.named(mix, chosen, dict(zip((n for _, n in picks), checksums, strict=True)))
+
+
+def _find_content(reader: Reader, quota: int, runner: Runner) -> list[int]:
+    """Choose chunks at random, but mostly among those with content, however few they are.
+
+    The survey reads level 0 and not an overview, so that the file's format has no say.
+    """
+    order = np.random.default_rng(0).permutation(len(reader.chunks))
+    blanks = quota * _BLANK_CHUNKS // _SAMPLED_CHUNKS
+    contrast, busy = np.empty(0), np.empty(0, np.bool_)
+    while len(contrast) < len(order) and busy.sum() < quota - blanks:
+        numbers = order[len(contrast) : max(4 * len(contrast), _FIRST_SURVEY)]
+        batches = np.array_split(numbers, -(-len(numbers) // _SURVEY_BATCH))
+        contrast = np.concatenate([contrast, *runner.map("Surveying", _contrasts, reader, batches)])
+        busy = contrast > _MIN_CONTRAST
+    usable = order[: len(contrast)][contrast != _NO_DATA]
+    if not len(usable):
+        raise InputError(
+            f"{reader.image.handle.name} has no pixel with data; if it has, try --nodata none"
+        )
+    busy = busy[contrast != _NO_DATA]
+    content = usable[busy][: max(quota - blanks, quota - (~busy).sum())]
+    return sorted(np.r_[content, usable[~busy][: quota - len(content)]].tolist())
+
+
+def _contrasts(reader: Reader, numbers: np.ndarray) -> list[float]:
+    return [_contrast(reader.image.read(reader.chunks[int(number)])) for number in numbers]
+
+
+def _contrast(block: Block) -> float:
+    """Return how much the means of a chunk's patches vary, relative to its brightness."""
+    if block.is_uniform:
+        return 0.0 if block.valid is None else _NO_DATA
+    pixels = block.pixels[:, :, ::2, ::2].astype(np.float64)
+    if block.valid is not None:
+        valid = block.valid[:, ::2, ::2]
+        pixels[:, ~valid] = pixels[:, valid].mean(axis=1, keepdims=True) if valid.any() else 0
+    for axis in (2, 3):
+        starts = np.arange(0, pixels.shape[axis], _SURVEY_PATCH // 2)
+        sizes = np.diff(starts, append=pixels.shape[axis]).reshape(-1, *[1] * (3 - axis))
+        pixels = np.add.reduceat(pixels, starts, axis) / sizes
+    return float(
+        pixels.std(axis=(1, 2, 3)).sum() / max(np.abs(pixels).mean(axis=(1, 2, 3)).sum(), 1e-300)
+    )
+
+
+def _points(reader: Reader, number: int, block: Block, share: float) -> np.ndarray:
+    """Choose pixels with data in a chunk, as ``(n, 3)`` positions in `block`."""
+    core = reader.chunks[number].within(block.box)
+    usable = core.size if block.valid is None else np.flatnonzero(block.valid[core.slices])
+    available = usable if isinstance(usable, int) else len(usable)
+    count = min(int(np.ceil(share * core.size)), available)
+    flat = np.random.default_rng(number).choice(usable, count, replace=False)
+    return np.transpose(np.unravel_index(flat, core.shape)) + core.start
+
+
+def _sample_values(share: float, pick: tuple[Reader, int]) -> np.ndarray:
+    reader, number = pick
+    block = reader.image.read(reader.chunks[number])
+    return block.pixels[:, *_points(reader, number, block, share).T]
+
+
+def _sample_features(
+    shared: tuple[float, ChannelMix], pick: tuple[Reader, int]
+) -> tuple[str, np.ndarray, np.ndarray]:
+    (share, mix), (reader, number) = shared, pick
+    block = reader.read(reader.chunks[number])
+    points = _points(reader, number, block, share)
+    contrast = activity(mix(reader.picture(block)), block.valid, reader.scales)
+    features = sample_features(reader.pyramid(block, mix), points)
+    return block.checksum(), features, sample_features(contrast, points)[:, 0]

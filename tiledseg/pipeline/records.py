@@ -1,0 +1,144 @@
+"""The records of an index, and their form as JSON. Changing one changes the stored format."""
+
+import base64
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.novelty import CandidateTree
+from tiledseg.algorithms.pilot import PilotSet
+
+MISSING = 0
+"""I_x's fill value. No pixel is given it, so a lost chunk cannot pass for data."""
+
+NO_DATA = 1
+FIRST_ID = 2
+"""A chunk's ids count from here, through the pilot set and then its own representatives."""
+
+
+def pack(array: np.ndarray) -> dict[str, Any]:
+    """Return a small array as JSON."""
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.str, "shape": array.shape, "base64": data}
+
+
+def unpack(record: dict[str, Any]) -> np.ndarray:
+    """Undo `pack`. numpy makes no object array from a buffer, so this cannot run code."""
+    array = np.frombuffer(base64.b64decode(record["base64"]), record["dtype"])
+    return array.reshape(record["shape"]).copy()
+
+
+def digest(*parts: Any) -> str:
+    """Return a short name for some JSON."""
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=8).hexdigest()
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """What the pilot stage learned.
+
+    Attributes
+    ----------
+    mix : ChannelMix
+    set : PilotSet
+    checksums : dict
+        Of the pixels of each chunk that was sampled, by chunk number.
+    name : str
+        A digest, which ties each chunk's record to the pilot that it started from.
+    """
+
+    mix: ChannelMix
+    set: PilotSet
+    checksums: dict[int, str]
+    name: str
+
+    @classmethod
+    def named(cls, mix: ChannelMix, chosen: PilotSet, checksums: dict[int, str]) -> "Pilot":
+        """Make a pilot, and name it after its content."""
+        return cls(mix, chosen, checksums, digest(cls(mix, chosen, checksums, "").to_record()))
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the JSON."""
+        arrays = {
+            "low": self.mix.low,
+            "high": self.mix.high,
+            "mix": self.mix.matrix,
+            "projection": self.set.embedding.matrix,
+            "offset": self.set.embedding.offset,
+            "points": self.set.points,
+            "weights": self.set.weights,
+            "axes": self.set.tree.axes,
+            "thresholds": self.set.tree.thresholds,
+            "candidates": self.set.tree.candidates,
+        }
+        return {
+            "name": self.name,
+            "delta": self.set.delta,
+            "checksums": list(self.checksums.items()),
+            "arrays": {name: pack(array) for name, array in arrays.items()},
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Pilot":
+        """Undo `to_record`."""
+        a = {name: unpack(array) for name, array in record["arrays"].items()}
+        tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
+        embedding = Embedding(a["projection"], a["offset"])
+        chosen = PilotSet(embedding, record["delta"], a["points"], a["weights"], tree)
+        mix = ChannelMix(a["low"], a["high"], a["mix"])
+        return cls(mix, chosen, dict(record["checksums"]), record["name"])
+
+
+@dataclass(frozen=True)
+class ChunkRecord:
+    """The proof that a chunk is indexed.
+
+    Attributes
+    ----------
+    pixels : str
+        Checksum of the chunk and its halo: all that its ids depend on.
+    ids : str or int
+        Checksum of its I_x; or, if all pixels have one id, that id, and no I_x is stored.
+    delta : float
+    novel : ndarray of shape (n, DIMENSIONS)
+    """
+
+    pixels: str
+    ids: str | int
+    delta: float
+    novel: np.ndarray
+
+
+@dataclass(frozen=True)
+class ChunkTable:
+    """A chunk after the merge: `ChunkRecord`'s checksums, and the global id of each novel point."""
+
+    pixels: str
+    ids: str | int
+    table: np.ndarray
+
+
+@dataclass(frozen=True)
+class Merged:
+    """The final representative set. Global id 0 is no data, and id n is ``points[n - 1]``.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n, DIMENSIONS)
+    coverage : float
+        No pixel is farther than this from its representative.
+    content : str
+        A digest of the pilot and all chunks, the same whenever the index is.
+    build : str
+        Unique to this merge, so that tables from another are never taken for its own.
+    """
+
+    points: np.ndarray
+    coverage: float
+    content: str
+    build: str

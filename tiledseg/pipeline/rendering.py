@@ -1,0 +1,126 @@
+"""Computing a whole result into pyramids on disk, resumably, for the writers to read."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.labelling import look_up
+from tiledseg.algorithms.rasters import count_by_row, halve
+from tiledseg.box import Box, Tiling, triple
+from tiledseg.classes import LabelClass, value_table
+from tiledseg.errors import InputError
+from tiledseg.grid import Grid
+from tiledseg.io import geo, storage
+from tiledseg.io.block import checksum
+from tiledseg.io.outputs.base import ClassArea
+from tiledseg.io.pyramid import Pyramid
+from tiledseg.pipeline.labeller import Labeller
+from tiledseg.pipeline.records import digest
+from tiledseg.pipeline.runner import Runner
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """A result's rasters in the work folder `location`.
+
+    Attributes
+    ----------
+    pyramids : list of Pyramid
+        The labels and, if asked for, the confidence.
+    """
+
+    location: str
+    labeller: Labeller
+    grid: Grid
+    classes: Sequence[LabelClass]
+    tiles: Tiling
+    pyramids: list[Pyramid]
+
+    @classmethod
+    def at(
+        cls,
+        location: str,
+        labeller: Labeller,
+        grid: Grid,
+        classes: Sequence[LabelClass],
+        chunks: Tiling,
+        tiles: Tiling,
+        with_confidence: bool,
+    ) -> "Rendering":
+        """Take up an interrupted rendering of the same result, or else start afresh."""
+        pyramids = [
+            Pyramid(f"{location}/labels", chunks, grid.ndim, value_table(classes).dtype.name)
+        ]
+        if with_confidence:
+            pyramids.append(Pyramid(f"{location}/confidence", chunks, grid.ndim, "uint8"))
+        name = digest(labeller.name, dataclasses.asdict(grid), tiles.cell, with_confidence)
+        if storage.read_record(f"{location}/name.json") != name:
+            storage.remove(f"{location}/name.json")
+            storage.remove(location)
+            for pyramid in pyramids:
+                pyramid.create()
+            storage.write_record(f"{location}/name.json", name)
+        return cls(location, labeller, grid, classes, tiles, pyramids)
+
+    def compute(self, runner: Runner) -> list[ClassArea]:
+        """Write every level, and return the class areas."""
+        pixels, measures = np.zeros(len(self.classes), np.int64), np.zeros(len(self.classes))
+        for counted, measured in runner.map(
+            "Labelling", _render_tile, self, range(len(self.tiles))
+        ):
+            pixels += counted
+            measures += measured
+        for pyramid in self.pyramids:
+            for level, chunks in list(enumerate(pyramid.levels))[1:]:
+                tiles = Tiling(chunks.shape, triple(np.multiply(chunks.cell, (1, 4, 4))))
+                runner.each("Building the pyramid", _halve_tile, (pyramid, level), tiles)
+        counted = [entry.counts_in_percentages for entry in self.classes]
+        total = measures[counted].sum()
+        return [
+            ClassArea(
+                entry,
+                int(count),
+                float(measure) if self.grid.measure_name else None,
+                float(100 * measure / total) if entry.counts_in_percentages and total else None,
+            )
+            for entry, count, measure in zip(self.classes, pixels, measures, strict=True)
+        ]
+
+
+def _render_tile(rendering: Rendering, number: int) -> tuple[list[int], list[float]]:
+    tile, pyramids = rendering.tiles[number], rendering.pyramids
+    done = f"{rendering.location}/done/{number // 1024}/{number}.json"
+    if not storage.exists(f"{rendering.location}/name.json"):
+        raise InputError(f"a worker cannot see {rendering.location}; write to shared storage")
+    if (record := storage.read_record(done)) and record["written"] == _written(pyramids, tile):
+        rendering.labeller.check(tile)
+        return record["pixels"], record["measures"]
+    classes, confidence = rendering.labeller.label(tile, len(pyramids) > 1)
+    rasters = [look_up(value_table(rendering.classes), classes)]
+    if confidence is not None:  # 0 stays reserved for no data.
+        rasters.append(np.clip(np.rint(confidence * 255), classes != 0, 255).astype(np.uint8))
+    for pyramid, raster in zip(pyramids, rasters, strict=True):
+        pyramid.write(0, tile, raster)
+    by_row = count_by_row(classes, len(rendering.classes) + 1)[:, 1:]
+    measures = (by_row * geo.row_areas(rendering.grid, tile)[:, None]).sum(axis=0).tolist()
+    pixels = by_row.sum(axis=0).tolist()
+    storage.write_record(
+        done, {"written": checksum(*rasters), "pixels": pixels, "measures": measures}
+    )
+    return pixels, measures
+
+
+def _written(pyramids: list[Pyramid], tile: Box) -> str | None:
+    try:
+        return checksum(*(pyramid.read(0, tile) for pyramid in pyramids))
+    except (ValueError, RuntimeError):  # A chunk that a power cut left half written.
+        return None
+
+
+def _halve_tile(shared: tuple[Pyramid, int], tile: Box) -> None:
+    pyramid, level = shared
+    doubled = Box(*(triple(np.multiply(corner, (1, 2, 2))) for corner in (tile.start, tile.stop)))
+    finer = pyramid.read(level - 1, pyramid.levels[level - 1].clip(doubled))
+    pyramid.write(level, tile, halve(finer))

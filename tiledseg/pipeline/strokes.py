@@ -1,0 +1,289 @@
+"""Scribbles read once into a small snapshot: one compressed raster for each chunk they touch."""
+
+import collections
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+import imagecodecs
+import numpy as np
+
+from tiledseg.box import Box, Tiling
+from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.block import checksum
+from tiledseg.io.image import Image
+from tiledseg.io.scribbles import is_document, open_scribbles
+from tiledseg.io.scribbles.base import UNSCRIBBLED, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.pipeline.copies import copy_source
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.records import digest
+from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.scratch import Scratch
+from tiledseg.pipeline.tiles import choose_tiles
+from tiledseg.progress import Progress, silent
+
+_FEW_CLASSES = 8
+_BLENDED_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class ChunkStrokes:
+    """The strokes in one chunk.
+
+    Attributes
+    ----------
+    raster : bytes
+        Compressed uint8: 0, or 1 + a position in `keys`.
+    keys : ndarray of shape (n,)
+        Class keys as read, and later 1 + positions in the class table.
+    pixels : ndarray of shape (n,)
+    """
+
+    raster: bytes
+    keys: np.ndarray
+    pixels: np.ndarray
+
+    def unpack(self, shape: Sequence[int]) -> np.ndarray:
+        """Return the raster."""
+        return np.frombuffer(imagecodecs.zstd_decode(self.raster), np.uint8).reshape(shape)
+
+    @cached_property
+    def name(self) -> str:
+        """A checksum of the raster."""
+        return checksum(np.frombuffer(self.raster, np.uint8))
+
+
+@dataclass(frozen=True)
+class Strokes:
+    """Scribbles on an image's chunks.
+
+    Attributes
+    ----------
+    classes : tuple of LabelClass
+        Those with a pixel on the image, by value.
+    pixels : tuple of int
+        Scribbled pixels of each.
+    skipped : dict
+        Objects that were left out, by reason.
+    location : str or None
+        The file that they came from.
+    is_mask : bool
+    tiling : Tiling
+    chunks : dict of ChunkStrokes
+        By chunk number.
+    """
+
+    classes: tuple[LabelClass, ...]
+    pixels: tuple[int, ...]
+    skipped: dict[str, int]
+    location: str | None
+    is_mask: bool
+    tiling: Tiling
+    chunks: dict[int, ChunkStrokes]
+
+    @property
+    def unscribbled(self) -> int:
+        """Pixels of the image that no stroke covers."""
+        return math.prod(self.tiling.shape) - sum(self.pixels)
+
+    @cached_property
+    def name(self) -> str:
+        """A digest that changes with any stroke or class."""
+        chunks = [(number, part.name, part.keys.tolist()) for number, part in self.chunks.items()]
+        return digest(chunks, [entry.value for entry in self.classes])
+
+    def read(self, box: Box) -> np.ndarray | None:
+        """Return 0, or 1 + the position in `classes`, for each pixel; None if all would be 0."""
+        numbers = [number for number in self.tiling.touching(box) if number in self.chunks]
+        if not numbers:
+            return None
+        drawn = np.zeros(box.shape, np.uint8)
+        for number in numbers:
+            chunk, part = self.tiling[number], self.chunks[number]
+            raster = part.unpack(chunk.shape)[(chunk & box).within(chunk).slices]
+            drawn[(chunk & box).within(box).slices] = np.r_[0, part.keys].astype(np.uint8)[raster]
+        return drawn
+
+
+def read_strokes(
+    scribbles: Any,
+    image: Image,
+    *,
+    progress: Progress = silent,
+    fewest_classes: int = 2,
+    **options: Unpack[ScribbleOptions],
+) -> Strokes:
+    """Read and check scribbles.
+
+    Parameters
+    ----------
+    scribbles : path, array or parsed GeoJSON
+        `Strokes` are returned as they are.
+    image : Image
+    progress : callable, optional
+    fewest_classes : int
+        Fewer on the image is an error.
+    **options
+        See `ScribbleOptions`.
+
+    Returns
+    -------
+    Strokes
+    """
+    if unknown := set(options) - set(ScribbleOptions.__annotations__):
+        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
+    reader = Reader.of(image)
+    if isinstance(scribbles, Strokes):
+        if scribbles.tiling != reader.chunks:
+            raise InputError("these strokes were read for an image of another shape")
+        return scribbles
+    source, is_mask = open_scribbles(scribbles, image, options), not is_document(scribbles)
+    location = source.name if storage.is_path(scribbles) else None
+    runner = Runner(progress)
+    if isinstance(source, MaskScribbles):
+        location, mask = source.handle.location, source.handle.open()
+        if hasattr(mask.levels[0], "dask"):
+            scratch = Scratch()
+            copy_source(mask, source.axes, f"{scratch.location}/mask.zarr")
+            source = open_scribbles(f"{scratch.location}/mask.zarr", image, options)
+            source.name = "the mask"
+        if location is None:  # Reading an array here costs less than sending it to a cluster.
+            runner = Runner(progress, locally=True)
+    chunks, pixels = _scan(source, reader, runner)
+    table = _class_table(source, sorted(pixels), options)
+    _require_classes(source, list(table.values()), fewest_classes, image)
+    position = {key: number for number, key in enumerate(table, 1)}
+    for number, part in chunks.items():
+        keys = np.array([position[key] for key in part.keys.tolist()])
+        chunks[number] = ChunkStrokes(part.raster, keys, part.pixels)
+    counts = tuple(pixels[key] for key in table)
+    return Strokes(
+        tuple(table.values()),
+        counts,
+        dict(+source.skipped),
+        location,
+        is_mask,
+        reader.chunks,
+        chunks,
+    )
+
+
+def _scan(
+    source: Scribbles, reader: Reader, runner: Runner
+) -> tuple[dict[int, ChunkStrokes], collections.Counter[int]]:
+    """Return each chunk's strokes, and the pixels of each class key."""
+    tiles, groups = choose_tiles(reader, None), collections.defaultdict(list)
+    for number in source.cells(reader.chunks):
+        groups[tiles.number(reader.chunks[number].start)].append(number)
+    results = runner.map(
+        "Reading strokes", _scan_chunks, (source, reader.chunks), list(groups.values())
+    )
+    chunks: dict[int, ChunkStrokes] = {}
+    pixels, touching = collections.Counter[int](), collections.Counter[int]()
+    for found, contacts in results:
+        chunks |= found
+        touching += contacts
+        for part in found.values():
+            pixels.update(dict(zip(part.keys.tolist(), part.pixels.tolist(), strict=True)))
+        if len(pixels) > MAX_CLASSES:
+            raise _too_many(source)
+    # The in-between shades of a soft brush never stand apart from other values.
+    blended = sum(touching[key] >= _BLENDED_SHARE * count for key, count in pixels.items())
+    if (
+        isinstance(source, MaskScribbles)
+        and len(pixels) > _FEW_CLASSES
+        and 2 * blended > len(pixels)
+    ):
+        raise _too_many(source)
+    return dict(sorted(chunks.items())), pixels
+
+
+def _too_many(source: Scribbles) -> InputError:
+    return InputError(
+        f"{source.name} has very many colours or values, as an anti-aliased or JPEG mask does; "
+        f"draw with a hard brush, in at most {MAX_CLASSES} classes"
+    )
+
+
+def _scan_chunks(
+    shared: tuple[Scribbles, Tiling], numbers: list[int]
+) -> tuple[dict[int, ChunkStrokes], collections.Counter[int]]:
+    """Return the chunks' strokes, and how many pixels of each key lie beside another key."""
+    source, tiling = shared
+    boxes = [tiling[number] for number in numbers]
+    span = Box(
+        tuple(map(min, zip(*(box.start for box in boxes), strict=True))),
+        tuple(map(max, zip(*(box.stop for box in boxes), strict=True))),
+    )
+    all_keys = source.read(span)
+    found, touching = {}, collections.Counter[int]()
+    for number, box in zip(numbers, boxes, strict=True):
+        keys = all_keys[box.within(span).slices]
+        drawn = keys != UNSCRIBBLED
+        if not drawn.any():
+            continue
+        raster, values = drawn.astype(np.uint8), keys[drawn]
+        present, counts = values[:1], np.array([len(values)])
+        if values.min() != values.max():
+            present, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+            if len(present) > MAX_CLASSES:
+                raise _too_many(source)
+            raster[drawn] = inverse + 1
+            contacts = np.bincount(raster[_beside_another(raster)], minlength=len(present) + 1)
+            touching.update(dict(zip(present.tolist(), contacts[1:].tolist(), strict=True)))
+        found[number] = ChunkStrokes(bytes(imagecodecs.zstd_encode(raster)), present.copy(), counts)
+    return found, touching
+
+
+def _beside_another(raster: np.ndarray) -> np.ndarray:
+    beside = np.zeros(raster.shape, np.bool_)
+    for values, marks in ((raster, beside), (raster.swapaxes(1, 2), beside.swapaxes(1, 2))):
+        differs = (values[:, 1:] != values[:, :-1]) & (values[:, 1:] != 0) & (values[:, :-1] != 0)
+        marks[:, 1:] |= differs
+        marks[:, :-1] |= differs
+    return beside
+
+
+def _class_table(
+    source: Scribbles, keys: list[int], options: ScribbleOptions
+) -> dict[int, LabelClass]:
+    """Return the classes of `keys`, in order of value."""
+    described, pinned = source.describe(keys), options.get("classes") or {}
+    names = [entry.name for entry in described.values()]
+    if unpinned := [name for name in names if pinned and name not in pinned]:
+        raise InputError(
+            f"--classes gives no value for {', '.join(map(repr, unpinned[:8]))} in {source.name}"
+        )
+    values = assign_values(names, {entry.name: entry.value for entry in described.values()}, pinned)
+    table = {}
+    for key in sorted(keys, key=lambda key: values[described[key].name]):
+        name = described[key].name
+        table[key] = LabelClass(
+            name, values[name], described[key].colour or default_colour(values[name])
+        )
+    for key in described.keys() - table.keys():
+        source.skipped[f"class with no pixel on the image: {described[key].name}"] = 1
+    return table
+
+
+def _require_classes(
+    source: Scribbles, classes: list[LabelClass], fewest: int, image: Image
+) -> None:
+    if len(classes) >= fewest:
+        return
+    found = f"only one class ({classes[0].name})" if classes else "no strokes"
+    reasons = [f"{n} {why}" for why, n in (+source.skipped).items() if not why.startswith("class ")]
+    skipped = f" (skipped: {', '.join(reasons)})" if reasons else ""
+    remedy = "draw strokes of at least two classes"
+    if source.skipped["off the image"]:
+        remedy = (
+            f"check that they were drawn on this image, of shape {image.grid.level_shapes[0][1:]}"
+        )
+    elif isinstance(source, MaskScribbles) and classes:
+        remedy += ", or if 0 is a class too, name another value with --unlabelled"
+    raise InputError(f"{source.name} has {found} on the image{skipped}; {remedy}")

@@ -1,0 +1,85 @@
+"""Grouping chunks into the tiles that tasks handle. No result depends on the grouping."""
+
+import math
+import os
+
+import numpy as np
+
+from tiledseg.box import Tiling, Triple, triple
+from tiledseg.errors import InputError
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.runner import current_client, thread_count
+
+TASK_PIXELS = 2048 * 2048
+"""Under a second of work, which keeps the halo's and the scheduler's costs small."""
+
+VIEW_PIXELS = 1024 * 1024
+"""The tile of a lazy array, where a view should cost little more than it shows."""
+
+_TILES_PER_THREAD = 4
+_MEMORY_SHARE = 0.4
+_BYTES_PER_TILE_PIXEL = 16  # Ids, labels and confidence, and their copies on the way to the store.
+_BYTES_PER_WINDOW_PIXEL = 160  # Features, embedding and smoothing weights of one chunk.
+
+
+def choose_tiles(reader: Reader, side: int | None, pixels: int = TASK_PIXELS) -> Tiling:
+    """Round `side` up to whole chunks, or grow a tile to `pixels` as far as memory allows."""
+    chunks, limit = reader.chunks, memory_per_thread()
+    aspect = np.maximum(reader.scales.aspect, 1)
+    if side is not None:
+        if side < 1:
+            raise InputError(f"--tile must be a positive number of pixels, not {side}")
+        tile = triple(np.ceil(side / aspect / chunks.cell) * chunks.cell)
+    else:
+        tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()
+        while short := [axis for axis in (2, 1, 0) if tile[axis] < chunks.shape[axis]]:
+            # A strip is decoded across its whole width, so there a tile grows sideways first.
+            sideways = 2 in short and tile[2] < reader.image.block_width
+            axis = 2 if sideways else min(short, key=lambda axis: tile[axis] * aspect[axis])
+            larger = triple(size * (2 if n == axis else 1) for n, size in enumerate(tile))
+            too_large = math.prod(larger) > pixels * (4 if sideways else 1)
+            if too_large or len(Tiling(chunks.shape, larger)) < enough:
+                break
+            if task_memory(reader, larger) > _MEMORY_SHARE * limit:
+                break
+            tile = larger
+    if (needed := task_memory(reader, tile)) > limit:
+        raise InputError(
+            f"a task needs about {needed / 1e9:.1f} GB, and each worker thread has "
+            f"{limit / 1e9:.1f} GB; use a smaller --tile, fewer --workers or fewer --channels"
+        )
+    return Tiling(chunks.shape, tile)
+
+
+def task_memory(reader: Reader, tile: Triple) -> int:
+    """Estimate the bytes that one task holds."""
+
+    def with_halo(shape: Triple) -> int:
+        return math.prod(
+            triple(np.minimum(np.add(shape, np.multiply(2, reader.halo)), reader.chunks.shape))
+        )
+
+    stored = sum(image.bytes_per_pixel for image in reader.images)
+    per_tile = with_halo(tile) * (2 * stored + _BYTES_PER_TILE_PIXEL)
+    return per_tile + with_halo(reader.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
+
+
+def memory_per_thread() -> int:
+    """Return the bytes that a task may use on the smallest worker."""
+    if client := current_client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        shares = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
+        if shares:
+            return min(shares)
+    return local_memory() // thread_count()
+
+
+def local_memory() -> int:
+    """Return the bytes that this process may use: within its cgroup, limits and SLURM job."""
+    from distributed.system import MEMORY_LIMIT
+
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(
+        os.environ.get("SLURM_CPUS_ON_NODE", 1)
+    )
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", per_cpu))
+    return min(MEMORY_LIMIT, megabytes * 2**20 or MEMORY_LIMIT)
