@@ -27,6 +27,7 @@ NOWHERE = -1
 
 _FAR = 1e15  # Fills unused lanes; its square is still a finite float32.
 _LANE_BITS = LANES - 1
+_REPLACEABLE_LANES = 20
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class ChunkSelector:
     def __init__(self, pilot: np.ndarray, tree: CandidateTree) -> None:
         self._pilot = pilot
         self._tree = tree
-        self._leaves = np.ascontiguousarray(pilot[tree.candidates].transpose(0, 2, 1), np.float32)
+        self._leaves = _as_blocks(pilot[tree.candidates.ravel()], tree.candidates.size)
 
     def __call__(
         self, points: np.ndarray, valid: np.ndarray | None, delta: float, budget: int
@@ -157,8 +158,8 @@ class ChunkSelector:
                 _limit(delta),
                 tree.axes,
                 tree.thresholds,
-                tree.candidates,
-                self._leaves,
+                tree.candidates.copy(),
+                _aligned(self._leaves),
                 blocks,
                 known,
                 known + budget,
@@ -181,7 +182,15 @@ def _padded(points: np.ndarray) -> np.ndarray:
 def _as_blocks(points: np.ndarray, capacity: int) -> np.ndarray:
     rows = np.full((-(-capacity // LANES) * LANES, DIMENSIONS), _FAR, np.float32)
     rows[: len(points)] = _padded(points)
-    return np.ascontiguousarray(rows.reshape(-1, LANES, DIMENSIONS).transpose(0, 2, 1))
+    return _aligned(rows.reshape(-1, LANES, DIMENSIONS).transpose(0, 2, 1))
+
+
+def _aligned(blocks: np.ndarray) -> np.ndarray:
+    """Return a copy that starts on a cache line; a vector across two loads at half the speed."""
+    spare = np.empty(blocks.size + 16, np.float32)
+    copy = spare[-spare.ctypes.data % 64 // 4 :][: blocks.size].reshape(blocks.shape)
+    copy[:] = blocks
+    return copy
 
 
 def _as_points(blocks: np.ndarray, count: int) -> np.ndarray:
@@ -306,36 +315,46 @@ def _select_rows(
     """Fill `ids` and return the size of the set, or -1 if it would pass `capacity`."""
     height, _, width = rows.shape
     count = known
-    nodes = np.empty(width, np.uint32)
+    nodes = np.empty((width + 1) // 2, np.uint32)
+    evictions = np.zeros(len(leaves), np.intp)
     for y in range(height):
         row = rows[y]
-        # The whole row descends together, so that no pixel waits on its own last comparison.
+        # Features are smooth, so two pixels share a leaf. The whole row descends together, so
+        # that no pixel waits on its own last comparison.
         nodes[:] = 1
         level = 1
         while level < len(leaves):
-            for x in range(width):
-                node = nodes[x]
-                nodes[x] = node + node + np.uint32(row[axes[node], x] > thresholds[node])
+            for pair in range(len(nodes)):
+                node = nodes[pair]
+                nodes[pair] = node + node + np.uint32(row[axes[node], 2 * pair] > thresholds[node])
             level *= 2
         for x in range(width):
             if ids[y, x] == NOWHERE:
                 continue
-            leaf = np.intp(nodes[x]) - len(leaves)
+            leaf = np.uintp(nodes[x // 2] - np.uint32(len(leaves)))
             key = _closest(leaves, leaf, row, x, width)
-            found: Any = np.intp(candidates[np.uintp(leaf), np.uintp(key & _LANE_BITS)])
+            found: Any = np.intp(candidates[leaf, np.uintp(key & _LANE_BITS)])
             if key > limit:
-                # Features are smooth, so a neighbour's representative usually covers a miss.
-                for other in (ids[y, max(x - 1, 0)], ids[max(y - 1, 0), min(x + 1, width - 1)]):
+                for other in (ids[y, max(x - 1, 0)], ids[max(y - 1, 0), x]):
                     if key > limit and other != NOWHERE:
                         key, found = _search(blocks, other, other + 1, row, x, width)
-            if key > limit:
-                key, found = _search(blocks, 0, count, row, x, width)
-            if key > limit:
-                if count == capacity:
-                    return -1
+                block = (count - 1) // LANES
+                while key > limit and block >= 0:  # The newest first: they are from nearby.
+                    key = _closest(blocks, block, row, x, width)
+                    found = block * LANES + (key & _LANE_BITS)
+                    block -= 1
+                if key > limit:
+                    if count == capacity:
+                        return -1
+                    for axis in range(DIMENSIONS):
+                        blocks[count // LANES, axis, count % LANES] = row[axis, x]
+                    found = count
+                    count += 1
+                # The leaf learns from its miss, at the cost of one of its least likely candidates.
+                lane = _LANE_BITS - evictions[leaf] % _REPLACEABLE_LANES
+                evictions[leaf] += 1
+                candidates[leaf, lane] = found
                 for axis in range(DIMENSIONS):
-                    blocks[count // LANES, axis, count % LANES] = row[axis, x]
-                found = count
-                count += 1
+                    leaves[leaf, axis, lane] = blocks[found // LANES, axis, found % LANES]
             ids[y, x] = found
     return count

@@ -121,23 +121,22 @@ def _propagate(
     """Run the rounds as a wavefront: each trails the last by `margin`, the longest jump."""
     end = len(degrees) - margin
     stay = np.float32(1) - alpha
+    total = np.zeros(_STRIP, np.float32)
     for front in range(margin, end + rounds * margin, _STRIP):
         for turn in range(rounds):
             start = max(front - turn * margin, margin)
-            stop = min(front - turn * margin + _STRIP, end)
-            if start >= stop:
+            count = min(front - turn * margin + _STRIP, end) - start
+            if count <= 0:
                 continue
             source = planes[(turn - 1) % 2 if turn else 2]
-            total = planes[turn % 2, start:stop]
-            for i in range(len(total)):
-                total[i] = 0
             for step in range(len(jumps)):
                 jump = jumps[step]
                 to_next, to_last = weights[step, start:], weights[step, start - jump :]
                 following, preceding = source[start + jump :], source[start - jump :]
-                for i in range(len(total)):
+                for i in range(count):
                     total[i] += to_next[i] * following[i] + to_last[i] * preceding[i]
-            seeds, degree = planes[2, start:], degrees[start:]
-            for i in range(len(total)):
-                mean = total[i] / degree[i] if degree[i] > 0 else seeds[i]
-                total[i] = alpha * mean + stay * seeds[i]
+            seeds, degree, out = planes[2, start:], degrees[start:], planes[turn % 2, start:]
+            for i in range(count):
+                seed, mean = seeds[i], total[i] / degree[i]
+                out[i] = alpha * (mean if degree[i] > 0 else seed) + stay * seed
+                total[i] = 0

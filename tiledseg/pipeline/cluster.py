@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import dask
 
 from tiledseg.errors import InputError
+from tiledseg.pipeline import allocator
 from tiledseg.pipeline.runner import local_threads
 from tiledseg.pipeline.tiles import local_memory
 
@@ -25,6 +26,7 @@ def scheduler(kind: str, workers: int | None) -> Iterator[None]:
     if workers is not None and workers < 1:
         raise InputError(f"--workers must be 1 or more, not {workers}")
     count = workers or default_workers()
+    allocator.keep_freed_memory()
     if kind == "threads":
         with dask.config.set(scheduler="threads", num_workers=count):
             yield
@@ -48,6 +50,7 @@ def scheduler(kind: str, workers: int | None) -> Iterator[None]:
                 worker_dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
+                preload=[allocator.__name__],
             )
             stack.enter_context(Client(stack.enter_context(cluster)))
         else:

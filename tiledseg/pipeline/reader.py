@@ -98,8 +98,8 @@ class Reader:
         """Read `box` with its halo. Ready-made features follow the image's channels."""
         window = self.window(box)
         blocks = [image.read(window) for image in self.images]
-        if len(blocks) == 1:
-            return blocks[0]
+        if len(blocks) == 1:  # Interleaved channels are pulled apart once, not for every chunk.
+            return Block(window, np.ascontiguousarray(blocks[0].pixels), blocks[0].valid)
         masks = [block.valid for block in blocks if block.valid is not None]
         pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
         return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
