@@ -11,6 +11,7 @@ from tiledseg.algorithms.novelty import DIMENSIONS
 from tiledseg.box import Box
 
 _KNEE = 2.0  # Coordinates are linear up to here, and logarithmic beyond.
+_COLOUR_WEIGHT = 1.5  # Colour also speaks for the context that it predicts.
 _MIN_VARIANCE = 1e-3
 _ONE_BITS = 127 << 23
 
@@ -23,15 +24,19 @@ class Embedding:
     ----------
     matrix : ndarray of shape (DIMENSIONS, features)
     offset : ndarray of shape (DIMENSIONS,)
+    colours : int
+        How many of the first coordinates hold the pixel's own colour, and nothing of its context.
     """
 
     matrix: np.ndarray
     offset: np.ndarray
+    colours: int
 
     @classmethod
-    def fit(cls, features: np.ndarray, noise: float) -> "Embedding":
-        """Fit to ``(n, features)`` samples.
+    def fit(cls, features: np.ndarray, colours: int, noise: float) -> "Embedding":
+        """Fit to ``(n, features)`` samples, whose first `colours` columns are the finest colour.
 
+        Those get components of their own, and the rest describe what colour does not predict.
         Components are scaled by variance to the power -1/4: half-way to whitening, so that quiet
         ones count without their noise taking over. A feature whose deviation is under `noise` is
         not magnified to match the rest.
@@ -39,11 +44,17 @@ class Embedding:
         mean = features.mean(axis=0, dtype=np.float64)
         deviation = np.maximum(features.std(axis=0, dtype=np.float64), noise)
         deviation[deviation == 0] = 1
-        variances, axes = principal_axes((features - mean) / deviation)
-        scaled = axes * np.maximum(variances, _MIN_VARIANCE)[:, None] ** -0.25 / deviation
+        standard = (features - mean) / deviation
+        own, context = standard[:, :colours], standard[:, colours:]
+        slopes = np.linalg.solve(own.T @ own + np.eye(colours), own.T @ context)
+        of_colour = _components(own) * _COLOUR_WEIGHT
+        of_context = _components(context - own @ slopes)[: DIMENSIONS - colours]
         matrix = np.zeros((DIMENSIONS, len(mean)))
-        matrix[: len(scaled)] = scaled[:DIMENSIONS]
-        return cls(matrix.astype(np.float32), -(matrix * mean).sum(axis=1).astype(np.float32))
+        matrix[:colours, :colours] = of_colour
+        matrix[colours : colours + len(of_context)] = np.c_[-of_context @ slopes.T, of_context]
+        matrix /= deviation
+        offset = -(matrix * mean).sum(axis=1)
+        return cls(matrix.astype(np.float32), offset.astype(np.float32), colours)
 
     def of_points(self, features: np.ndarray) -> np.ndarray:
         """Embed ``(n, features)`` samples as float32 ``(n, DIMENSIONS)``."""
@@ -73,6 +84,11 @@ class Embedding:
             _enlarge_and_add(total, steps, stack, weights, level is pyramid[0], out)
             total, coarser, last = out, level.stride, last - len(stack)
         return total
+
+
+def _components(points: np.ndarray) -> np.ndarray:
+    variances, axes = principal_axes(points)
+    return axes * np.maximum(variances, _MIN_VARIANCE)[:, None] ** -0.25
 
 
 @inlined

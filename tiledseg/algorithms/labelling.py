@@ -7,8 +7,8 @@ import numpy as np
 
 from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.jit import kernel
-from tiledseg.algorithms.scales import Scales
-from tiledseg.algorithms.smoothing import Neighbourhood, forward_offsets
+from tiledseg.algorithms.scales import LONGEST_STEP, Scales
+from tiledseg.algorithms.smoothing import Neighbourhood
 from tiledseg.box import Box, Tiling, Triple
 
 ALPHA = 0.99
@@ -16,7 +16,6 @@ CONTRAST = 0.02
 _WIDE_CONTRAST = 0.002
 _FINE_ROUNDS = 6
 _WIDE_STRIDE = 4
-_LONGEST_STEP = 2.0  # Planes farther apart than this many pixels are not neighbours.
 _SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
 _TOLERATED_LOSS = 0.03
 
@@ -112,7 +111,7 @@ def label_chunk(
     confidence : ndarray of float32, or None
         The winner's smoothed score.
     """
-    reach = [_FINE_ROUNDS * (0 < size <= _LONGEST_STEP) for size in aspect]
+    reach = [_FINE_ROUNDS * (0 < size <= LONGEST_STEP) for size in aspect]
     near = Tiling(ids.shape, ids.shape).clip(core.grown(reach))
     near_ids, inner = np.ascontiguousarray(ids[near.slices]), core.within(near).slices
     stride = tuple(max(1, int(_WIDE_STRIDE / size + 0.3)) if size else 1 for size in aspect)
@@ -127,10 +126,12 @@ def label_chunk(
     if len(present) <= 1 or (len(rows) == 1 and not with_confidence):
         best = scores[:, present].max(initial=0) * has_data if with_confidence else None
         return np.uint8(sum(rows) + 1) * has_data, best
-    fine = _neighbourhood(mix(pixels[:, *near.slices]), near_ids, aspect, CONTRAST)
+    fine = Neighbourhood.of(mix(pixels[:, *near.slices]), near_ids != 0, aspect, CONTRAST)
     if wide.rounds:
         cells = np.multiply(aspect, stride) / _WIDE_STRIDE
-        coarse = _neighbourhood(mix(pixels[:, *sparse]), far_ids, cells, _WIDE_CONTRAST)
+        coarse = Neighbourhood.of(
+            mix(pixels[:, *sparse]), far_ids != 0, cells.tolist(), _WIDE_CONTRAST
+        )
 
     def smoothed(row: np.ndarray) -> np.ndarray:
         seeds = look_up(row, near_ids)
@@ -159,13 +160,6 @@ def look_up(table: np.ndarray, ids: np.ndarray) -> np.ndarray:
     out = np.empty(ids.shape, table.dtype)
     _look_up(table, np.ascontiguousarray(ids).ravel(), out.ravel())
     return out
-
-
-def _neighbourhood(
-    colour: np.ndarray, ids: np.ndarray, aspect: Iterable[float], contrast: float
-) -> Neighbourhood:
-    valid = None if ids.all() else ids != 0
-    return Neighbourhood(colour, valid, forward_offsets(list(aspect), _LONGEST_STEP), contrast)
 
 
 def _present(count: int, *id_arrays: np.ndarray) -> np.ndarray:

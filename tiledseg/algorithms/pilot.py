@@ -43,7 +43,7 @@ class PilotSet:
 
 
 def fit_pilot_set(
-    features: np.ndarray, contrast: np.ndarray, noise: float, delta: float | None
+    features: np.ndarray, contrast: np.ndarray, colours: int, noise: float, delta: float | None
 ) -> PilotSet:
     """Fit the embedding, choose delta unless given, and select the first representatives.
 
@@ -52,15 +52,15 @@ def fit_pilot_set(
     features : ndarray of shape (n, features)
     contrast : ndarray of shape (n,)
         Local contrast at each sample.
-    noise : float
-        Feature deviations under this mean nothing.
+    colours, noise
+        See `Embedding.fit`.
     delta : float or None
     """
     features = features[_without_excess_flat(contrast)]
-    embedding = Embedding.fit(features, noise)
+    embedding = Embedding.fit(features, colours, noise)
     pool = embedding.of_points(features)
     if delta is None:
-        delta = choose_delta(pool, min(_TARGET_SIZE, max(len(pool) // 3, 1)), _MIN_DELTA)
+        delta = choose_delta(pool, min(_TARGET_SIZE, max(len(pool) // 6, 1)), _MIN_DELTA)
     chosen = RepresentativeSet(_MAX_SIZE)
     chosen.absorb(pool, delta)
     points = chosen.points

@@ -12,10 +12,13 @@ from tiledseg.box import Triple, triple
 TEXTURE_LEVELS = 4
 """Band-pass texture is measured on at most this many of the finest levels."""
 
+LONGEST_STEP = 2.0
+"""Smoothing does not cross an axis whose pixels are more than this many times the finest."""
+
 _MAX_LEVELS = 6
 _CHUNK_PIXELS = 512 * 512
 _MAX_WINDOW_PIXELS = 3_000_000  # A chunk with its halo; in a volume the halo soon dwarfs the chunk.
-_MIN_HALO = 16
+_MIN_HALO = 20  # The most rounds of smoothing, each of which reaches one pixel.
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Scales:
         # Texture is blurred twice at the level where it is measured; the far side of a chunk
         # interpolates towards a cell one pixel outside it.
         reach = reaches.sum(axis=0) + reaches[min(self.depth - 2, TEXTURE_LEVELS - 1)] + 1
-        floor = [math.ceil(_MIN_HALO / size) if size else 0 for size in self.aspect]
+        floor = [_MIN_HALO if size <= LONGEST_STEP else 1 for size in self.aspect]
         stride = np.array(levels[-1].stride)
         halo = -(-np.maximum(reach, floor) // stride) * stride
         return triple(np.where(self.aspect, halo, 0))

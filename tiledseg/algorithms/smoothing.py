@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.scales import LONGEST_STEP
 from tiledseg.box import Triple
 
 _STRIP = 1024  # Pixels that pass through all rounds together, so that they stay in cache.
@@ -59,6 +60,14 @@ class Neighbourhood:
                 weights.reshape(shape).swapaxes(0, axis)[-1 if step[axis] > 0 else 0] = 0
         self._degrees = np.zeros(self._weights.shape[1], np.float32)
         _degrees(self._weights, self._jumps, margin, self._degrees)
+
+    @classmethod
+    def of(
+        cls, colour: np.ndarray, valid: np.ndarray | None, aspect: Sequence[float], contrast: float
+    ) -> "Neighbourhood":
+        """Link the pixels that are physically adjacent, which those of distant planes are not."""
+        valid = None if valid is None or valid.all() else valid
+        return cls(colour, valid, forward_offsets(aspect, LONGEST_STEP), contrast)
 
     def propagate(self, seeds: np.ndarray, rounds: int, alpha: float) -> np.ndarray:
         """Iterate ``Y = alpha W Y + (1 - alpha) seeds`` from the seeds, for one ``(z, y, x)``.

@@ -50,6 +50,6 @@ class Lookup:
                 continue
             local = np.ascontiguousarray(stored[chunk.within(whole).slices])
             if checksum(local) != entry.ids:
-                raise self.store.damaged(f"I_x at or around {chunk}")
+                raise self.store.damaged(f"I_x at or around {chunk}", self.build)
             ids[place] = look_up(table, local[(chunk & box).within(chunk).slices])
         return ids

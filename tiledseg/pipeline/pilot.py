@@ -1,6 +1,7 @@
 """Stage 1: find where the image has content, and fit the pilot set to a sample of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.features import activity, sample_features
 from tiledseg.algorithms.pilot import fit_pilot_set
+from tiledseg.box import Box
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block
 from tiledseg.pipeline.reader import Reader
@@ -16,19 +18,35 @@ from tiledseg.pipeline.runner import Runner
 
 _SAMPLED_CHUNKS = 32
 _BLANK_CHUNKS = 6
+_BLANK_WEIGHT = 0.02
 _POOL_SIZE = 64_000
 _FIRST_SURVEY = 128
 _SURVEY_BATCH = 16
 _SURVEY_PATCH = 8  # Averaging over patches tells structure from noise.
 _MIN_CONTRAST = 0.01  # Of a chunk's brightness.
+_MOST_COLOURS = 4
+_BANK_NOISE = 0.05  # In the built-in bank's units, where black to white is 100.
 _NO_DATA = -1.0
+
+
+@dataclass(frozen=True)
+class _Pick:
+    """A chunk to sample, and how densely."""
+
+    reader: Reader
+    number: int
+    weight: float
+
+    @property
+    def chunk(self) -> Box:
+        return self.reader.chunks[self.number]
 
 
 def fit_pilot(readers: Sequence[Reader], delta: float | None, runner: Runner) -> Pilot:
     """Fit one channel mix, embedding and pilot set to the images of `readers`."""
     quota = max(_SAMPLED_CHUNKS // len(readers), 8)
-    picks = [(reader, n) for reader in readers for n in _find_content(reader, quota, runner)]
-    share = _POOL_SIZE / sum(reader.chunks[n].size for reader, n in picks)
+    picks = [pick for reader in readers for pick in _find_content(reader, quota, runner)]
+    share = _POOL_SIZE / sum(pick.weight * pick.chunk.size for pick in picks)
     values = list(runner.map("Sampling", _sample_values, share, picks))
     with threadpool_limits(1):  # LAPACK's bits depend on its thread count.
         mix = ChannelMix.fit(np.concatenate(values, axis=1), readers[0].image.rgb)
@@ -36,13 +54,15 @@ def fit_pilot(readers: Sequence[Reader], delta: float | None, runner: Runner) ->
         *runner.map("Pilot", _sample_features, (share, mix), picks), strict=True
     )
     with threadpool_limits(1):
-        chosen = fit_pilot_set(
-            np.concatenate(features), np.concatenate(contrast), readers[0].noise, delta
-        )
-    return Pilot.named(mix, chosen, dict(zip((n for _, n in picks), checksums, strict=True)))
+        pool = np.concatenate(features), np.concatenate(contrast)
+        if readers[0].features is None:
+            chosen = fit_pilot_set(*pool, min(len(mix.matrix), _MOST_COLOURS), _BANK_NOISE, delta)
+        else:
+            chosen = fit_pilot_set(*pool, 0, 0.0, delta)
+    return Pilot.named(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
 
 
-def _find_content(reader: Reader, quota: int, runner: Runner) -> list[int]:
+def _find_content(reader: Reader, quota: int, runner: Runner) -> list[_Pick]:
     """Choose chunks at random, but mostly among those with content, however few they are.
 
     The survey reads level 0 and not an overview, so that the file's format has no say.
@@ -62,7 +82,10 @@ def _find_content(reader: Reader, quota: int, runner: Runner) -> list[int]:
         )
     busy = busy[contrast != _NO_DATA]
     content = usable[busy][: max(quota - blanks, quota - (~busy).sum())]
-    return sorted(np.r_[content, usable[~busy][: quota - len(content)]].tolist())
+    picks = [_Pick(reader, int(number), 1.0) for number in content]
+    return picks + [
+        _Pick(reader, int(n), _BLANK_WEIGHT) for n in usable[~busy][: quota - len(picks)]
+    ]
 
 
 def _contrasts(reader: Reader, numbers: np.ndarray) -> list[float]:
@@ -86,28 +109,27 @@ def _contrast(block: Block) -> float:
     )
 
 
-def _points(reader: Reader, number: int, block: Block, share: float) -> np.ndarray:
+def _points(pick: _Pick, block: Block, share: float) -> np.ndarray:
     """Choose pixels with data in a chunk, as ``(n, 3)`` positions in `block`."""
-    core = reader.chunks[number].within(block.box)
+    core = pick.chunk.within(block.box)
     usable = core.size if block.valid is None else np.flatnonzero(block.valid[core.slices])
     available = usable if isinstance(usable, int) else len(usable)
-    count = min(int(np.ceil(share * core.size)), available)
-    flat = np.random.default_rng(number).choice(usable, count, replace=False)
+    count = min(int(np.ceil(share * pick.weight * core.size)), available)
+    flat = np.random.default_rng(pick.number).choice(usable, count, replace=False)
     return np.transpose(np.unravel_index(flat, core.shape)) + core.start
 
 
-def _sample_values(share: float, pick: tuple[Reader, int]) -> np.ndarray:
-    reader, number = pick
-    block = reader.image.read(reader.chunks[number])
-    return block.pixels[:, *_points(reader, number, block, share).T]
+def _sample_values(share: float, pick: _Pick) -> np.ndarray:
+    block = pick.reader.image.read(pick.chunk)
+    return block.pixels[:, *_points(pick, block, share).T]
 
 
 def _sample_features(
-    shared: tuple[float, ChannelMix], pick: tuple[Reader, int]
+    shared: tuple[float, ChannelMix], pick: _Pick
 ) -> tuple[str, np.ndarray, np.ndarray]:
-    (share, mix), (reader, number) = shared, pick
-    block = reader.read(reader.chunks[number])
-    points = _points(reader, number, block, share)
+    (share, mix), reader = shared, pick.reader
+    block = reader.read(pick.chunk)
+    points = _points(pick, block, share)
     contrast = activity(mix(reader.picture(block)), block.valid, reader.scales)
     features = sample_features(reader.pyramid(block, mix), points)
     return block.checksum(), features, sample_features(contrast, points)[:, 0]

@@ -15,8 +15,6 @@ from tiledseg.errors import InputError
 from tiledseg.io.block import Block
 from tiledseg.io.image import Image
 
-_BANK_NOISE = 0.05  # In the built-in bank's units, where black to white is 100.
-
 
 @dataclass(frozen=True)
 class TileFeatures:
@@ -79,11 +77,6 @@ class Reader:
     def locations(self) -> list[str]:
         """The files that are read."""
         return [image.handle.location for image in self.images if image.handle.location]
-
-    @property
-    def noise(self) -> float:
-        """The deviation under which a feature means nothing."""
-        return _BANK_NOISE if self.features is None else 0.0
 
     def with_images(self, images: list[Image]) -> "Reader":
         """Return this reader on other copies of `images`."""

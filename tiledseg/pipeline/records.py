@@ -79,6 +79,7 @@ class Pilot:
         return {
             "name": self.name,
             "delta": self.set.delta,
+            "colours": self.set.embedding.colours,
             "checksums": list(self.checksums.items()),
             "arrays": {name: pack(array) for name, array in arrays.items()},
         }
@@ -88,7 +89,7 @@ class Pilot:
         """Undo `to_record`."""
         a = {name: unpack(array) for name, array in record["arrays"].items()}
         tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
-        embedding = Embedding(a["projection"], a["offset"])
+        embedding = Embedding(a["projection"], a["offset"], record["colours"])
         chosen = PilotSet(embedding, record["delta"], a["points"], a["weights"], tree)
         mix = ChannelMix(a["low"], a["high"], a["mix"])
         return cls(mix, chosen, dict(record["checksums"]), record["name"])

@@ -178,13 +178,14 @@ class IndexStore:
         """Make the next build check every chunk, and merge again."""
         storage.remove(self.path("merged.json"))
 
-    def damaged(self, what: str) -> DamagedIndexError:
-        """Mark the index as unfinished, and return the error to raise."""
-        if storage.is_writable(self.location):
+    def damaged(self, what: str, build: str | None = None) -> DamagedIndexError:
+        """Return the error to raise for a part of the merge `build`, and mark that unfinished."""
+        merged = self.read_merged()
+        if build and merged and merged.build == build and storage.is_writable(self.location):
             self.mark_unfinished()
         return DamagedIndexError(
-            f"{what} of the index {self.location} is missing or corrupt; "
-            "build the index again, which redoes that part alone"
+            f"{what} of the index {self.location} is missing or corrupt, or was rebuilt while in "
+            "use; build the index again, which redoes that part alone"
         )
 
     def stale(self, reason: str) -> StaleIndexError:
@@ -205,10 +206,5 @@ def _read_page(location: str, page: int, build: str) -> list[ChunkTable]:
     record = storage.read_record(store.path(f"tables/{page}.json"))
     if record is not None and record["build"] == build:
         return [ChunkTable(pixels, ids, unpack(table)) for pixels, ids, table in record["chunks"]]
-    merged = store.read_merged()
-    if merged is not None and merged.build == build:
-        raise store.damaged(f"table {page}")
-    raise DamagedIndexError(
-        f"the index {location} was rebuilt or removed while in use, or this worker cannot see it; "
-        "open it again"
-    )
+    store.require_visible()
+    raise store.damaged(f"table {page}", build)

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist, pdist
+
+from tests.reference.paiva_tasdizen import novelty_selection
+from tiledseg.algorithms.novelty import (
+    DIMENSIONS,
+    NOWHERE,
+    ChunkSelector,
+    RepresentativeSet,
+    choose_delta,
+    nearest,
+    select_novel,
+)
+from tiledseg.algorithms.pilot import fit_pilot_set
+
+seeds = st.integers(0, 10_000)
+
+
+def cloud(seed, count, dimensions=DIMENSIONS):
+    spread = 0.7 ** np.arange(dimensions)
+    return (np.random.default_rng(seed).normal(size=(count, dimensions)) * spread).astype("f4")
+
+
+@given(seeds, st.integers(1, 300), st.integers(1, DIMENSIONS), st.floats(0.1, 3))
+def test_selection_is_the_papers(seed, count, dimensions, delta):
+    points = cloud(seed, count, dimensions)
+    chosen, ids = select_novel(points, delta)
+    expected, expected_ids = novelty_selection(points, delta)
+    np.testing.assert_array_equal(chosen, expected)
+    np.testing.assert_array_equal(ids, expected_ids)
+
+
+@given(seeds, st.integers(1, 200), st.integers(1, 12))
+def test_nearest_matches_brute_force(seed, count, k):
+    queries, points = cloud(seed, 30), cloud(seed + 1, count)
+    ids, distances = nearest(queries, points, k)
+    exact = cdist(queries, points)
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :k], rtol=1e-5)
+    np.testing.assert_allclose(np.take_along_axis(exact, ids, 1), distances, rtol=1e-5)
+
+
+def test_chosen_delta_nearly_fills_the_target():
+    points = cloud(0, 5000)
+    assert 170 <= len(select_novel(points, choose_delta(points, 200, 0.01))[0]) <= 205
+
+
+def test_a_full_set_says_so():
+    assert RepresentativeSet(5).absorb(cloud(0, 100), 0.01) is None
+
+
+def test_too_many_dimensions_are_refused():
+    with pytest.raises(ValueError, match="17 dimensions"):
+        select_novel(np.zeros((3, 17)), 1)
+
+
+@pytest.mark.parametrize("budget", [2048, 200])
+def test_chunk_selection_covers_every_pixel_and_adds_only_novel_ones(budget):
+    pilot = fit_pilot_set(cloud(0, 3000), np.ones(3000), 0, 0, None)
+    pixels = pilot.embedding.of_points(cloud(1, 2 * 30 * 41) * 1.2)
+    valid = np.random.default_rng(2).random((2, 30, 41)) > 0.1
+    rows = np.ascontiguousarray(pixels.reshape(2, 30, 41, -1).swapaxes(2, 3))
+    ids, novel, delta = ChunkSelector(pilot.points, pilot.tree)(rows, valid, pilot.delta, budget)
+
+    assert 1 < len(novel) <= budget
+    assert (delta > pilot.delta) == (budget == 200)
+    np.testing.assert_array_equal(ids == NOWHERE, ~valid)
+    gaps = np.linalg.norm(np.r_[pilot.points, novel][ids[valid]] - pixels[valid.ravel()], axis=1)
+    assert gaps.max() <= delta * 1.0001
+    assert min(cdist(novel, pilot.points).min(), pdist(novel).min()) > delta

@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from tests.reference.paiva_tasdizen import local_and_global_consistency
+from tiledseg.algorithms.propagation import NeighbourGraph, propagate
+
+
+@pytest.mark.parametrize("alpha", [0.5, 0.9])
+def test_iteration_reaches_the_closed_form(alpha):
+    rng = np.random.default_rng(0)
+    affinities = NeighbourGraph.of(rng.random((150, 3))).affinities(rng.random((10, 3)))
+    seeds = rng.random((160, 4))
+    expected = local_and_global_consistency(affinities.toarray(), seeds, alpha)
+    np.testing.assert_allclose(propagate(affinities, seeds, alpha), expected, atol=1e-3)
+
+
+def test_a_graph_of_one_node():
+    affinities = NeighbourGraph.of(np.zeros((1, 2))).affinities(np.zeros((2, 2)))
+    scores = propagate(affinities, np.array([[0, 0], [1, 0], [0, 1.0]]), 0.9)
+    assert scores[0, 0] == scores[0, 1] > 0

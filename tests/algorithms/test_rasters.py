@@ -1,0 +1,42 @@
+import numpy as np
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from skimage.measure import label
+
+from tiledseg.algorithms.outlines import join, tidy, trace
+from tiledseg.algorithms.rasters import count_by_row, halve
+from tiledseg.box import Tiling
+
+volumes = arrays("u1", array_shapes(min_dims=3, max_dims=3, max_side=7), elements=st.integers(0, 3))
+
+
+@given(volumes)
+def test_counts(volume):
+    expected = [np.bincount(volume[:, y].ravel(), minlength=4) for y in range(volume.shape[1])]
+    np.testing.assert_array_equal(count_by_row(volume, 4), expected)
+
+
+@given(volumes)
+def test_halving_takes_a_commonest_value(volume):
+    for (z, y, x), value in np.ndenumerate(halve(volume)):
+        counts = np.bincount(volume[z, 2 * y : 2 * y + 2, 2 * x : 2 * x + 2].ravel())
+        assert counts[value] == counts.max()
+
+
+@given(st.integers(0, 9999), st.integers(1, 9), st.floats(0.5, 0.9))
+def test_joined_outlines_are_the_regions(seed, side, share):
+    rest = (1 - share) / 2
+    raster = np.random.default_rng(seed).choice(3, (17, 14), p=[rest, share, rest])
+    tiles = Tiling((1, 17, 14), (1, side, side))
+    traced = [trace(raster[tile.slices[1:]], tile.start[:0:-1]) for tile in tiles]
+    pieces, values = map(np.concatenate, zip(*traced, strict=True))
+    y, x = np.indices(raster.shape) + 0.5
+    for value in set(values):
+        polygons = [tidy(whole, 0) for whole in join(pieces[values == value])]
+        assert shapely.is_valid(polygons).all()
+        assert len(polygons) == label(raster == value, connectivity=1).max()
+        np.testing.assert_array_equal(
+            sum(shapely.contains_xy(p, x, y) for p in polygons), raster == value
+        )

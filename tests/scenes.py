@@ -1,0 +1,63 @@
+"""Synthetic images with known answers, and GeoJSON to go with them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import zarr
+from scipy import ndimage
+
+COLOURS = np.array([(0, 0, 0), (235, 232, 236), (215, 130, 170), (110, 60, 150)])
+
+
+@dataclass
+class Scene:
+    image: np.ndarray
+    scribbles: np.ndarray
+    truth: np.ndarray
+
+
+def tissue(shape=(700, 1100), seed=0):
+    """Blobs of smooth glass (1), pink stroma (2) and grainy purple epithelium (3)."""
+    rng = np.random.default_rng(seed)
+    coarse = ndimage.gaussian_filter(rng.normal(size=np.add(shape, 7) // 8), 5, mode="wrap")
+    field = ndimage.zoom(coarse, 8, order=1)[: shape[0], : shape[1]]
+    truth = (1 + np.digitize(field, np.quantile(field, [0.35, 0.7]))).astype(np.uint8)
+    grain = ndimage.gaussian_filter(rng.normal(size=shape), 1.2) * np.array([0, 3, 40, 80])[truth]
+    image = np.clip(COLOURS[truth] + grain[..., None] + rng.normal(size=(*shape, 3)), 0, 255)
+    return Scene(image.astype(np.uint8), strokes_in(truth), truth)
+
+
+def strokes_in(truth):
+    """Three rows, kept well inside each region, as people draw."""
+    inside = ndimage.minimum_filter(truth, 13) == ndimage.maximum_filter(truth, 13)
+    scribbles = np.zeros_like(truth)
+    for row in np.linspace(0, len(truth), 5, dtype=int)[1:-1]:
+        scribbles[row] = truth[row] * inside[row]
+    return scribbles
+
+
+def as_zarr(array, path, chunks=256, **options):
+    chunks = (chunks, chunks, *array.shape[2:]) if isinstance(chunks, int) else chunks
+    zarr.create_array(path, data=array, chunks=chunks, **options)
+    return path
+
+
+def feature(kind, coordinates, name=None, plane=None, **properties):
+    geometry = {"type": kind, "coordinates": coordinates} | ({"plane": plane} if plane else {})
+    if name is not None:
+        properties |= {"objectType": "annotation", "classification": {"name": name}}
+    return {"type": "Feature", "geometry": geometry, "properties": properties}
+
+
+def collection(*features, crs=None):
+    named = {"crs": {"type": "name", "properties": {"name": crs}}} if crs else {}
+    return {"type": "FeatureCollection", "features": list(features), **named}
+
+
+def rectangle(left, top, right, bottom):
+    return [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
+
+
+def files_in(folder):
+    """Every path under a folder, with the contents of the files."""
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
