@@ -12,7 +12,6 @@ from tiledseg.algorithms.propagation import NeighbourGraph, propagate
 
 _TREES = 40
 _BORDER_DISTANCES = (3.0, 45.0)  # Pixels.
-_COLOUR_TOLERANCE = 1.0
 _SHRINKAGE = 0.1
 _PRIOR_POWER = 0.5
 _PRIOR_FLOOR = 0.01
@@ -70,14 +69,14 @@ def solve_guided(
     seeds = np.r_[guesses, labelled.one_hot]
     scores = _shares(propagate(graph.affinities(nodes), seeds, 0.5)[: len(graph.points)])
     areas = np.bincount(scores[: len(weights)].argmax(axis=1), weights, scores.shape[1])
-    scores *= _colour_support(graph.points, nodes, labelled.classes, embedding.colours)
+    scores *= colour_support(graph.points, nodes, labelled.classes, embedding.colours)
     return _shares(scores * (areas + _PRIOR_FLOOR) ** _PRIOR_POWER)
 
 
-def _colour_support(
+def colour_support(
     points: np.ndarray, nodes: np.ndarray, classes: np.ndarray, colours: int
 ) -> np.ndarray:
-    """Return weights that count against a class whose strokes have no colour like a point's.
+    """Return ``(points, classes)`` weights: 1 where a class's strokes have a point's colour.
 
     Ink is ink on any background, but trees that saw it on only one cannot know that.
     """
@@ -85,7 +84,7 @@ def _colour_support(
         nearest(points[:, :colours], nodes[classes == k, :colours], 1)[1][:, 0]
         for k in range(classes.max() + 1)
     ]
-    return (1 + np.square(np.transpose(gaps) / _COLOUR_TOLERANCE)) ** -2
+    return (1 + np.square(gaps).T) ** -2
 
 
 def beside_borders(labelled: LabelledPixels) -> np.ndarray:

@@ -12,6 +12,8 @@ from tiledseg.io.outputs.areas import area_rows
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.pipeline.cluster import scheduler
 from tiledseg.pipeline.index import Index
+from tiledseg.pipeline.objects_mode import require_objects_fit
+from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.saving import Outputs
 from tiledseg.pipeline.strokes import read_strokes
 from tiledseg.progress import Note
@@ -33,6 +35,8 @@ def run(arguments: Namespace) -> None:
             arguments.scribbles, image, progress=progress, **scribble_options(arguments)
         )
         outputs.check(image.grid, strokes.classes, inputs)
+        if arguments.mode == "objects":
+            require_objects_fit(Reader.of(image), strokes, arguments.solver)
         for note in display.stroke_notes(strokes):
             progress(note)
 

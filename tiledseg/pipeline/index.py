@@ -3,7 +3,11 @@
 from functools import cached_property
 from typing import Any, Literal, Unpack, get_args
 
+import numpy as np
+
+from tiledseg.algorithms.objects import appearance_table
 from tiledseg.algorithms.propagation import NeighbourGraph
+from tiledseg.algorithms.solvers import LabelledPixels
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
@@ -11,13 +15,15 @@ from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.classes_mode import ClassLabeller, Solution, solve
 from tiledseg.pipeline.lookup import Lookup
 from tiledseg.pipeline.manifest import reader_from
+from tiledseg.pipeline.objects_mode import StrokedGraph, connect, require_objects_fit
 from tiledseg.pipeline.reader import Reader, TileFeatures
 from tiledseg.pipeline.records import Merged, Pilot
 from tiledseg.pipeline.result import Result
-from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.runner import Runner, require_shared
 from tiledseg.pipeline.sampling import SampleCache, balance, sample_strokes
 from tiledseg.pipeline.store import IndexStore
 from tiledseg.pipeline.strokes import Strokes, read_strokes
+from tiledseg.pipeline.tiles import choose_tiles
 from tiledseg.progress import Progress, silent
 
 Mode = Literal["classes", "objects"]
@@ -95,14 +101,15 @@ class Index:
         """
         check_method(mode, solver)
         strokes = read_strokes(scribbles, self.image, progress=progress, **options)
+        if mode == "objects":
+            return self.connect(strokes, solver, tile, progress)
         return self.label(strokes, self.propagate(strokes, solver, progress), tile)
 
     def propagate(
         self, strokes: Strokes, solver: Solver = "guided", progress: Progress = silent
     ) -> Solution:
         """Score every representative for every class: stage 4 of classes mode."""
-        samples = sample_strokes(self.lookup, strokes, Runner(progress), self._samples)
-        labelled, surroundings = balance(samples, strokes.classes)
+        labelled, surroundings = self._sample(strokes, progress)
         return solve(
             self._graph, self.pilot.set, labelled, surroundings, self.lookup.reader.scales, solver
         )
@@ -111,6 +118,35 @@ class Index:
         """Map a solution back to the pixels, lazily: stage 5 of classes mode."""
         labeller = ClassLabeller(self.lookup, self.content, strokes, solution)
         return Result(labeller, self.lookup.reader, strokes.classes, self._inputs(strokes), tile)
+
+    def connect(
+        self,
+        strokes: Strokes,
+        solver: Solver = "guided",
+        tile: int | None = None,
+        progress: Progress = silent,
+    ) -> Result:
+        """Run objects mode: a pass over all tiles and a join, after which labels are lazy."""
+        reader, runner = self.lookup.reader, Runner(progress)
+        require_objects_fit(reader, strokes, solver)
+        require_shared(self.location, reader.locations)
+        labelled, _ = self._sample(strokes, progress)
+        appearance = None
+        if solver == "guided":
+            solution, colours = (
+                self.propagate(strokes, solver, progress),
+                self.pilot.set.embedding.colours,
+            )
+            appearance = appearance_table(
+                solution.scores, self.representatives, solution.nodes, labelled, colours
+            )
+        graph = StrokedGraph(self.lookup, strokes, appearance)
+        labeller = connect(graph, self.content, choose_tiles(reader, tile), runner)
+        return Result(labeller, reader, strokes.classes, self._inputs(strokes), tile)
+
+    def _sample(self, strokes: Strokes, progress: Progress) -> tuple[LabelledPixels, np.ndarray]:
+        samples = sample_strokes(self.lookup, strokes, Runner(progress), self._samples)
+        return balance(samples, strokes.classes)
 
     @cached_property
     def _graph(self) -> NeighbourGraph:

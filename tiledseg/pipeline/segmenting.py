@@ -8,6 +8,8 @@ from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.building import build_index
 from tiledseg.pipeline.index import Mode, Solver, check_method
+from tiledseg.pipeline.objects_mode import require_objects_fit
+from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.result import Result
 from tiledseg.pipeline.strokes import read_strokes
 from tiledseg.progress import Progress, silent
@@ -70,6 +72,8 @@ def segment(
     for_image, for_scribbles = split_options(options)
     opened = open_image(image, **for_image)
     strokes = read_strokes(scribbles, opened, progress=progress, **for_scribbles)
+    if mode == "objects":
+        require_objects_fit(Reader.of(opened), strokes, solver)
     built = build_index(
         opened, index, delta=delta, features=features, tile=tile, verify=False, progress=progress
     )

@@ -37,6 +37,7 @@ _OWN_NAMES = {
     "tables",
     "copies",
     "overview",
+    "forests",
 }
 
 
@@ -96,6 +97,7 @@ class IndexStore:
             "pilot.json",
             "tables",
             "overview",
+            "forests",
             "chunks",
             "ids.zarr",
             "copies",

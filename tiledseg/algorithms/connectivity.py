@@ -1,0 +1,184 @@
+"""Connectivity across tiles, exactly: shrink each tile to a tree, join the trees, and go back down.
+
+Cells share one line of pixels with their next neighbours, and those pixels are the terminals. Two
+problems use the same trees. In the seeded forest, each class's strokes are one more terminal, and a
+node's answer is a class. For per-class distances, every scribbled pixel stays a node of its own,
+since merging them would open a free shortcut for the other classes.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.spanning import (
+    FREE,
+    ID_BITS,
+    UNREACHED,
+    contract,
+    minimax_distances,
+    order_by_weight,
+)
+from tiledseg.box import Box, Triple
+
+
+@dataclass(frozen=True)
+class Tree:
+    """What the rest of the image needs to know of one part.
+
+    Attributes
+    ----------
+    nodes : ndarray of int64, shape (n,)
+        Sorted: a pixel's flat index in the image, or minus a class's number (from 1).
+    ends : ndarray of shape (edges, 2)
+        Positions in `nodes`.
+    keys : ndarray of uint64, shape (edges,)
+    distances : ndarray of uint16, shape (n, classes)
+        To each class's strokes within the part. In a seeded forest it has no columns.
+    """
+
+    nodes: np.ndarray
+    ends: np.ndarray
+    keys: np.ndarray
+    distances: np.ndarray
+
+
+def with_shared_border(cell: Box, shape: Triple) -> Box:
+    """Return a cell with the first line of its next neighbours, so that no edge is left out."""
+    return Box(cell.start, tuple(stop + 1 for stop in cell.stop)) & Box.of_shape(shape)
+
+
+def shrink_cell(
+    weights: np.ndarray,
+    offsets: Sequence[Triple],
+    seeds: np.ndarray,
+    cell: Box,
+    shape: Triple,
+    classes: int,
+    per_class: bool,
+) -> tuple[Tree, np.ndarray, np.ndarray]:
+    """Shrink a cell's pixel grid to a tree.
+
+    Parameters
+    ----------
+    weights : ndarray of uint16, shape (z, y, x, len(offsets))
+        Of the edge from each pixel along each offset, over `with_shared_border`; `UNREACHED`
+        where it would leave that box.
+    offsets : sequence of (z, y, x)
+    seeds : ndarray of shape (z, y, x)
+        0, or a class from 1.
+    cell : Box
+    shape : tuple of int
+        Of the whole image.
+    classes : int
+    per_class : bool
+        Whether distances to each class are wanted, and not the seeded forest.
+
+    Returns
+    -------
+    tree : Tree
+    owners : ndarray of shape (z, y, x)
+        The position in the tree's nodes that each pixel takes its answer from.
+    heights : ndarray of uint16, shape (z, y, x)
+        The minimax distance to that node, if `per_class`.
+    """
+    box = with_shared_border(cell, shape)
+
+    def in_image(local: np.ndarray) -> np.ndarray:
+        positions = np.add(np.unravel_index(local, box.shape), np.reshape(box.start, (3, 1)))
+        return np.ravel_multi_index(tuple(positions), shape).astype(np.int64)
+
+    is_terminal = seeds != 0
+    for axis, line in _shared_lines(cell, shape):
+        is_terminal.swapaxes(0, axis)[line - box.start[axis]] = True
+    pixels = np.flatnonzero(is_terminal)
+    drawn = seeds.ravel()[pixels].astype(np.int64)
+    names = in_image(pixels) if per_class else np.where(drawn, -drawn, in_image(pixels))
+    nodes, numbers = np.unique(names, return_inverse=True)
+    terminals = np.full(box.size, FREE, np.int32)
+    terminals[pixels] = numbers
+
+    flat, order = weights.ravel(), order_by_weight(weights.ravel())
+    jumps = np.array([(z * box.shape[1] + y) * box.shape[2] + x for z, y, x in offsets], np.intp)
+    heads, tails = _ends(order, jumps)
+    owners, joined_by, links = contract(heads, tails, terminals, len(nodes))
+    edges = order[links[:, 2]]
+    ids = in_image(edges // len(offsets)) * len(offsets) + edges % len(offsets)
+    keys = flat[edges].astype(np.uint64) << np.uint64(ID_BITS) | ids.astype(np.uint64)
+
+    distances = np.full((len(nodes), classes * per_class), UNREACHED, np.uint16)
+    heights = np.zeros(box.size, np.uint16)
+    if per_class:
+        distances[drawn > 0, drawn[drawn > 0] - 1] = 0
+        heights[joined_by >= 0] = flat[order[joined_by[joined_by >= 0]]]
+    tree = Tree(nodes, links[:, :2], keys, distances)
+    return tree, owners.reshape(box.shape), heights.reshape(box.shape)
+
+
+class Junction:
+    """The trees of the parts of `box`, as one graph."""
+
+    def __init__(self, parts: Sequence[Tree], box: Box, shape: Triple) -> None:
+        names = np.concatenate([part.nodes for part in parts])
+        self._nodes, numbers = np.unique(names, return_inverse=True)
+        self._members = np.split(numbers, np.cumsum([len(part.nodes) for part in parts[:-1]]))
+        ends = np.concatenate(
+            [at[part.ends] for part, at in zip(parts, self._members, strict=True)]
+        )
+        keys = np.concatenate([part.keys for part in parts])
+        order = np.argsort(keys, kind="stable")
+        self._keys = keys[order]
+        self._heads, self._tails = np.ascontiguousarray(ends[order].T, np.uint32)
+        self._known = np.full((len(self._nodes), parts[0].distances.shape[1]), UNREACHED, np.uint16)
+        for part, at in zip(parts, self._members, strict=True):
+            self._known[at] = np.minimum(self._known[at], part.distances)
+        self._kept = self._nodes < 0
+        positions = np.unravel_index(np.maximum(self._nodes, 0), shape)
+        for axis, line in _shared_lines(box, shape):
+            self._kept |= positions[axis] == line
+
+    def shrunk(self) -> Tree:
+        """Return the tree over the pixels that `box` shares with the rest of the image."""
+        _, _, links = self._contracted()
+        distances = self._distances(self._known)[self._kept]
+        return Tree(self._nodes[self._kept], links[:, :2], self._keys[links[:, 2]], distances)
+
+    def answers(self, outer: np.ndarray | None) -> list[np.ndarray]:
+        """Return the answer for each part's nodes, from that for `shrunk`'s.
+
+        An answer is a class ``(n,)``, or distances ``(n, classes)``. `outer` is None if `box` is
+        the whole image.
+        """
+        if self._known.shape[1]:
+            known = self._known.copy()
+            if outer is not None:
+                known[self._kept] = outer
+            answers = self._distances(known)
+        else:
+            classes = (-self._nodes[self._kept]).astype(np.uint8) if outer is None else outer
+            answers = classes[self._contracted()[0]]
+        return [answers[at] for at in self._members]
+
+    def _contracted(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        terminals = np.where(self._kept, np.cumsum(self._kept) - 1, FREE).astype(np.int32)
+        return contract(self._heads, self._tails, terminals, int(self._kept.sum()))
+
+    def _distances(self, known: np.ndarray) -> np.ndarray:
+        weights = (self._keys >> np.uint64(ID_BITS)).astype(np.uint16)
+        return minimax_distances(self._heads, self._tails, weights, known) if known.size else known
+
+
+def _shared_lines(box: Box, shape: Triple) -> list[tuple[int, int]]:
+    """Return the axis and coordinate of each line or plane that `box` shares with a neighbour."""
+    ends = [(axis, end[axis]) for axis in range(3) for end in (box.start, box.stop)]
+    return [(axis, line) for axis, line in ends if 0 < line < shape[axis]]
+
+
+@kernel
+def _ends(edges: np.ndarray, jumps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    heads, tails = np.empty_like(edges), np.empty_like(edges)
+    for i in range(len(edges)):
+        heads[i], offset = divmod(edges[i], np.uint32(len(jumps)))
+        tails[i] = heads[i] + jumps[offset]
+    return heads, tails

@@ -1,0 +1,115 @@
+"""Objects mode's per-pixel steps: what counts as an edge, and the smoothing of the answer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from tiledseg.algorithms.edges import decode, edge_weights
+from tiledseg.algorithms.filters import IDENTITY, LIGHT, blur
+from tiledseg.algorithms.labelling import ALPHA, CONTRAST, look_up, strongest
+from tiledseg.algorithms.novelty import nearest
+from tiledseg.algorithms.scales import LONGEST_STEP
+from tiledseg.algorithms.smoothing import Neighbourhood, forward_offsets
+from tiledseg.algorithms.solvers import LabelledPixels, colour_support
+from tiledseg.box import Box
+
+ROUNDS = {"guided": 6, "published": 20}
+"""Of LNP on the answer. The forest's borders need little; tied distances need more."""
+
+APPEARANCE_ROUNDS = 5
+_COLOUR_SCALE = 300.0  # The colour step that weighs as much as a whole class's score.
+_SAME_COLOUR = 3.0
+_SIGMA = 10.0  # Of eq. 3.
+_FLOOR = np.float32(1e-9)  # Keeps smoothing clear of denormal floats.
+_FOREIGN = 0.02
+
+
+def appearance_table(
+    scores: np.ndarray,
+    points: np.ndarray,
+    nodes: np.ndarray,
+    labelled: LabelledPixels,
+    colours: int,
+) -> np.ndarray:
+    """Turn classes mode's scores into coordinates whose steps are the edges worth following.
+
+    Look-alikes share a row, since whatever tells them apart is chance and would put false edges
+    inside them. A last row marks colours that no stroke has, such as the gap between two of them.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (classes, 1 + representatives)
+    points, nodes : ndarray of shape (n, DIMENSIONS)
+        The representatives, and the labelled pixels.
+    labelled : LabelledPixels
+    colours : int
+        See `Embedding.colours`.
+    """
+    if not colours:
+        return scores
+    own = labelled.features[:, :colours]
+    members = [labelled.classes == k for k in range(len(scores))]
+    gaps = np.transpose([nearest(own, own[other], 1)[1][:, 0] for other in members])
+    alike = np.array([np.quantile(gaps[one], 0.9, axis=0) < _SAME_COLOUR for one in members])
+    count, groups = connected_components(alike & alike.T)
+    support = colour_support(points, nodes, labelled.classes, colours).max(axis=1)
+    known = np.r_[1, support / (support + _FOREIGN)]
+    rows = [scores[groups == group].sum(axis=0) * known for group in range(count)]
+    return np.array([*rows, 1 - known], np.float32) + _FLOOR
+
+
+def guided_weights(
+    colour: np.ndarray, ids: np.ndarray, table: np.ndarray, box: Box, aspect: Sequence[float]
+) -> np.ndarray:
+    """Return `edge_weights` over `box`, from steps in colour and in smoothed appearance.
+
+    `colour` and `ids` must reach `APPEARANCE_ROUNDS` beyond it. Appearance only says where the
+    edges are, and never which class a pixel is.
+    """
+    valid = None if ids.all() else ids != 0
+    neighbourhood = Neighbourhood.of(colour, valid, aspect, CONTRAST)
+    taps = [LIGHT if 0 < size <= LONGEST_STEP else IDENTITY for size in aspect]
+
+    def planes() -> Iterator[np.ndarray]:
+        weight = None if valid is None else valid[None].astype(np.float32)
+        yield from blur(colour, taps, weight)[:, *box.slices] * np.float32(1 / _COLOUR_SCALE)
+        for row in table:
+            yield neighbourhood.propagate(look_up(row, ids), APPEARANCE_ROUNDS, ALPHA)[box.slices]
+
+    inside = None if valid is None else valid[box.slices]
+    return edge_weights(planes(), inside, box.shape, forward_offsets(aspect))
+
+
+def published_weights(
+    colour: np.ndarray, ids: np.ndarray, box: Box, aspect: Sequence[float]
+) -> np.ndarray:
+    """Return `edge_weights` over `box`: the squared colour distances of eq. 1."""
+    valid = None if ids.all() else ids[box.slices] != 0
+    return edge_weights(colour[:, *box.slices], valid, box.shape, forward_offsets(aspect))
+
+
+def similarity(distances: np.ndarray) -> np.ndarray:
+    """Return eq. 3's connectivity similarity, from minimax distances in `edge_weights`' form."""
+    return look_up(np.exp(decode(np.arange(2**16)) / np.float32(-2 * _SIGMA**2)), distances)
+
+
+def smooth_answer(
+    planes: Iterable[tuple[int, np.ndarray]],
+    colour: np.ndarray,
+    valid: np.ndarray | None,
+    aspect: Sequence[float],
+    rounds: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Run LNP on ``(class, similarity)`` planes; return 1 + the winners, and their shares."""
+    neighbourhood = Neighbourhood.of(colour, valid, aspect, CONTRAST)
+    total = np.zeros(colour.shape[1:], np.float32)
+
+    def smoothed() -> Iterator[tuple[int, np.ndarray]]:
+        for row, plane in planes:
+            scores = neighbourhood.propagate(plane + _FLOOR, rounds, ALPHA)
+            np.add(total, scores, out=total)
+            yield row, scores
+
+    classes, best = strongest(smoothed(), total.shape)
+    return classes, best / total
