@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import rasterio
 import zarr
 from scipy import ndimage
+
+from tiledseg.box import Box
+from tiledseg.classes import value_table
 
 COLOURS = np.array([(0, 0, 0), (235, 232, 236), (215, 130, 170), (110, 60, 150)])
 
@@ -61,3 +65,31 @@ def rectangle(left, top, right, bottom):
 def files_in(folder):
     """Every path under a folder, with the contents of the files."""
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def pixels_of(image):
+    """The whole working grid of an opened image, as a block."""
+    return image.read(Box.of_shape(image.grid.shape))
+
+
+def raster_of(strokes):
+    """Strokes as a mask of their classes' values, without a z axis of one plane."""
+    drawn = value_table(strokes.classes)[strokes.read(Box.of_shape(strokes.tiling.shape))]
+    return drawn[0] if len(drawn) == 1 else drawn
+
+
+def halves(shape=(96, 128), seed=0):
+    """A small RGB picture, dark on the left and light on the right, with a stroke on each."""
+    truth = np.broadcast_to(1 + (np.arange(shape[1]) >= shape[1] // 2), shape).astype(np.uint8)
+    image = COLOURS[[0, 3, 1]][truth] + np.random.default_rng(seed).integers(-9, 9, (*shape, 3))
+    scribbles = np.zeros_like(truth)
+    scribbles[:, shape[1] // 8], scribbles[:, -shape[1] // 8] = 1, 2
+    return Scene(image.astype(np.uint8), scribbles, truth)
+
+
+def write_geotiff(path, bands, crs="EPSG:32633", transform=(10, 0, 5e5, 0, -10, 5e6), **profile):
+    count, height, width = bands.shape
+    placed = {"crs": crs, "transform": rasterio.Affine(*transform), "dtype": bands.dtype}
+    with rasterio.open(path, "w", "GTiff", width, height, count, **placed, **profile) as dataset:
+        dataset.write(bands)
+    return path

@@ -13,6 +13,7 @@ from tiledseg.io import storage
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.classes_mode import ClassLabeller, Solution, solve
+from tiledseg.pipeline.lazy import lazy_pixels
 from tiledseg.pipeline.lookup import Lookup
 from tiledseg.pipeline.manifest import reader_from
 from tiledseg.pipeline.objects_mode import StrokedGraph, connect, require_objects_fit
@@ -23,7 +24,7 @@ from tiledseg.pipeline.runner import Runner, require_shared
 from tiledseg.pipeline.sampling import SampleCache, balance, sample_strokes
 from tiledseg.pipeline.store import IndexStore
 from tiledseg.pipeline.strokes import Strokes, read_strokes
-from tiledseg.pipeline.tiles import choose_tiles
+from tiledseg.pipeline.tiles import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
 
 Mode = Literal["classes", "objects"]
@@ -68,6 +69,12 @@ class Index:
     def is_constant(self) -> bool:
         """Whether all pixels look alike, so that no stroke can tell any apart."""
         return len(self.representatives) == 1
+
+    @cached_property
+    def pixels(self) -> Any:
+        """The image as it was indexed: a lazy dask array of shape ``(channels, [z,] y, x)``."""
+        tiles = choose_tiles(self.lookup.reader, None, VIEW_PIXELS)
+        return lazy_pixels(self.image, tiles, self.lookup.store)
 
     def segment(
         self,

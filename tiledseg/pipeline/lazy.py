@@ -1,5 +1,6 @@
 """Lazy Dask arrays over an image's tiles."""
 
+import functools
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -7,30 +8,46 @@ from typing import Any
 import numpy as np
 
 from tiledseg.box import Box, Tiling
+from tiledseg.io.image import Image
+from tiledseg.pipeline.runner import Opaque
 
 
 def lazy_tiles(
-    name: str, function: Callable[[Box], np.ndarray], tiles: Tiling, ndim: int, dtype: Any
+    name: str,
+    function: Callable[[Box], np.ndarray],
+    tiles: Tiling,
+    ndim: int,
+    dtype: Any,
+    leading: tuple[int, ...] = (),
 ) -> Any:
-    """Return a dask array whose blocks are ``function(tile)``, one task each."""
+    """Return a dask array whose blocks are ``function(tile)``, one task each.
+
+    It has the last `ndim` spatial axes, after any whole axes of the sizes in `leading`.
+    """
     import dask
     import dask.array as da
 
-    chunks = da.core.normalize_chunks(tiles.cell[-ndim:], tiles.shape[-ndim:])
+    chunks = da.core.normalize_chunks(leading + tiles.cell[-ndim:], leading + tiles.shape[-ndim:])
     token = uuid.uuid4().hex
     # A key of its own sends the function, with its scores and strokes, to each worker only once.
-    shared = dask.delayed(
-        _TileFunction(function, tiles), name=f"{name}-recipe-{token}", traverse=False
-    )
-    meta = np.empty((0,) * ndim, dtype)
+    recipe = Opaque((function, tiles, ndim, leading))
+    shared = dask.delayed(recipe, name=f"{name}-recipe-{token}", traverse=False)
+    meta = np.empty((0,) * len(chunks), dtype)
     return da.map_blocks(_block, shared, chunks=chunks, meta=meta, name=f"{name}-{token}")
 
 
-class _TileFunction:
-    def __init__(self, function: Callable[[Box], np.ndarray], tiles: Tiling) -> None:
-        self.function, self.tiles = function, tiles
+def lazy_pixels(image: Image, tiles: Tiling, keeper: object = None) -> Any:
+    """Return an image's values as ``(channels, [z,] y, x)``. `keeper` lives as long as they do."""
+    dtype = image.read(Box.of_shape((1, 1, 1))).pixels.dtype
+    read = functools.partial(_pixels, image, keeper)
+    return lazy_tiles("pixels", read, tiles, image.grid.ndim, dtype, (len(image.channels),))
 
 
-def _block(shared: _TileFunction, block_id: tuple[int, ...]) -> np.ndarray:
-    tile = shared.tiles.at((0, *block_id)[-3:])
-    return shared.function(tile).reshape(tile.shape[-len(block_id) :])
+def _pixels(image: Image, keeper: object, tile: Box) -> np.ndarray:
+    return image.read(tile).pixels
+
+
+def _block(shared: Opaque, block_id: tuple[int, ...]) -> np.ndarray:
+    function, tiles, ndim, leading = shared.value
+    tile = tiles.at((0, *block_id[-ndim:])[-3:])
+    return function(tile).reshape(leading + tile.shape[-ndim:])

@@ -26,8 +26,8 @@ class _Bands:
         spans = [part.indices(size)[:2] for part, size in zip(key, self.shape, strict=True)]
         with _open(self.location, self.level) as dataset:
             if len(spans) == 2:
-                return dataset.read_masks(1, window=spans)
-            return dataset.read([band + 1 for band in range(*spans[0])], window=spans[1:])
+                return dataset.read_masks(1, window=tuple(spans))
+            return dataset.read([band + 1 for band in range(*spans[0])], window=tuple(spans[1:]))
 
 
 def open_geotiff(location: str) -> Source:

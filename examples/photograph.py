@@ -1,0 +1,40 @@
+"""Four labels on a photograph: Gaussian mixtures, and connectivity with LNP (Mu and Zhou)."""
+
+import numpy as np
+from common import command_line, load, panels, save, show_labels, show_strokes
+from scipy import ndimage
+from skimage import color
+from sklearn.mixture import GaussianMixture
+
+from tiledseg.algorithms.connectivity import Junction, shrink_cell
+from tiledseg.algorithms.edges import edge_weights
+from tiledseg.algorithms.objects import similarity, smooth_answer
+from tiledseg.algorithms.smoothing import forward_offsets
+from tiledseg.box import Box
+
+FLAT = (0.0, 1.0, 1.0)
+
+out = command_line(__doc__).parse_args().out
+picture, mask, classes = load("coffee")
+lab = color.rgb2lab(picture).astype(np.float32)
+
+mixtures = [GaussianMixture(5, random_state=0).fit(lab[mask == c.value]) for c in classes]
+likelihoods = [mixture.score_samples(lab.reshape(-1, 3)) for mixture in mixtures]
+results = {"Gaussian mixtures": 1 + np.argmax(likelihoods, axis=0).reshape(mask.shape)}
+
+# Eq. 1 to 4, with the whole picture as one tile.
+planes, shape, offsets = np.moveaxis(lab, -1, 0)[:, None], (1, *mask.shape), forward_offsets(FLAT)
+weights, whole = edge_weights(planes, None, shape, offsets), Box.of_shape(shape)
+tree, owners, heights = shrink_cell(weights, offsets, mask[None], whole, shape, len(classes), True)
+(known,) = Junction([tree], whole, shape).answers(None)
+similarities = [similarity(np.maximum(column[owners], heights)) for column in known.T]
+for rounds in (0, 1, 20):
+    labels, _ = smooth_answer(enumerate(similarities), planes, None, FLAT, rounds)
+    results[f"Connectivity, LNP x {rounds}"] = labels[0]
+
+figure, (drawn, *axes) = panels(["Strokes", *results], 1.5)
+show_strokes(drawn, picture, mask, classes)
+for panel, (title, labels) in zip(axes, results.items(), strict=True):
+    show_labels(panel, picture, labels, classes, opacity=0.7)
+    print(f"{title}: {sum(ndimage.label(labels == c.value)[1] for c in classes)} regions")
+save(figure, out / "photograph.jpg")

@@ -1,0 +1,171 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.features
+import shapely
+import tifffile
+import zarr
+from napari_ome_zarr import napari_get_reader
+from ome_zarr_models.v04 import Image as OmeImage
+from ome_zarr_models.v04 import ImageLabel
+from PIL import Image
+
+import tiledseg
+from tests import scenes
+from tests.scenes import collection, feature, rectangle
+
+SMALL = scenes.halves()
+
+
+def regions(path):
+    features = json.loads(path.read_text())["features"]
+    return [(f["properties"], shapely.geometry.shape(f["geometry"])) for f in features]
+
+
+@pytest.fixture(scope="module")
+def odd_pyramid(tmp_path_factory):
+    """A slide of 0.5 um pixels, whose far corner has a dark square of 64."""
+    picture = np.random.default_rng(0).integers(200, 220, (1203, 1571), np.uint8)
+    picture[-64:, -64:] -= 180
+    path = tmp_path_factory.mktemp("pyramid") / "slide.ome.tif"
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}
+    with tifffile.TiffWriter(path) as writer:
+        writer.write(picture, subifds=2, tile=(256, 256), metadata=sizes)
+        for size in ((785, 601), (405, 311)):
+            smaller = Image.fromarray(picture).resize(size, Image.Resampling.BOX)
+            writer.write(np.asarray(smaller), subfiletype=1, tile=(256, 256))
+    return path
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"level": 0},
+        {"level": 1},
+        {"level": 2},
+        {"mpp": 1.3},
+        {"level": 1, "region": (901, 703, 999, 999)},
+    ],
+    ids=str,
+)
+def test_a_far_corner_landmark_stays_in_place(odd_pyramid, options, tmp_path):
+    strokes = collection(
+        feature("LineString", [[1520, 1150], [1568, 1200]], "landmark"),
+        feature("LineString", [[1000, 1000], [1490, 1000], [1490, 1190]], "ground"),
+    )
+    result = tiledseg.segment(odd_pyramid, strokes, **options)
+    result.save(*(tmp_path / name for name in ("a.ome.zarr", "a.geojson", "a.tif")))
+    step = result.grid.scale[2]
+    (landmark,) = (shape for about, shape in regions(tmp_path / "a.geojson") if about["value"] == 2)
+    assert landmark.bounds == pytest.approx((1507, 1139, 1571, 1203), abs=step)
+
+    group = zarr.open_group(tmp_path / "a.ome.zarr/labels/classes")
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        levels = [level.asarray() for level in file.series[0].levels]
+    for dataset, level in zip(group.attrs["multiscales"][0]["datasets"], levels, strict=True):
+        np.testing.assert_array_equal(group[dataset["path"]], level)
+        scale, shift = (t[t["type"]] for t in dataset["coordinateTransformations"])
+        centre = np.argwhere(level == 2).mean(axis=0) * scale + shift
+        assert centre == pytest.approx(np.array([1170.5, 1538.5]) * 0.5, abs=max(scale))
+    assert tiledseg.open_image(tmp_path / "a.tif").grid.spacing[2] == pytest.approx(0.5 * step)
+
+
+def test_ome_zarr_is_valid_and_opens_in_napari(scene, labels, tmp_path):
+    path = tmp_path / "deep/inside/a.ome.zarr"
+    tiledseg.segment(scene.image, scene.scribbles, spacing=[0.25]).save(path)
+    assert OmeImage.from_zarr(zarr.open_group(path)).labels.attributes.labels == ["classes"]
+    ImageLabel.from_zarr(zarr.open_group(path / "labels/classes"))
+    before = scenes.files_in(tmp_path)
+    layers = {kind: (data, about) for data, about, kind in napari_get_reader(str(path))(str(path))}
+    data, about = layers["labels"]
+    np.testing.assert_array_equal(data[0], labels)
+    assert list(about["scale"]) == [0.25, 0.25]
+    assert scenes.files_in(tmp_path) == before
+
+
+def test_polygons_are_valid_whole_and_exact(index, scene, labels, tmp_path):
+    result = index.segment(scene.scribbles)
+    result.save(tmp_path / "a.geojson")
+    found = regions(tmp_path / "a.geojson")
+    assert all(shape.is_valid and shape.geom_type == "Polygon" for _, shape in found)
+    assert all(about["classification"].keys() == {"name", "color"} for about, _ in found)
+    burned = rasterio.features.rasterize([(s, about["value"]) for about, s in found], labels.shape)
+    np.testing.assert_array_equal(burned, labels)
+    assert len(found) == len(list(rasterio.features.shapes(labels)))
+    with pytest.raises(tiledseg.InputError, match="exported by tiledseg"):
+        index.segment(tmp_path / "a.geojson")
+
+    result.save(tmp_path / "b.geojson", min_area=5000)
+    kept = [shape.area for _, shape in regions(tmp_path / "b.geojson")]
+    assert min(kept) >= 5000
+    assert sum(shape.area >= 5000 for _, shape in found) <= len(kept) < len(found)
+
+
+@pytest.mark.parametrize("mpp", [None, 20])
+def test_a_map_keeps_its_place(scene, mpp, tmp_path):
+    path = scenes.write_geotiff(tmp_path / "map.tif", np.moveaxis(scene.image, -1, 0))
+    result = tiledseg.segment(path, scene.scribbles, mpp=mpp)
+    areas = result.save(tmp_path / "a.tif", tmp_path / "a.geojson", confidence=tmp_path / "c.tif")
+    with rasterio.open(path) as source, rasterio.open(tmp_path / "a.tif") as written:
+        assert (written.crs, written.bounds, written.nodata) == (source.crs, source.bounds, 0)
+        assert written.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert written.overviews(1)
+        np.testing.assert_array_equal(written.read(1), result.labels)
+        found = regions(tmp_path / "a.geojson")
+        assert shapely.total_bounds([s for _, s in found]).tolist() == list(source.bounds)
+    assert "32633" in json.loads((tmp_path / "a.geojson").read_text())["crs"]["properties"]["name"]
+    for area in areas:
+        shapes = [shape for about, shape in found if about["value"] == area.label.value]
+        assert area.measure == area.pixels * (mpp or 10) ** 2 == shapely.area(shapes).sum()
+    with rasterio.open(tmp_path / "c.tif") as written:
+        np.testing.assert_allclose(written.read(1), result.confidence * 255, atol=0.51)
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "square_metres"),
+    [
+        ("EPSG:3857", (10, 0, 0, 0, -10, 8_399_738), 25),  # At 60 degrees north.
+        ("EPSG:4326", (1e-4, 0, 9, 0, -1e-4, 60), 11.14 * 5.58),
+        ("EPSG:2263", (10, 0, 1e6, 0, -10, 2e5), 3.048**2),  # In feet.
+    ],
+)
+def test_areas_are_those_on_the_ground(crs, transform, square_metres, tmp_path):
+    path = scenes.write_geotiff(tmp_path / "a.tif", np.moveaxis(SMALL.image, -1, 0), crs, transform)
+    for area in tiledseg.segment(path, SMALL.scribbles).save(tmp_path / "a.csv"):
+        assert area.measure / area.pixels == pytest.approx(square_metres, rel=0.01)
+
+
+def test_the_csv_keeps_names_as_text_and_leaves_starred_classes_out(tmp_path):
+    strokes = collection(
+        feature("Polygon", [rectangle(5, 5, 20, 90)], '=1+1,"é"'),
+        feature("Polygon", [rectangle(100, 5, 120, 90)], "Glass*"),
+    )
+    tiledseg.segment(SMALL.image, strokes, spacing=[0.5]).save(tmp_path / "a.csv")
+    with open(tmp_path / "a.csv", encoding="utf-8-sig") as file:
+        assert list(csv.reader(file)) == [
+            ["name", "value", "pixels", "area_um2", "percent"],
+            ['\'=1+1,"é"', "1", "6144", "1536.0", "100.0"],
+            ["Glass*", "2", "6144", "1536.0", ""],
+        ]
+
+
+def test_a_volume_and_large_values_in_every_format(tmp_path):
+    volume, mask = np.stack([SMALL.image[..., 1]] * 5), np.zeros((5, 96, 128), np.uint32)
+    values = np.array([0, 70_000, 3], np.uint32)
+    mask[2] = values[SMALL.scribbles]
+    result = tiledseg.segment(volume, mask, axes="zyx", spacing=(4, 1, 1))
+    areas = result.save(*(tmp_path / f"a.{kind}" for kind in ("zarr", "tif", "geojson", "jpg")))
+    assert [area.measure for area in areas] == [4 * volume.size / 2] * 2
+    for name in ("a.zarr", "a.tif"):
+        written = tiledseg.open_image(tmp_path / name)
+        assert written.grid.spacing == (4, 1, 1)
+        np.testing.assert_array_equal(
+            scenes.pixels_of(written).pixels[0], [values[SMALL.truth]] * 5
+        )
+    features = json.loads((tmp_path / "a.geojson").read_text())["features"]
+    assert [f["geometry"]["plane"]["z"] for f in features] == np.arange(5).repeat(2).tolist()
+    with pytest.raises(tiledseg.InputError, match="cannot hold a volume"):
+        result.save(tmp_path / "a.png")
