@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.measure import label
 
-from tiledseg.algorithms.outlines import join, tidy, trace
+from tiledseg.algorithms.outlines import join, reach_border, tidy, trace
 from tiledseg.algorithms.rasters import count_by_row, halve
 from tiledseg.box import Tiling
 
@@ -32,9 +32,13 @@ def test_joined_outlines_are_the_regions(seed, side, share):
     tiles = Tiling((1, 17, 14), (1, side, side))
     traced = [trace(raster[tile.slices[1:]], tile.start[:0:-1]) for tile in tiles]
     pieces, values = map(np.concatenate, zip(*traced, strict=True))
+    cut = np.concatenate(
+        [reach_border(found, tile) for (found, _), tile in zip(traced, tiles, strict=True)]
+    )
     y, x = np.indices(raster.shape) + 0.5
     for value in set(values):
-        polygons = [tidy(whole, 0) for whole in join(pieces[values == value])]
+        polygons = [tidy(whole, 0) for whole in join(pieces[cut & (values == value)])]
+        polygons += list(pieces[~cut & (values == value)])
         assert shapely.is_valid(polygons).all()
         assert len(polygons) == label(raster == value, connectivity=1).max()
         np.testing.assert_array_equal(

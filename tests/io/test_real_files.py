@@ -9,6 +9,7 @@ import rasterio
 import tifffile
 import zarr
 from PIL import Image, ImageDraw
+from scipy import ndimage
 
 import tiledseg
 from benchmarks.cases import DATA, mean_iou
@@ -202,13 +203,14 @@ def test_labelme(name):
     shapes = [s for s in json.loads(path.read_text())["shapes"] if s["label"] != "__ignore__"]
     values, raster = {c.name: c.value for c in strokes.classes}, scenes.raster_of(strokes)
     assert set(values) == {shape["label"] for shape in shapes}
-    smallest = min(
-        (s for s in shapes if s["shape_type"] == "polygon"),
-        key=lambda s: np.ptp(s["points"], 0).prod(),
-    )
     drawn = Image.new("1", raster.shape[::-1])
-    ImageDraw.Draw(drawn).polygon([tuple(point) for point in smallest["points"]], fill=1)
-    assert np.mean(raster[np.asarray(drawn)] == values[smallest["label"]]) > 0.85
+    polygons = [shape for shape in shapes if shape["shape_type"] == "polygon"]
+    for shape in polygons:
+        ImageDraw.Draw(drawn).polygon([tuple(point) for point in shape["points"]], fill=1)
+    # Pillow also fills the pixels that an outline merely touches.
+    inside = ndimage.binary_erosion(drawn, iterations=2)
+    assert np.isin(raster[inside], [values[shape["label"]] for shape in polygons]).mean() > 0.999
+    assert len(polygons) < len(shapes) or not raster[~ndimage.binary_dilation(drawn)].any()
 
 
 @pytest.mark.parametrize(

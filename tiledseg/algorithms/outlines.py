@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import shapely
 
+from tiledseg.box import Box
+
 
 def trace(labels: np.ndarray, corner: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return a valid polygon for each 4-connected region of a ``(y, x)`` raster, and its value.
@@ -33,8 +35,13 @@ def _runs(edges: np.ndarray, crossing: np.ndarray) -> np.ndarray:
     return np.stack([np.c_[starts, rows], np.c_[stops, rows]], axis=1)
 
 
+def reach_border(polygons: np.ndarray, tile: Box) -> np.ndarray:
+    """Return which of a tile's polygons may go on in the next tile."""
+    return (shapely.bounds(polygons) == (*tile.start[:0:-1], *tile.stop[:0:-1])).any(axis=1)
+
+
 def join(pieces: Sequence[shapely.Polygon]) -> Iterator[shapely.Polygon]:
-    """Join one class's pieces across tile borders.
+    """Join one class's pieces, each of which must `reach_border`.
 
     Holes never reach a border, so only the shells go through the costly union.
     """

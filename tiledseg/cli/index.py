@@ -9,6 +9,8 @@ from tiledseg.errors import InputError, StaleIndexError
 from tiledseg.io import storage
 from tiledseg.io.image import open_image
 from tiledseg.pipeline.cluster import scheduler
+from tiledseg.pipeline.planning import plan
+from tiledseg.pipeline.reader import Reader
 
 
 def run(arguments: Namespace) -> None:
@@ -16,6 +18,8 @@ def run(arguments: Namespace) -> None:
     image = open_image(arguments.image, **image_options(arguments))
     settings = {"rebuild": arguments.overwrite, "delta": arguments.delta, "tile": arguments.tile}
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
+        if arguments.dry_run:
+            return display.print_facts(plan(Reader.of(image), arguments.tile), arguments.json)
         try:
             location = storage.locate(arguments.output)
             index, _ = with_index(lambda _: None, image, location, progress, **settings)

@@ -146,6 +146,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--workers", type=int, metavar="N", help="default: the cores and memory that this job has")
     add("--tile", type=int, metavar="N", help="side in pixels of one task's work")
+    add("--dry-run", action="store_true", help="check the input, estimate the run, write nothing")
 
 
 def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:

@@ -13,6 +13,7 @@ from tiledseg.io.outputs.base import ClassArea
 from tiledseg.pipeline.cluster import scheduler
 from tiledseg.pipeline.index import Index
 from tiledseg.pipeline.objects_mode import require_objects_fit
+from tiledseg.pipeline.planning import plan
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.saving import Outputs
 from tiledseg.pipeline.strokes import read_strokes
@@ -35,10 +36,14 @@ def run(arguments: Namespace) -> None:
             arguments.scribbles, image, progress=progress, **scribble_options(arguments)
         )
         outputs.check(image.grid, strokes.classes, inputs)
+        reader, joining = Reader.of(image), None
         if arguments.mode == "objects":
-            require_objects_fit(Reader.of(image), strokes, arguments.solver)
+            joining = require_objects_fit(reader, strokes, arguments.solver) // 10**6
         for note in display.stroke_notes(strokes):
             progress(note)
+        if arguments.dry_run:
+            facts = plan(reader, arguments.tile, len(strokes.classes), arguments.mode)
+            return display.print_facts(facts | {"join_memory_mb": joining}, arguments.json)
 
         def work(index: Index) -> list[ClassArea]:
             method = {"mode": arguments.mode, "solver": arguments.solver, "tile": arguments.tile}

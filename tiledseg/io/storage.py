@@ -18,6 +18,8 @@ from tiledseg.io.extras import require
 
 PathLike = str | os.PathLike[str]
 
+_READ_AHEAD = 2**20  # Tiles are read out of order, and s3fs would fetch 50 MB for each.
+
 
 def is_path(target: object) -> bool:
     """Return whether `target` is a path or URL, and not an array."""
@@ -99,7 +101,7 @@ def files_under(location: str) -> list[str]:
 def open_binary(location: str) -> IO[bytes]:
     """Open a file for reading."""
     system, path = filesystem(location)
-    return system.open(path, "rb") if is_remote(location) else open(path, "rb")
+    return system.open(path, "rb", _READ_AHEAD) if is_remote(location) else open(path, "rb")
 
 
 def read_bytes(location: str) -> bytes:

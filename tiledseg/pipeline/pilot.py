@@ -30,7 +30,7 @@ _NO_DATA = -1.0
 
 
 @dataclass(frozen=True)
-class _Pick:
+class Pick:
     """A chunk to sample, and how densely."""
 
     reader: Reader
@@ -39,6 +39,7 @@ class _Pick:
 
     @property
     def chunk(self) -> Box:
+        """The pixels to sample."""
         return self.reader.chunks[self.number]
 
 
@@ -46,23 +47,29 @@ def fit_pilot(readers: Sequence[Reader], delta: float | None, runner: Runner) ->
     """Fit one channel mix, embedding and pilot set to the images of `readers`."""
     quota = max(_SAMPLED_CHUNKS // len(readers), 8)
     picks = [pick for reader in readers for pick in _find_content(reader, quota, runner)]
+    return fit_to_picks(picks, delta, runner)
+
+
+def fit_to_picks(picks: Sequence[Pick], delta: float | None, runner: Runner) -> Pilot:
+    """Fit the pilot to a sample of the given chunks."""
+    first = picks[0].reader
     share = _POOL_SIZE / sum(pick.weight * pick.chunk.size for pick in picks)
     values = list(runner.map("Sampling", _sample_values, share, picks))
     with threadpool_limits(1):  # LAPACK's bits depend on its thread count.
-        mix = ChannelMix.fit(np.concatenate(values, axis=1), readers[0].image.rgb)
+        mix = ChannelMix.fit(np.concatenate(values, axis=1), first.image.rgb)
     checksums, features, contrast = zip(
         *runner.map("Pilot", _sample_features, (share, mix), picks), strict=True
     )
     with threadpool_limits(1):
         pool = np.concatenate(features), np.concatenate(contrast)
-        if readers[0].features is None:
+        if first.features is None:
             chosen = fit_pilot_set(*pool, min(len(mix.matrix), _MOST_COLOURS), _BANK_NOISE, delta)
         else:
             chosen = fit_pilot_set(*pool, 0, 0.0, delta)
     return Pilot.named(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
 
 
-def _find_content(reader: Reader, quota: int, runner: Runner) -> list[_Pick]:
+def _find_content(reader: Reader, quota: int, runner: Runner) -> list[Pick]:
     """Choose chunks at random, but mostly among those with content, however few they are.
 
     The survey reads level 0 and not an overview, so that the file's format has no say.
@@ -82,9 +89,9 @@ def _find_content(reader: Reader, quota: int, runner: Runner) -> list[_Pick]:
         )
     busy = busy[contrast != _NO_DATA]
     content = usable[busy][: max(quota - blanks, quota - (~busy).sum())]
-    picks = [_Pick(reader, int(number), 1.0) for number in content]
+    picks = [Pick(reader, int(number), 1.0) for number in content]
     return picks + [
-        _Pick(reader, int(n), _BLANK_WEIGHT) for n in usable[~busy][: quota - len(picks)]
+        Pick(reader, int(n), _BLANK_WEIGHT) for n in usable[~busy][: quota - len(picks)]
     ]
 
 
@@ -109,7 +116,7 @@ def _contrast(block: Block) -> float:
     )
 
 
-def _points(pick: _Pick, block: Block, share: float) -> np.ndarray:
+def _points(pick: Pick, block: Block, share: float) -> np.ndarray:
     """Choose pixels with data in a chunk, as ``(n, 3)`` positions in `block`."""
     core = pick.chunk.within(block.box)
     usable = core.size if block.valid is None else np.flatnonzero(block.valid[core.slices])
@@ -119,13 +126,13 @@ def _points(pick: _Pick, block: Block, share: float) -> np.ndarray:
     return np.transpose(np.unravel_index(flat, core.shape)) + core.start
 
 
-def _sample_values(share: float, pick: _Pick) -> np.ndarray:
+def _sample_values(share: float, pick: Pick) -> np.ndarray:
     block = pick.reader.image.read(pick.chunk)
     return block.pixels[:, *_points(pick, block, share).T]
 
 
 def _sample_features(
-    shared: tuple[float, ChannelMix], pick: _Pick
+    shared: tuple[float, ChannelMix], pick: Pick
 ) -> tuple[str, np.ndarray, np.ndarray]:
     (share, mix), reader = shared, pick.reader
     block = reader.read(pick.chunk)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import shapely
 
-from tiledseg.algorithms.outlines import join, tidy, trace
+from tiledseg.algorithms.outlines import join, reach_border, tidy, trace
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
@@ -63,9 +63,8 @@ def _large(polygons: Iterator[shapely.Polygon], min_area: float) -> Iterator[sha
 def _trace_tile(shared: tuple[Pyramid, float], tile: Box) -> tuple[list[_Piece], list[_Piece]]:
     """Return the regions that lie within the tile, and the pieces that reach its border."""
     pyramid, min_area = shared
-    (_, top, left), (_, bottom, right) = tile.start, tile.stop
-    polygons, values = trace(pyramid.read(0, tile)[0], (left, top))
-    reaches = (shapely.bounds(polygons) == (left, top, right, bottom)).any(axis=1)
+    polygons, values = trace(pyramid.read(0, tile)[0], tile.start[:0:-1])
+    reaches = reach_border(polygons, tile)
     whole, cut = [], []
     for polygon, value, is_cut in zip(polygons, values.tolist(), reaches, strict=True):
         polygon = tidy(polygon, min_area)

@@ -1,5 +1,7 @@
 """GeoTIFF and COG, through rasterio."""
 
+import functools
+import io
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -46,8 +48,15 @@ def _open(location: str, level: int) -> Any:
     rasterio = require("rasterio", "geo", f"the GeoTIFF {location}")
     options: dict[str, Any] = {"overview_level": level - 1} if level else {}
     if storage.is_remote(location):  # Through fsspec, so that one set of credentials serves all.
-        options["opener"], location = storage.filesystem(location)
+        folder, name = storage.split(location)
+        options["opener"], location = functools.partial(_open_remote, folder), f"/{name}"
     return rasterio.open(location, driver="GTiff", **options)
+
+
+def _open_remote(folder: str, path: str, mode: str = "rb") -> io.BufferedReader:
+    # rasterio keeps open files in a dict, where fsspec's would collide: they compare by path.
+    file: Any = storage.open_binary(f"{folder}/{path.lstrip('/')}")
+    return io.BufferedReader(file)
 
 
 def _describe(dataset: Any, location: str, shapes: list[tuple[int, int]]) -> Source:

@@ -1,0 +1,113 @@
+"""What a run will need, from its tiling and from timing a few chunks. Nothing is written."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import imagecodecs
+import numpy as np
+
+from tiledseg.algorithms.connectivity import shrink_cell
+from tiledseg.algorithms.labelling import WIDE_CHOICES, label_chunk
+from tiledseg.algorithms.objects import APPEARANCE_ROUNDS, guided_weights
+from tiledseg.algorithms.smoothing import forward_offsets
+from tiledseg.box import Box
+from tiledseg.io.block import Block
+from tiledseg.pipeline.pilot import Pick, fit_to_picks
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.records import pack
+from tiledseg.pipeline.runner import Runner, thread_count
+from tiledseg.pipeline.select import Selection
+from tiledseg.pipeline.tiles import choose_tiles, task_memory
+
+Outcome = TypeVar("Outcome")
+
+_READ_CHUNKS = 24
+_WORKED_CHUNKS = 4
+_PROCESS_BYTES = 300_000_000  # The interpreter, the libraries and the compiled kernels.
+_FILE_BYTES = 4096  # A chunk's record, or any other small file, takes a whole disk block.
+_RECORD_SECONDS = 0.002
+
+
+def plan(
+    reader: Reader, tile: int | None, classes: int = 0, mode: str = "classes"
+) -> dict[str, Any]:
+    """Return a first run's tiles, tasks, memory, disk and time. No `classes` means indexing."""
+    tiles, chunks, threads = choose_tiles(reader, tile), reader.chunks, thread_count()
+    passes = 1 + bool(classes) + (mode == "objects")
+    numbers = np.random.default_rng(0).choice(len(chunks), min(len(chunks), _READ_CHUNKS), False)
+    reading, busy = [], []
+    for number in numbers.tolist():
+        block, seconds = _timed(reader.read, chunks[number])
+        reading.append(seconds * chunks[number].size / block.box.size)
+        busy += [] if block.is_uniform else [number]
+    costs = np.array([passes * np.median(reading) + _RECORD_SECONDS, _FILE_BYTES, 0])
+    if worked := busy[:_WORKED_CHUNKS]:
+        pilot = fit_to_picks([Pick(reader, n, 1) for n in worked], None, Runner(locally=True))
+        selection = Selection(reader, pilot)
+        # The first call loads the kernels, so that chunk is done twice.
+        trials = [_trial(selection, chunks[n], classes, mode) for n in [worked[0], *worked]]
+        costs += np.mean(trials[1:], axis=0) * len(busy) / len(numbers)
+    seconds, index_bytes, label_bytes = costs * len(chunks)
+    return {
+        "shape": reader.image.grid.spatial_shape,
+        "chunks": len(chunks),
+        "tile_shape": tiles.cell[-reader.image.grid.ndim :],
+        "tiles": len(tiles),
+        "tasks": passes * len(tiles),
+        "workers": threads,
+        "memory_per_worker_mb": (task_memory(reader, tiles.cell) + _PROCESS_BYTES) // 10**6,
+        "index_mb": float(index_bytes / 1e6),
+        "labels_mb": float(label_bytes / 1e6),
+        "sampled_chunks": len(numbers),
+        "of_which_with_content": len(busy),
+        "cpu_seconds": float(seconds),
+        "seconds": float(seconds / min(threads, len(tiles))),
+    }
+
+
+def _trial(selection: Selection, chunk: Box, classes: int, mode: str) -> np.ndarray:
+    """Return a chunk's seconds, and its bytes in the index and in one raster of labels."""
+    reader, pilot = selection.reader, selection.pilot
+    window = reader.read(chunk)
+    (record, ids), seconds = _timed(selection, window, chunk)
+    if ids is None:
+        return np.array([seconds, 0, 0])
+    stored = _packed(ids) + len(pack(record.novel)["base64"])
+    if not classes:
+        return np.array([seconds, stored, 0])
+    # In place of strokes, a few representatives each attract a class.
+    points = np.r_[pilot.set.points[:2], pilot.set.points, record.novel]
+    gaps = np.square(points - np.resize(points[2:], (classes, 1, points.shape[1]))).sum(axis=2)
+    scores = np.float32(1 / (1 + gaps))
+    core, aspect = chunk.within(window.box), reader.scales.aspect
+    margins = zip(core.start, np.subtract(window.box.shape, core.stop), strict=True)
+    ids = np.pad(ids, list(margins), "symmetric")
+    method = pilot.mix, aspect, WIDE_CHOICES[-1], False
+    (labels, _), spent = _timed(label_chunk, ids, reader.picture(window), core, scores, *method)
+    if mode == "objects":
+        owners, connecting = _timed(_connect, selection, window, core, ids, scores)
+        spent, stored = spent + connecting, stored + _packed(owners)
+    return np.array([seconds + spent, stored, max(_packed(labels), _FILE_BYTES) * 4 / 3])
+
+
+def _connect(
+    selection: Selection, window: Block, core: Box, ids: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    aspect = selection.reader.scales.aspect
+    near = core.grown([APPEARANCE_ROUNDS] * 3) & Box.of_shape(ids.shape)
+    colour = selection.pilot.mix(selection.reader.picture(window)[:, *near.slices])
+    weights = guided_weights(colour, ids[near.slices], scores, core.within(near), aspect)
+    seeds = np.zeros(core.shape, np.uint8)
+    seeds[..., 0] = 1
+    whole = Box.of_shape(core.shape)
+    return shrink_cell(weights, forward_offsets(aspect), seeds, whole, core.shape, 1, False)[1]
+
+
+def _packed(array: np.ndarray) -> int:
+    return len(imagecodecs.zstd_encode(array.tobytes(), level=1))
+
+
+def _timed(function: Callable[..., Outcome], *arguments: Any) -> tuple[Outcome, float]:
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
