@@ -11,6 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 DATA = Path(os.environ.get("TILEDSEG_DATA", Path(__file__).parents[2] / "shared/data"))
+SKIN = DATA / "formats/wsi/CMU-1-Small-Region.svs", DATA / "other/skin-slide/scribbles.geojson"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tiledseg.cli.main import run
 
 # Children fork from a server that has done the slow imports once.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["tiledseg.cli.segment", "sklearn.ensemble", "distributed"])
+_processes.set_forkserver_preload(["tiledseg.cli.segment", "distributed"])
 
 
 def start(command, trigger=None, signal_number=None):

@@ -59,6 +59,13 @@ class Box:
             triple(a + b for a, b in zip(self.stop, halo, strict=True)),
         )
 
+    def scaled(self, factors: Sequence[int]) -> "Box":
+        """Return this box on a grid that is `factors` times as fine."""
+        return Box(
+            triple(a * b for a, b in zip(self.start, factors, strict=True)),
+            triple(a * b for a, b in zip(self.stop, factors, strict=True)),
+        )
+
     def __and__(self, other: "Box") -> "Box":
         return Box(tuple(map(max, self.start, other.start)), tuple(map(min, self.stop, other.stop)))
 

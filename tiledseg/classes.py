@@ -3,6 +3,7 @@
 import colorsys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,11 @@ class LabelClass:
     name: str
     value: int
     colour: Colour
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "LabelClass":
+        """Undo `dataclasses.asdict` and JSON."""
+        return cls(record["name"], record["value"], tuple(record["colour"]))
 
     @property
     def counts_in_percentages(self) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,6 +61,14 @@ class Grid:
     georeference: Georeference | None = None
     exact_scale: tuple[float, ...] | None = None
 
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Grid":
+        """Undo `dataclasses.asdict` and JSON, which makes lists of tuples."""
+        fields: Any = {name: _frozen(value) for name, value in record.items()}
+        if placed := record["georeference"]:
+            fields["georeference"] = Georeference(placed["crs"], _frozen(placed["transform"]))
+        return cls(**fields)
+
     @property
     def ndim(self) -> int:
         """2 for a flat image, 3 for a volume."""
@@ -108,6 +117,10 @@ class Grid:
         else:
             outer = (1, 0, -self.origin[0], 0, 1, -self.origin[1])
         return np.reshape([*outer, 0, 0, 1], (3, 3)) @ self.to_level0
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

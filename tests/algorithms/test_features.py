@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from tiledseg.algorithms.channels import MAX_PLANES, ChannelMix
-from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.embedding import UNIT, Embedding, as_points
 from tiledseg.algorithms.features import feature_pyramid, sample_features
 from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, LIGHT, blur, hessian_eigenvalues
 from tiledseg.algorithms.scales import Scales
@@ -44,9 +44,9 @@ def test_a_chunk_with_its_halo_gives_the_bits_of_the_whole(shape, spacing):
     embedding = Embedding.fit(sample_features(whole, points), 2, 0)
     expected = embedding.of_window(whole, Box.of_shape(shape))
     np.testing.assert_allclose(
-        expected[points[:, 0], points[:, 1], :, points[:, 2]],
+        as_points(expected[points[:, 0], points[:, 1], :, points[:, 2]]),
         embedding.of_points(sample_features(whole, points)),
-        atol=2e-3,
+        atol=1 / UNIT,  # A sum in another order may round to the next step.
     )
     assert len(chunks) > 1
     for chunk in chunks:

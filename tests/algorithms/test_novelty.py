@@ -5,16 +5,16 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from tests.reference.paiva_tasdizen import novelty_selection
+from tiledseg.algorithms.embedding import UNIT, as_pairs
 from tiledseg.algorithms.novelty import (
     DIMENSIONS,
-    NOWHERE,
-    ChunkSelector,
     RepresentativeSet,
     choose_delta,
     nearest,
     select_novel,
 )
 from tiledseg.algorithms.pilot import fit_pilot_set
+from tiledseg.algorithms.pixel_search import NOWHERE, ChunkSelector, Merger
 
 seeds = st.integers(0, 10_000)
 
@@ -61,12 +61,23 @@ def test_chunk_selection_covers_every_pixel_and_adds_only_novel_ones(budget):
     pilot = fit_pilot_set(cloud(0, 3000), np.ones(3000), 0, 0, None)
     pixels = pilot.embedding.of_points(cloud(1, 2 * 30 * 41) * 1.2)
     valid = np.random.default_rng(2).random((2, 30, 41)) > 0.1
-    rows = np.ascontiguousarray(pixels.reshape(2, 30, 41, -1).swapaxes(2, 3))
+    rows = np.ascontiguousarray(as_pairs(pixels).reshape(2, 30, 41, -1).swapaxes(2, 3))
     ids, novel, delta = ChunkSelector(pilot.points, pilot.tree)(rows, valid, pilot.delta, budget)
 
     assert 1 < len(novel) <= budget
     assert (delta > pilot.delta) == (budget == 200)
     np.testing.assert_array_equal(ids == NOWHERE, ~valid)
     gaps = np.linalg.norm(np.r_[pilot.points, novel][ids[valid]] - pixels[valid.ravel()], axis=1)
-    assert gaps.max() <= delta * 1.0001
+    assert gaps.max() <= delta
     assert min(cdist(novel, pilot.points).min(), pdist(novel).min()) > delta
+
+
+@given(seeds, st.floats(0.5, 6))
+def test_the_merge_is_the_papers_selection(seed, delta):
+    points = np.rint(cloud(seed, 200) * 3 * UNIT) / UNIT
+    merger = Merger(points[:1], 200)
+    ids = np.concatenate([merger.absorb(part, delta) for part in np.array_split(points, 5)])
+    expected, expected_ids = novelty_selection(points, delta)
+    np.testing.assert_array_equal(merger.points, expected)
+    gaps, least = (np.linalg.norm(expected[i] - points, axis=1) for i in (ids, expected_ids))
+    np.testing.assert_array_equal(gaps, least)

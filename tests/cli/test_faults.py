@@ -18,8 +18,8 @@ from tiledseg.pipeline.runner import current_client
 from tiledseg.progress import Step
 
 COMMAND = "segment image.tif strokes.png --tile 512 --index kept"
-INDEXING = ["pilot.json", "ids.zarr/c", "chunks/0/3", "tables/", "merged.json"]
-CONNECTING = ["owners/c", "trees/0/0/4", "answers/0/0/2"]
+INDEXING = ["pilot.json", "ids.zarr/0", "chunks/0/3", "tables/", "merged.json"]
+CONNECTING = ["owners/0", "trees/0/0/4", "answers/0/0/2"]
 WRITING = [
     "labels/0/1",
     "done/0/4",
@@ -86,7 +86,7 @@ def test_runs_at_once_share_an_index_and_never_an_output(workdir, labels):
 
 
 @pytest.mark.parametrize(
-    "part", ["ids.zarr/c/0/1/1", "tables/0.json", "merged.json", "pilot.json", "index.json"]
+    "part", ["ids.zarr/0/1/1", "tables/0.json", "merged.json", "pilot.json", "index.json"]
 )
 def test_a_truncated_index_is_mended(workdir, cli, labels, part):
     cli("index image.tif -o kept")

@@ -53,7 +53,7 @@ def test_changed_pixels_or_settings_are_indexed_again_with_the_reason(workdir, c
 
 def test_a_damaged_index_is_mended(workdir, cli, labels):
     cli("index image.tif -o kept")
-    os.unlink("kept/ids.zarr/c/0/0/0")
+    os.unlink("kept/ids.zarr/0/0/0")
     assert cli(f"{COMMAND} -o a.tif --index kept --tile 512 --json").json["tiles_indexed"] == 1
     np.testing.assert_array_equal(tifffile.imread("a.tif"), labels)
 

@@ -10,6 +10,7 @@ import zarr
 
 import tiledseg
 from tests import scenes
+from tiledseg.algorithms.embedding import as_points
 from tiledseg.pipeline import merge, select
 
 
@@ -26,7 +27,7 @@ def farthest_pixel(index):
         pyramid = lookup.reader.pyramid(block, lookup.mix)
         points = index.pilot.set.embedding.of_window(pyramid, chunk.within(block.box))
         chosen = index.representatives[lookup.ids(chunk) - 1]
-        gaps.append(np.linalg.norm(points.swapaxes(2, 3) - chosen, axis=-1).max())
+        gaps.append(np.linalg.norm(as_points(points.swapaxes(2, 3)) - chosen, axis=-1).max())
     return max(gaps)
 
 
@@ -51,7 +52,7 @@ def test_a_slice_reads_only_its_own_tiles(tmp_path):
     expected = result.labels[:100, 100:300].compute()
     for column in (2, 3, 4):  # All but the slice's own tile, and the one that holds its halo.
         (image / f"c/0/{column}/0").write_bytes(b"unreadable")
-        (tmp_path / f"index/ids.zarr/c/0/0/{column}").unlink()
+        (tmp_path / f"index/ids.zarr/0/0/{column}").unlink()
     np.testing.assert_array_equal(result.labels[:100, 100:300].compute(), expected)
     with pytest.raises(tiledseg.InputError, match="cannot read"):
         result.labels[:100, 1100:1200].compute()
@@ -91,7 +92,7 @@ def test_another_array_or_other_settings_are_refused(scene, index):
 
 @pytest.mark.parametrize(
     ("victim", "tiles"),
-    [("ids.zarr/c/0/1/1", 1), ("chunks/0/4.json", 1), ("tables/0.json", 0), ("pilot.json", 0)],
+    [("ids.zarr/0/1/1", 1), ("chunks/0/4.json", 1), ("tables/0.json", 0), ("pilot.json", 0)],
 )
 @pytest.mark.parametrize("damage", ["delete", "truncate"])
 def test_damage_is_an_error_or_harmless_and_a_rebuild_mends_it(

@@ -108,7 +108,7 @@ def test_damage_and_changed_pixels_are_caught(workdir, cli, scene):
     command = "segment image.tif strokes.png --mode objects --index kept --overwrite -o"
     assert cli(f"{command} a.tif").status == 0
     result = tiledseg.open_index("kept").segment("strokes.png", mode="objects")
-    next(workdir.glob("kept/forests/*/owners/c/0/0/1/1")).unlink()
+    next(workdir.glob("kept/forests/*/owners/0/1/1")).unlink()
     with pytest.raises(tiledseg.DamagedIndexError):
         result.labels.compute()
     assert cli(f"{command} b.tif").status == 0

@@ -74,6 +74,22 @@ def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(variances[::-1], 0), axes * signs
 
 
+def planar(pixels: np.ndarray) -> np.ndarray:
+    """Return ``(channels, z, y, x)`` as a contiguous array; fastest from interleaved RGB."""
+    interleaved = np.moveaxis(pixels, 0, -1)
+    if len(pixels) != 3 or not interleaved.flags.c_contiguous:
+        return np.ascontiguousarray(pixels)
+    out = np.empty(pixels.shape, pixels.dtype)
+    _deinterleave(interleaved.ravel(), *out.reshape(3, -1))
+    return out
+
+
+@kernel
+def _deinterleave(values: np.ndarray, red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> None:
+    for i in range(len(red)):
+        red[i], green[i], blue[i] = values[3 * i], values[3 * i + 1], values[3 * i + 2]
+
+
 def _robust_range(values: np.ndarray) -> tuple[float, float]:
     low, high = np.quantile(values, [0.001, 0.999], method="nearest")
     if low == high:  # Sparse marks on an even ground.

@@ -10,10 +10,18 @@ from tiledseg.algorithms.jit import inlined, kernel
 from tiledseg.algorithms.novelty import DIMENSIONS
 from tiledseg.box import Box
 
+UNIT = 32
+"""Coordinates are whole multiples of its inverse, and so fit 16 bits."""
+
+PAIRS = DIMENSIONS // 2
+
+_LARGEST = 511  # Some 500 deviations out. The search holds 64 times this in 16 bits.
+_GROUP = 3  # Features that are added in one loop.
 _KNEE = 2.0  # Coordinates are linear up to here, and logarithmic beyond.
 _COLOUR_WEIGHT = 1.5  # Colour also speaks for the context that it predicts.
 _MIN_VARIANCE = 1e-3
 _ONE_BITS = 127 << 23
+_STEP_BITS = 23 - int(np.log2(_KNEE * UNIT))
 
 
 @dataclass(frozen=True)
@@ -59,12 +67,12 @@ class Embedding:
     def of_points(self, features: np.ndarray) -> np.ndarray:
         """Embed ``(n, features)`` samples as float32 ``(n, DIMENSIONS)``."""
         points = np.einsum("nf,df->nd", features, self.matrix) + self.offset
-        points = np.ascontiguousarray(points, np.float32)
-        _compress_all(points.reshape(-1))
-        return points
+        steps = np.empty(points.shape, np.int16)
+        _compress_all(points.astype(np.float32).ravel(), steps.ravel())
+        return steps / np.float32(UNIT)
 
     def of_window(self, pyramid: FeaturePyramid, core: Box) -> np.ndarray:
-        """Embed every pixel of `core`, as float32 ``(z, y, DIMENSIONS, x)``.
+        """Embed every pixel of `core`, as ``(z, y, PAIRS, x)`` in the form of `as_pairs`.
 
         The map is linear, so each level is projected at its own resolution and added to the
         enlarged sum of the coarser ones. `core` must start on a cell of the coarsest level.
@@ -78,12 +86,24 @@ class Embedding:
                 for start, stop, step in zip(core.start, core.stop, level.stride, strict=True)
             )
             stack = np.stack([plane[cells] for plane in level.planes])
-            weights = np.ascontiguousarray(self.matrix[:, last - len(stack) : last])
-            out = np.empty((*stack.shape[1:3], DIMENSIONS, stack.shape[3]), np.float32)
+            weights = np.zeros((DIMENSIONS, len(stack) + _GROUP), np.float32)
+            weights[:, : len(stack)] = self.matrix[:, last - len(stack) : last]
+            planes, dtype = (PAIRS, np.int32) if level is pyramid[0] else (DIMENSIONS, np.float32)
+            out = np.empty((*stack.shape[1:3], planes, stack.shape[3]), dtype)
             steps = np.floor_divide(coarser, level.stride)
-            _enlarge_and_add(total, steps, stack, weights, level is pyramid[0], out)
+            _enlarge_and_add(total, steps, stack, weights, out)
             total, coarser, last = out, level.stride, last - len(stack)
         return total
+
+
+def as_pairs(points: np.ndarray) -> np.ndarray:
+    """Pack embedded ``(n, DIMENSIONS)`` points into ``(n, PAIRS)``, two int16 to an int32."""
+    return np.ascontiguousarray(points * UNIT, np.int16).view(np.int32)
+
+
+def as_points(pairs: np.ndarray) -> np.ndarray:
+    """Undo `as_pairs`."""
+    return np.ascontiguousarray(pairs).view(np.int16) / np.float32(UNIT)
 
 
 def _components(points: np.ndarray) -> np.ndarray:
@@ -92,33 +112,32 @@ def _components(points: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _compress(value: np.float32) -> np.float32:
+def _compress(value: np.float32) -> np.int32:
     """Return a piecewise-linear likeness of asinh, which keeps outliers from using up the set.
 
     A float's bits, read as an integer, are a piecewise-linear logarithm that costs no arithmetic.
     """
     bits = np.float32(np.float32(1) + abs(value) * np.float32(1 / _KNEE)).view(np.int32)
-    return np.copysign(np.float32(np.int32(bits - _ONE_BITS)) * np.float32(_KNEE / 2**23), value)
+    steps = np.int32(np.int32(bits - _ONE_BITS + (1 << _STEP_BITS - 1)) >> _STEP_BITS)
+    steps = min(steps, np.int32(_LARGEST))
+    return np.int32(-steps) if value < 0 else steps
 
 
 @kernel
-def _compress_all(values: np.ndarray) -> None:
+def _compress_all(values: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(values)):
-        values[i] = _compress(values[i])
+        out[i] = _compress(values[i])
 
 
 @kernel
 def _enlarge_and_add(
-    coarse: np.ndarray,
-    steps: np.ndarray,
-    stack: np.ndarray,
-    weights: np.ndarray,
-    finish: bool,
-    out: np.ndarray,
+    coarse: np.ndarray, steps: np.ndarray, stack: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
-    depth, height, _, width = out.shape
+    """Fill `out` with the sums or, if it has room for `PAIRS` only, with finished coordinates."""
+    depth, height, planes, width = out.shape
     last_z, last_y, known = coarse.shape[0] - 1, coarse.shape[1] - 1, coarse.shape[3]
     line = np.empty(max(width + 2, known + 1), np.float32)
+    sums = np.empty((2, width), np.float32)
     needed = width // steps[2] + 1
     half, quarter = np.float32(0.5), np.float32(0.25)
     for z in range(depth):
@@ -127,12 +146,16 @@ def _enlarge_and_add(
             y0, y1 = min(y // steps[1], last_y), min((y + steps[1] - 1) // steps[1], last_y)
             for axis in range(DIMENSIONS):
                 a, b = coarse[z0, y0, axis], coarse[z0, y1, axis]
-                c, d = coarse[z1, y0, axis], coarse[z1, y1, axis]
-                for x in range(known):
-                    line[x] = quarter * ((a[x] + b[x]) + (c[x] + d[x]))
+                if z0 == z1:
+                    for x in range(known):
+                        line[x] = half * (a[x] + b[x])
+                else:
+                    c, d = coarse[z1, y0, axis], coarse[z1, y1, axis]
+                    for x in range(known):
+                        line[x] = quarter * ((a[x] + b[x]) + (c[x] + d[x]))
                 for x in range(known, needed + 1):
                     line[x] = line[known - 1]
-                row = out[z, y, axis]
+                row = sums[axis % 2]
                 if steps[2] == 1:
                     for x in range(width):
                         row[x] = line[x]
@@ -142,10 +165,22 @@ def _enlarge_and_add(
                         row[2 * x + 1] = half * (line[x] + line[x + 1])
                     if width % 2:
                         row[-1] = line[width // 2]
-                for feature in range(len(stack)):
-                    source, weight = stack[feature, z, y], weights[axis, feature]
+                for first in range(0, len(stack), _GROUP):
+                    u, v, w = (
+                        weights[axis, first],
+                        weights[axis, first + 1],
+                        weights[axis, first + 2],
+                    )
+                    f = stack[first, z, y]
+                    g = stack[min(first + 1, len(stack) - 1), z, y]
+                    h = stack[min(first + 2, len(stack) - 1), z, y]
                     for x in range(width):
-                        row[x] += weight * source[x]
-                if finish:
+                        row[x] += u * f[x] + v * g[x] + w * h[x]
+                if planes == DIMENSIONS:
+                    target = out[z, y, axis]
                     for x in range(width):
-                        row[x] = _compress(row[x])
+                        target[x] = row[x]
+                elif axis % 2:
+                    target, low = out[z, y, axis // 2], sums[0]
+                    for x in range(width):
+                        target[x] = np.int32(_compress(low[x]) & 0xFFFF | _compress(row[x]) << 16)

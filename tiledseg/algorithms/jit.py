@@ -1,10 +1,12 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled, and the memory that they run fastest on."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,3 +36,17 @@ def inlined(function: Function) -> Function:
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function that emits LLVM code callable from kernels, without its first parameter."""
     return numba.extending.intrinsic(function)
+
+
+def empty_aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Return an array that starts on a cache line; a vector across two loads at half the speed."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    spare = np.empty(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """Return a copy in an `empty_aligned` array."""
+    copy = empty_aligned(array.shape, array.dtype)
+    copy[:] = array
+    return copy

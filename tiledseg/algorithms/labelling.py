@@ -1,5 +1,6 @@
 """From representatives' scores to pixels' classes: look-up, smoothing and argmax."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -9,15 +10,16 @@ from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.jit import kernel
 from tiledseg.algorithms.scales import LONGEST_STEP, Scales
 from tiledseg.algorithms.smoothing import Neighbourhood
-from tiledseg.box import Box, Tiling, Triple
+from tiledseg.box import Box, Tiling, Triple, triple
 
 ALPHA = 0.99
 CONTRAST = 0.02
 _WIDE_CONTRAST = 0.002
-_FINE_ROUNDS = 6
+_FINE_ROUNDS = 4
 _WIDE_STRIDE = 4
 _SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
 _TOLERATED_LOSS = 0.03
+_LEVEL = np.float32(2)  # Added to differences, to keep them clear of denormal floats.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,15 @@ class WideSmoothing:
     def sigma(self) -> float:
         """Reach in pixels, where no edge is in the way."""
         return _WIDE_STRIDE * float(np.sqrt(_SPREAD_PER_ROUND * self.rounds))
+
+    def reach(self, aspect: Sequence[float]) -> Triple:
+        """Return the pixels around a chunk that this and the fine rounds take in."""
+        wide = [3 * self.sigma / size + 1 if size else 0 for size in aspect]
+        return triple(np.maximum(wide, _fine_reach(aspect)))
+
+
+def _fine_reach(aspect: Sequence[float]) -> Triple:
+    return tuple(_FINE_ROUNDS * (0 < size <= LONGEST_STEP) for size in aspect)
 
 
 WIDE_CHOICES = (
@@ -111,13 +122,13 @@ def label_chunk(
     confidence : ndarray of float32, or None
         The winner's smoothed score.
     """
-    reach = [_FINE_ROUNDS * (0 < size <= LONGEST_STEP) for size in aspect]
-    near = Tiling(ids.shape, ids.shape).clip(core.grown(reach))
+    near = Tiling(ids.shape, ids.shape).clip(core.grown(_fine_reach(aspect)))
     near_ids, inner = np.ascontiguousarray(ids[near.slices]), core.within(near).slices
     stride = tuple(max(1, int(_WIDE_STRIDE / size + 0.3)) if size else 1 for size in aspect)
     # The coarse grid is anchored to the core, which starts on the same grid in every chunk.
-    first = tuple(a % step for a, step in zip(core.start, stride, strict=True))
-    sparse = tuple(slice(a, None, step) for a, step in zip(first, stride, strict=True))
+    around = Tiling(ids.shape, ids.shape).clip(core.grown(wide.reach(aspect)))
+    first = triple(around.start + np.subtract(core.start, around.start) % stride)
+    sparse = tuple(map(slice, first, around.stop, stride))
     far_ids = np.ascontiguousarray(ids[sparse]) if wide.rounds else near_ids[:0]
     present = _present(scores.shape[1], near_ids, far_ids)
     # A class that wins no pixel before smoothing is not worth a pass.
@@ -141,8 +152,15 @@ def label_chunk(
             _blend(spread, far_ids, np.array(stride), corner, np.float32(wide.share), seeds)
         return fine.propagate(seeds, _FINE_ROUNDS, ALPHA)
 
-    classes, best = strongest(((row, smoothed(scores[row])) for row in rows), near.shape)
-    return classes[inner] * has_data, best[inner] * has_data if with_confidence else None
+    # Smoothing is linear, so each class's lead over the first decides, and the first needs no pass.
+    base = scores[rows[0]]
+    leads = ((row, smoothed(_LEVEL + scores[row] - base)) for row in rows[1:])
+    level = rows[0], np.full(near.shape, _LEVEL)
+    classes, best = strongest(itertools.chain([level], leads), near.shape)
+    confidence = (
+        np.clip(best - _LEVEL + smoothed(base), 0, 1)[inner] * has_data if with_confidence else None
+    )
+    return classes[inner] * has_data, confidence
 
 
 def strongest(
@@ -184,9 +202,10 @@ def _look_up(table: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
 @kernel
 def _keep_larger(scores: np.ndarray, label: int, best: np.ndarray, classes: np.ndarray) -> None:
     for i in range(len(scores)):
-        wins = scores[i] > best[i]
-        classes[i] = label if wins else classes[i]
-        best[i] = max(scores[i], best[i])
+        score, record, holder = scores[i], best[i], classes[i]
+        # Arithmetic, because a choice becomes a masked store of bytes, which does not vectorise.
+        classes[i] = holder + np.uint8(score > record) * np.uint8(label - holder)
+        best[i] = max(score, record)
 
 
 @kernel

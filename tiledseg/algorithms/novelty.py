@@ -4,14 +4,13 @@ A point becomes a representative only if it is farther than delta from all of th
 share this file because they inline one search primitive.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from tiledseg.algorithms.jit import inlined, intrinsic, kernel
+from tiledseg.algorithms.jit import aligned, intrinsic, kernel
 
 DIMENSIONS = 16
 """Coordinates per point. Fixed, so that a distance compiles to straight-line vector code."""
@@ -22,53 +21,30 @@ LANES = 32
 GROWTH = 1.25
 """Factor by which delta grows when a set outgrows its budget."""
 
-NOWHERE = -1
-"""The nearest representative of a pixel that has no data."""
-
 _FAR = 1e15  # Fills unused lanes; its square is still a finite float32.
 _LANE_BITS = LANES - 1
-_REPLACEABLE_LANES = 20
-
-
-@dataclass(frozen=True)
-class CandidateTree:
-    """A complete kd-tree whose leaves list the representatives most often nearest there.
-
-    Attributes
-    ----------
-    axes, thresholds : ndarray of shape (leaves,)
-        The split at each inner node, in heap order from entry 1.
-    candidates : ndarray of shape (leaves, LANES)
-        Ids of representatives.
-    """
-
-    axes: np.ndarray
-    thresholds: np.ndarray
-    candidates: np.ndarray
 
 
 class RepresentativeSet:
     """A set that grows by novelty selection, up to `capacity` points."""
 
-    def __init__(self, capacity: int, start: np.ndarray | None = None) -> None:
-        self._capacity = capacity
-        self._blocks = _as_blocks(np.empty((0, DIMENSIONS)) if start is None else start, capacity)
-        self._count = 0 if start is None else len(start)
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._count = capacity, 0
+        self._blocks = _as_blocks(np.empty((0, DIMENSIONS)), capacity)
 
     @property
     def points(self) -> np.ndarray:
         """The representatives in order of selection, of shape ``(n, DIMENSIONS)``."""
         return _as_points(self._blocks, self._count)
 
-    def absorb(self, points: np.ndarray, delta: float, first: int = 0) -> np.ndarray | None:
+    def absorb(self, points: np.ndarray, delta: float) -> np.ndarray | None:
         """Add the novel ones among `points`, and return each point's nearest representative.
 
-        Returns None if the set filled up. Representatives before number `first` are taken to be
-        farther than `delta`, and may be left out of the search.
+        Returns None if the set filled up.
         """
         ids = np.empty(len(points), np.int32)
         self._count, complete = _absorb(
-            _padded(points), _limit(delta), self._blocks, first, self._count, self._capacity, ids
+            _padded(points), _limit(delta), self._blocks, self._count, self._capacity, ids
         )
         return ids if complete else None
 
@@ -117,60 +93,6 @@ def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray
     return ids, np.sqrt(squares)
 
 
-class ChunkSelector:
-    """Novelty selection over a chunk's pixels, starting from the pilot set."""
-
-    def __init__(self, pilot: np.ndarray, tree: CandidateTree) -> None:
-        self._pilot = pilot
-        self._tree = tree
-        self._leaves = _as_blocks(pilot[tree.candidates.ravel()], tree.candidates.size)
-
-    def __call__(
-        self, points: np.ndarray, valid: np.ndarray | None, delta: float, budget: int
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """Give each pixel a representative within delta; whether it is novel is decided exactly.
-
-        Parameters
-        ----------
-        points : ndarray of shape (z, y, DIMENSIONS, x)
-        valid : ndarray of bool, shape (z, y, x), or None
-        delta : float
-        budget : int
-            Most new representatives. Past it, selection starts again with a larger delta.
-
-        Returns
-        -------
-        ids : ndarray of shape (z, y, x)
-            Into the pilot set followed by `novel`; `NOWHERE` without data.
-        novel : ndarray of shape (n, DIMENSIONS)
-        delta : float
-            The one that was reached.
-        """
-        rows = points.reshape(-1, *points.shape[2:])
-        ids = np.zeros((len(rows), rows.shape[2]), np.int32)
-        tree, known = self._tree, len(self._pilot)
-        while True:
-            if valid is not None:
-                ids[~valid.reshape(ids.shape)] = NOWHERE
-            blocks = _as_blocks(self._pilot, known + budget)
-            count = _select_rows(
-                rows,
-                _limit(delta),
-                tree.axes,
-                tree.thresholds,
-                tree.candidates.copy(),
-                _aligned(self._leaves),
-                blocks,
-                known,
-                known + budget,
-                ids,
-            )
-            if count >= 0:
-                shape = (*points.shape[:2], -1)
-                return ids.reshape(shape), _as_points(blocks, count)[known:], delta
-            delta *= GROWTH
-
-
 def _padded(points: np.ndarray) -> np.ndarray:
     if points.shape[1] > DIMENSIONS:
         raise ValueError(f"points have {points.shape[1]} dimensions; the most is {DIMENSIONS}")
@@ -182,15 +104,7 @@ def _padded(points: np.ndarray) -> np.ndarray:
 def _as_blocks(points: np.ndarray, capacity: int) -> np.ndarray:
     rows = np.full((-(-capacity // LANES) * LANES, DIMENSIONS), _FAR, np.float32)
     rows[: len(points)] = _padded(points)
-    return _aligned(rows.reshape(-1, LANES, DIMENSIONS).transpose(0, 2, 1))
-
-
-def _aligned(blocks: np.ndarray) -> np.ndarray:
-    """Return a copy that starts on a cache line; a vector across two loads at half the speed."""
-    spare = np.empty(blocks.size + 16, np.float32)
-    copy = spare[-spare.ctypes.data % 64 // 4 :][: blocks.size].reshape(blocks.shape)
-    copy[:] = blocks
-    return copy
+    return aligned(rows.reshape(-1, LANES, DIMENSIONS).transpose(0, 2, 1))
 
 
 def _as_points(blocks: np.ndarray, count: int) -> np.ndarray:
@@ -203,8 +117,8 @@ def _limit(delta: float) -> int:
 
 
 @intrinsic
-def _closest(context: Any, blocks: Any, block: Any, points: Any, start: Any, stride: Any) -> Any:
-    """Search one block for the point at ``points.flat[start::stride]``, and return a key.
+def _closest(context: Any, blocks: Any, block: Any, points: Any, row: Any) -> Any:
+    """Search one block for ``points[row]``, and return a key.
 
     The key is the bits of the least squared distance with the lane in place of the last five, so
     one integer minimum finds both. Written in LLVM's portable vectors, because the loop
@@ -216,15 +130,15 @@ def _closest(context: Any, blocks: Any, block: Any, points: Any, start: Any, str
             context.make_array(signature.args[i])(context, builder, arguments[i]).data
             for i in (0, 2)
         )
-        _, block, _, start, stride = arguments
-        int32, size = ir.IntType(32), start.type
+        _, block, _, row = arguments
+        int32, size = ir.IntType(32), row.type
         floats, integers = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(int32, LANES)
         first = builder.mul(block, size(DIMENSIONS * LANES))
         sums = [floats([0.0] * LANES)] * 2  # Two chains hide the latency of addition.
         for axis in range(DIMENSIONS):
             address = builder.gep(blocks, [builder.add(first, size(axis * LANES))])
             column = builder.load(builder.bitcast(address, floats.as_pointer()), align=4)
-            at = builder.add(start, builder.mul(stride, size(axis)))
+            at = builder.add(builder.mul(row, size(DIMENSIONS)), size(axis))
             value = builder.load(builder.gep(points, [at]))
             value = builder.insert_element(floats(ir.Undefined), value, int32(0))
             gap = builder.fsub(builder.shuffle_vector(value, value, integers([0] * LANES)), column)
@@ -237,20 +151,7 @@ def _closest(context: Any, blocks: Any, block: Any, points: Any, start: Any, str
         least = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(int32, [integers]))
         return builder.call(least, [keys])
 
-    return types.int32(blocks, types.intp, points, types.intp, types.intp), emit
-
-
-@inlined
-def _search(
-    blocks: np.ndarray, first: int, count: int, points: np.ndarray, start: int, stride: int
-) -> tuple[int, int]:
-    """Return the least key, and its id, in the blocks that hold ids `first` to `count`."""
-    best, best_block = 2**31 - 1, 0
-    for block in range(first // LANES, (count + LANES - 1) // LANES):
-        key = _closest(blocks, block, points, start, stride)
-        if key < best:
-            best, best_block = key, block
-    return best, best_block * LANES + (best & _LANE_BITS)
+    return types.int32(blocks, types.intp, points, types.intp), emit
 
 
 @kernel
@@ -258,14 +159,17 @@ def _absorb(
     points: np.ndarray,
     limit: int,
     blocks: np.ndarray,
-    first: int,
     count: int,
     capacity: int,
     ids: np.ndarray,
 ) -> tuple[int, bool]:
     for i in range(len(points)):
-        key, ids[i] = _search(blocks, first, count, points, i * DIMENSIONS, 1)
-        if key > limit:
+        best = 2**31 - 1
+        for block in range((count + LANES - 1) // LANES):
+            key = _closest(blocks, block, points, i)
+            if key < best:
+                best, ids[i] = key, block * LANES + (key & _LANE_BITS)
+        if best > limit:
             if count == capacity:
                 return count, False
             for axis in range(DIMENSIONS):
@@ -281,7 +185,7 @@ def _nearest(queries: np.ndarray, blocks: np.ndarray, ids: np.ndarray, squares: 
     sums = np.empty(LANES, np.float32)
     for i in range(len(queries)):
         for block in range(len(blocks)):
-            key = _closest(blocks, block, queries, i * DIMENSIONS, 1) & ~_LANE_BITS
+            key = _closest(blocks, block, queries, i) & ~_LANE_BITS
             if key > np.float32(squares[i, last]).view(np.int32):
                 continue
             sums[:] = 0
@@ -297,64 +201,3 @@ def _nearest(queries: np.ndarray, blocks: np.ndarray, ids: np.ndarray, squares: 
                         squares[i, rank], ids[i, rank] = squares[i, rank - 1], ids[i, rank - 1]
                         rank -= 1
                     squares[i, rank], ids[i, rank] = sums[lane], block * LANES + lane
-
-
-@kernel
-def _select_rows(
-    rows: np.ndarray,
-    limit: int,
-    axes: np.ndarray,
-    thresholds: np.ndarray,
-    candidates: np.ndarray,
-    leaves: np.ndarray,
-    blocks: np.ndarray,
-    known: int,
-    capacity: int,
-    ids: np.ndarray,
-) -> int:
-    """Fill `ids` and return the size of the set, or -1 if it would pass `capacity`."""
-    height, _, width = rows.shape
-    count = known
-    nodes = np.empty((width + 1) // 2, np.uint32)
-    evictions = np.zeros(len(leaves), np.intp)
-    for y in range(height):
-        row = rows[y]
-        # Features are smooth, so two pixels share a leaf. The whole row descends together, so
-        # that no pixel waits on its own last comparison.
-        nodes[:] = 1
-        level = 1
-        while level < len(leaves):
-            for pair in range(len(nodes)):
-                node = nodes[pair]
-                nodes[pair] = node + node + np.uint32(row[axes[node], 2 * pair] > thresholds[node])
-            level *= 2
-        for x in range(width):
-            if ids[y, x] == NOWHERE:
-                continue
-            leaf = np.uintp(nodes[x // 2] - np.uint32(len(leaves)))
-            key = _closest(leaves, leaf, row, x, width)
-            found: Any = np.intp(candidates[leaf, np.uintp(key & _LANE_BITS)])
-            if key > limit:
-                for other in (ids[y, max(x - 1, 0)], ids[max(y - 1, 0), x]):
-                    if key > limit and other != NOWHERE:
-                        key, found = _search(blocks, other, other + 1, row, x, width)
-                block = (count - 1) // LANES
-                while key > limit and block >= 0:  # The newest first: they are from nearby.
-                    key = _closest(blocks, block, row, x, width)
-                    found = block * LANES + (key & _LANE_BITS)
-                    block -= 1
-                if key > limit:
-                    if count == capacity:
-                        return -1
-                    for axis in range(DIMENSIONS):
-                        blocks[count // LANES, axis, count % LANES] = row[axis, x]
-                    found = count
-                    count += 1
-                # The leaf learns from its miss, at the cost of one of its least likely candidates.
-                lane = _LANE_BITS - evictions[leaf] % _REPLACEABLE_LANES
-                evictions[leaf] += 1
-                candidates[leaf, lane] = found
-                for axis in range(DIMENSIONS):
-                    leaves[leaf, axis, lane] = blocks[found // LANES, axis, found % LANES]
-            ids[y, x] = found
-    return count

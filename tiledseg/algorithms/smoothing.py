@@ -2,14 +2,19 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.jit import empty_aligned, intrinsic, kernel
 from tiledseg.algorithms.scales import LONGEST_STEP
 from tiledseg.box import Triple
 
 _STRIP = 1024  # Pixels that pass through all rounds together, so that they stay in cache.
+_LANES = 32
 _MIN_WEIGHT = 1e-6  # Keeps every row of W defined, and products clear of denormal floats.
 
 
@@ -47,19 +52,20 @@ class Neighbourhood:
         strides = (shape[1] * shape[2], shape[2], 1)
         self._jumps = np.array([np.dot(step, strides) for step in offsets], np.intp)
         # Planes are flat, with a margin at both ends so that the kernels need no edge cases.
-        self._margin = margin = int(self._jumps.max(initial=1))
+        self._margin = margin = _whole_vectors(self._jumps.max(initial=1))
         self._inside = slice(margin, margin + colour[0].size)
-        self._weights = np.zeros((len(offsets), colour[0].size + 2 * margin), np.float32)
+        self._weights = empty_aligned((len(offsets), _whole_vectors(colour[0].size) + 2 * margin))
+        self._weights.fill(0)
         flat = np.ascontiguousarray(colour).reshape(len(colour), -1)
         for step, jump, row in zip(offsets, self._jumps, self._weights, strict=True):
             weights = row[self._inside]
-            _affinities(flat, jump, np.float32(contrast), weights)
+            _affinities(flat, int(jump), np.float32(contrast), weights)
             if valid is not None:
                 weights *= valid.ravel() & np.roll(valid.ravel(), -jump)
             for axis in np.flatnonzero(step):
                 weights.reshape(shape).swapaxes(0, axis)[-1 if step[axis] > 0 else 0] = 0
-        self._degrees = np.zeros(self._weights.shape[1], np.float32)
-        _degrees(self._weights, self._jumps, margin, self._degrees)
+        self._scales = np.zeros(self._weights.shape[1], np.float32)
+        _inverse_degrees(self._weights, self._jumps, margin, self._scales)
 
     @classmethod
     def of(
@@ -74,19 +80,23 @@ class Neighbourhood:
 
         A pixel with no neighbour keeps its seed.
         """
-        planes = np.empty((3, len(self._degrees)), np.float32)
+        planes = empty_aligned((3, len(self._scales)))
         planes[:, : self._inside.start] = planes[:, self._inside.stop :] = 0
         planes[2, self._inside] = seeds.ravel()
         _propagate(
             self._weights,
             self._jumps,
-            self._degrees,
+            self._scales,
             self._margin,
             planes,
             rounds,
             np.float32(alpha),
         )
         return planes[(rounds - 1) % 2 if rounds else 2, self._inside].reshape(self._shape)
+
+
+def _whole_vectors(count: Any) -> int:
+    return -(-int(count) // _LANES) * _LANES
 
 
 @kernel
@@ -109,43 +119,86 @@ def _affinities(colour: np.ndarray, jump: int, contrast: np.float32, out: np.nda
 
 
 @kernel
-def _degrees(weights: np.ndarray, jumps: np.ndarray, margin: int, out: np.ndarray) -> None:
+def _inverse_degrees(weights: np.ndarray, jumps: np.ndarray, margin: int, out: np.ndarray) -> None:
     total = out[margin:-margin]
     for step in range(len(jumps)):
         ahead, behind = weights[step, margin:], weights[step, margin - jumps[step] :]
         for i in range(len(total)):
             total[i] += ahead[i] + behind[i]
+    for i in range(len(total)):
+        total[i] = np.float32(1) / total[i] if total[i] > 0 else np.float32(0)
+
+
+@intrinsic
+def _update(
+    context: Any,
+    weights: Any,
+    jumps: Any,
+    scales: Any,
+    source: Any,
+    seeds: Any,
+    out: Any,
+    at: Any,
+    alpha: Any,
+) -> Any:
+    """Apply eq. 5 to `_LANES` pixels.
+
+    Written in LLVM's vectors, to keep the sum in registers: the loop vectoriser gives up on this
+    many arrays that might overlap.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        weights, jumps, scales, source, seeds, out = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[:6], arguments, strict=False)
+        )
+        at, alpha = arguments[6:]
+        floats = ir.VectorType(ir.FloatType(), _LANES)
+        zero, first = floats([0.0] * _LANES), ir.VectorType(ir.IntType(32), _LANES)([0] * _LANES)
+
+        def address(array: Any, position: Any) -> Any:
+            return builder.bitcast(builder.gep(array.data, [position]), floats.as_pointer())
+
+        def load(array: Any, position: Any) -> Any:
+            return builder.load(address(array, position), align=4)
+
+        total = cgutils.alloca_once_value(builder, zero)
+        with cgutils.for_range(builder, jumps.nitems) as loop:
+            jump = builder.load(builder.gep(jumps.data, [loop.index]))
+            row = builder.add(at, builder.mul(loop.index, scales.nitems))
+            ahead = builder.fmul(load(weights, row), load(source, builder.add(at, jump)))
+            behind = builder.fmul(
+                load(weights, builder.sub(row, jump)), load(source, builder.sub(at, jump))
+            )
+            builder.store(builder.fadd(builder.load(total), builder.fadd(ahead, behind)), total)
+        seed, scale = load(seeds, at), load(scales, at)
+        mean = builder.fmul(builder.load(total), scale)
+        mean = builder.select(builder.fcmp_ordered(">", scale, zero), mean, seed)
+        alpha = builder.shuffle_vector(
+            builder.insert_element(zero, alpha, ir.IntType(32)(0)), zero, first
+        )
+        updated = builder.fadd(seed, builder.fmul(alpha, builder.fsub(mean, seed)))
+        builder.store(updated, address(out, at), align=4)
+        return context.get_dummy_value()
+
+    return types.none(weights, jumps, scales, source, seeds, out, types.intp, types.float32), emit
 
 
 @kernel
 def _propagate(
     weights: np.ndarray,
     jumps: np.ndarray,
-    degrees: np.ndarray,
+    scales: np.ndarray,
     margin: int,
     planes: np.ndarray,
     rounds: int,
     alpha: np.float32,
 ) -> None:
     """Run the rounds as a wavefront: each trails the last by `margin`, the longest jump."""
-    end = len(degrees) - margin
-    stay = np.float32(1) - alpha
-    total = np.zeros(_STRIP, np.float32)
+    end, seeds = len(scales) - margin, planes[2]
     for front in range(margin, end + rounds * margin, _STRIP):
         for turn in range(rounds):
-            start = max(front - turn * margin, margin)
-            count = min(front - turn * margin + _STRIP, end) - start
-            if count <= 0:
-                continue
-            source = planes[(turn - 1) % 2 if turn else 2]
-            for step in range(len(jumps)):
-                jump = jumps[step]
-                to_next, to_last = weights[step, start:], weights[step, start - jump :]
-                following, preceding = source[start + jump :], source[start - jump :]
-                for i in range(count):
-                    total[i] += to_next[i] * following[i] + to_last[i] * preceding[i]
-            seeds, degree, out = planes[2, start:], degrees[start:], planes[turn % 2, start:]
-            for i in range(count):
-                seed, mean = seeds[i], total[i] / degree[i]
-                out[i] = alpha * (mean if degree[i] > 0 else seed) + stay * seed
-                total[i] = 0
+            start = front - turn * margin
+            source, out = planes[(turn - 1) % 2 if turn else 2], planes[turn % 2]
+            for at in range(max(start, margin), min(start + _STRIP, end), _LANES):
+                _update(weights, jumps, scales, source, seeds, out, at, alpha)

@@ -7,10 +7,10 @@ from scipy.special import ndtr
 
 from tiledseg.algorithms.channels import principal_axes
 from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.extra_trees import tree_votes
 from tiledseg.algorithms.novelty import nearest
 from tiledseg.algorithms.propagation import NeighbourGraph, propagate
 
-_TREES = 40
 _BORDER_DISTANCES = (3.0, 45.0)  # Pixels.
 _SHRINKAGE = 0.1
 _PRIOR_POWER = 0.5
@@ -108,8 +108,6 @@ def tree_scores(examples: np.ndarray, classes: np.ndarray, queries: np.ndarray) 
 
     Trees split along axes, so each class's linear discriminant is offered as one more.
     """
-    from sklearn.ensemble import ExtraTreesClassifier  # Slow to import, and workers never need it.
-
     means = np.array([examples[classes == k].mean(axis=0) for k in range(classes.max() + 1)])
     variances, axes = principal_axes(examples - means[classes])
     precision = 1 / (variances + _SHRINKAGE * variances.mean() + 1e-6)
@@ -118,8 +116,7 @@ def tree_scores(examples: np.ndarray, classes: np.ndarray, queries: np.ndarray) 
     def extended(points: np.ndarray) -> np.ndarray:
         return np.c_[points, np.einsum("nd,kd->nk", points, discriminants)]
 
-    trees = ExtraTreesClassifier(_TREES, max_features=6, class_weight="balanced", random_state=0)
-    return trees.fit(extended(examples), classes).predict_proba(extended(queries))
+    return tree_votes(extended(examples), classes, extended(queries))
 
 
 def _shares(scores: np.ndarray) -> np.ndarray:

@@ -22,7 +22,9 @@ def run(arguments: Namespace) -> None:
             return display.print_facts(plan(Reader.of(image), arguments.tile), arguments.json)
         try:
             location = storage.locate(arguments.output)
-            index, _ = with_index(lambda _: None, image, location, progress, **settings)
+            index, _ = with_index(
+                lambda built: built.overview(progress), image, location, progress, **settings
+            )
         except StaleIndexError as error:
             raise InputError(f"{error}; choose another name, or give --overwrite") from error
         summary = index_summary(index, arguments.tile)

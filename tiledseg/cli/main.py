@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns its outcome into an exit status."""
 
+import gc
 import importlib
 import logging
 import signal
@@ -30,7 +31,10 @@ def run() -> None:
     """Be the process."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as for Ctrl-C.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is raised as an error.
-    sys.exit(main())
+    gc.set_threshold(100_000)  # Imports make millions of objects, and the work makes few.
+    status = main()
+    gc.freeze()  # Spares a last walk over all of them.
+    sys.exit(status)
 
 
 def _fail(message: str, status: int) -> int:

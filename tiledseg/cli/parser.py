@@ -39,6 +39,11 @@ def build_parser() -> argparse.ArgumentParser:
     segment.add_argument(
         "--confidence", metavar="OUT", help="also write confidence: .zarr, .tif or .png"
     )
+    segment.add_argument(
+        "--places",
+        metavar="OUT",
+        help="also write places worth a stroke (.geojson), and ring them in a .jpg",
+    )
     _add_min_area(segment)
     segment.add_argument("--overwrite", action="store_true", help="replace existing outputs")
     segment.add_argument(
@@ -63,6 +68,62 @@ def build_parser() -> argparse.ArgumentParser:
     _add_index_options(index)
     _add_image_options(index)
     _add_run_options(index)
+
+    train = command("train", "learn from strokes on a few images")
+    train.add_argument(
+        "--pair",
+        nargs=2,
+        action="append",
+        required=True,
+        metavar=("IMAGE", "SCRIBBLES"),
+        help="may be repeated; classes are joined by name",
+    )
+    train.add_argument("-o", "--output", required=True, metavar="MODEL")
+    train.add_argument("--overwrite", action="store_true", help="replace an existing model")
+    _add_solver(train)
+    _add_index_options(train)
+    _add_image_options(train)
+    _add_scribble_options(train)
+    _add_run_options(train)
+
+    apply = command("apply", "label many images with a model, and rank them by unfamiliarity")
+    apply.add_argument("model")
+    apply.add_argument("images", nargs="+", metavar="image")
+    apply.add_argument("-o", "--output", required=True, metavar="FOLDER")
+    apply.add_argument(
+        "--format",
+        action="extend",
+        type=_list_of(str),
+        dest="formats",
+        metavar="LIST",
+        help="any of zarr (default), tif, png, geojson, csv; an overlay is always drawn",
+    )
+    _add_min_area(apply)
+    apply.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace outputs of another model or an older image",
+    )
+    _add_image_options(apply, with_resolution=False)
+    _add_run_options(apply)
+
+    evaluate = command("evaluate", "score labels against annotations or a truth mask")
+    evaluate.add_argument("result", help="labels as .zarr, .tif or .png")
+    evaluate.add_argument("truth", help=_SCRIBBLES.replace("not scribbled", "unknown"))
+    evaluate.add_argument("--exclude", metavar="SCRIBBLES", help="leave these pixels out")
+    _add_scribble_options(evaluate)
+    _add_scheduler(evaluate)
+
+    view = commands.add_parser("view", help="draw, see and correct in napari", allow_abbrev=False)
+    view.add_argument("image", help=_IMAGE)
+    view.add_argument(
+        "scribbles",
+        nargs="?",
+        help="GeoJSON to load and keep saving to; default: IMAGE.strokes.geojson here",
+    )
+    view.add_argument("--index", metavar="PATH", help="default: beside the scribbles")
+    _add_index_options(view)
+    _add_image_options(view)
 
     info = command("info", "describe an image, scribbles, an index or a model")
     info.add_argument("path")
@@ -96,15 +157,17 @@ def _add_index_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_image_options(parser: argparse.ArgumentParser) -> None:
+def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = True) -> None:
     add = parser.add_argument_group("reading the image (numbering starts at 0)").add_argument
-    add("--level", type=int, metavar="N", help="pyramid level to work on")
-    add(
-        "--mpp",
-        type=float,
-        metavar="X",
-        help="resample to X micrometres per pixel (metres on a map)",
-    )
+    if with_resolution:
+        add("--level", type=int, metavar="N", help="pyramid level to work on")
+        add(
+            "--mpp",
+            type=float,
+            metavar="X",
+            help="resample to X micrometres per pixel (metres on a map)",
+        )
+        add("--channels", type=_channels, metavar="LIST", help="such as 0,2,10-19")
     add(
         "--region",
         type=_list_of(int),
@@ -112,7 +175,6 @@ def _add_image_options(parser: argparse.ArgumentParser) -> None:
         help="work on this part, in level-0 pixels",
     )
     add("--axes", help="one of t, c, z, y, x for each axis, such as zyx")
-    add("--channels", type=_channels, metavar="LIST", help="such as 0,2,10-19")
     add("--series", type=int, metavar="N")
     add("--time", type=int, metavar="N")
     add(
@@ -136,7 +198,7 @@ def _add_scribble_options(parser: argparse.ArgumentParser) -> None:
     add("--unlabelled", metavar="V", help="the mask value or colour that means 'not scribbled'")
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
+def _add_scheduler(parser: argparse.ArgumentParser) -> Callable[..., Any]:
     add = parser.add_argument_group("running (none of these changes a label)").add_argument
     add(
         "--scheduler",
@@ -145,6 +207,11 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
         help="threads (default), processes, or tcp://HOST:PORT",
     )
     add("--workers", type=int, metavar="N", help="default: the cores and memory that this job has")
+    return add
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = _add_scheduler(parser)
     add("--tile", type=int, metavar="N", help="side in pixels of one task's work")
     add("--dry-run", action="store_true", help="check the input, estimate the run, write nothing")
 

@@ -23,10 +23,11 @@ from tiledseg.progress import Note
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
     image = open_image(arguments.image, **image_options(arguments))
-    paths = [storage.locate(path) for path in arguments.output]
-    confidence = arguments.confidence and storage.locate(arguments.confidence)
-    outputs = Outputs(paths, confidence, arguments.overwrite, arguments.min_area)
-    location = default_location(image, arguments.delta, storage.split(paths[0])[0])
+    extras = {
+        name: getattr(arguments, name) for name in ("confidence", "places", "overwrite", "min_area")
+    }
+    outputs = Outputs.at(arguments.output, **extras)
+    location = default_location(image, arguments.delta, storage.split(outputs.labels[0])[0])
     location = storage.locate(arguments.index or location)
     inputs = [image.handle.name, storage.locate(arguments.scribbles), location]
     outputs.check(image.grid, (), inputs)
@@ -47,13 +48,8 @@ def run(arguments: Namespace) -> None:
 
         def work(index: Index) -> list[ClassArea]:
             method = {"mode": arguments.mode, "solver": arguments.solver, "tile": arguments.tile}
-            return index.segment(strokes, progress=progress, **method).save(
-                *paths,
-                confidence=confidence,
-                overwrite=arguments.overwrite,
-                min_area=arguments.min_area,
-                progress=progress,
-            )
+            result = index.segment(strokes, progress=progress, **method)
+            return result.save(*outputs.labels, progress=progress, **extras)
 
         # Labelling checks every tile, so the index needs no check of its own first.
         index, areas = with_index(

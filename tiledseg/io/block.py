@@ -36,8 +36,8 @@ class Block:
         """Whether all pixels are equal, or none has data."""
         if self.valid is not None:
             return not self.valid.any()
-        first = self.pixels[:, :1, :1, :1]
-        return bool((self.pixels[:, 0, 0] == first[:, 0, 0]).all() and (self.pixels == first).all())
+        # The first row settles most blocks.
+        return all(p.min() == p.max() for part in (self.pixels[:, 0, 0], self.pixels) for p in part)
 
     def crop(self, box: Box) -> "Block":
         """Return a part, as a contiguous copy unless this block is uniform."""

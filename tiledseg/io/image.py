@@ -101,6 +101,7 @@ class Image:
 
     def __init__(self, target: Any, options: ImageOptions) -> None:
         self.options = options
+        self.keeper: object = None  # Whatever keeps a temporary file from being deleted.
         self.handle = SourceHandle(target, options.get("series"))
         self.labelled_array = target if arrays.is_xarray(target) else None
         source, name = self.handle.open(), self.handle.name
@@ -126,7 +127,7 @@ class Image:
         self.block_width = source.block_width
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"labelled_array": None}
+        return self.__dict__ | {"labelled_array": None, "keeper": None}
 
     @property
     def bytes_per_pixel(self) -> int:

@@ -2,13 +2,20 @@
 
 from dataclasses import dataclass
 
-import numcodecs
 import numpy as np
-import zarr
 
-from tiledseg.box import Box, Tiling, Triple
+from tiledseg.box import Box, Tiling
+from tiledseg.io.chunk_files import ChunkFiles
 
 _SMALLEST_SIDE = 512
+
+
+def halvings(chunks: Tiling) -> list[Tiling]:
+    """Return a grid and its halvings in y and x, down to the size of a thumbnail."""
+    levels = [chunks]
+    while max(levels[-1].shape[1:]) > _SMALLEST_SIDE:
+        levels.append(Tiling(Tiling(levels[-1].shape, (1, 2, 2)).counts, chunks.cell))
+    return levels
 
 
 @dataclass(frozen=True)
@@ -19,7 +26,7 @@ class Pyramid:
     ----------
     location : str
     chunks : Tiling
-        Level 0. One task must write each chunk, or zarr silently loses pixels.
+        Level 0.
     ndim : int
         Axes stored: 2 or 3.
     dtype : str
@@ -33,38 +40,18 @@ class Pyramid:
     @property
     def levels(self) -> list[Tiling]:
         """The shape and chunks of each level."""
-        levels = [self.chunks]
-        while max(levels[-1].shape[1:]) > _SMALLEST_SIDE:
-            depth, height, width = levels[-1].shape
-            levels.append(Tiling((depth, -(-height // 2), -(-width // 2)), self.chunks.cell))
-        return levels
+        return halvings(self.chunks)
+
+    def array(self, level: int) -> ChunkFiles:
+        """Return one level."""
+        location = f"{self.location}/{level}"
+        return ChunkFiles(location, self.levels[level], self.dtype, self.ndim, "zstd")
 
     def create(self) -> None:
         """Make the empty arrays."""
-        for number, level in enumerate(self.levels):
-            zarr.create_array(
-                f"{self.location}/{number}",
-                shape=level.shape[-self.ndim :],
-                chunks=level.cell[-self.ndim :],
-                dtype=self.dtype,
-                fill_value=0,
-                compressors=numcodecs.Blosc("zstd", 1, numcodecs.Blosc.NOSHUFFLE),
-                chunk_key_encoding={"name": "v2", "separator": "/"},
-                zarr_format=2,
-            )
+        for level in range(len(self.levels)):
+            self.array(level).create()
 
     def read(self, level: int, box: Box) -> np.ndarray:
         """Read ``(z, y, x)``."""
-        return np.reshape(self._open(level, "r")[box.slices[-self.ndim :]], box.shape)
-
-    def write(self, level: int, box: Box, values: np.ndarray) -> None:
-        """Write ``(z, y, x)`` to whole chunks."""
-        self._open(level, "r+")[box.slices[-self.ndim :]] = values.reshape(box.shape[-self.ndim :])
-
-    def chunk_key(self, level: int, corner: Triple) -> str:
-        """Return the path, within the folder, of the chunk that starts at `corner`."""
-        position = np.floor_divide(corner, self.chunks.cell)[-self.ndim :]
-        return "/".join(map(str, [level, *position]))
-
-    def _open(self, level: int, mode: str) -> zarr.Array:
-        return zarr.open_array(f"{self.location}/{level}", mode=mode, zarr_format=2)
+        return self.array(level).read(box)

@@ -4,6 +4,7 @@ Locations are plain strings, so they travel to workers without credentials.
 """
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -96,6 +97,16 @@ def files_under(location: str) -> list[str]:
     """Return the paths of all files in and below a folder, relative to it."""
     system, path = filesystem(location)
     return [os.path.relpath(entry, path).replace(os.sep, "/") for entry in system.find(path)]
+
+
+def signature(location: str) -> str:
+    """Return a digest of the names, sizes and times of a file, or of all files in a folder."""
+    system, path = filesystem(location if is_remote(location) else os.path.realpath(location))
+    found = system.find(path, detail=True).items()
+    facts = sorted(
+        (n.removeprefix(path), f["size"], str(f.get("mtime", f.get("ETag")))) for n, f in found
+    )
+    return hashlib.blake2b(repr(facts).encode(), digest_size=8).hexdigest()
 
 
 def open_binary(location: str) -> IO[bytes]:

@@ -67,6 +67,12 @@ class Build:
         return index
 
 
+def check_delta(delta: float | None) -> None:
+    """Refuse a novelty threshold that is not a positive number."""
+    if delta is not None and not 0 < delta < np.inf:
+        raise InputError(f"--delta must be a positive number, not {delta}")
+
+
 def open_reader(image: Image, features: Any) -> Reader:
     """Pair an image with the user's own features, if any."""
     if features is not None and not isinstance(features, TileFeatures | Image):
@@ -87,8 +93,7 @@ def building(
     **options: Unpack[ImageOptions],
 ) -> Iterator[Build]:
     """Lock an index and prepare it for its stages. The parameters are `build_index`'s."""
-    if delta is not None and not 0 < delta < np.inf:
-        raise InputError(f"--delta must be a positive number, not {delta}")
+    check_delta(delta)
     reader = open_reader(open_image(image, **options), features)
     tiles = choose_tiles(reader, tile)
     if path is None:

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.labelling import WideSmoothing, choose_smoothing, label_chunk
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.propagation import NeighbourGraph
 from tiledseg.algorithms.scales import Scales
 from tiledseg.algorithms.solvers import LabelledPixels, solve_guided, solve_published
 from tiledseg.box import Box
-from tiledseg.io.block import Block, checksum
-from tiledseg.pipeline.labeller import keep_strokes
+from tiledseg.io.block import checksum
+from tiledseg.pipeline.labeller import Labelled
 from tiledseg.pipeline.lookup import Lookup
-from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import digest
 from tiledseg.pipeline.strokes import Strokes
 
@@ -58,36 +56,6 @@ def solve(
     return Solution(scores, smoothing, pilot.embedding.of_points(labelled.features))
 
 
-def label_tile(
-    reader: Reader,
-    mix: ChannelMix,
-    solution: Solution,
-    tile: Box,
-    block: Block,
-    ids: np.ndarray,
-    with_confidence: bool,
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Label `tile` chunk by chunk, from the pixels and global ids of `block`'s box."""
-    classes = np.empty(tile.shape, np.uint8)
-    confidence = np.empty(tile.shape, np.float32) if with_confidence else None
-    for chunk in map(reader.chunks.__getitem__, reader.chunks.touching(tile)):
-        window = reader.window(chunk)
-        part, place = window.within(block.box).slices, chunk.within(tile).slices
-        classes[place], best = label_chunk(
-            ids[part],
-            reader.picture(block)[:, *part],
-            chunk.within(window),
-            solution.scores,
-            mix,
-            reader.scales.aspect,
-            solution.smoothing,
-            with_confidence,
-        )
-        if confidence is not None:
-            confidence[place] = best
-    return classes, confidence
-
-
 @dataclass(frozen=True)
 class ClassLabeller:
     """The `Labeller` of classes mode."""
@@ -107,12 +75,24 @@ class ClassLabeller:
         """Raise if the tile's pixels have changed."""
         self.lookup.pixels(tile)
 
-    def label(self, tile: Box, with_confidence: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    def label(self, tile: Box, with_confidence: bool) -> Labelled:
         """Look the scores up, smooth them, and take the best."""
-        lookup, block = self.lookup, self.lookup.pixels(tile)
-        ids = lookup.ids(block.box)
-        labelled = label_tile(
-            lookup.reader, lookup.mix, self.solution, tile, block, ids, with_confidence
-        )
-        keep_strokes(self.strokes.read(tile), *labelled)
-        return labelled
+        reader, block = self.lookup.reader, self.lookup.pixels(tile)
+        ids, classes = self.lookup.ids(block.box), np.empty(tile.shape, np.uint8)
+        confidence = np.empty(tile.shape, np.float32) if with_confidence else None
+        for chunk in map(reader.chunks.__getitem__, reader.chunks.touching(tile)):
+            window = reader.window(chunk)
+            part, place = window.within(block.box).slices, chunk.within(tile).slices
+            classes[place], best = label_chunk(
+                ids[part],
+                reader.picture(block)[:, *part],
+                chunk.within(window),
+                self.solution.scores,
+                self.lookup.mix,
+                reader.scales.aspect,
+                self.solution.smoothing,
+                with_confidence,
+            )
+            if confidence is not None:
+                confidence[place] = best
+        return Labelled(classes, confidence).keep_strokes(self.strokes.read(tile))

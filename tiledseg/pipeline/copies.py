@@ -7,7 +7,9 @@ import zarr
 from zarr.codecs import BloscCodec
 
 from tiledseg.io import storage
+from tiledseg.io.image import Image
 from tiledseg.io.images.source import Source
+from tiledseg.pipeline.scratch import Scratch
 
 _CHUNK_SIDES = {2: 512, 3: 64}
 
@@ -46,6 +48,17 @@ def copy_source(source: Source, axes: str, location: str) -> None:
         "unit": source.unit,
         "nodata": source.nodata,
     }
+
+
+def shareable(image: Image) -> Image:
+    """Return a file as it is, and an array as a temporary copy that lasts as long as it does."""
+    if image.handle.location is not None:
+        return image
+    scratch = Scratch()
+    copy_source(image.handle.open(), image.axes, f"{scratch.location}/image.zarr")
+    copy = image.moved_to(f"{scratch.location}/image.zarr")
+    copy.keeper = scratch
+    return copy
 
 
 def is_complete(location: str) -> bool:

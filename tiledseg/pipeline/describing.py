@@ -1,14 +1,16 @@
-"""What tiledseg makes of an image, scribbles or an index, as plain facts."""
+"""What tiledseg makes of an image, scribbles, an index or a model, as plain facts."""
 
 import collections
 import contextlib
+import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tiledseg.box import Box
-from tiledseg.classes import assign_values
+from tiledseg.classes import LabelClass, assign_values
 from tiledseg.errors import InputError
 from tiledseg.io import geo
 from tiledseg.io.image import Image, open_image
@@ -16,6 +18,7 @@ from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles import is_document
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.io.scribbles.documents import read_annotations
+from tiledseg.pipeline.model import Model, model_record, open_model
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.store import FORMAT, IndexStore
@@ -32,6 +35,8 @@ def describe(
     store = IndexStore(location)
     if manifest := store.read_manifest():
         return _describe_index(store, manifest)
+    if model_record(location):
+        return describe_model(open_model(location))
     if is_document(location):
         return _describe_annotations(location, for_scribbles)
     image = open_image(location, **for_image)
@@ -46,6 +51,22 @@ def describe(
                 for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
             ]
     return facts
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """Return facts about a model."""
+    return {
+        "kind": "model",
+        **dataclasses.asdict(model.standard),
+        "delta": model.pilot.set.delta,
+        "representatives": len(model.representatives),
+        "classes": describe_classes(model.classes),
+    }
+
+
+def describe_classes(classes: Sequence[LabelClass]) -> list[dict[str, Any]]:
+    """Return a row for each class."""
+    return [{"name": entry.name, "value": entry.value} for entry in classes]
 
 
 def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-import zarr
 
 from tiledseg.algorithms.connectivity import Junction, Tree, shrink_cell, with_shared_border
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.errors import DamagedIndexError, InputError
 from tiledseg.io import storage
 from tiledseg.io.block import checksum
+from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.pipeline.records import pack, unpack
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.store import PAGE
@@ -87,14 +87,8 @@ class Forest:
 
     def grow(self, graph: PixelGraph, tiles: Tiling, runner: Runner) -> None:
         """Shrink the chunks that need it, join them up to the whole image, and answer back down."""
-        if storage.read_record(f"{self.location}/owners/zarr.json") is None:
-            zarr.create_array(
-                f"{self.location}/owners",
-                shape=(1 + self.per_class, *self.chunks.shape),
-                chunks=(1 + self.per_class, *self.chunks.cell),
-                dtype=np.uint32,
-                overwrite=True,
-            )
+        for array in self._arrays:
+            array.create()
         runner.each("Connecting", self._shrink_tile, graph, tiles)
         levels = list(enumerate(join_levels(self.chunks)))[1:]
         for level, groups in levels[:-1]:
@@ -102,51 +96,49 @@ class Forest:
         for level, groups in reversed(levels):
             runner.each("Resolving", self._answer, level, range(len(groups)))
 
-    def read(self, box: Box) -> Iterator[tuple[Box, np.ndarray, np.ndarray]]:
+    def read(self, box: Box) -> Iterator[tuple[Box, list[np.ndarray], np.ndarray]]:
         """Yield each chunk's part of `box`, its stored planes, and the answers that they index.
 
         The planes are each pixel's owner and, if `per_class`, its distance to that owner.
         """
-        records = {n: self._record("answers", 0, n) for n in self.chunks.touching(box)}
-        whole = Box(self.chunks[min(records)].start, self.chunks[max(records)].stop)
-        stored = self._read_owners(whole)
-        for number, record in records.items():
-            chunk = self.chunks[number]
-            planes = np.ascontiguousarray(stored[:, *chunk.within(whole).slices])
-            if checksum(planes) != record["owners"]:
+        for number in self.chunks.touching(box):
+            chunk, record = self.chunks[number], self._record("answers", 0, number)
+            planes = [array.read_chunk(number) for array in self._arrays]
+            if checksum(*planes) != record["owners"]:
                 raise self._damaged()
-            yield (
-                chunk & box,
-                planes[:, *(chunk & box).within(chunk).slices],
-                unpack(record["answers"]),
-            )
+            part = (chunk & box).within(chunk).slices
+            yield chunk & box, [plane[part] for plane in planes], unpack(record["answers"])
+
+    @property
+    def _arrays(self) -> list[ChunkFiles]:
+        kinds = [("owners", "<u4"), ("heights", "<u2")][: 1 + self.per_class]
+        return [ChunkFiles(f"{self.location}/{name}", self.chunks, dtype) for name, dtype in kinds]
+
+    def _is_shrunk(self, number: int) -> bool:
+        record = storage.read_record(self._path("trees", 0, number))
+        planes = (array.read_chunk(number) for array in self._arrays)
+        return record is not None and record["owners"] == checksum(*planes)
 
     def _shrink_tile(self, graph: PixelGraph, tile: Box) -> None:
-        chunks, numbers = self.chunks, list(self.chunks.touching(tile))
-        if not storage.exists(f"{self.location}/owners/zarr.json"):
+        if not self._arrays[0].exists():
             raise InputError(
                 f"a worker cannot see {self.location}; put the index on shared storage"
             )
-        records = [storage.read_record(self._path("trees", 0, number)) for number in numbers]
-        if all(records):
-            stored = self._read_owners(tile)
-            found = [checksum(stored[:, *chunks[n].within(tile).slices]) for n in numbers]
-            if found == [record["owners"] for record in records]:
-                return graph.check(tile)
-        stored, trees = np.empty((1 + self.per_class, *tile.shape), np.uint32), []
+        chunks = self.chunks
+        numbers = [number for number in chunks.touching(tile) if not self._is_shrunk(number)]
+        if not numbers:
+            return graph.check(tile)
         cells = graph.cells(tile, [with_shared_border(chunks[n], chunks.shape) for n in numbers])
         for number, (weights, seeds) in zip(numbers, cells, strict=True):
             chunk = chunks[number]
             tree, *planes = shrink_cell(
                 weights, graph.offsets, seeds, chunk, chunks.shape, self.classes, self.per_class
             )
-            place = stored[:, *chunk.within(tile).slices]
-            for target, plane in zip(place, planes, strict=False):
-                target[:] = plane[Box.of_shape(chunk.shape).slices]
-            trees.append((tree, checksum(place)))
-        zarr.open_array(f"{self.location}/owners", mode="r+")[:, *tile.slices] = stored
-        for number, (tree, owners) in zip(numbers, trees, strict=True):
-            self._write_tree(0, number, tree, owners)
+            stored = []
+            for array, plane in zip(self._arrays, planes, strict=False):
+                stored.append(plane[Box.of_shape(chunk.shape).slices].astype(array.dtype))
+                array.write_chunk(number, stored[-1])
+            self._write_tree(0, number, tree, checksum(*stored))
 
     def _join(self, level: int, number: int) -> None:
         self._write_tree(level, number, self._junction(level, number)[0].shrunk())
@@ -170,12 +162,6 @@ class Forest:
     def _write_tree(self, level: int, number: int, tree: Tree, owners: str | None = None) -> None:
         arrays = {name: pack(array) for name, array in dataclasses.asdict(tree).items()}
         storage.write_record(self._path("trees", level, number), {"tree": arrays, "owners": owners})
-
-    def _read_owners(self, box: Box) -> np.ndarray:
-        try:
-            return np.asarray(zarr.open_array(f"{self.location}/owners", mode="r")[:, *box.slices])
-        except (ValueError, RuntimeError, FileNotFoundError):
-            return np.full((1 + self.per_class, *box.shape), 2**32 - 1, np.uint32)
 
     def _junction(self, level: int, number: int) -> tuple[Junction, dict[int, dict]]:
         parts, groups = join_levels(self.chunks)[level - 1 : level + 1]

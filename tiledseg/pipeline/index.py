@@ -13,17 +13,18 @@ from tiledseg.io import storage
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.classes_mode import ClassLabeller, Solution, solve
+from tiledseg.pipeline.index_result import IndexResult
 from tiledseg.pipeline.lazy import lazy_pixels
 from tiledseg.pipeline.lookup import Lookup
 from tiledseg.pipeline.manifest import reader_from
 from tiledseg.pipeline.objects_mode import StrokedGraph, connect, require_objects_fit
+from tiledseg.pipeline.overview import Overview
 from tiledseg.pipeline.reader import Reader, TileFeatures
 from tiledseg.pipeline.records import Merged, Pilot
-from tiledseg.pipeline.result import Result
 from tiledseg.pipeline.runner import Runner, require_shared
 from tiledseg.pipeline.sampling import SampleCache, balance, sample_strokes
 from tiledseg.pipeline.store import IndexStore
-from tiledseg.pipeline.strokes import Strokes, read_strokes
+from tiledseg.pipeline.strokes import Strokes, scan_strokes
 from tiledseg.pipeline.tiles import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
 
@@ -64,6 +65,7 @@ class Index:
         self.lookup = Lookup(store, reader, pilot.mix, len(pilot.set.points), merged.build)
         self.pilot, self.content = pilot, merged.content
         self._samples: SampleCache = {}
+        self._overview: Overview | None = None
 
     @property
     def is_constant(self) -> bool:
@@ -85,7 +87,7 @@ class Index:
         tile: int | None = None,
         progress: Progress = silent,
         **options: Unpack[ScribbleOptions],
-    ) -> Result:
+    ) -> IndexResult:
         """Solve for a set of strokes.
 
         Parameters
@@ -107,7 +109,7 @@ class Index:
         Result
         """
         check_method(mode, solver)
-        strokes = read_strokes(scribbles, self.image, progress=progress, **options)
+        strokes = scan_strokes(scribbles, self.lookup.reader, options, progress, fewest_classes=2)
         if mode == "objects":
             return self.connect(strokes, solver, tile, progress)
         return self.label(strokes, self.propagate(strokes, solver, progress), tile)
@@ -121,10 +123,10 @@ class Index:
             self._graph, self.pilot.set, labelled, surroundings, self.lookup.reader.scales, solver
         )
 
-    def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> Result:
+    def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> IndexResult:
         """Map a solution back to the pixels, lazily: stage 5 of classes mode."""
         labeller = ClassLabeller(self.lookup, self.content, strokes, solution)
-        return Result(labeller, self.lookup.reader, strokes.classes, self._inputs(strokes), tile)
+        return IndexResult(self, labeller, strokes, solution.nodes, tile)
 
     def connect(
         self,
@@ -132,7 +134,7 @@ class Index:
         solver: Solver = "guided",
         tile: int | None = None,
         progress: Progress = silent,
-    ) -> Result:
+    ) -> IndexResult:
         """Run objects mode: a pass over all tiles and a join, after which labels are lazy."""
         reader, runner = self.lookup.reader, Runner(progress)
         require_objects_fit(reader, strokes, solver)
@@ -149,7 +151,15 @@ class Index:
             )
         graph = StrokedGraph(self.lookup, strokes, appearance)
         labeller = connect(graph, self.content, choose_tiles(reader, tile), runner)
-        return Result(labeller, reader, strokes.classes, self._inputs(strokes), tile)
+        nodes = self.pilot.set.embedding.of_points(labelled.features)
+        return IndexResult(self, labeller, strokes, nodes, tile)
+
+    def overview(self, progress: Progress = silent) -> Overview:
+        """Return the subsampled ids behind `Result.pyramid`. They are built once, and stored."""
+        if self._overview is None:
+            count = len(self.representatives)
+            self._overview = Overview.of(self.lookup, self.content, count, Runner(progress))
+        return self._overview
 
     def _sample(self, strokes: Strokes, progress: Progress) -> tuple[LabelledPixels, np.ndarray]:
         samples = sample_strokes(self.lookup, strokes, Runner(progress), self._samples)
@@ -158,9 +168,6 @@ class Index:
     @cached_property
     def _graph(self) -> NeighbourGraph:
         return NeighbourGraph.of(self.representatives)
-
-    def _inputs(self, strokes: Strokes) -> list[str]:
-        return [self.location, *self.lookup.reader.locations, *filter(None, [strokes.location])]
 
 
 def check_method(mode: str, solver: str) -> None:

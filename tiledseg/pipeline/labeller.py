@@ -1,10 +1,39 @@
 """What a mode hands to a result: a way to label any tile, on any worker."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from tiledseg.box import Box
+from tiledseg.pipeline.glance import Glance
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A tile's answer.
+
+    Attributes
+    ----------
+    classes : ndarray of uint8, shape (z, y, x)
+        0 without data, else 1 + a position in the class table.
+    confidence : ndarray of float32, shape (z, y, x), or None
+    glance : Glance or None
+        From a labeller that has no index in which to look this up later.
+    """
+
+    classes: np.ndarray
+    confidence: np.ndarray | None
+    glance: Glance | None = None
+
+    def keep_strokes(self, drawn: np.ndarray | None) -> "Labelled":
+        """Give scribbled pixels that have data their own class and full confidence, in place."""
+        if drawn is not None:
+            kept = (drawn != 0) & (self.classes != 0)
+            self.classes[kept] = drawn[kept]
+            if self.confidence is not None:
+                self.confidence[kept] = 1
+        return self
 
 
 class Labeller(Protocol):
@@ -17,16 +46,5 @@ class Labeller(Protocol):
     def check(self, tile: Box) -> None:
         """Raise if the tile's pixels are not those that `name` stands for."""
 
-    def label(self, tile: Box, with_confidence: bool) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return uint8 classes (0, or 1 + a position in the class table) and float32 confidence."""
-
-
-def keep_strokes(
-    drawn: np.ndarray | None, classes: np.ndarray, confidence: np.ndarray | None
-) -> None:
-    """Give scribbled pixels that have data their own class, with full confidence."""
-    if drawn is not None:
-        kept = (drawn != 0) & (classes != 0)
-        classes[kept] = drawn[kept]
-        if confidence is not None:
-            confidence[kept] = 1
+    def label(self, tile: Box, with_confidence: bool) -> Labelled:
+        """Label a tile."""

@@ -1,6 +1,7 @@
 """Reading a finished index: global ids and pixels, both checked against their checksums."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +12,24 @@ from tiledseg.io.block import Block, checksum
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import FIRST_ID
 from tiledseg.pipeline.store import IndexStore
+
+
+class Indexed(Protocol):
+    """An image whose pixels have representatives, stored or not."""
+
+    @property
+    def reader(self) -> Reader:
+        """The image."""
+
+    @property
+    def mix(self) -> ChannelMix:
+        """The scaling of its channels."""
+
+    def pixels(self, tile: Box) -> Block:
+        """Read whole chunks with their halo."""
+
+    def ids(self, box: Box) -> np.ndarray:
+        """Return a chunk's global ids."""
 
 
 @dataclass(frozen=True)
@@ -35,20 +54,15 @@ class Lookup:
 
     def ids(self, box: Box) -> np.ndarray:
         """Return each pixel's global id: 0 for no data, else 1 + its representative."""
-        chunks = self.reader.chunks
-        tables = {n: self.store.read_table(n, self.build) for n in chunks.touching(box)}
-        whole = Box(chunks[min(tables)].start, chunks[max(tables)].stop)
-        if any(isinstance(entry.ids, str) for entry in tables.values()):
-            stored = self.store.read_ids(whole)
+        chunks, ids = self.reader.chunks, np.empty(box.shape, np.uint16)
         shared = np.r_[np.zeros(FIRST_ID), 1 : self.pilot_size + 1].astype(np.uint16)
-        ids = np.empty(box.shape, np.uint16)
-        for number, entry in tables.items():
-            chunk, table = chunks[number], np.concatenate([shared, entry.table])
-            place = (chunk & box).within(box).slices
+        for number in chunks.touching(box):
+            chunk, entry = chunks[number], self.store.read_table(number, self.build)
+            table, place = np.concatenate([shared, entry.table]), (chunk & box).within(box).slices
             if isinstance(entry.ids, int):
                 ids[place] = table[entry.ids]
                 continue
-            local = np.ascontiguousarray(stored[chunk.within(whole).slices])
+            local = self.store.ids(chunks).read_chunk(number)
             if checksum(local) != entry.ids:
                 raise self.store.damaged(f"I_x at or around {chunk}", self.build)
             ids[place] = look_up(table, local[(chunk & box).within(chunk).slices])

@@ -5,7 +5,8 @@ import uuid
 
 import numpy as np
 
-from tiledseg.algorithms.novelty import GROWTH, RepresentativeSet
+from tiledseg.algorithms.novelty import GROWTH
+from tiledseg.algorithms.pixel_search import Merger
 from tiledseg.pipeline.records import ChunkRecord, ChunkTable, Merged, Pilot, digest
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.store import PAGE, IndexStore
@@ -28,17 +29,15 @@ def merge_chunks(store: IndexStore, pilot: Pilot, chunk_count: int, runner: Runn
 def _merge(
     store: IndexStore, pilot: Pilot, chunk_count: int, stretch: float, runner: Runner
 ) -> Merged | None:
-    chosen = RepresentativeSet(MAX_REPRESENTATIVES, pilot.set.points)
+    chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
     delta, widest = stretch * pilot.set.delta, 0.0
-    # At the pilot's own delta, no novel point can fall to a pilot representative.
-    first = len(pilot.set.points) if stretch == 1 else 0
     build, content = uuid.uuid4().hex, pilot.name
     pages = range(0, chunk_count, PAGE)
     loaded = runner.map("Merging", _read_records, (store, pilot.name, chunk_count), pages)
     for page, records in enumerate(loaded):
         tables = []
         for record in records:
-            if (ids := chosen.absorb(record.novel, delta, first)) is None:
+            if (ids := chosen.absorb(record.novel, delta)) is None:
                 return None
             tables.append(ChunkTable(record.pixels, record.ids, (ids + 1).astype(np.uint16)))
             widest = max(widest, record.delta + delta * bool(len(ids)))

@@ -16,7 +16,7 @@ from tiledseg.box import Box, Tiling, Triple
 from tiledseg.io import storage
 from tiledseg.io.block import Block, checksum
 from tiledseg.pipeline.forest import Forest, join_levels, require_join_fits
-from tiledseg.pipeline.labeller import keep_strokes
+from tiledseg.pipeline.labeller import Labelled
 from tiledseg.pipeline.lookup import Lookup
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import digest
@@ -83,7 +83,7 @@ class ObjectLabeller:
         """Raise if the tile's pixels have changed."""
         self.graph.check(tile)
 
-    def label(self, tile: Box, with_confidence: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    def label(self, tile: Box, with_confidence: bool) -> Labelled:
         """Give each pixel its owner's answer, and smooth."""
         reader, block = self.graph.lookup.reader, self.graph.lookup.pixels(tile)
         rounds = objects.ROUNDS["published" if self.forest.per_class else "guided"]
@@ -97,17 +97,17 @@ class ObjectLabeller:
         if block.valid is not None:
             has_data = block.valid[tile.within(block.box).slices]
             classes, confidence = classes * has_data, confidence * has_data
-        keep_strokes(self.graph.strokes.read(tile), classes, confidence)
-        return classes, confidence if with_confidence else None
+        labelled = Labelled(classes, confidence if with_confidence else None)
+        return labelled.keep_strokes(self.graph.strokes.read(tile))
 
     def _smoothed(
-        self, parts: list[tuple[Box, np.ndarray, np.ndarray]], window: Block, rounds: int
+        self, parts: list[tuple[Box, list[np.ndarray], np.ndarray]], window: Block, rounds: int
     ) -> tuple[np.ndarray, np.ndarray]:
         def answers(column: int | None) -> np.ndarray:
             out = np.empty(window.box.shape, np.uint8 if column is None else np.uint16)
             for box, planes, table in parts:
                 if (shared := box & window.box).size:
-                    owners, *heights = planes[:, *shared.within(box).slices]
+                    owners, *heights = (plane[shared.within(box).slices] for plane in planes)
                     found = look_up(table if column is None else table[:, column].copy(), owners)
                     out[shared.within(window.box).slices] = (
                         np.maximum(found, *heights) if heights else found

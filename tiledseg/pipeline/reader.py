@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.channels import ChannelMix, planar
 from tiledseg.algorithms.features import FeatureLevel, FeaturePyramid, feature_pyramid
 from tiledseg.algorithms.scales import Scales
 from tiledseg.box import Box, Tiling, Triple, triple
@@ -69,6 +69,13 @@ class Reader:
         return triple(np.maximum(self.scales.halo, extra))
 
     @property
+    def groups(self) -> Tiling:
+        """Chunks whose features are computed together, to share their halos."""
+        # Only the built-in bank is known to give the same bits in any window.
+        factor = 1 if self.features is not None else (1, 2, 2)
+        return Tiling(self.chunks.shape, triple(np.multiply(self.chunks.cell, factor)))
+
+    @property
     def images(self) -> list[Image]:
         """The image, and the ready-made features if any."""
         return [self.image, self.features] if isinstance(self.features, Image) else [self.image]
@@ -92,7 +99,7 @@ class Reader:
         window = self.window(box)
         blocks = [image.read(window) for image in self.images]
         if len(blocks) == 1:  # Interleaved channels are pulled apart once, not for every chunk.
-            return Block(window, np.ascontiguousarray(blocks[0].pixels), blocks[0].valid)
+            return Block(window, planar(blocks[0].pixels), blocks[0].valid)
         masks = [block.valid for block in blocks if block.valid is not None]
         pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
         return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)

@@ -10,8 +10,8 @@ import numpy as np
 
 from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.embedding import Embedding
-from tiledseg.algorithms.novelty import CandidateTree
 from tiledseg.algorithms.pilot import PilotSet
+from tiledseg.algorithms.pixel_search import CandidateTree
 
 MISSING = 0
 """I_x's fill value. No pixel is given it, so a lost chunk cannot pass for data."""
@@ -62,9 +62,10 @@ class Pilot:
         """Make a pilot, and name it after its content."""
         return cls(mix, chosen, checksums, digest(cls(mix, chosen, checksums, "").to_record()))
 
-    def to_record(self) -> dict[str, Any]:
-        """Return the JSON."""
-        arrays = {
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of its arrays, by their stored names."""
+        return {
             "low": self.mix.low,
             "high": self.mix.high,
             "mix": self.mix.matrix,
@@ -76,23 +77,41 @@ class Pilot:
             "thresholds": self.set.tree.thresholds,
             "candidates": self.set.tree.candidates,
         }
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the JSON."""
         return {
             "name": self.name,
             "delta": self.set.delta,
             "colours": self.set.embedding.colours,
             "checksums": list(self.checksums.items()),
-            "arrays": {name: pack(array) for name, array in arrays.items()},
+            "arrays": {name: pack(array) for name, array in self.arrays.items()},
         }
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Pilot":
         """Undo `to_record`."""
-        a = {name: unpack(array) for name, array in record["arrays"].items()}
+        arrays = {name: unpack(array) for name, array in record["arrays"].items()}
+        checksums = dict(record["checksums"])
+        return cls.from_arrays(
+            arrays, record["delta"], record["colours"], checksums, record["name"]
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        a: dict[str, np.ndarray],
+        delta: float,
+        colours: int,
+        checksums: dict[int, str],
+        name: str,
+    ) -> "Pilot":
+        """Make a pilot of its `arrays` and the rest."""
         tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
-        embedding = Embedding(a["projection"], a["offset"], record["colours"])
-        chosen = PilotSet(embedding, record["delta"], a["points"], a["weights"], tree)
+        embedding = Embedding(a["projection"], a["offset"], colours)
+        chosen = PilotSet(embedding, delta, a["points"], a["weights"], tree)
         mix = ChannelMix(a["low"], a["high"], a["mix"])
-        return cls(mix, chosen, dict(record["checksums"]), record["name"])
+        return cls(mix, chosen, checksums, name)
 
 
 @dataclass(frozen=True)

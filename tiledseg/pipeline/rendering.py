@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from tiledseg.io import geo, storage
 from tiledseg.io.block import checksum
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.pipeline.glance import Glance
 from tiledseg.pipeline.labeller import Labeller
 from tiledseg.pipeline.records import digest
 from tiledseg.pipeline.runner import Runner
@@ -64,21 +66,22 @@ class Rendering:
             storage.write_record(f"{location}/name.json", name)
         return cls(location, labeller, grid, classes, tiles, pyramids)
 
-    def compute(self, runner: Runner) -> list[ClassArea]:
-        """Write every level, and return the class areas."""
+    def compute(self, runner: Runner) -> tuple[list[ClassArea], list[tuple[Box, Glance]]]:
+        """Write every level; return the class areas, and any glances that the labeller took."""
         pixels, measures = np.zeros(len(self.classes), np.int64), np.zeros(len(self.classes))
-        for counted, measured in runner.map(
-            "Labelling", _render_tile, self, range(len(self.tiles))
-        ):
-            pixels += counted
-            measures += measured
+        records, glances = runner.map("Labelling", _render_tile, self, range(len(self.tiles))), []
+        for tile, record in zip(self.tiles, records, strict=True):
+            pixels += record["pixels"]
+            measures += record["measures"]
+            if record["glance"]:
+                glances.append((tile, Glance.from_record(record["glance"])))
         for pyramid in self.pyramids:
             for level, chunks in list(enumerate(pyramid.levels))[1:]:
                 tiles = Tiling(chunks.shape, triple(np.multiply(chunks.cell, (1, 4, 4))))
                 runner.each("Building the pyramid", _halve_tile, (pyramid, level), tiles)
         counted = [entry.counts_in_percentages for entry in self.classes]
         total = measures[counted].sum()
-        return [
+        areas = [
             ClassArea(
                 entry,
                 int(count),
@@ -87,40 +90,37 @@ class Rendering:
             )
             for entry, count, measure in zip(self.classes, pixels, measures, strict=True)
         ]
+        return areas, glances
 
 
-def _render_tile(rendering: Rendering, number: int) -> tuple[list[int], list[float]]:
+def _render_tile(rendering: Rendering, number: int) -> dict[str, Any]:
     tile, pyramids = rendering.tiles[number], rendering.pyramids
     done = f"{rendering.location}/done/{number // 1024}/{number}.json"
     if not storage.exists(f"{rendering.location}/name.json"):
         raise InputError(f"a worker cannot see {rendering.location}; write to shared storage")
-    if (record := storage.read_record(done)) and record["written"] == _written(pyramids, tile):
+    record = storage.read_record(done)
+    if record and record["written"] == checksum(*(pyramid.read(0, tile) for pyramid in pyramids)):
         rendering.labeller.check(tile)
-        return record["pixels"], record["measures"]
-    classes, confidence = rendering.labeller.label(tile, len(pyramids) > 1)
+        return record
+    labelled = rendering.labeller.label(tile, len(pyramids) > 1)
+    classes, confidence = labelled.classes, labelled.confidence
     rasters = [look_up(value_table(rendering.classes), classes)]
     if confidence is not None:  # 0 stays reserved for no data.
         rasters.append(np.clip(np.rint(confidence * 255), classes != 0, 255).astype(np.uint8))
     for pyramid, raster in zip(pyramids, rasters, strict=True):
-        pyramid.write(0, tile, raster)
+        pyramid.array(0).write(tile, raster)
     by_row = count_by_row(classes, len(rendering.classes) + 1)[:, 1:]
-    measures = (by_row * geo.row_areas(rendering.grid, tile)[:, None]).sum(axis=0).tolist()
-    pixels = by_row.sum(axis=0).tolist()
-    storage.write_record(
-        done, {"written": checksum(*rasters), "pixels": pixels, "measures": measures}
-    )
-    return pixels, measures
-
-
-def _written(pyramids: list[Pyramid], tile: Box) -> str | None:
-    try:
-        return checksum(*(pyramid.read(0, tile) for pyramid in pyramids))
-    except (ValueError, RuntimeError):  # A chunk that a power cut left half written.
-        return None
+    record = {
+        "written": checksum(*rasters),
+        "pixels": by_row.sum(axis=0).tolist(),
+        "measures": (by_row * geo.row_areas(rendering.grid, tile)[:, None]).sum(axis=0).tolist(),
+        "glance": labelled.glance and labelled.glance.to_record(),
+    }
+    storage.write_record(done, record)
+    return record
 
 
 def _halve_tile(shared: tuple[Pyramid, int], tile: Box) -> None:
     pyramid, level = shared
-    doubled = Box(*(triple(np.multiply(corner, (1, 2, 2))) for corner in (tile.start, tile.stop)))
-    finer = pyramid.read(level - 1, pyramid.levels[level - 1].clip(doubled))
-    pyramid.write(level, tile, halve(finer))
+    finer = pyramid.read(level - 1, pyramid.levels[level - 1].clip(tile.scaled((1, 2, 2))))
+    pyramid.array(level).write(tile, halve(finer))

@@ -10,7 +10,7 @@ from tiledseg.algorithms.labelling import scatter
 from tiledseg.algorithms.solvers import LabelledPixels
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
-from tiledseg.pipeline.lookup import Lookup
+from tiledseg.pipeline.lookup import Indexed
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.strokes import ChunkStrokes, Strokes
 
@@ -47,7 +47,7 @@ SampleCache = dict[tuple[int, str], list[ChunkSample]]
 
 
 def sample_strokes(
-    lookup: Lookup, strokes: Strokes, runner: Runner, cache: SampleCache
+    lookup: Indexed, strokes: Strokes, runner: Runner, cache: SampleCache
 ) -> list[list[ChunkSample]]:
     """Return each class's samples. `cache` is left holding just those."""
     wanted = {(number, strokes.chunks[number].name): number for number in _choose_chunks(strokes)}
@@ -102,7 +102,7 @@ def _choose_chunks(strokes: Strokes) -> list[int]:
     return sorted({number for entries in ranked for _, number in sorted(entries)[:limit]})
 
 
-def _sample_chunk(lookup: Lookup, task: tuple[int, ChunkStrokes]) -> list[ChunkSample]:
+def _sample_chunk(lookup: Indexed, task: tuple[int, ChunkStrokes]) -> list[ChunkSample]:
     number, strokes = task
     chunk = lookup.reader.chunks[number]
     block, ids = lookup.pixels(chunk), lookup.ids(chunk)

@@ -2,19 +2,20 @@
 
 import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.box import Tiling
+from tiledseg.box import Box, Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination, refuse_overlap
-from tiledseg.io.outputs import format_of
+from tiledseg.io.outputs import format_of, geojson
 from tiledseg.io.outputs.base import ClassArea, Product
+from tiledseg.pipeline.glance import Glance
 from tiledseg.pipeline.labeller import Labeller
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.rendering import Rendering
@@ -35,17 +36,33 @@ class Outputs:
     overwrite : bool
     min_area : float
         The smallest region in GeoJSON: in the image's unit squared, or else in pixels.
+    places : str or None
+        The location of a GeoJSON of places worth a stroke, which a picture then shows too.
     """
 
     labels: Sequence[str]
     confidence: str | None = None
     overwrite: bool = False
     min_area: float = 0.0
+    places: str | None = None
+
+    @classmethod
+    def at(
+        cls,
+        labels: Sequence[storage.PathLike],
+        confidence: storage.PathLike | None,
+        places: storage.PathLike | None,
+        overwrite: bool,
+        min_area: float,
+    ) -> "Outputs":
+        """Make outputs of paths as users give them."""
+        extra, spots = (None if p is None else storage.locate(p) for p in (confidence, places))
+        return cls([storage.locate(path) for path in labels], extra, overwrite, min_area, spots)
 
     @property
     def locations(self) -> list[str]:
         """All that will be written."""
-        return [*self.labels, *([self.confidence] if self.confidence else [])]
+        return [*self.labels, *filter(None, (self.confidence, self.places))]
 
     def check(self, grid: Grid, classes: Sequence[LabelClass], inputs: Sequence[str]) -> None:
         """Refuse anything that could not be written, before any work and without touching it."""
@@ -55,6 +72,8 @@ class Outputs:
             raise InputError(f"--min-area must be 0 or more, not {self.min_area}")
         if self.confidence and not format_of(self.confidence).is_raster:
             raise InputError(f"{self.confidence}: confidence is written as .zarr, .tif or .png")
+        if self.places and not self.places.lower().endswith(".geojson"):
+            raise InputError(f"{self.places}: places are written as .geojson")
         for number, location in enumerate(self.locations):
             if objection := format_of(location).objection(grid, classes):
                 raise InputError(f"{location}: {objection}")
@@ -71,10 +90,13 @@ def save(
     classes: Sequence[LabelClass],
     tiles: Tiling,
     inputs: Sequence[str],
-    marks: np.ndarray,
+    find_places: Callable[[list[tuple[Box, Glance]]], np.ndarray],
     runner: Runner,
 ) -> list[ClassArea]:
-    """Label every tile once, write each output from that, and return the class areas."""
+    """Label every tile once, write each output from that, and return the class areas.
+
+    `find_places` is given the labeller's glances, if places are wanted.
+    """
     grid = reader.image.grid
     outputs.check(grid, classes, inputs)
     destinations = [Destination(location) for location in outputs.locations]
@@ -93,7 +115,8 @@ def save(
             tiles,
             outputs.confidence is not None,
         )
-        areas = rendering.compute(runner)
+        areas, glances = rendering.compute(runner)
+        places = find_places(glances) if outputs.places else np.empty((0, 3), np.intp)
         labels, drafts = rendering.pyramids[0], []
         for destination in destinations:
             kind, draft = format_of(destination.location), destination.draft
@@ -106,9 +129,11 @@ def save(
                 () if is_confidence else areas,
                 lambda: trace_outlines(labels, grid, classes, outputs.min_area, runner),
                 runner.map,
-                marks,
+                places,
             )
-            kind.write(product, draft)
+            (geojson.write_places if destination.location == outputs.places else kind.write)(
+                product, draft
+            )
             drafts.append(draft)
         for destination, draft in zip(destinations, drafts, strict=True):
             destination.publish(draft)

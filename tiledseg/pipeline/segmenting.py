@@ -8,9 +8,9 @@ from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.building import build_index
 from tiledseg.pipeline.index import Mode, Solver, check_method
+from tiledseg.pipeline.index_result import IndexResult
 from tiledseg.pipeline.objects_mode import require_objects_fit
 from tiledseg.pipeline.reader import Reader
-from tiledseg.pipeline.result import Result
 from tiledseg.pipeline.strokes import read_strokes
 from tiledseg.progress import Progress, silent
 
@@ -37,7 +37,7 @@ def segment(
     tile: int | None = None,
     progress: Progress = silent,
     **options: Unpack[SegmentOptions],
-) -> Result:
+) -> IndexResult:
     """Index an image and solve for a set of strokes, on the current Dask scheduler.
 
     Parameters

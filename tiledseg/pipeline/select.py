@@ -1,20 +1,25 @@
 """Stage 2: novelty selection in each chunk, starting from the pilot set."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 import numpy as np
 
-from tiledseg.algorithms.novelty import DIMENSIONS, ChunkSelector
+from tiledseg.algorithms.features import FeaturePyramid
+from tiledseg.algorithms.novelty import DIMENSIONS
+from tiledseg.algorithms.pixel_search import ChunkSelector
 from tiledseg.box import Box, Tiling
 from tiledseg.io.block import Block, checksum
 from tiledseg.pipeline.reader import Reader
-from tiledseg.pipeline.records import FIRST_ID, MISSING, NO_DATA, ChunkRecord, Pilot
+from tiledseg.pipeline.records import FIRST_ID, NO_DATA, ChunkRecord, Pilot
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.store import IndexStore
 
 CHUNK_BUDGET = 2048
 """Most new representatives in one chunk."""
+
+Features = Callable[[], tuple[Box, FeaturePyramid]]
 
 
 @dataclass(frozen=True)
@@ -23,24 +28,42 @@ class Selection:
 
     reader: Reader
     pilot: Pilot
+    _uniform: dict[str, ChunkRecord] = field(default_factory=dict)
 
     @cached_property
     def _selector(self) -> ChunkSelector:
         return ChunkSelector(self.pilot.set.points, self.pilot.set.tree)
 
-    def __call__(self, window: Block, chunk: Box) -> tuple[ChunkRecord, np.ndarray | None]:
-        """Return a chunk's record, and its I_x unless one id covers it."""
-        pixels, chosen = window.checksum(), self.pilot.set
-        core = chunk.within(window.box)
-        if window.valid is not None and not window.valid[core.slices].any():
-            nothing = np.empty((0, DIMENSIONS), np.float32)
-            return ChunkRecord(pixels, NO_DATA, chosen.delta, nothing), None
-        if window.is_uniform and self.reader.features is None:
-            core = Box.of_shape((1, 1, 1))
-            window = Block(core, window.pixels[:, *core.slices])
-        points = chosen.embedding.of_window(self.reader.pyramid(window, self.pilot.mix), core)
+    def __call__(
+        self, window: Block, chunk: Box, features: Features | None = None
+    ) -> tuple[ChunkRecord, np.ndarray | None]:
+        """Return a chunk's record, and its I_x unless one id covers it.
+
+        `features` may give those of a larger window, which are the same bits.
+        """
+        pixels, core = window.checksum(), chunk.within(window.box)
         valid = None if window.valid is None else window.valid[core.slices]
-        nearest, novel, delta = self._selector(points, valid, chosen.delta, CHUNK_BUDGET)
+        if valid is not None and not valid.any():
+            nothing = np.empty((0, DIMENSIONS), np.float32)
+            return ChunkRecord(pixels, NO_DATA, self.pilot.set.delta, nothing), None
+        if window.is_uniform and self.reader.features is None:
+            if pixels not in self._uniform:  # One pixel stands for all windows of its colour.
+                first = Box.of_shape((1, 1, 1))
+                _, pyramid = self.features_of(Block(first, window.pixels[:, *first.slices]))
+                self._uniform[pixels], _ = self._select(pyramid, first, None, pixels)
+            return self._uniform[pixels], None
+        box, pyramid = features() if features else self.features_of(window)
+        return self._select(pyramid, chunk.within(box), valid, pixels)
+
+    def features_of(self, window: Block) -> tuple[Box, FeaturePyramid]:
+        """Return a window's box and features."""
+        return window.box, self.reader.pyramid(window, self.pilot.mix)
+
+    def _select(
+        self, pyramid: FeaturePyramid, core: Box, valid: np.ndarray | None, pixels: str
+    ) -> tuple[ChunkRecord, np.ndarray | None]:
+        points = self.pilot.set.embedding.of_window(pyramid, core)
+        nearest, novel, delta = self._selector(points, valid, self.pilot.set.delta, CHUNK_BUDGET)
         ids = nearest.astype(np.uint16) + np.uint16(FIRST_ID)  # NOWHERE wraps round to NO_DATA.
         if ids.min() == ids.max():
             return ChunkRecord(pixels, int(ids.flat[0]), delta, novel), None
@@ -54,30 +77,35 @@ def select_chunks(
 
     Returns the number of tiles that needed indexing.
     """
-    store.create_ids(reader.chunks)
+    store.ids(reader.chunks).create()
     return sum(runner.map("Indexing", _index_tile, (store, Selection(reader, pilot)), tiles))
 
 
 def _index_tile(shared: tuple[IndexStore, Selection], tile: Box) -> bool:
     store, selection = shared
-    reader, pilot = selection.reader, selection.pilot
     store.require_visible()
-    block = reader.read(tile)
-    records = {n: store.read_chunk(n, pilot.name) for n in reader.chunks.touching(tile)}
-    any_stored = any(record and isinstance(record.ids, str) for record in records.values())
-    ids = store.read_ids(tile) if any_stored else np.full(tile.shape, MISSING, np.uint16)
-    fresh = {}
-    for number, record in records.items():
-        chunk = reader.chunks[number]
-        window, place = block.crop(reader.window(chunk)), chunk.within(tile).slices
+    block, groups = selection.reader.read(tile), selection.reader.groups
+    boxes = [groups[number] & tile for number in groups.touching(tile)]
+    return sum(_index_group(store, selection, block, box) for box in boxes) > 0
+
+
+def _index_group(store: IndexStore, selection: Selection, block: Block, group: Box) -> int:
+    reader, pilot = selection.reader, selection.pilot
+    features = cache(lambda: selection.features_of(block.crop(reader.window(group))))
+    stored, indexed = store.ids(reader.chunks), 0
+    for number in reader.chunks.touching(group):
+        chunk, record = reader.chunks[number], store.read_chunk(number, pilot.name)
+        window = block.crop(reader.window(chunk))
         expected = record.pixels if record else pilot.checksums.get(number)
         if expected is not None and expected != window.checksum():
             raise store.stale(f"the pixels in or around {chunk} have changed")
-        if record is None or (isinstance(record.ids, str) and record.ids != checksum(ids[place])):
-            fresh[number], chunk_ids = selection(window, chunk)
-            ids[place] = MISSING if chunk_ids is None else chunk_ids
-    if any(isinstance(record.ids, str) for record in fresh.values()):
-        store.write_ids(tile, ids)
-    for number, record in fresh.items():
+        if record and (
+            isinstance(record.ids, int) or record.ids == checksum(stored.read_chunk(number))
+        ):
+            continue
+        record, ids = selection(window, chunk, features)
+        if ids is not None:
+            stored.write_chunk(number, ids)
         store.write_chunk(number, pilot.name, record)
-    return bool(fresh)
+        indexed += 1
+    return indexed

@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import zarr
-from zarr.codecs import ZstdCodec
-
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Tiling
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io import storage
+from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.pipeline.records import (
-    MISSING,
     ChunkRecord,
     ChunkTable,
     Merged,
@@ -113,30 +109,9 @@ class IndexStore:
         """Store the pilot."""
         storage.write_record(self.path("pilot.json"), pilot.to_record())
 
-    def create_ids(self, chunks: Tiling) -> None:
-        """Make the I_x array, unless it is there."""
-        if storage.read_record(self.path("ids.zarr/zarr.json")) is None:
-            zarr.create_array(
-                self.path("ids.zarr"),
-                shape=chunks.shape,
-                chunks=chunks.cell,
-                dtype=np.uint16,
-                fill_value=MISSING,
-                compressors=ZstdCodec(level=1),
-                dimension_names=tuple("zyx"),
-                overwrite=True,
-            )
-
-    def read_ids(self, box: Box) -> np.ndarray:
-        """Read I_x, unchecked; what cannot be decoded reads as `MISSING`."""
-        try:
-            return np.asarray(zarr.open_array(self.path("ids.zarr"), mode="r")[box.slices])
-        except (ValueError, RuntimeError, FileNotFoundError):
-            return np.full(box.shape, MISSING, np.uint16)
-
-    def write_ids(self, box: Box, ids: np.ndarray) -> None:
-        """Write whole chunks of I_x."""
-        zarr.open_array(self.path("ids.zarr"), mode="r+")[box.slices] = ids
+    def ids(self, chunks: Tiling) -> ChunkFiles:
+        """Return I_x, unchecked; what is lost reads as `MISSING`."""
+        return ChunkFiles(self.path("ids.zarr"), chunks, "<u2")
 
     def read_chunk(self, number: int, pilot: str) -> ChunkRecord | None:
         """Return a chunk's record, if it was indexed from the pilot of that name."""

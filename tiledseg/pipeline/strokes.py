@@ -135,14 +135,28 @@ def read_strokes(
     -------
     Strokes
     """
+    return scan_strokes(scribbles, Reader.of(image), options, progress, fewest_classes)
+
+
+def scan_strokes(
+    scribbles: Any,
+    reader: Reader,
+    options: ScribbleOptions,
+    progress: Progress,
+    fewest_classes: int,
+) -> Strokes:
+    """Do `read_strokes`' work on the chunks of `reader`."""
     if unknown := set(options) - set(ScribbleOptions.__annotations__):
         raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-    reader = Reader.of(image)
+    image, time = reader.image, reader.image.options.get("time") or 0
     if isinstance(scribbles, Strokes):
         if scribbles.tiling != reader.chunks:
             raise InputError("these strokes were read for an image of another shape")
         return scribbles
-    source, is_mask = open_scribbles(scribbles, image, options), not is_document(scribbles)
+    source, is_mask = (
+        open_scribbles(scribbles, image.grid, time, options),
+        not is_document(scribbles),
+    )
     location = source.name if storage.is_path(scribbles) else None
     runner = Runner(progress)
     if isinstance(source, MaskScribbles):
@@ -150,7 +164,7 @@ def read_strokes(
         if hasattr(mask.levels[0], "dask"):
             scratch = Scratch()
             copy_source(mask, source.axes, f"{scratch.location}/mask.zarr")
-            source = open_scribbles(f"{scratch.location}/mask.zarr", image, options)
+            source = open_scribbles(f"{scratch.location}/mask.zarr", image.grid, time, options)
             source.name = "the mask"
         if location is None:  # Reading an array here costs less than sending it to a cluster.
             runner = Runner(progress, locally=True)

@@ -10,8 +10,8 @@ from tiledseg.errors import InputError
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.runner import current_client, thread_count
 
-TASK_PIXELS = 2048 * 2048
-"""Under a second of work, which keeps the halo's and the scheduler's costs small."""
+TASK_PIXELS = 2048 * 4096
+"""About a second of work, which keeps the halo's and the scheduler's costs small."""
 
 VIEW_PIXELS = 1024 * 1024
 """The tile of a lazy array, where a view should cost little more than it shows."""
@@ -19,7 +19,8 @@ VIEW_PIXELS = 1024 * 1024
 _TILES_PER_THREAD = 4
 _MEMORY_SHARE = 0.4
 _BYTES_PER_TILE_PIXEL = 16  # Ids, labels and confidence, and their copies on the way to the store.
-_BYTES_PER_WINDOW_PIXEL = 160  # Features, embedding and smoothing weights of one chunk.
+_BYTES_PER_WINDOW_PIXEL = 100  # Embedding and smoothing weights of one chunk.
+_BYTES_PER_GROUP_PIXEL = 80  # Features.
 
 
 def choose_tiles(reader: Reader, side: int | None, pixels: int = TASK_PIXELS) -> Tiling:
@@ -61,7 +62,8 @@ def task_memory(reader: Reader, tile: Triple) -> int:
 
     stored = sum(image.bytes_per_pixel for image in reader.images)
     per_tile = with_halo(tile) * (2 * stored + _BYTES_PER_TILE_PIXEL)
-    return per_tile + with_halo(reader.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
+    per_group = with_halo(triple(np.minimum(reader.groups.cell, tile))) * _BYTES_PER_GROUP_PIXEL
+    return per_tile + per_group + with_halo(reader.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
 
 
 def memory_per_thread() -> int:

@@ -1,5 +1,6 @@
 """What every output format is given."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -66,8 +67,8 @@ class Product:
     outlines : callable
         Traces the regions.
     map : ParallelMap
-    marks : ndarray of shape (n, 3)
-        Pixels to point out on a picture.
+    places : ndarray of shape (n, 3)
+        Pixels that are worth a stroke.
     """
 
     image: Image
@@ -75,7 +76,7 @@ class Product:
     areas: Sequence[ClassArea]
     outlines: Callable[[], Iterable[Outline]]
     map: ParallelMap
-    marks: np.ndarray
+    places: np.ndarray
 
     @property
     def grid(self) -> Grid:
@@ -88,9 +89,13 @@ class Product:
         return [area.label for area in self.areas]
 
     @property
-    def class_records(self) -> list[dict[str, Any]]:
-        """The class table as JSON."""
-        return [{"name": c.name, "value": c.value, "color": list(c.colour)} for c in self.classes]
+    def legend(self) -> dict[str, Any]:
+        """The JSON that every raster carries: its class table, and where it lies on its image."""
+        return {
+            "classes": [dataclasses.asdict(entry) for entry in self.classes],
+            "grid": dataclasses.asdict(self.grid),
+            "time": self.image.options.get("time") or 0,
+        }
 
 
 def accept_any(grid: Grid, classes: Sequence[LabelClass]) -> str | None:

@@ -5,7 +5,7 @@ import os
 
 from tiledseg.box import Tiling
 from tiledseg.io.extras import require
-from tiledseg.io.outputs.base import Product
+from tiledseg.io.outputs.base import SOFTWARE, Product
 
 _GDAL_CACHE_BYTES = 2**27
 
@@ -28,8 +28,7 @@ def write(product: Product, path: str) -> None:
     packing = {"compress": "deflate", "bigtiff": "if_safer"}
     with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
         with rasterio.open(plain, "w", driver="GTiff", tiled=True, **profile, **packing) as dataset:
-            if classes:
-                dataset.update_tags(classes=json.dumps(product.class_records))
+            dataset.update_tags(**{SOFTWARE: json.dumps(product.legend)})
             if classes and product.pyramid.dtype == "uint8":
                 dataset.write_colormap(1, {c.value: (*c.colour, 255) for c in classes})
             for box in Tiling(grid.shape, (1, 2048, 2048)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from tiledseg.grid import Grid, apply_matrix
+from tiledseg.grid import apply_matrix
 from tiledseg.io import geo
 from tiledseg.io.outputs.base import Product
 from tiledseg.io.scribbles.geojson import OWN_TAG
@@ -27,16 +27,25 @@ def write(product: Product, path: str) -> None:
         )
         for outline in product.outlines()
     )
-    write_features(features, product.grid, path, product.image.options.get("time") or 0)
+    _write_features(features, product, path)
 
 
-def write_features(
+def write_places(product: Product, path: str) -> None:
+    """Write a numbered point for each place that is worth a stroke."""
+    features = (
+        (shapely.Point(x + 0.5, y + 0.5), z, {"name": f"Worth a stroke {rank}", "rank": rank})
+        for rank, (z, y, x) in enumerate(product.places.tolist(), 1)
+    )
+    _write_features(features, product, path)
+
+
+def _write_features(
     features: Iterable[tuple[shapely.Geometry, int, dict[str, Any]]],
-    grid: Grid,
+    product: Product,
     path: str,
-    time: int = 0,
 ) -> None:
     """Stream ``(geometry on the grid, plane, properties)``, tagged as tiledseg's own."""
+    grid, time = product.grid, product.image.options.get("time") or 0
     crs = grid.georeference and grid.georeference.crs
     authority = geo.parse_crs(crs).to_authority(confidence_threshold=100) if crs else None
     header: dict[str, Any] = {"type": "FeatureCollection"}

@@ -4,7 +4,6 @@ The root is a plain image of the values, and ``labels/classes`` repeats it as a 
 label image on its own would make napari's reader write into the folder two levels up.
 """
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,14 @@ _LABELS = "labels/classes"
 
 
 def is_own(location: str) -> bool:
-    """Return whether a folder is an output of tiledseg's, with nothing added to it."""
+    """Return whether a folder is tiledseg's output or model, with nothing added to it."""
     attributes = storage.read_record(f"{location}/.zattrs")
     if not isinstance(attributes, dict) or SOFTWARE not in attributes:
         return False
     names = storage.names_in(location)
     labels = [name for name in storage.names_in(f"{location}/labels") if name != "classes"]
-    return all(n.isdigit() or n == "labels" or n.startswith(".") for n in names + labels)
+    own = ["labels", *attributes[SOFTWARE].get("arrays", ())]
+    return all(n.isdigit() or n in own or n.startswith(".") for n in names + labels)
 
 
 def write(product: Product, location: str) -> None:
@@ -50,7 +50,7 @@ def write(product: Product, location: str) -> None:
         }
         _write_group(targets[1], multiscales | {"image-label": image_label})
         _write_group(f"{location}/labels", {"labels": ["classes"]})
-    _write_group(location, multiscales | {SOFTWARE: {"classes": product.class_records}})
+    _write_group(location, multiscales | {SOFTWARE: product.legend})
 
 
 def _multiscale(product: Product) -> dict[str, Any]:
@@ -81,10 +81,9 @@ def _write_group(location: str, attributes: dict[str, Any]) -> None:
 
 def _copy_chunks(shared: tuple[Pyramid, list[str]], batch: tuple[int, range]) -> None:
     (pyramid, targets), (level, numbers) = shared, batch
-    chunks = pyramid.levels[level]
+    array = pyramid.array(level)
     for number in numbers:
-        with contextlib.suppress(FileNotFoundError):  # A chunk of zeros is not stored.
-            _copy(pyramid, pyramid.chunk_key(level, chunks[number].start), targets)
+        _copy(pyramid, f"{level}/{array.key(number)}", targets)
 
 
 def _copy(pyramid: Pyramid, key: str, targets: list[str]) -> None:

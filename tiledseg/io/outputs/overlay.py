@@ -32,8 +32,8 @@ def write(product: Product, path: str) -> None:
     zoom = max(_SHORTEST_SIDE // max(height, width), 1)
     picture = picture.resize((width * zoom, height * zoom), Pillow.Resampling.NEAREST)
     size = max(14, max(picture.size) // 60)
-    marks = product.marks[product.marks[:, 0] == plane.start[0], :0:-1]
-    _ring(picture, (marks + 0.5) * zoom / 2**level, size)
+    places = product.places[product.places[:, 0] == plane.start[0], :0:-1]
+    _ring(picture, (places + 0.5) * zoom / 2**level, size)
     _with_legend(picture, product.areas, size).save(path, "JPEG", quality=90)
 
 

@@ -9,7 +9,7 @@ from tiledseg.box import Box
 from tiledseg.classes import LabelClass, colour_table
 from tiledseg.grid import Grid
 from tiledseg.io.images.picture import MAX_PIXELS
-from tiledseg.io.outputs.base import Product
+from tiledseg.io.outputs.base import SOFTWARE, Product
 
 
 def objection(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
@@ -30,6 +30,5 @@ def write(product: Product, path: str) -> None:
     if product.classes and picture.mode == "L":
         picture.putpalette(colour_table(product.classes).tobytes())
     text = PngImagePlugin.PngInfo()
-    facts = {"classes": product.class_records, "scale": grid.scale[1:], "corner": grid.corner[1:]}
-    text.add_text("tiledseg", json.dumps(facts | {"spacing": grid.spacing[1:], "unit": grid.unit}))
+    text.add_text(SOFTWARE, json.dumps(product.legend))
     picture.save(path, "PNG", pnginfo=text, compress_level=3)

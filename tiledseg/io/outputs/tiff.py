@@ -26,9 +26,7 @@ def write(product: Product, path: str) -> None:
     metadata: dict[str, Any] = {
         "axes": "ZYX"[-grid.ndim :],
         "Creator": SOFTWARE,
-        "Description": json.dumps(
-            {"classes": product.class_records, "scale": grid.scale, "corner": grid.corner}
-        ),
+        "Description": json.dumps(product.legend),
     }
     if grid.unit:
         for axis, size in list(zip("ZYX", grid.spacing, strict=True))[-grid.ndim :]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from tiledseg.grid import Grid
 from tiledseg.io import storage
-from tiledseg.io.image import Image
 from tiledseg.io.scribbles.base import ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.documents import SUFFIXES, read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
@@ -17,9 +17,9 @@ def is_document(scribbles: Any) -> bool:
     return isinstance(scribbles, dict | list)
 
 
-def open_scribbles(scribbles: Any, image: Image, options: ScribbleOptions) -> Scribbles:
-    """Open a mask or an annotation document, and place it on the working grid of `image`."""
+def open_scribbles(scribbles: Any, grid: Grid, time: int, options: ScribbleOptions) -> Scribbles:
+    """Open a mask or an annotation document, and place it on a working grid at one time point."""
     if is_document(scribbles):
         found = read_annotations(scribbles, options.get("class_field"))
-        return ShapeScribbles(found, image.grid, image.options.get("time") or 0)
-    return MaskScribbles(scribbles, image.grid, options.get("unlabelled"))
+        return ShapeScribbles(found, grid, time)
+    return MaskScribbles(scribbles, grid, options.get("unlabelled"))

@@ -1,0 +1,32 @@
+"""Run all suites, or those that are named."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from benchmarks import accuracy, cohort, hard_cases, plot, scaling, speed
+from benchmarks.cases import DATA
+
+SUITES = {
+    "accuracy": accuracy.given_strokes,
+    "fresh": accuracy.fresh_strokes,
+    "hard": hard_cases.run,
+    "speed": speed.run,
+    "plot": plot.run,
+    "cohort": cohort.run,
+    "scaling": scaling.run,
+    "sparse": scaling.sparse,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--out", type=Path, default=Path("out/benchmarks"), help="needs 6 GB")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no suite is called {unknown.pop()}")
+    if not DATA.is_dir():
+        sys.exit(f"The evaluation images are not at {DATA}; set TILEDSEG_DATA to their folder.")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for name in arguments.suites or SUITES:
+        SUITES[name](arguments.out.resolve())

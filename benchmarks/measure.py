@@ -1,0 +1,66 @@
+"""The time and memory of a whole command, with all of its processes."""
+
+import collections
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Seconds of the clock and of CPU, peak resident megabytes, and CPU seconds by stage."""
+
+    seconds: float
+    cpu: float
+    megabytes: float
+    stages: dict[str, float]
+    output: str
+
+
+def measure(*arguments: object) -> Usage:
+    """Run Python with these arguments. Stages are read from tiledseg's lines of progress."""
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        words = [sys.executable, *map(str, arguments)]
+        process = psutil.Popen(words, stdout=output, stderr=subprocess.PIPE, text=True)
+        peak, ended = [0], threading.Event()
+
+        def watch() -> None:
+            while not ended.wait(0.1):
+                with contextlib.suppress(psutil.Error):
+                    family = [process, *process.children(recursive=True)]
+                    peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
+
+        threading.Thread(target=watch).start()
+        stages, stage, before, lines = collections.Counter(), "Starting", 0.0, []
+        for line in process.stderr:
+            lines.append(line)
+            if begun := re.fullmatch(r"(.+): 0/\d+\n", line):
+                now = sum(process.cpu_times()[:2])
+                stages[stage] += now - before
+                stage, before = begun[1], now
+        _, status, usage = os.wait4(process.pid, 0)
+        ended.set()
+        if status:
+            raise RuntimeError(f"{words} failed:\n{''.join(lines[-20:])}")
+        cpu = usage.ru_utime + usage.ru_stime
+        stages[stage] += cpu - before
+        output.seek(0)
+        return Usage(time.perf_counter() - start, cpu, peak[0] / 1e6, dict(stages), output.read())
+
+
+def first_run(image: Path, strokes: Path, folder: Path, *options: object) -> Usage:
+    """Measure ``tiledseg segment`` to OME-Zarr in an emptied `folder`, which gets ``index``."""
+    shutil.rmtree(folder, ignore_errors=True)
+    places = ("-o", folder / "labels.ome.zarr", "--index", folder / "index")
+    return measure("-m", "tiledseg", "segment", image, strokes, *places, "--json", *options)

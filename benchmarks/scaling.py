@@ -1,0 +1,68 @@
+"""From 67 megapixels to ten gigapixels, on one worker and two, on threads and on a cluster."""
+
+import json
+from pathlib import Path
+
+import zarr
+
+from benchmarks.measure import first_run, measure
+from benchmarks.mosaic import mosaic
+from benchmarks.report import print_table
+
+_SMALL, _LARGE, _SPARSE = 8192, 32_768, 100_000
+_CORNER = 2048
+
+
+def run(folder: Path) -> None:
+    """Compare sizes, schedulers and worker counts, and set the dry run's estimate beside them."""
+    rows = {}
+    for scheduler in ("threads", "processes"):
+        for side, workers in ((_SMALL, 2), (_LARGE, 1), (_LARGE, 2)):
+            options = ("--scheduler", scheduler, "--workers", workers)
+            usage = first_run(*mosaic(side, folder), folder / "run", *options)
+            rows[f"{side:,}², {scheduler}, {workers}"] = {
+                "seconds": usage.seconds,
+                "CPU ns per pixel": 1e9 * usage.cpu / side**2,
+                "peak MB": usage.megabytes,
+            }
+    print_table("Size, scheduler, workers", rows, 1)
+    found = {
+        f"{name}_mb": sum(path.stat().st_blocks for path in (folder / "run" / part).rglob("*"))
+        / 1953
+        for name, part in (("index", "index"), ("labels", "labels.ome.zarr"))
+    }
+    found["seconds"] = rows[f"{_LARGE:,}², threads, 2"]["seconds"]
+    plan = json.loads(first_run(*mosaic(_LARGE, folder), folder / "run", "--dry-run").output)
+    print_table(f"{_LARGE:,}²", {"--dry-run": {n: plan[n] for n in found}, "measured": found}, 1)
+
+
+def sparse(folder: Path) -> None:
+    """Segment an image that is empty but for two corners, and plan for a teravoxel."""
+    paths = [folder / f"sparse-{name}.zarr" for name in ("image", "strokes")]
+    for source, path in zip(map(zarr.open, mosaic(_SMALL, folder)), paths, strict=True):
+        shape = (_SPARSE, _SPARSE, *source.shape[2:])
+        array = zarr.create_array(
+            path, shape=shape, chunks=source.chunks, dtype="u1", overwrite=True
+        )
+        array[:_CORNER, :_CORNER] = array[-_CORNER:, -_CORNER:] = source[:_CORNER, :_CORNER]
+    usage = first_run(*paths, folder / "run")
+    drawn, labels = zarr.open(paths[1]), zarr.open(folder / "run/labels.ome.zarr/0")
+    far, found = drawn[-_CORNER:, -_CORNER:], labels[-_CORNER:, -_CORNER:]
+    labelled = sum(entry["pixels"] for entry in json.loads(usage.output)["classes"])
+    if labelled != _SPARSE**2 or (found != far)[far > 0].any():
+        raise RuntimeError("the sparse image was not labelled to its far corner")
+
+    volume = folder / "teravoxel.zarr"
+    zarr.create_array(volume, shape=(10_000,) * 3, chunks=(128,) * 3, dtype="u1", overwrite=True)
+    plan = measure(
+        "-m", "tiledseg", "index", volume, "--axes", "zyx", "-o", folder / "run/i", "--dry-run"
+    )
+    rows = {
+        f"Sparse {_SPARSE:,}²": {
+            "seconds": usage.seconds,
+            "peak MB": usage.megabytes,
+            "CPU ns per pixel": 1e9 * usage.cpu / labelled,
+        },
+        "--dry-run of 10,000³": {"seconds": plan.seconds, "peak MB": plan.megabytes},
+    }
+    print_table("Beyond 2³¹ pixels", rows, 1)

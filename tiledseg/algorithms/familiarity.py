@@ -1,0 +1,54 @@
+"""How unlike every stroke a pixel is, and where a new stroke would teach the most.
+
+Distance to the labelled nodes finds material that no stroke covers. Low confidence does not: it
+finds borders between known classes, and strokes placed by it do worse than random ones.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from tiledseg.algorithms.novelty import nearest
+from tiledseg.box import Triple
+
+_FAMILIAR_WITHIN = 2.0  # In deltas: the farthest that a pixel can be from its representative.
+_WORTH_A_STROKE = 0.3
+
+
+def unfamiliarity(points: np.ndarray, nodes: np.ndarray, delta: float) -> np.ndarray:
+    """Return each point's distance to the nearest of `nodes`, scaled so that over 1 is far."""
+    return nearest(points, nodes, 1)[1][:, 0] / np.float32(_FAMILIAR_WITHIN * delta)
+
+
+def suggest_places(
+    ids: np.ndarray, values: np.ndarray, points: np.ndarray, delta: float, patch: Triple, count: int
+) -> np.ndarray:
+    """Return the centres ``(n, 3)`` of up to `count` unfamiliar patches, each unlike the last.
+
+    Parameters
+    ----------
+    ids : ndarray of shape (z, y, x)
+        0 without data, else 1 + a position in `points`.
+    values : ndarray of shape (z, y, x)
+        Unfamiliarity.
+    points : ndarray of shape (representatives, DIMENSIONS)
+    delta : float
+    patch : tuple of int
+        Cells along each axis that a stroke would cover.
+    count : int
+    """
+    places: list[tuple] = []
+    while len(places) < count:
+        # The least in a patch, and not the mean, so that an area beats a speck or a border.
+        calm = ndimage.uniform_filter(values, np.minimum(patch, 3), mode="nearest")
+        worth = ndimage.minimum_filter(calm * (ids != 0), patch, mode="constant")
+        worth = ndimage.uniform_filter(worth, np.minimum(patch, 3), mode="constant")
+        place = np.unravel_index(worth.argmax(), worth.shape)
+        if worth[place] < _WORTH_A_STROKE or not ids[place]:
+            break
+        places.append(place)
+        around = tuple(
+            slice(max(at - n // 2, 0), at + n // 2 + 1) for at, n in zip(place, patch, strict=True)
+        )
+        taught = points[np.setdiff1d(ids[around], [0]) - 1]
+        values = np.minimum(values, np.pad(unfamiliarity(points, taught, delta), (1, 0))[ids])
+    return np.array(places, np.intp).reshape(-1, 3)

@@ -1,0 +1,71 @@
+"""``tiledseg apply``."""
+
+from argparse import Namespace
+from typing import Any
+
+from tiledseg.cli import display
+from tiledseg.cli.arguments import image_options
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.destination import refuse_overlap
+from tiledseg.pipeline.cluster import scheduler
+from tiledseg.pipeline.cohort import Batch, apply
+from tiledseg.pipeline.model import open_model
+from tiledseg.pipeline.planning import plan
+from tiledseg.progress import Note
+
+_PLANNED_IMAGES = 3
+
+
+def run(arguments: Namespace) -> None:
+    """Label a cohort, and then fail if any of its images did."""
+    model, folder = open_model(arguments.model), storage.locate(arguments.output)
+    refuse_overlap(f"{folder}/cohort.csv", [storage.locate(arguments.model)])
+    options = image_options(arguments)
+    settings: Any = {
+        "formats": [name.strip(". ").lower() for name in arguments.formats or ["zarr"]],
+        "min_area": arguments.min_area,
+        "overwrite": arguments.overwrite,
+    }
+    with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
+        if arguments.dry_run:
+            facts = _plan(Batch(model, folder, options=options, **settings), arguments)
+            return display.print_facts(facts, arguments.json)
+        cohort = apply(
+            model,
+            arguments.images,
+            folder,
+            tile=arguments.tile,
+            progress=progress,
+            **settings,
+            **options,
+        )
+        progress(Note(f"{len(cohort.applied)} labelled, {len(cohort.skipped)} already finished."))
+        if cohort.rows:
+            progress(Note(f"Wrote cohort.csv and cohort.jpg in {folder}"))
+    if arguments.json:
+        display.print_json(vars(cohort))
+    elif cohort.rows:
+        display.print_table(cohort.rows)
+    if cohort.failed:
+        reasons = "".join(f"\n  {image}: {reason}" for image, reason in cohort.failed.items())
+        raise InputError(f"{len(cohort.failed)} of {len(arguments.images)} images failed:{reasons}")
+
+
+def _plan(batch: Batch, arguments: Namespace) -> dict[str, Any]:
+    """Time the first few images, and scale by the chunks of all."""
+    waiting, skipped, failed = batch.check([storage.locate(image) for image in arguments.images])
+    chunks = sum(len(batch.reader(image).chunks) for image in waiting)
+    plans = [
+        plan(batch.reader(image), arguments.tile, len(batch.model.classes))
+        for image in waiting[:_PLANNED_IMAGES]
+    ]
+    scale = chunks / max(sum(one["chunks"] for one in plans), 1)
+    return {
+        "images_to_label": len(waiting),
+        "already_finished": len(skipped),
+        "failed": failed,
+        "chunks": chunks,
+        "memory_per_worker_mb": max((one["memory_per_worker_mb"] for one in plans), default=0),
+        **{name: scale * sum(one[name] for one in plans) for name in ("labels_mb", "seconds")},
+    }

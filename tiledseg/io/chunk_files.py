@@ -1,0 +1,101 @@
+"""The zarr arrays that tiledseg writes, read and written one chunk file at a time.
+
+They are plain zarr 2, but zarr's own calls cost more per chunk than the compression does.
+"""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numcodecs
+import numpy as np
+import zarr
+
+from tiledseg.box import Box, Tiling
+from tiledseg.io import storage
+
+
+@dataclass(frozen=True)
+class ChunkFiles:
+    """An array whose missing chunks are 0.
+
+    Attributes
+    ----------
+    location : str
+    chunks : Tiling
+    dtype : str
+    ndim : int
+        Axes stored: 2 or 3. Reads and writes always have three.
+    compression : str
+        One of Blosc's. lz4 takes half the time of zstd, and up to twice the room.
+    """
+
+    location: str
+    chunks: Tiling
+    dtype: str
+    ndim: int = 3
+    compression: str = "lz4"
+
+    def exists(self) -> bool:
+        """Return whether the array has its metadata."""
+        return storage.read_record(f"{self.location}/.zarray") is not None
+
+    def create(self) -> None:
+        """Write the metadata, unless it is there. Chunks that are there stay."""
+        if not self.exists():
+            files: dict = {}
+            zarr.create_array(
+                files,
+                shape=self.chunks.shape[-self.ndim :],
+                chunks=self.chunks.cell[-self.ndim :],
+                dtype=self.dtype,
+                fill_value=0,
+                compressors=self._codec,
+                chunk_key_encoding={"name": "v2", "separator": "/"},
+                zarr_format=2,
+            )
+            storage.write_bytes(f"{self.location}/.zarray", files[".zarray"].to_bytes())
+
+    def key(self, number: int) -> str:
+        """Return a chunk's path within the array's folder."""
+        position = np.unravel_index(number, self.chunks.counts)
+        return "/".join(map(str, position[-self.ndim :]))
+
+    def read_chunk(self, number: int) -> np.ndarray:
+        """Read one chunk. One that is damaged reads as 0, so callers keep checksums."""
+        values = np.zeros(self.chunks.cell, self.dtype)
+        with contextlib.suppress(FileNotFoundError, RuntimeError, ValueError):
+            content = storage.read_bytes(f"{self.location}/{self.key(number)}")
+            # Blosc trusts the length in its header, and would read past a truncated file.
+            if len(content) > 16 and int.from_bytes(content[12:16], "little") == len(content):
+                self._codec.decode(content, values)
+        return values[Box.of_shape(self.chunks[number].shape).slices]
+
+    def write_chunk(self, number: int, values: np.ndarray) -> None:
+        """Write one chunk, whole or not at all."""
+        whole = np.zeros(self.chunks.cell, self.dtype)
+        whole[Box.of_shape(values.shape).slices] = values
+        storage.write_bytes(f"{self.location}/{self.key(number)}", self._codec.encode(whole))
+
+    def read(self, box: Box) -> np.ndarray:
+        """Read any window."""
+        return assemble(self.chunks, box, self.read_chunk)
+
+    def write(self, box: Box, values: np.ndarray) -> None:
+        """Write a window of whole chunks."""
+        for number in self.chunks.touching(box):
+            self.write_chunk(number, values[self.chunks[number].within(box).slices])
+
+    @property
+    def _codec(self) -> numcodecs.Blosc:
+        return numcodecs.Blosc(self.compression, 2, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
+
+
+def assemble(chunks: Tiling, box: Box, read_chunk: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Return a window, from the chunks that it touches."""
+    values = None
+    for number in chunks.touching(box):
+        chunk, part = chunks[number], read_chunk(number)
+        values = np.empty(box.shape, part.dtype) if values is None else values
+        values[(chunk & box).within(box).slices] = part[(chunk & box).within(chunk).slices]
+    return np.asarray(values)
