@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, cohort, hard_cases, plot, scaling, speed
+from benchmarks import accuracy, cohort, hard_cases, plot, scaling, speed, viewer
 from benchmarks.cases import DATA
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "cohort": cohort.run,
     "scaling": scaling.run,
     "sparse": scaling.sparse,
+    "viewer": viewer.run,
 }
 
 if __name__ == "__main__":

@@ -27,11 +27,11 @@ class Usage:
     output: str
 
 
-def measure(*arguments: object) -> Usage:
+def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
     """Run Python with these arguments. Stages are read from tiledseg's lines of progress."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        words = [sys.executable, *map(str, arguments)]
+        words = [*prefix, sys.executable, *map(str, arguments)]
         process = psutil.Popen(words, stdout=output, stderr=subprocess.PIPE, text=True)
         peak, ended = [0], threading.Event()
 

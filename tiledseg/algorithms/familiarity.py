@@ -12,6 +12,7 @@ from tiledseg.box import Triple
 
 _FAMILIAR_WITHIN = 2.0  # In deltas: the farthest that a pixel can be from its representative.
 _WORTH_A_STROKE = 0.3
+_PLACES_ACROSS = 16
 
 
 def unfamiliarity(points: np.ndarray, nodes: np.ndarray, delta: float) -> np.ndarray:
@@ -37,18 +38,21 @@ def suggest_places(
     count : int
     """
     places: list[tuple] = []
+    is_open, apart = ids != 0, np.maximum(np.array(ids.shape) // _PLACES_ACROSS, patch)
     while len(places) < count:
         # The least in a patch, and not the mean, so that an area beats a speck or a border.
         calm = ndimage.uniform_filter(values, np.minimum(patch, 3), mode="nearest")
         worth = ndimage.minimum_filter(calm * (ids != 0), patch, mode="constant")
-        worth = ndimage.uniform_filter(worth, np.minimum(patch, 3), mode="constant")
+        worth = ndimage.uniform_filter(worth, np.minimum(patch, 3), mode="constant") * is_open
         place = np.unravel_index(worth.argmax(), worth.shape)
-        if worth[place] < _WORTH_A_STROKE or not ids[place]:
+        if worth[place] < _WORTH_A_STROKE:
             break
         places.append(place)
-        around = tuple(
-            slice(max(at - n // 2, 0), at + n // 2 + 1) for at, n in zip(place, patch, strict=True)
-        )
-        taught = points[np.setdiff1d(ids[around], [0]) - 1]
+        is_open[_around(place, apart)] = False
+        taught = points[np.setdiff1d(ids[_around(place, np.array(patch) // 2)], [0]) - 1]
         values = np.minimum(values, np.pad(unfamiliarity(points, taught, delta), (1, 0))[ids])
     return np.array(places, np.intp).reshape(-1, 3)
+
+
+def _around(place: tuple, reach: np.ndarray) -> tuple[slice, ...]:
+    return tuple(slice(max(at - n, 0), at + n + 1) for at, n in zip(place, reach, strict=True))

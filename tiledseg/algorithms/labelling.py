@@ -18,7 +18,7 @@ _WIDE_CONTRAST = 0.002
 _FINE_ROUNDS = 4
 _WIDE_STRIDE = 4
 _SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
-_TOLERATED_LOSS = 0.03
+_TOLERATED_LOSS = 0.12  # Of a class's scribbled pixels. Any less, and chance decides.
 _LEVEL = np.float32(2)  # Added to differences, to keep them clear of denormal floats.
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from tiledseg.algorithms.edges import decode, edge_weights
+from tiledseg.algorithms.embedding import Embedding
 from tiledseg.algorithms.filters import IDENTITY, LIGHT, blur
 from tiledseg.algorithms.labelling import ALPHA, CONTRAST, look_up, strongest
 from tiledseg.algorithms.novelty import nearest
@@ -26,11 +27,7 @@ _FOREIGN = 0.02
 
 
 def appearance_table(
-    scores: np.ndarray,
-    points: np.ndarray,
-    nodes: np.ndarray,
-    labelled: LabelledPixels,
-    colours: int,
+    scores: np.ndarray, points: np.ndarray, embedding: Embedding, labelled: LabelledPixels
 ) -> np.ndarray:
     """Turn classes mode's scores into coordinates whose steps are the edges worth following.
 
@@ -40,19 +37,18 @@ def appearance_table(
     Parameters
     ----------
     scores : ndarray of shape (classes, 1 + representatives)
-    points, nodes : ndarray of shape (n, DIMENSIONS)
-        The representatives, and the labelled pixels.
+    points : ndarray of shape (representatives, DIMENSIONS)
+    embedding : Embedding
     labelled : LabelledPixels
-    colours : int
-        See `Embedding.colours`.
     """
-    if not colours:
+    if not (colours := embedding.colours):
         return scores
     own = labelled.features[:, :colours]
     members = [labelled.classes == k for k in range(len(scores))]
     gaps = np.transpose([nearest(own, own[other], 1)[1][:, 0] for other in members])
     alike = np.array([np.quantile(gaps[one], 0.9, axis=0) < _SAME_COLOUR for one in members])
     count, groups = connected_components(alike & alike.T)
+    nodes = embedding.of_points(labelled.features)
     support = colour_support(points, nodes, labelled.classes, colours).max(axis=1)
     known = np.r_[1, support / (support + _FOREIGN)]
     rows = [scores[groups == group].sum(axis=0) * known for group in range(count)]

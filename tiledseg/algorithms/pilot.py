@@ -13,7 +13,7 @@ _MAX_SIZE = 8192  # Reached only when the user sets a small delta.
 _MIN_DELTA = 0.25  # On a constant or two-valued image, anything smaller only selects rounding.
 _MOST_LEAVES = 1024
 _FLAT_BELOW = 0.06  # Of the 99th percentile of local contrast.
-_MAX_FLAT_SHARE = 0.25
+_MAX_FLAT_SHARE = 0.1
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,8 @@ def solve_guided(
     all classes look equally common, so rare ones would claim every doubtful pixel; the square root
     of each class's estimated area takes part of that back.
     """
-    nodes = embedding.of_points(labelled.features)
-    examples = np.r_[nodes, embedding.of_points(beside_borders(labelled))]
+    examples = known_points(embedding, labelled)
+    nodes = examples[: len(labelled.classes)]
     guesses = tree_scores(examples, np.tile(labelled.classes, 2), graph.points)
     seeds = np.r_[guesses, labelled.one_hot]
     scores = _shares(propagate(graph.affinities(nodes), seeds, 0.5)[: len(graph.points)])
@@ -85,6 +85,11 @@ def colour_support(
         for k in range(classes.max() + 1)
     ]
     return (1 + np.square(gaps).T) ** -2
+
+
+def known_points(embedding: Embedding, labelled: LabelledPixels) -> np.ndarray:
+    """Return the labelled nodes, followed by each as it would look beside a border."""
+    return embedding.of_points(np.r_[labelled.features, beside_borders(labelled)])
 
 
 def beside_borders(labelled: LabelledPixels) -> np.ndarray:

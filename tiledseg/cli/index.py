@@ -4,11 +4,12 @@ from argparse import Namespace
 
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options
-from tiledseg.cli.indexing import index_summary, with_index
 from tiledseg.errors import InputError, StaleIndexError
 from tiledseg.io import storage
 from tiledseg.io.image import open_image
 from tiledseg.pipeline.cluster import scheduler
+from tiledseg.pipeline.describing import index_summary
+from tiledseg.pipeline.mending import with_index
 from tiledseg.pipeline.planning import plan
 from tiledseg.pipeline.reader import Reader
 

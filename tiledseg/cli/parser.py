@@ -119,7 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
     view.add_argument(
         "scribbles",
         nargs="?",
-        help="GeoJSON to load and keep saving to; default: IMAGE.strokes.geojson here",
+        help="GeoJSON to load and keep saving to; default: beside the image",
     )
     view.add_argument("--index", metavar="PATH", help="default: beside the scribbles")
     _add_index_options(view)

@@ -4,14 +4,15 @@ from argparse import Namespace
 
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options, scribble_options
-from tiledseg.cli.indexing import default_location, index_summary, with_index
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.image import open_image
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.pipeline.cluster import scheduler
+from tiledseg.pipeline.describing import index_summary
 from tiledseg.pipeline.index import Index
+from tiledseg.pipeline.mending import default_location, with_index
 from tiledseg.pipeline.objects_mode import require_objects_fit
 from tiledseg.pipeline.planning import plan
 from tiledseg.pipeline.reader import Reader

@@ -169,6 +169,7 @@ class Image:
             return triple(-(-np.array(sizes) // factors))
 
         image = copy.copy(self)
+        image.keeper = self.keeper
         image.grid = dataclasses.replace(
             grid,
             shape=shrunk(grid.shape),

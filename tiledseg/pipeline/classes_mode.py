@@ -9,7 +9,7 @@ from tiledseg.algorithms.labelling import WideSmoothing, choose_smoothing, label
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.propagation import NeighbourGraph
 from tiledseg.algorithms.scales import Scales
-from tiledseg.algorithms.solvers import LabelledPixels, solve_guided, solve_published
+from tiledseg.algorithms.solvers import LabelledPixels, known_points, solve_guided, solve_published
 from tiledseg.box import Box
 from tiledseg.io.block import checksum
 from tiledseg.pipeline.labeller import Labelled
@@ -28,7 +28,7 @@ class Solution:
         By global id; each column sums to 1.
     smoothing : WideSmoothing
     nodes : ndarray of shape (n, DIMENSIONS)
-        The labelled nodes.
+        See `known_points`.
     """
 
     scores: np.ndarray
@@ -53,7 +53,7 @@ def solve(
     # The floor keeps smoothing clear of denormal floats, which are slow.
     scores = np.ascontiguousarray(np.maximum(np.pad(shares, [(1, 0), (0, 0)]).T, 1e-6), np.float32)
     smoothing = choose_smoothing(scores, surroundings, labelled.classes, scales)
-    return Solution(scores, smoothing, pilot.embedding.of_points(labelled.features))
+    return Solution(scores, smoothing, known_points(pilot.embedding, labelled))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles import is_document
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.io.scribbles.documents import read_annotations
+from tiledseg.pipeline.index import Index
 from tiledseg.pipeline.model import Model, model_record, open_model
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.runner import Runner
@@ -51,6 +52,19 @@ def describe(
                 for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
             ]
     return facts
+
+
+def index_summary(index: Index, tile: int | None) -> dict[str, Any]:
+    """Return what ``--json`` says of an index."""
+    return {
+        "index": index.location,
+        "representatives": len(index.representatives),
+        "delta": index.delta,
+        "coverage": index.coverage,
+        "constant": index.is_constant,
+        "tiles": len(choose_tiles(index.lookup.reader, tile)),
+        "tiles_indexed": index.tiles_indexed,
+    }
 
 
 def describe_model(model: Model) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiledseg.algorithms.objects import appearance_table
 from tiledseg.algorithms.propagation import NeighbourGraph
-from tiledseg.algorithms.solvers import LabelledPixels
+from tiledseg.algorithms.solvers import LabelledPixels, known_points
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
@@ -140,19 +140,13 @@ class Index:
         require_objects_fit(reader, strokes, solver)
         require_shared(self.location, reader.locations)
         labelled, _ = self._sample(strokes, progress)
-        appearance = None
+        embedding, appearance = self.pilot.set.embedding, None
         if solver == "guided":
-            solution, colours = (
-                self.propagate(strokes, solver, progress),
-                self.pilot.set.embedding.colours,
-            )
-            appearance = appearance_table(
-                solution.scores, self.representatives, solution.nodes, labelled, colours
-            )
+            scores = self.propagate(strokes, solver, progress).scores
+            appearance = appearance_table(scores, self.representatives, embedding, labelled)
         graph = StrokedGraph(self.lookup, strokes, appearance)
         labeller = connect(graph, self.content, choose_tiles(reader, tile), runner)
-        nodes = self.pilot.set.embedding.of_points(labelled.features)
-        return IndexResult(self, labeller, strokes, nodes, tile)
+        return IndexResult(self, labeller, strokes, known_points(embedding, labelled), tile)
 
     def overview(self, progress: Progress = silent) -> Overview:
         """Return the subsampled ids behind `Result.pyramid`. They are built once, and stored."""

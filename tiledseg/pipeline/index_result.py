@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class IndexResult(Result):
-    """The `Result` of `Index.segment`. `nodes` are the labelled pixels, embedded."""
+    """The `Result` of `Index.segment`. `nodes` are the strokes' `known_points`."""
 
     def __init__(
         self,

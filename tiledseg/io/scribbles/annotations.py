@@ -16,12 +16,16 @@ _MAX_NAME_LENGTH = 200
 
 @dataclass(frozen=True)
 class Annotation:
-    """A point, line or polygon of one class, on level-0 plane `z` (None if not stated)."""
+    """A point, line or polygon of one class, on level-0 plane `z` (None if not stated).
+
+    `feature` is the position in the document of the object that it is a part of.
+    """
 
     geometry: shapely.Geometry
     key: ClassKey
     z: int | None = None
     time: int = 0
+    feature: int | None = None
 
 
 @dataclass

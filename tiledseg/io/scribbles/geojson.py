@@ -44,7 +44,7 @@ def parse_geojson(document: Any, name: str, class_field: str | None) -> Annotati
     fields: set[str] = set()
     for number, feature in enumerate(features, 1):
         try:
-            fields |= _add_feature(feature, class_field, found)
+            fields |= _add_feature(feature, number - 1, class_field, found)
         except ValueError as error:
             raise InputError(f"{name}: object {number} cannot be used: {error}") from error
     if not found.shapes and found.skipped["without a class"]:
@@ -67,7 +67,9 @@ def _named_crs(member: Any, name: str) -> str | None:
     raise InputError(f"{name} has a 'crs' with no name")
 
 
-def _add_feature(feature: Any, class_field: str | None, found: Annotations) -> set[str]:
+def _add_feature(
+    feature: Any, position: int, class_field: str | None, found: Annotations
+) -> set[str]:
     """Add one object, and return the properties that could serve as its class."""
     if not isinstance(feature, dict) or not {"geometry", "coordinates", "geometries"} & set(
         feature
@@ -85,7 +87,7 @@ def _add_feature(feature: Any, class_field: str | None, found: Annotations) -> s
     elif (key := _class_of(properties, class_field)) is None:
         found.skipped["without a class"] += 1
     elif parts := [part for part in _parts(geometry, 0) if not part.is_empty]:
-        found.shapes += [Annotation(part, key, *_plane(geometry)) for part in parts]
+        found.shapes += [Annotation(part, key, *_plane(geometry), position) for part in parts]
     else:
         found.skipped["without a shape"] += 1
     return {field for field, value in properties.items() if type(value) in (str, int)}

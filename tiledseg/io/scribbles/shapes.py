@@ -1,7 +1,7 @@
 """Scribbles as points, lines and polygons, drawn onto the working grid window by window."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import shapely
@@ -9,10 +9,10 @@ import shapely
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import MAX_CLASSES
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid, apply_matrix
-from tiledseg.io import geo
+from tiledseg.grid import Grid
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import UNSCRIBBLED, ClassKey
+from tiledseg.io.scribbles.placement import Placement
 
 _PATCH = 16  # Pixels are tested one by one only in patches that an outline crosses.
 
@@ -24,7 +24,7 @@ class ShapeScribbles:
         self.name, self.skipped = found.name, Counter(found.skipped)
         self._classes = _class_keys(found)
         numbers = {key.name: number for number, key in enumerate(self._classes)}
-        to_grid = _transform(found, grid)
+        to_grid = Placement.of(found, grid).to_grid
         drawn = []
         for shape in found.shapes:
             # QuPath leaves out the plane of an object on the first one.
@@ -86,35 +86,6 @@ def _class_keys(found: Annotations) -> list[ClassKey]:
     if len(keys) > MAX_CLASSES:
         raise InputError(f"{found.name} has {len(keys)} classes; the limit is {MAX_CLASSES}")
     return [keys[name] for name in sorted(keys)]
-
-
-def _transform(found: Annotations, grid: Grid) -> Callable[[np.ndarray], np.ndarray]:
-    """Return the map from the document's coordinates to the grid's pixels."""
-    matrix = grid.to_annotations
-    if found.image_size:
-        if found.image_size not in {shape[1:] for shape in grid.level_shapes}:
-            raise InputError(
-                f"{found.name} was drawn on a picture of shape {found.image_size}, "
-                f"but the image has {grid.level_shapes[0][1:]}"
-            )
-        matrix = np.diag([*np.divide(found.image_size, grid.level_shapes[0][1:])[::-1], 1])
-        matrix = matrix @ grid.to_level0
-    elif grid.georeference and found.in_pixels and not found.crs:
-        matrix = grid.to_level0
-    elif grid.georeference and (crs := grid.georeference.crs):
-        stated = found.crs or geo.LONGITUDE_LATITUDE
-        every = shapely.get_coordinates([shape.geometry for shape in found.shapes])
-        if not found.crs and (np.abs(every) > (360, 90)).any():
-            raise InputError(
-                f"{found.name} names no coordinate system, and its coordinates are not longitude "
-                "and latitude; export it with its CRS, or in EPSG:4326"
-            )
-        inverse = np.linalg.inv(matrix)
-        return lambda points: apply_matrix(inverse, geo.reproject(points, stated, crs))
-    elif found.crs and not grid.georeference:
-        raise InputError(f"{found.name} is in {found.crs:.60}, but the image is not georeferenced")
-    inverse = np.linalg.inv(matrix)
-    return lambda points: apply_matrix(inverse, points)
 
 
 def _footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:

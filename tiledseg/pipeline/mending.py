@@ -1,4 +1,4 @@
-"""Where the commands keep an index, and how they mend one."""
+"""Where the commands and the viewer keep an index, and how they mend one."""
 
 import os
 from collections.abc import Callable
@@ -11,7 +11,6 @@ from tiledseg.pipeline.building import build_index
 from tiledseg.pipeline.index import Index
 from tiledseg.pipeline.records import digest
 from tiledseg.pipeline.store import IndexStore
-from tiledseg.pipeline.tiles import choose_tiles
 from tiledseg.progress import Note, Progress
 
 Outcome = TypeVar("Outcome")
@@ -49,19 +48,6 @@ def with_index(
                 raise
             progress(Note(f"Indexing again, because {str(error).split('; ')[0]}."))
     return index, outcome
-
-
-def index_summary(index: Index, tile: int | None) -> dict[str, Any]:
-    """Return what ``--json`` says of an index."""
-    return {
-        "index": index.location,
-        "representatives": len(index.representatives),
-        "delta": index.delta,
-        "coverage": index.coverage,
-        "constant": index.is_constant,
-        "tiles": len(choose_tiles(index.lookup.reader, tile)),
-        "tiles_indexed": index.tiles_indexed,
-    }
 
 
 def _state(location: str) -> str:
