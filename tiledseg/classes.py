@@ -1,6 +1,7 @@
 """The class table: each class's name, output value and colour."""
 
 import colorsys
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +51,7 @@ def assign_values(
             raise InputError(f"--classes gives {name!r} the value {value}; use 1 to {MAX_VALUE}")
     if len(set(pinned.values())) < len(pinned):
         raise InputError("--classes gives two classes the same value")
+    _refuse_near_twins(names, pinned)
     values = dict(pinned)
     for name in names:
         if name not in values and own.get(name, 0) not in (0, *values.values()):
@@ -57,6 +59,18 @@ def assign_values(
     for name in sorted(set(names) - set(values)):
         values[name] = min(set(range(1, len(values) + 2)) - set(values.values()))
     return {name: values[name] for name in names}
+
+
+def _refuse_near_twins(names: Sequence[str], pinned: Mapping[str, int]) -> None:
+    """Refuse two spellings that may be one class, unless the user has pinned both."""
+    seen: dict[str, str] = {}
+    for name in names:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(". "), name)
+        if twin != name and not {twin, name} <= set(pinned):
+            raise InputError(
+                f"the classes {twin!r} and {name!r} differ only in spelling; give them one name, "
+                "or keep them apart with --classes"
+            )
 
 
 def value_table(classes: Sequence[LabelClass]) -> np.ndarray:

@@ -61,7 +61,7 @@ def test_outputs_ranking_and_skipping(cli):
     np.testing.assert_array_equal(tifffile.imread("out/c.labels.tif"), SCENES["c"].truth)
     rows = table()
     assert [(row["image"], row["name"]) for row in rows[:2]] == [("b", "1"), ("b", "2")]
-    assert float(rows[0]["unfamiliar_percent"]) > 6 > float(rows[2]["unfamiliar_percent"])
+    assert float(rows[0]["unfamiliar_percent"]) > float(rows[2]["unfamiliar_percent"]) + 6
     assert [row["pixels"] for row in rows[2:]] == ["30000"] * 4
     x, y = json.loads(Path("out/b.places.geojson").read_text())["features"][0]["geometry"][
         "coordinates"

@@ -121,7 +121,7 @@ def test_labelme_shapes():
     assert strokes.pixels == (60, pytest.approx(np.pi * 100, abs=6), 10, 9, 1, 50, 4)
     assert np.argwhere(raster_of(strokes) == 7).tolist() == [[2 + n, 20 + n] for n in range(4)]
     with pytest.raises(InputError, match="drawn on a picture of shape"):
-        read_strokes(LABELME | {"imageWidth": 81}, BLANK)
+        read_strokes(LABELME | {"imageWidth": 81.0}, BLANK)
 
 
 @pytest.mark.parametrize("crs", [None, "urn:ogc:def:crs:EPSG::32633", "EPSG:3857", "EPSG:4326"])
@@ -242,3 +242,12 @@ def test_damaged_documents_are_read_or_clearly_refused(original):
             refusals.append(str(error))
     assert 100 < len(refusals) < 600
     assert all("the annotations" in text for text in refusals)
+
+
+@pytest.mark.parametrize("twin", ["tumor", "Tumor.", "Ｔumor"])
+def test_two_spellings_of_a_name_are_not_silently_two_classes(twin):
+    document = collection(*DOCUMENT["features"], feature("Point", [50, 20], twin))
+    with pytest.raises(InputError, match="differ only in spelling"):
+        read_strokes(document, BLANK)
+    pinned = {"Tumor": 1, twin: 2, "Stroma": 3}
+    assert len(read_strokes(document, BLANK, classes=pinned).classes) == 3

@@ -73,7 +73,7 @@ def tiled(graph, chunks, per_class):
         out = np.empty((*chunks.shape, CLASSES) if per_class else chunks.shape, int)
         for box, planes, answers in forest.read(Box.of_shape(chunks.shape)):
             found = answers[planes[0]]
-            out[box.slices] = np.maximum(found, planes[1, ..., None]) if per_class else found
+            out[box.slices] = np.maximum(found, planes[1][..., None]) if per_class else found
     return out
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import zarr
 from PIL import Image
+from scipy import ndimage
 
 import tiledseg
 from tests import scenes
@@ -38,8 +39,11 @@ def test_classes_are_joined_by_name_and_carry_to_another_image(model):
     assert len({c.colour for c in model.classes}) == 3
     result = model.apply(UNSEEN.image, spacing=[0.5])
     assert np.mean(result.labels.compute() == UNSEEN.truth) > 0.97
-    assert result.unfamiliar_share == pytest.approx(np.mean(result.unfamiliarity.compute() > 1))
-    assert result.unfamiliar_share < 0.02
+    far = result.unfamiliarity.compute() > 1
+    assert result.unfamiliar_share == pytest.approx(far.mean())
+    # No stroke lay on a border, so what the coarsest blur reaches from one is new.
+    inside = ndimage.minimum_filter(UNSEEN.truth, 75) == ndimage.maximum_filter(UNSEEN.truth, 75)
+    assert far[inside].mean() < 0.02
 
 
 def test_the_same_labels_after_saving_for_any_tile_and_on_a_cluster(model, tmp_path, request):

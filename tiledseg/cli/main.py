@@ -31,6 +31,7 @@ def run() -> None:
     """Be the process."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as for Ctrl-C.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is raised as an error.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # Imports make millions of objects, and the work makes few.
     status = main()
     gc.freeze()  # Spares a last walk over all of them.

@@ -12,6 +12,7 @@ from tiledseg.io.scribbles.base import ClassKey
 
 _MAX_COORDINATE = 1e12
 _MAX_NAME_LENGTH = 200
+_JOINERS = {0x200C: None, 0x200D: None}  # Persian, Indic scripts and emoji need them.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Annotations:
     skipped: Counter[str] = field(default_factory=Counter)
     crs: str | None = None
     in_pixels: bool = False
-    image_size: tuple[int, int] | None = None
+    image_size: tuple[float, float] | None = None
 
 
 def vertices(points: Any) -> np.ndarray:
@@ -81,6 +82,6 @@ def class_name(text: Any) -> str:
     if not isinstance(text, str):
         raise ValueError(f"its class is {text!s:.40}, which is not a name")
     name = unicodedata.normalize("NFC", " ".join(text.split()))
-    if len(name) > _MAX_NAME_LENGTH or not name.replace("\u200c", "").isprintable():
+    if len(name) > _MAX_NAME_LENGTH or not name.translate(_JOINERS).isprintable():
         raise ValueError(f"its class name {name[:40]!r} is too long or has control characters")
     return name

@@ -24,7 +24,7 @@ def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
     """Collect the shapes of a labelme file."""
     found = Annotations(name, in_pixels=True)
     match document:
-        case {"imageHeight": int(height), "imageWidth": int(width)}:
+        case {"imageHeight": int() | float() as height, "imageWidth": int() | float() as width}:
             found.image_size = (height, width)
     if not isinstance(document["shapes"], list):
         raise InputError(f"{name}: 'shapes' is not a list")
