@@ -35,7 +35,7 @@ def settle(widget: SegmentWidget) -> None:
     for _ in range(2):  # Drawing can ask for another level or window of a pyramid.
         wait_until(lambda: not session.is_busy and session.events.empty())
         wait_until(lambda: all(layer.loaded for layer in layers))
-        canvas(widget).repaint()
+        canvas(widget).grabFramebuffer()
 
 
 def canvas(widget: SegmentWidget) -> QtWidgets.QWidget:

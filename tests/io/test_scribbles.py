@@ -251,3 +251,18 @@ def test_two_spellings_of_a_name_are_not_silently_two_classes(twin):
         read_strokes(document, BLANK)
     pinned = {"Tumor": 1, twin: 2, "Stroma": 3}
     assert len(read_strokes(document, BLANK, classes=pinned).classes) == 3
+
+
+def test_cached_rasters_follow_every_edit(scene, index):
+    first = [
+        feature("LineString", [[0, y], [1099, y + 300]], n) for n, y in (("b", 10), ("c", 300))
+    ]
+    edits = [
+        first,
+        [*first, feature("Point", [600, 600], "a")],
+        first[::-1],
+        [first[0], feature("Point", [5, 5], "c")],
+    ]
+    for document in edits:
+        fresh = index.segment(read_strokes(document, index.image)).labels.compute()
+        np.testing.assert_array_equal(index.segment(document).labels, fresh)

@@ -41,9 +41,9 @@ def test_classes_are_joined_by_name_and_carry_to_another_image(model):
     assert np.mean(result.labels.compute() == UNSEEN.truth) > 0.97
     far = result.unfamiliarity.compute() > 1
     assert result.unfamiliar_share == pytest.approx(far.mean())
-    # No stroke lay on a border, so what the coarsest blur reaches from one is new.
-    inside = ndimage.minimum_filter(UNSEEN.truth, 75) == ndimage.maximum_filter(UNSEEN.truth, 75)
-    assert far[inside].mean() < 0.02
+    # No stroke lay on a border or deep in glass, but they covered the insides of the tissues.
+    inside = ndimage.minimum_filter(UNSEEN.truth, 31) == ndimage.maximum_filter(UNSEEN.truth, 31)
+    assert far[inside & (UNSEEN.truth > 1)].mean() < 0.02
 
 
 def test_the_same_labels_after_saving_for_any_tile_and_on_a_cluster(model, tmp_path, request):

@@ -1,6 +1,7 @@
 """The dock widget: buttons wired to a `Session`, and a timer that shows what it reports."""
 
 import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from tiledseg.napari.session import Areas, Event, Picture, Place, Session, Shown
 from tiledseg.progress import Note, Step
 
 _POLL_MILLISECONDS = 15
+_PROGRESS_SECONDS = 0.7
 _TOOLS = {"Stroke": "add_path", "Polygon": "add_polygon", "Select": "select", "Move": "pan_zoom"}
 _OUTPUTS = "Labels (*.ome.zarr *.tif *.png);;Regions (*.geojson);;Areas (*.csv);;Picture (*.jpg)"
 
@@ -28,6 +30,8 @@ class SegmentWidget(QtWidgets.QWidget):
         super().__init__()
         self.viewer, self._is_open = napari_viewer, False
         self._areas: dict[str, str] = {}
+        self._step: Step | None = None
+        self._due = 0.0
         self.buttons: dict[str, QtWidgets.QAbstractButton] = {}
         self.classes, self.name = QtWidgets.QListWidget(), QtWidgets.QLineEdit()
         self.bar, self.status = QtWidgets.QProgressBar(), QtWidgets.QLabel("Open an image.")
@@ -153,21 +157,34 @@ class SegmentWidget(QtWidgets.QWidget):
         return run
 
     def _poll(self) -> None:
-        is_busy = self.session.is_busy
+        is_busy, now = self.session.is_busy, time.monotonic()
         while not self.session.events.empty():
             self._show(self.session.events.get())
+        # Each repaint slows the work down, so a correction that is soon done shows no progress.
+        if not is_busy:
+            self._due, self._step = now + _PROGRESS_SECONDS, None
+            if self.buttons["Cancel"].isEnabled():
+                self._set_busy(False)
+        elif now > self._due:
+            self._due = now + _PROGRESS_SECONDS / 2
+            self._set_busy(True)
+
+    def _set_busy(self, is_busy: bool) -> None:
         self.buttons["Cancel"].setEnabled(is_busy)
         self.buttons["Resume"].setEnabled(not is_busy)
-        if not is_busy:
+        if self._step:
+            self.status.setText(self._step.stage)
+            self.bar.setRange(0, self._step.total)
+            self.bar.setValue(self._step.done)
+        else:
             self.bar.reset()
 
     def _show(self, event: Event) -> None:
         match event:
-            case Step(stage, done, total):
-                self.status.setText(stage)
-                self.bar.setRange(0, total)
-                self.bar.setValue(done)
+            case Step():
+                self._step = event
             case Note(text):
+                self._step = None
                 self.status.setText(text)
             case Picture(levels):
                 self.layers.show_picture(levels)

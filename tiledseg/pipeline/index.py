@@ -23,6 +23,7 @@ from tiledseg.pipeline.reader import Reader, TileFeatures
 from tiledseg.pipeline.records import Merged, Pilot
 from tiledseg.pipeline.runner import Runner, require_shared
 from tiledseg.pipeline.sampling import SampleCache, balance, sample_strokes
+from tiledseg.pipeline.scanning import ScanCache
 from tiledseg.pipeline.store import IndexStore
 from tiledseg.pipeline.strokes import Strokes, scan_strokes
 from tiledseg.pipeline.tiles import VIEW_PIXELS, choose_tiles
@@ -64,6 +65,7 @@ class Index:
         )
         self.lookup = Lookup(store, reader, pilot.mix, len(pilot.set.points), merged.build)
         self.pilot, self.content = pilot, merged.content
+        self._rasters: ScanCache = {}
         self._samples: SampleCache = {}
         self._overview: Overview | None = None
 
@@ -109,7 +111,7 @@ class Index:
         Result
         """
         check_method(mode, solver)
-        strokes = scan_strokes(scribbles, self.lookup.reader, options, progress, fewest_classes=2)
+        strokes = scan_strokes(scribbles, self.lookup.reader, options, progress, 2, self._rasters)
         if mode == "objects":
             return self.connect(strokes, solver, tile, progress)
         return self.label(strokes, self.propagate(strokes, solver, progress), tile)

@@ -12,7 +12,8 @@ from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.pipeline.lookup import Indexed
 from tiledseg.pipeline.runner import Runner
-from tiledseg.pipeline.strokes import ChunkStrokes, Strokes
+from tiledseg.pipeline.scanning import ChunkStrokes
+from tiledseg.pipeline.strokes import Strokes
 
 _PER_CLASS = 800
 _IN_ALL = 6000

@@ -1,61 +1,27 @@
-"""Scribbles read once into a small snapshot: one compressed raster for each chunk they touch."""
+"""Scribbles read once, into a small snapshot with a checked class table."""
 
-import collections
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Unpack
 
-import imagecodecs
 import numpy as np
 
 from tiledseg.box import Box, Tiling
-from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour
+from tiledseg.classes import LabelClass, assign_values, default_colour
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.block import checksum
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import is_document, open_scribbles
-from tiledseg.io.scribbles.base import UNSCRIBBLED, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.base import ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.pipeline.copies import copy_source
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import digest
 from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.scanning import ChunkStrokes, ScanCache, scan
 from tiledseg.pipeline.scratch import Scratch
-from tiledseg.pipeline.tiles import choose_tiles
 from tiledseg.progress import Progress, silent
-
-_FEW_CLASSES = 8
-_BLENDED_SHARE = 0.9
-
-
-@dataclass(frozen=True)
-class ChunkStrokes:
-    """The strokes in one chunk.
-
-    Attributes
-    ----------
-    raster : bytes
-        Compressed uint8: 0, or 1 + a position in `keys`.
-    keys : ndarray of shape (n,)
-        Class keys as read, and later 1 + positions in the class table.
-    pixels : ndarray of shape (n,)
-    """
-
-    raster: bytes
-    keys: np.ndarray
-    pixels: np.ndarray
-
-    def unpack(self, shape: Sequence[int]) -> np.ndarray:
-        """Return the raster."""
-        return np.frombuffer(imagecodecs.zstd_decode(self.raster), np.uint8).reshape(shape)
-
-    @cached_property
-    def name(self) -> str:
-        """A checksum of the raster."""
-        return checksum(np.frombuffer(self.raster, np.uint8))
 
 
 @dataclass(frozen=True)
@@ -144,6 +110,7 @@ def scan_strokes(
     options: ScribbleOptions,
     progress: Progress,
     fewest_classes: int,
+    cache: ScanCache | None = None,
 ) -> Strokes:
     """Do `read_strokes`' work on the chunks of `reader`."""
     if unknown := set(options) - set(ScribbleOptions.__annotations__):
@@ -168,7 +135,7 @@ def scan_strokes(
             source.name = "the mask"
         if location is None:  # Reading an array here costs less than sending it to a cluster.
             runner = Runner(progress, locally=True)
-    chunks, pixels = _scan(source, reader, runner)
+    chunks, pixels = scan(source, reader, runner, {} if cache is None else cache)
     table = _class_table(source, sorted(pixels), options)
     _require_classes(source, list(table.values()), fewest_classes, image)
     position = {key: number for number, key in enumerate(table, 1)}
@@ -185,82 +152,6 @@ def scan_strokes(
         reader.chunks,
         chunks,
     )
-
-
-def _scan(
-    source: Scribbles, reader: Reader, runner: Runner
-) -> tuple[dict[int, ChunkStrokes], collections.Counter[int]]:
-    """Return each chunk's strokes, and the pixels of each class key."""
-    tiles, groups = choose_tiles(reader, None), collections.defaultdict(list)
-    for number in source.cells(reader.chunks):
-        groups[tiles.number(reader.chunks[number].start)].append(number)
-    results = runner.map(
-        "Reading strokes", _scan_chunks, (source, reader.chunks), list(groups.values())
-    )
-    chunks: dict[int, ChunkStrokes] = {}
-    pixels, touching = collections.Counter[int](), collections.Counter[int]()
-    for found, contacts in results:
-        chunks |= found
-        touching += contacts
-        for part in found.values():
-            pixels.update(dict(zip(part.keys.tolist(), part.pixels.tolist(), strict=True)))
-        if len(pixels) > MAX_CLASSES:
-            raise _too_many(source)
-    # The in-between shades of a soft brush never stand apart from other values.
-    blended = sum(touching[key] >= _BLENDED_SHARE * count for key, count in pixels.items())
-    if (
-        isinstance(source, MaskScribbles)
-        and len(pixels) > _FEW_CLASSES
-        and 2 * blended > len(pixels)
-    ):
-        raise _too_many(source)
-    return dict(sorted(chunks.items())), pixels
-
-
-def _too_many(source: Scribbles) -> InputError:
-    return InputError(
-        f"{source.name} has very many colours or values, as an anti-aliased or JPEG mask does; "
-        f"draw with a hard brush, in at most {MAX_CLASSES} classes"
-    )
-
-
-def _scan_chunks(
-    shared: tuple[Scribbles, Tiling], numbers: list[int]
-) -> tuple[dict[int, ChunkStrokes], collections.Counter[int]]:
-    """Return the chunks' strokes, and how many pixels of each key lie beside another key."""
-    source, tiling = shared
-    boxes = [tiling[number] for number in numbers]
-    span = Box(
-        tuple(map(min, zip(*(box.start for box in boxes), strict=True))),
-        tuple(map(max, zip(*(box.stop for box in boxes), strict=True))),
-    )
-    all_keys = source.read(span)
-    found, touching = {}, collections.Counter[int]()
-    for number, box in zip(numbers, boxes, strict=True):
-        keys = all_keys[box.within(span).slices]
-        drawn = keys != UNSCRIBBLED
-        if not drawn.any():
-            continue
-        raster, values = drawn.astype(np.uint8), keys[drawn]
-        present, counts = values[:1], np.array([len(values)])
-        if values.min() != values.max():
-            present, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-            if len(present) > MAX_CLASSES:
-                raise _too_many(source)
-            raster[drawn] = inverse + 1
-            contacts = np.bincount(raster[_beside_another(raster)], minlength=len(present) + 1)
-            touching.update(dict(zip(present.tolist(), contacts[1:].tolist(), strict=True)))
-        found[number] = ChunkStrokes(bytes(imagecodecs.zstd_encode(raster)), present.copy(), counts)
-    return found, touching
-
-
-def _beside_another(raster: np.ndarray) -> np.ndarray:
-    beside = np.zeros(raster.shape, np.bool_)
-    for values, marks in ((raster, beside), (raster.swapaxes(1, 2), beside.swapaxes(1, 2))):
-        differs = (values[:, 1:] != values[:, :-1]) & (values[:, 1:] != 0) & (values[:, :-1] != 0)
-        marks[:, 1:] |= differs
-        marks[:, :-1] |= differs
-    return beside
 
 
 def _class_table(

@@ -1,7 +1,7 @@
 """What every kind of scribbles hands over."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypedDict
 
@@ -54,8 +54,11 @@ class Scribbles(Protocol):
     name: str
     skipped: Counter[str]
 
-    def cells(self, tiling: Tiling) -> Iterable[int]:
-        """Return the numbers, in order, of the cells that may hold a stroke."""
+    def cells(self, tiling: Tiling) -> Mapping[int, Hashable]:
+        """Return the numbers, in order, of the cells that may hold a stroke.
+
+        Each maps to a value that is equal only for equal strokes; None if only reading can tell.
+        """
 
     def read(self, box: Box) -> np.ndarray:
         """Return each pixel's class key, or `UNSCRIBBLED`, as ``(z, y, x)`` integers."""

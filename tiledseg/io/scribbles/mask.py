@@ -1,7 +1,7 @@
 """Scribbles as an integer, palette or colour image."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -56,11 +56,11 @@ class MaskScribbles:
         self._palette = source.palette
         self._blank = self._blank_keys(unlabelled, source)
 
-    def cells(self, tiling: Tiling) -> Iterable[int]:
+    def cells(self, tiling: Tiling) -> Mapping[int, None]:
         """Return every cell, or for a sparse zarr only those over its stored chunks."""
         source = self.handle.open()
         if source.stored is None or source.fill not in self._blank:
-            return range(len(tiling))
+            return dict.fromkeys(range(len(tiling)))
         numbers: set[int] = set()
         for window in source.stored():
             parts = [window[self.axes.index(a)] if a in self.axes else slice(0, 1) for a in "zyx"]
@@ -68,7 +68,7 @@ class MaskScribbles:
             stop = np.ceil(np.divide([part.stop for part in parts], self._factors))
             box = Box(triple(start - self._corner), triple(stop - self._corner))
             numbers.update(tiling.touching(box))
-        return sorted(numbers)
+        return dict.fromkeys(sorted(numbers))
 
     def read(self, box: Box) -> np.ndarray:
         """Return each pixel's value, or its colour as ``0xrrggbb``."""

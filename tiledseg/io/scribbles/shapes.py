@@ -1,7 +1,7 @@
 """Scribbles as points, lines and polygons, drawn onto the working grid window by window."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 import shapely
@@ -15,6 +15,7 @@ from tiledseg.io.scribbles.base import UNSCRIBBLED, ClassKey
 from tiledseg.io.scribbles.placement import Placement
 
 _PATCH = 16  # Pixels are tested one by one only in patches that an outline crosses.
+_QUARTERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
 
 
 class ShapeScribbles:
@@ -43,27 +44,27 @@ class ShapeScribbles:
         self._planes = [z for _, z, _ in drawn]
         self._keys = [key for _, _, key in drawn]
 
-    def cells(self, tiling: Tiling) -> Iterable[int]:
-        """Return the cells that a shape touches, found by halving so that far ones cost nothing."""
-        numbers: set[int] = set()
-        for area, z in zip(self._tree.geometries, self._planes, strict=True):
-            plane = z // tiling.cell[0]
-            pending = [(0, 0, *tiling.counts[1:])]
-            while pending:
-                top, left, bottom, right = pending.pop()
-                start = tiling.at((plane, top, left)).start
-                stop = tiling.at((plane, bottom - 1, right - 1)).stop
-                if not area.intersects(shapely.box(start[2], start[1], stop[2], stop[1])):
-                    continue
-                if bottom - top > max(right - left, 1):
-                    half = (top + bottom) // 2
-                    pending += [(top, left, half, right), (half, left, bottom, right)]
-                elif right - left > 1:
-                    half = (left + right) // 2
-                    pending += [(top, left, bottom, half), (top, half, bottom, right)]
-                elif bottom - top == 1:
-                    numbers.add(tiling.number(start))
-        return sorted(numbers)
+    def cells(self, tiling: Tiling) -> Mapping[int, Hashable]:
+        """Return the shapes that touch each cell, found by quartering: far cells cost nothing."""
+        counts, cell = np.array(tiling.counts[1:]), np.array(tiling.cell[1:])
+        corners, side = np.zeros((1, 2), np.intp), 1 << int(counts.max() - 1).bit_length()
+        while True:
+            (top, left), (bottom, right) = (corners * cell).T, ((corners + side) * cell).T
+            boxes, shapes = self._tree.query(shapely.box(left, top, right, bottom), "intersects")
+            if side == 1:
+                break
+            side //= 2
+            corners = (corners[np.unique(boxes), None] + side * _QUARTERS).reshape(-1, 2)
+            corners = corners[(corners < counts).all(axis=1)]
+        names = list(
+            zip(shapely.to_wkb(self._tree.geometries), self._planes, self._keys, strict=True)
+        )
+        touching = defaultdict(list)
+        for shape, (y, x) in sorted(
+            zip(shapes.tolist(), (corners[boxes] * cell).tolist(), strict=True)
+        ):
+            touching[tiling.number((self._planes[shape], y, x))].append(names[shape])
+        return {number: tuple(touching[number]) for number in sorted(touching)}
 
     def read(self, box: Box) -> np.ndarray:
         """Return each pixel's class number."""

@@ -1,0 +1,137 @@
+"""Rasterising scribbles, into one compressed raster for each chunk that they touch."""
+
+import collections
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import imagecodecs
+import numpy as np
+
+from tiledseg.box import Box, Tiling
+from tiledseg.classes import MAX_CLASSES
+from tiledseg.errors import InputError
+from tiledseg.io.block import checksum
+from tiledseg.io.scribbles.base import UNSCRIBBLED, Scribbles
+from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.pipeline.reader import Reader
+from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.tiles import choose_tiles
+
+_FEW_CLASSES = 8
+_BLENDED_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class ChunkStrokes:
+    """The strokes in one chunk.
+
+    Attributes
+    ----------
+    raster : bytes
+        Compressed uint8: 0, or 1 + a position in `keys`.
+    keys : ndarray of shape (n,)
+        Class keys as read, and later 1 + positions in the class table.
+    pixels : ndarray of shape (n,)
+    """
+
+    raster: bytes
+    keys: np.ndarray
+    pixels: np.ndarray
+
+    def unpack(self, shape: Sequence[int]) -> np.ndarray:
+        """Return the raster."""
+        return np.frombuffer(imagecodecs.zstd_decode(self.raster), np.uint8).reshape(shape)
+
+    @cached_property
+    def name(self) -> str:
+        """A checksum of the raster."""
+        return checksum(np.frombuffer(self.raster, np.uint8))
+
+
+ScanCache = dict[tuple[int, Hashable], ChunkStrokes]
+"""Rasters by chunk number and shapes, so that a correction draws only what it changed."""
+
+
+def scan(
+    source: Scribbles, reader: Reader, runner: Runner, cache: ScanCache
+) -> tuple[dict[int, ChunkStrokes], collections.Counter[int]]:
+    """Return each chunk's strokes, and the pixels of each class key."""
+    tiles, groups = choose_tiles(reader, None), collections.defaultdict(list)
+    cells, known = source.cells(reader.chunks), {}
+    for number, shapes in cells.items():
+        if (number, shapes) in cache:
+            known[number] = cache[number, shapes]
+        else:
+            groups[tiles.number(reader.chunks[number].start)].append(number)
+    results = runner.map(
+        "Reading strokes", _scan_chunks, (source, reader.chunks), list(groups.values())
+    )
+    chunks: dict[int, ChunkStrokes] = {}
+    pixels, touching = collections.Counter[int](), collections.Counter[int]()
+    for found, contacts in itertools.chain([(known, collections.Counter[int]())], results):
+        chunks |= found
+        touching += contacts
+        for part in found.values():
+            pixels.update(dict(zip(part.keys.tolist(), part.pixels.tolist(), strict=True)))
+        if len(pixels) > MAX_CLASSES:
+            raise _too_many(source)
+    # The in-between shades of a soft brush never stand apart from other values.
+    blended = sum(touching[key] >= _BLENDED_SHARE * count for key, count in pixels.items())
+    if (
+        isinstance(source, MaskScribbles)
+        and len(pixels) > _FEW_CLASSES
+        and 2 * blended > len(pixels)
+    ):
+        raise _too_many(source)
+    cache.clear()
+    cache.update({(n, cells[n]): part for n, part in chunks.items() if cells[n] is not None})
+    return dict(sorted(chunks.items())), pixels
+
+
+def _too_many(source: Scribbles) -> InputError:
+    return InputError(
+        f"{source.name} has very many colours or values, as an anti-aliased or JPEG mask does; "
+        f"draw with a hard brush, in at most {MAX_CLASSES} classes"
+    )
+
+
+def _scan_chunks(
+    shared: tuple[Scribbles, Tiling], numbers: list[int]
+) -> tuple[dict[int, ChunkStrokes], collections.Counter[int]]:
+    """Return the chunks' strokes, and how many pixels of each key lie beside another key."""
+    source, tiling = shared
+    boxes = [tiling[number] for number in numbers]
+    span = Box(
+        tuple(map(min, zip(*(box.start for box in boxes), strict=True))),
+        tuple(map(max, zip(*(box.stop for box in boxes), strict=True))),
+    )
+    # One read of a mask beats many, but a shape is drawn faster chunk by chunk.
+    all_keys = source.read(span) if isinstance(source, MaskScribbles) else None
+    found, touching = {}, collections.Counter[int]()
+    for number, box in zip(numbers, boxes, strict=True):
+        keys = source.read(box) if all_keys is None else all_keys[box.within(span).slices]
+        drawn = keys != UNSCRIBBLED
+        if not drawn.any():
+            continue
+        raster, values = drawn.astype(np.uint8), keys[drawn]
+        present, counts = values[:1], np.array([len(values)])
+        if values.min() != values.max():
+            present, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+            if len(present) > MAX_CLASSES:
+                raise _too_many(source)
+            raster[drawn] = inverse + 1
+            contacts = np.bincount(raster[_beside_another(raster)], minlength=len(present) + 1)
+            touching.update(dict(zip(present.tolist(), contacts[1:].tolist(), strict=True)))
+        found[number] = ChunkStrokes(bytes(imagecodecs.zstd_encode(raster)), present.copy(), counts)
+    return found, touching
+
+
+def _beside_another(raster: np.ndarray) -> np.ndarray:
+    beside = np.zeros(raster.shape, np.bool_)
+    for values, marks in ((raster, beside), (raster.swapaxes(1, 2), beside.swapaxes(1, 2))):
+        differs = (values[:, 1:] != values[:, :-1]) & (values[:, 1:] != 0) & (values[:, :-1] != 0)
+        marks[:, 1:] |= differs
+        marks[:, :-1] |= differs
+    return beside
