@@ -9,7 +9,7 @@ demo: $(VENV)/has-examples
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(TESTS)
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff format --check .

@@ -19,6 +19,7 @@ QUICK = {"four_sizes": ["--shrink", "4", "--memory", "0.02"]}
 
 
 @pytest.mark.parametrize("name", sorted({p.stem for p in EXAMPLES.glob("*.py")} - HELPERS))
+@pytest.mark.system
 def test_example(name, tmp_path):
     command = [sys.executable, EXAMPLES / f"{name}.py", *QUICK.get(name, [])]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -124,6 +124,7 @@ def test_a_killed_batch_resumes(cli):
     assert table() == table("clean/cohort.csv")
 
 
+@pytest.mark.system
 def test_the_snakefile():
     for folder, files in (("images", ["a.tif", "b.tif", "c.tif"]), ("strokes", ["a.png"])):
         Path(folder).mkdir()

@@ -95,6 +95,7 @@ def test_a_truncated_index_is_mended(workdir, cli, labels, part):
     np.testing.assert_array_equal(written(), labels)
 
 
+@pytest.mark.system
 def test_a_full_disk(workdir, labels):
     Path("disk").mkdir()
     script = [sys.executable, Path(__file__).with_name("fill_disk.py")]

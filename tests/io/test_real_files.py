@@ -228,6 +228,7 @@ def test_napari_masks(image, mask):
     assert set(np.unique(labels[drawn == 0])) == set(np.unique(drawn)) - {0}
 
 
+@pytest.mark.system
 def test_a_volume_scores_as_well_as_its_planes():
     image, mask, truth = (
         tifffile.imread(DATA / f"other/em-volume/{name}.tif")
@@ -241,6 +242,7 @@ def test_a_volume_scores_as_well_as_its_planes():
     assert mean_iou(whole, mask, truth) >= mean_iou(by_plane, mask, truth)
 
 
+@pytest.mark.system
 def test_two_hundred_bands():
     folder = DATA / "other/hyperspectral"
     mask, truth = (np.asarray(Image.open(folder / f"{n}.png")) for n in ("scribbles", "truth"))

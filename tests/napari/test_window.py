@@ -14,6 +14,7 @@ from tests import scenes
 
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs xvfb; .ci/run lists the packages")
+@pytest.mark.system
 def test_draw_correct_and_export_as_the_command_line_does(tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     picture = scenes.halves((700, 1100)).image

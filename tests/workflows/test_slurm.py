@@ -26,6 +26,7 @@ wait $!
 
 @pytest.mark.skipif(not shutil.which("slurmctld"), reason="needs slurm-wlm, munge and iproute2")
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can start SLURM")
+@pytest.mark.system
 def test_sbatch_and_jobqueue_with_a_cancelled_worker(workdir, labels):
     slurm = [*faults.isolated("--net", "--pid", "--kill-child", "--mount-proc"), "bash"]
     slurm.append(Path(__file__).with_name("with_slurm.sh"))
