@@ -61,11 +61,16 @@ def assign_values(
     return {name: values[name] for name in names}
 
 
+def plain_spelling(name: str) -> str:
+    """Return a name without the differences that typing it twice makes."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
+
+
 def _refuse_near_twins(names: Sequence[str], pinned: Mapping[str, int]) -> None:
     """Refuse two spellings that may be one class, unless the user has pinned both."""
     seen: dict[str, str] = {}
     for name in names:
-        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(". "), name)
+        twin = seen.setdefault(plain_spelling(name), name)
         if twin != name and not {twin, name} <= set(pinned):
             raise InputError(
                 f"the classes {twin!r} and {name!r} differ only in spelling; give them one name, "

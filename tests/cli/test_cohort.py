@@ -138,3 +138,34 @@ def test_the_snakefile():
     subprocess.run(command, env=os.environ | path, check=True)
     assert [row["image"] for row in table("results/cohort.csv")][::2] in (list("bac"), list("bca"))
     assert json.loads(Path("scores/c.json").read_text())["mean_iou"] == 1
+
+
+def test_edited_and_earlier_outputs_are_neither_lost_nor_left_stale(cli):
+    cli("apply model a.tif -o out --format tif")
+    Path("out/a.places.geojson").write_text("mine")
+    assert (
+        cli("apply model a.tif out/a.labels.tif -o out --format tif --json").json["applied"] == []
+    )
+    assert "a.places.geojson exists" in cli("apply model a.tif -o out --format csv").err
+
+    Image.fromarray(np.uint8([0, 2, 1])[SCENES["a"].scribbles]).save("a.png")
+    cli("train --pair a.tif a.png -o model --overwrite")
+    assert "cohort.csv exists" in cli("apply model c.tif -o out").err
+    assert cli("apply model a.tif -o out --format csv --overwrite").status == 0
+    np.testing.assert_array_equal(tifffile.imread("out/a.labels.tif"), 3 - SCENES["a"].truth)
+
+    Path("batch").mkdir()
+    shutil.copy("c.tif", "batch/a.tif")
+    assert "same outputs" in cli("apply model batch/a.tif -o out --overwrite").err
+
+
+def test_a_model_remembers_no_data_and_refuses_to_guess_a_size(cli):
+    tifffile.imwrite("gap.tif", SCENES["a"].image * (np.arange(200) > 50)[:, None, None])
+    cli("train --pair gap.tif a.png --nodata 0 -o gaps")
+    cli("apply gaps gap.tif -o out --format tif")
+    assert not tifffile.imread("out/gap.labels.tif")[:51].any()
+    tifffile.imwrite(
+        "sized.ome.tif", SCENES["a"].image, metadata={"PhysicalSizeX": 2, "PhysicalSizeY": 2}
+    )
+    assert "--spacing" in cli("train --pair a.tif a.png --pair sized.ome.tif a.png -o mixed").err
+    assert cli("apply model absent.tif -o out2 --dry-run").status == 2

@@ -58,3 +58,10 @@ def test_annotations_match_by_name_on_the_results_own_grid(name, cli, tmp_path, 
     Path("truth.geojson").write_text(json.dumps(truth[1:]))
     assert "match them with --classes" in cli(f"evaluate {name} truth.geojson").err
     assert cli(f"evaluate {name} truth.geojson --classes fat=1 --json").json["mean_iou"] == 1
+
+
+def test_what_is_excluded_is_read_like_the_truth():
+    truth, strokes = SMALL.truth - 1, SMALL.scribbles - np.uint8(1)  # 255 is not scribbled.
+    result = tiledseg.segment(SMALL.image, strokes, unlabelled=255)
+    scores = tiledseg.evaluate(result, truth, exclude=strokes, unlabelled=255)
+    assert scores.confusion.sum() == (strokes == 255).sum()

@@ -98,3 +98,19 @@ def test_a_file_that_could_not_be_saved_back_is_refused(name, text, tmp_path):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=name):
         Sketch(str(tmp_path / name), open_image(BLANK))
+
+
+def test_a_moved_polygon_keeps_its_hole_and_a_recoloured_class_its_value(tmp_path):
+    ring = feature("Polygon", [rectangle(5, 5, 25, 25), rectangle(10, 10, 20, 20)], **{"class": 20})
+    (tmp_path / "a.geojson").write_text(
+        json.dumps([ring, feature("Point", [70, 5], **{"class": 10})])
+    )
+    image = open_image(BLANK)
+    sketch = Sketch(str(tmp_path / "a.geojson"), image)
+    before = raster_of(read_strokes(sketch.location, image)) == 20
+    (kind, vertices), point = shapes(sketch)
+    sketch.update([(kind, vertices + 7), point], "10")
+    sketch.recolour("20", (1, 2, 3))
+    strokes = read_strokes(sketch.location, image)
+    np.testing.assert_array_equal(raster_of(strokes) == 20, np.roll(before, 7, (0, 1)))
+    assert strokes.classes[1].colour == (1, 2, 3)

@@ -30,7 +30,9 @@ def run(arguments: Namespace) -> None:
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
             facts = _plan(Batch(model, folder, options=options, **settings), arguments)
-            return display.print_facts(facts, arguments.json)
+            failed = facts.pop("failed")
+            display.print_facts(facts, arguments.json)
+            return _fail_if_any(failed, len(arguments.images))
         cohort = apply(
             model,
             arguments.images,
@@ -47,9 +49,13 @@ def run(arguments: Namespace) -> None:
         display.print_json(vars(cohort))
     elif cohort.rows:
         display.print_table(cohort.rows)
-    if cohort.failed:
-        reasons = "".join(f"\n  {image}: {reason}" for image, reason in cohort.failed.items())
-        raise InputError(f"{len(cohort.failed)} of {len(arguments.images)} images failed:{reasons}")
+    _fail_if_any(cohort.failed, len(arguments.images))
+
+
+def _fail_if_any(failed: dict[str, str], count: int) -> None:
+    if failed:
+        reasons = "".join(f"\n  {image}: {reason}" for image, reason in failed.items())
+        raise InputError(f"{len(failed)} of {count} images failed:{reasons}")
 
 
 def _plan(batch: Batch, arguments: Namespace) -> dict[str, Any]:

@@ -133,7 +133,7 @@ def _base_spacing(
         unit = source.unit if shape[0] == 1 or "z" in source.spacing else None
         return (source.spacing.get("z", x), source.spacing.get("y", x), x), unit
     count = 2 if shape[0] == 1 else 3
-    if len(given) not in (1, count) or not all(0 < size < np.inf for size in given):
+    if len(given) not in (1, count, 3) or not all(0 < size < np.inf for size in given):
         raise InputError(f"--spacing needs positive sizes for {', '.join('zyx'[-count:])}")
     if source.georeference:
         raise InputError("--spacing does not apply to a georeferenced image")

@@ -23,12 +23,17 @@ Shape = tuple[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    """One shape on the screen. `feature` is the loaded object that it is a part of, if any."""
+    """One shape on the screen.
+
+    `feature` is the loaded object that it is a part of, if any. `holes`, in the grid's ``(x, y)``,
+    are not shown, since napari's polygons have none.
+    """
 
     name: str
     shape: Shape
     geometry: dict[str, Any]
     feature: int | None = None
+    holes: tuple[np.ndarray, ...] = ()
 
 
 class Sketch:
@@ -52,6 +57,7 @@ class Sketch:
         # Beside GIS features, QuPath's tag would make the whole file count in pixels.
         self._is_qupath = found.in_pixels or not self._grid.georeference
         strokes = [shape for shape in found.shapes if shape.time == self._time]
+        self._numbered = {stroke.key.name for stroke in strokes if stroke.key.value}
         for stroke in strokes:
             self.add_class(stroke.key.name, stroke.key.colour)
         self.marks = self._original = tuple(map(self._loaded_mark, strokes))
@@ -97,9 +103,12 @@ class Sketch:
             known.setdefault(_key(mark.shape), []).append(mark)
         marks = []
         for number, shape in enumerate(shapes):
-            name = self.marks[number].name if len(shapes) == len(self.marks) else current
-            same = known.get(_key(shape))
-            marks.append(same.pop() if same else self._drawn_mark(name, shape))
+            if same := known.get(_key(shape)):
+                marks.append(same.pop())
+            elif len(shapes) == len(self.marks):
+                marks.append(self._edited_mark(self.marks[number], shape))
+            else:
+                marks.append(self._drawn_mark(current, shape))
         return self._change(marks)
 
     def undo(self) -> None:
@@ -142,7 +151,9 @@ class Sketch:
         properties = {"objectType": "annotation"} if self._is_qupath else {}
         if mark.feature is not None:
             properties = self._loaded[mark.feature]["properties"]
-        named = {"classification": {"name": mark.name, "color": self.colours[mark.name]}}
+        # A GIS file's whole numbers must stay numbers, to keep their values in the output.
+        name = int(mark.name) if mark.name in self._numbered else mark.name
+        named = {"classification": {"name": name, "color": self.colours[mark.name]}}
         return {"type": "Feature", "geometry": mark.geometry, "properties": properties | named}
 
     def _loaded_mark(self, stroke: Annotation) -> Mark:
@@ -155,23 +166,34 @@ class Sketch:
             z = ((stroke.z or 0) + 0.5) // self._grid.scale[0]
             vertices = np.c_[np.full(len(vertices), z), vertices]
         shape = ("polygon" if is_area else "path", vertices)
-        return Mark(
-            stroke.key.name, shape, self._geometry(stroke.geometry, stroke.z or 0), stroke.feature
+        rings = stroke.geometry.interiors if is_area else ()
+        holes = tuple(self._placement.to_grid(shapely.get_coordinates(ring)) for ring in rings)
+        geometry = self._geometry(stroke.geometry, stroke.z or 0)
+        return Mark(stroke.key.name, shape, geometry, stroke.feature, holes)
+
+    def _edited_mark(self, before: Mark, shape: Shape) -> Mark:
+        """Holes go along with a shape that was moved, and stay put in one that was reshaped."""
+        holes = before.holes
+        if np.shape(shape[1]) == before.shape[1].shape:
+            moves = (shape[1] - before.shape[1])[:, :-3:-1]
+            holes = tuple(hole + moves[0] * np.allclose(moves, moves[0], 0, 0.1) for hole in holes)
+        return dataclasses.replace(
+            self._drawn_mark(before.name, shape, holes), feature=before.feature
         )
 
-    def _drawn_mark(self, name: str, shape: Shape) -> Mark:
+    def _drawn_mark(self, name: str, shape: Shape, holes: tuple[np.ndarray, ...] = ()) -> Mark:
         kind, vertices = shape[0], np.array(shape[1], float)
         points = vertices[:, :-3:-1] + 0.5
         if kind == "ellipse":  # Given by the corners of its box.
             angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)[:, None]
             across, down = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
             points = points.mean(axis=0) + np.cos(angles) * across + np.sin(angles) * down
-        points = self._placement.to_document(points)
-        drawn = path_through(points) if kind in ("path", "line") else area_within([points])
+        rings = [self._placement.to_document(ring) for ring in (points, *holes)]
+        drawn = path_through(rings[0]) if kind in ("path", "line") else area_within(rings)
         if not drawn.is_valid:  # A lasso often crosses itself, and QuPath refuses that.
             drawn = shapely.make_valid(drawn, method="structure")
         z = int((round(vertices[0, 0]) + 0.5) * self._grid.scale[0]) if self._grid.ndim == 3 else 0
-        return Mark(name, (kind, vertices), self._geometry(drawn, z))
+        return Mark(name, (kind, vertices), self._geometry(drawn, z), None, holes)
 
     def _geometry(self, geometry: shapely.Geometry, z: int) -> dict[str, Any]:
         plane = {"plane": {"c": -1, "z": z, "t": self._time}} if z or self._time else {}

@@ -58,8 +58,10 @@ class Batch:
         if unknown := [name for name in self.formats if f".{name}" not in FORMATS]:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
             raise InputError(f"--format {unknown[0]}: choose among {known}")
+        # A wildcard over the output folder also matches what an earlier run wrote.
+        images = [image for image in images if not self._is_output(image)]
         self._refuse_clashes(images)
-        is_ours = storage.exists(self._state("cohort.json"))
+        is_ours = storage.read_record(self._state("cohort.json")) == self.model.name
         for name in _SUMMARIES:
             Destination(f"{self.folder}/{name}").check(self.overwrite or is_ours, images)
         waiting, finished, failed = [], [], {}
@@ -72,13 +74,17 @@ class Batch:
                 failed[image] = str(error)
                 continue
             record, outputs = self._record(image), self._outputs(image)
-            own = [f"{self.folder}/{name}" for name in record.get("outputs", ())]
-            if "rows" in record and all(o in own and storage.exists(o) for o in outputs.locations):
+            written = record["outputs"] if record.get("job") == self._job(image) else {}
+            names = {path: storage.split(path)[1] for path in outputs.locations}
+            if "rows" in record and all(
+                n in written and storage.exists(p) for p, n in names.items()
+            ):
                 finished.append(image)
                 continue
             outputs.check(reader.image.grid, self.model.classes, images)
-            for location in set(outputs.locations) - set(own):
-                Destination(location).check(self.overwrite, ())
+            for path in filter(storage.exists, names):
+                if written.get(names[path], "") not in (None, storage.signature(path)):
+                    Destination(path).check(self.overwrite, ())
             waiting.append(image)
         return waiting, finished, failed
 
@@ -89,14 +95,12 @@ class Batch:
     def label(self, image: str, tile: int | None, progress: Progress) -> None:
         """Write one image's outputs, and then the record that vouches for them."""
         outputs, stem = self._outputs(image), storage.stem(image)
-        names = {storage.split(location)[1] for location in outputs.locations}
-        record = {
-            "model": self.model.name,
-            "job": self._job(image),
-            "outputs": sorted(names.union(self._record(image).get("outputs", ()))),
-        }
+        names = {storage.split(location)[1]: location for location in outputs.locations}
+        record = {"model": self.model.name, "image": image, "job": self._job(image)}
         # Written first too, so that outputs which a killed run had placed are known as its own.
-        storage.write_record(self._state(f"images/{stem}.json"), record)
+        storage.write_record(
+            self._state(f"images/{stem}.json"), record | {"outputs": dict.fromkeys(names)}
+        )
         result = self.model.apply(image, tile=tile, **self.options)
         areas = result.save(
             *outputs.labels,
@@ -109,7 +113,10 @@ class Batch:
         rows = [{"image": stem, **row, **share} for row in area_rows(areas, result.grid)]
         thumbnail = contact_sheet.thumbnail(storage.read_bytes(f"{self.folder}/{stem}.overlay.jpg"))
         storage.write_bytes(self._state(f"thumbnails/{stem}.jpg"), thumbnail)
-        storage.write_record(self._state(f"images/{stem}.json"), record | {"rows": rows})
+        written = {name: storage.signature(location) for name, location in names.items()}
+        storage.write_record(
+            self._state(f"images/{stem}.json"), record | {"outputs": written, "rows": rows}
+        )
 
     def summarise(self) -> list[dict[str, Any]]:
         """Write the table and the contact sheet, and return the table's rows."""
@@ -129,23 +136,37 @@ class Batch:
                 for first, *_ in tables[: contact_sheet.MOST_PICTURES]
             ]
             rows = [row for table in tables for row in table]
-            storage.write_record(self._state("cohort.json"), _SUMMARIES)
+            storage.write_record(self._state("cohort.json"), self.model.name)
             storage.write_bytes(f"{self.folder}/cohort.csv", as_csv(rows))
             storage.write_bytes(f"{self.folder}/cohort.jpg", contact_sheet.draw(entries))
         return rows
 
     def _outputs(self, image: str) -> Outputs:
+        """Name the formats that are asked for, and earlier ones, which must not be left stale."""
         suffixes = {"zarr": "labels.ome.zarr", "jpg": "overlay.jpg", "csv": "areas.csv"}
-        start = f"{self.folder}/{storage.stem(image)}"
-        kinds = dict.fromkeys([*self.formats, "jpg"])
-        paths = [f"{start}.{suffixes.get(kind, f'labels.{kind}')}" for kind in kinds]
-        return Outputs(paths, None, True, self.min_area, f"{start}.places.geojson")
+        stem, places = storage.stem(image), f"{self.folder}/{storage.stem(image)}.places.geojson"
+        names = [
+            f"{stem}.{suffixes.get(kind, f'labels.{kind}')}" for kind in (*self.formats, "jpg")
+        ]
+        earlier = (f"{self.folder}/{name}" for name in self._record(image).get("outputs", ()))
+        paths = [*(f"{self.folder}/{name}" for name in names), *filter(storage.exists, earlier)]
+        return Outputs(
+            [p for p in dict.fromkeys(paths) if p != places], None, True, self.min_area, places
+        )
+
+    def _is_output(self, path: str) -> bool:
+        folder, name = storage.split(path)
+        record = self._record(f"{storage.stem(path).rpartition('.')[0]}.any")
+        return folder == self.folder and name in record.get("outputs", ())
 
     def _refuse_clashes(self, images: Sequence[str]) -> None:
         seen: dict[str, str] = {}
         for image in images:
             # Some file systems do not tell upper from lower case.
-            if (stem := storage.stem(image).casefold()) in seen:
+            stem, earlier = storage.stem(image).casefold(), self._record(image).get("image", image)
+            if earlier != image and storage.exists(earlier):
+                seen.setdefault(stem, earlier)
+            if stem in seen:
                 raise InputError(
                     f"{seen[stem]} and {image} would write the same outputs; "
                     "rename one, or give each its own folder"
@@ -157,9 +178,7 @@ class Batch:
         return digest(self.model.name, image, storage.signature(image), given, self.min_area)
 
     def _record(self, image: str) -> dict[str, Any]:
-        """Return what is known of this very job; nothing if the model, image or settings differ."""
-        record = storage.read_record(self._state(f"images/{storage.stem(image)}.json"))
-        return record if record and record["job"] == self._job(image) else {}
+        return storage.read_record(self._state(f"images/{storage.stem(image)}.json")) or {}
 
     def _state(self, name: str) -> str:
         return f"{self.folder}/.tiledseg/{name}".rstrip("/")
@@ -198,6 +217,8 @@ def apply(
     Cohort
     """
     model = model if isinstance(model, Model) else open_model(model)
+    if storage.is_path(images) or isinstance(formats, str):
+        raise InputError("images and formats must be lists")
     batch = Batch(model, storage.locate(folder), formats, float(min_area), overwrite, options)
     waiting, skipped, failed = batch.check([storage.locate(image) for image in images])
     for number, image in enumerate(waiting, 1):

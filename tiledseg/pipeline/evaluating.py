@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from tiledseg.box import Box, Tiling
-from tiledseg.classes import MAX_CLASSES, LabelClass
+from tiledseg.classes import MAX_CLASSES, LabelClass, plain_spelling
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io import storage
@@ -79,7 +79,7 @@ def evaluate(
         Pixels to leave out, such as the strokes that made the result.
     progress : callable, optional
     **options
-        For `truth`; see `ScribbleOptions`.
+        For `truth` and `exclude`; see `ScribbleOptions`.
 
     Returns
     -------
@@ -87,7 +87,9 @@ def evaluate(
     """
     labels = _open_labels(result)
     known = open_scribbles(truth, labels.grid, labels.time, options)
-    left_out = None if exclude is None else open_scribbles(exclude, labels.grid, labels.time, {})
+    left_out = (
+        None if exclude is None else open_scribbles(exclude, labels.grid, labels.time, options)
+    )
     boxes = [labels.chunks[number] for number in known.cells(labels.chunks)]
     pairs = collections.Counter[tuple[int, int]]()
     for counted in Runner(progress).map("Comparing", _count, (labels.read, known, left_out), boxes):
@@ -117,13 +119,18 @@ def evaluate(
 def _name_in(found: dict[int, str], key: ClassKey, options: ScribbleOptions) -> str:
     if pinned := (options.get("classes") or {}).get(key.name):
         return found.get(pinned, key.name)
-    return key.name if key.name in found.values() else found.get(key.value, key.name)
+    if key.name in found.values():
+        return key.name
+    spellings = {plain_spelling(name): name for name in found.values()}
+    return spellings.get(plain_spelling(key.name)) or found.get(key.value, key.name)
 
 
 def _open_labels(result: Result | storage.PathLike) -> _Labels:
     if isinstance(result, Result):
         read, time = result.tile_function("labels"), result.image.options.get("time") or 0
         return _Labels(read, result.grid, result.classes, result.chunks, time)
+    if not storage.is_path(result):
+        raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
     location = storage.locate(result)
     image = open_image(location)
     legend = read_legend(location) or {"classes": [], "time": 0}

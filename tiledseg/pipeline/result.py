@@ -11,6 +11,7 @@ import numpy as np
 from tiledseg.algorithms.labelling import look_up
 from tiledseg.box import Box
 from tiledseg.classes import LabelClass, value_table
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import halvings
@@ -137,7 +138,9 @@ class Result(abc.ABC):
             return functools.partial(_labels, self._labeller, value_table(self.classes))
         if quantity == "confidence":
             return functools.partial(_confidence, self._labeller)
-        return self._unfamiliarity_function()
+        if quantity == "unfamiliarity":
+            return self._unfamiliarity_function()
+        raise InputError(f"expected labels, confidence or unfamiliarity, not {quantity!r}")
 
     @abc.abstractmethod
     def _unfamiliarity_function(self) -> TileFunction: ...

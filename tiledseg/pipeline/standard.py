@@ -40,6 +40,8 @@ class Standard:
         The pyramid level, if there is no `mpp`.
     depth : int
         Of the feature pyramid.
+    nodata : float, "none" or None
+        The option that the training images were read with, and so the default for others.
     """
 
     ndim: int
@@ -50,6 +52,7 @@ class Standard:
     unit: str | None
     level: int
     depth: int
+    nodata: Any
 
     @classmethod
     def of(cls, image: Any, options: ImageOptions) -> "Standard":
@@ -67,12 +70,15 @@ class Standard:
             grid.unit,
             options.get("level") or 0,
             Reader.of(chosen).scales.depth,
+            chosen.options.get("nodata"),
         )
 
     def reader(self, image: Any, options: ImageOptions) -> Reader:
         """Open an image at this resolution, or refuse it."""
         if given := [name for name in _FIXED if options.get(name) is not None]:
             raise InputError(f"the model fixes {given[0]}; choose it when training")
+        if options.get("nodata") is None:
+            options = options | {"nodata": self.nodata}
         stored = _as_stored(image, options)
         self._require_alike(stored)
         opening: Any = {"channels": self.channels, **self._resolution(stored)}

@@ -44,15 +44,15 @@ class Lesson:
 
     @classmethod
     def of(cls, pairs: Sequence[tuple[Any, Any]], options: Any, progress: Progress) -> "Lesson":
-        """Open the pairs at the first image's resolution, and join their classes by name."""
+        """Open the pairs at one resolution, and join their classes by name."""
         if not pairs:
             raise InputError("give at least one pair of an image and its scribbles")
         for_image, for_scribbles = split_options(options)
-        standard = Standard.of(pairs[0][0], for_image)
+        standards = [Standard.of(image, for_image) for image, _ in pairs]
+        standard = next((one for one in standards if one.unit), standards[0])
         for_image |= dict.fromkeys(("level", "mpp", "channels"))
         images = [standard.reader(image, for_image).image for image, _ in pairs]
-        # A small image could not fill the coarsest features that a large one has.
-        depth = min(Reader.of(image).scales.depth for image in images)
+        depth = max(Reader.of(image).scales.depth for image in images)
         standard = dataclasses.replace(standard, depth=depth)
         readers = [standard.reader(image, for_image) for image, _ in pairs]
         strokes = [
@@ -75,6 +75,8 @@ class Lesson:
             )
             novel += runner.map("Selecting", _novel_in, selection, numbers.tolist())
         points = _merged(pilot, np.concatenate(novel))
+        if len(points) == 1:
+            raise InputError("the images are constant, so no stroke can tell their pixels apart")
         samples: dict[str, list[ChunkSample]] = {entry.name: [] for entry in self.classes}
         for selection, strokes in zip(selections, self.strokes, strict=True):
             by_class = sample_strokes(Matcher(selection, points), strokes, runner, {})
@@ -100,7 +102,7 @@ def train(
     ----------
     pairs : sequence of (image, scribbles)
         Each as `segment` takes it. Classes are joined by name, and a pair need not have them all.
-        The first image sets the resolution, to which the others are resampled.
+        The first calibrated image sets the resolution, to which the others are resampled.
     solver : {"guided", "published"}
     delta : float, optional
     progress : callable, optional

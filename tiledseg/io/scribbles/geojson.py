@@ -111,7 +111,7 @@ def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey |
     if type(entry) in (int, float):
         if not 0 <= entry <= MAX_VALUE or entry != int(entry):
             raise ValueError(f"its class is {entry}, not a whole number from 0 to {MAX_VALUE}")
-        return ClassKey(str(int(entry)), int(entry))
+        return ClassKey(str(int(entry)), int(entry), colour)
     name = class_name(entry)
     return ClassKey(name, 0, colour) if name else None
 

@@ -1,0 +1,40 @@
+"""An index and a model of every released format, of a small synthetic picture.
+
+Each archive holds ``index``, ``model``, the strokes, and the labels that its release gave. Never
+write one again: add another.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tiledseg
+from tiledseg.algorithms.embedding import as_points
+from tiledseg.box import Box
+
+
+@pytest.fixture(
+    params=sorted(Path(__file__).parent.glob("format-*.zip")), ids=lambda path: path.stem
+)
+def stored(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path
+
+
+def test_an_index_still_describes_its_pixels(stored):
+    index = tiledseg.open_index(stored / "index")
+    lookup, whole = index.lookup, Box.of_shape(index.image.grid.shape)
+    pyramid = lookup.reader.pyramid(lookup.pixels(whole), lookup.mix)
+    points = as_points(index.pilot.set.embedding.of_window(pyramid, whole).swapaxes(2, 3))
+    gaps = np.linalg.norm(points - index.representatives[lookup.ids(whole) - 1], axis=-1)
+    assert np.quantile(gaps, 0.999) <= index.delta
+    result = index.segment(stored / "strokes.npy")
+    assert np.mean(result.pyramid[0].compute() == np.load(stored / "labels.npy")) > 0.98
+
+
+def test_a_model_still_gives_its_labels(stored):
+    image = np.dstack(tiledseg.open_index(stored / "index").pixels.compute())
+    labels = tiledseg.open_model(stored / "model").apply(image).labels.compute()
+    assert np.mean(labels == np.load(stored / "labels.npy")) > 0.99
