@@ -1,6 +1,5 @@
 """Mean IoU, area error and CPU time on the images with truth, beside the peers."""
 
-import dataclasses
 import functools
 import json
 import time
@@ -26,6 +25,7 @@ from benchmarks.cases import (
 from benchmarks.report import print_table
 
 _DENSITIES = (1, 3, 9)
+_BEST_PEERS = {"classes": "ilastik-style-tuned", "objects": "watershed"}
 _FRESH_SEED = 2026  # No setting was chosen on strokes from this seed.
 
 
@@ -80,19 +80,33 @@ def given_strokes(folder: Path) -> None:
         (folder / f"{mode}.json").write_text(json.dumps(rows))
 
 
+def score_fresh(mode: str, case: Case) -> list[list[float]]:
+    """Return our mean IoU and the best peer's, at each density of strokes."""
+    forest, scores = peers.FORESTS[_BEST_PEERS["classes"]], []
+    with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
+        index = tiledseg.build_index(case.image)
+        features = forest.features(case.image) if mode == "classes" else None
+        for count in _DENSITIES:
+            mask = simulate_strokes(case, count, _FRESH_SEED)
+            if features is None:
+                theirs = peers.watershed(case.image, mask)
+            else:
+                theirs = forest.predict(forest.fit([(features, mask)]), features)
+            found = index.segment(mask, mode=mode).labels.compute(), theirs
+            scores.append([mean_iou(labels, mask, case.truth) for labels in found])
+    return scores
+
+
 def fresh_strokes(folder: Path) -> None:
     """Score the default and the best peer on newly simulated strokes, of three densities."""
     rows = {}
     with workers() as pool:
-        for mode, peer in (("classes", "ilastik-style-tuned"), ("objects", "watershed")):
-            given = load_cases(mode)
-            for count in _DENSITIES:
-                cases = [
-                    dataclasses.replace(case, scribbles=simulate_strokes(case, count, _FRESH_SEED))
-                    for case in given
-                ]
-                for name in ("tiledseg", peer):
-                    scores = pool.map(functools.partial(score, methods_for(mode)[name]), cases)
-                    mean = by_set(cases, [iou for iou, _, _ in scores])["mean"]
-                    rows.setdefault(f"{mode}: {name}", {})[f"{count} per class"] = mean
+        for mode, peer in _BEST_PEERS.items():
+            cases = load_cases(mode)
+            scores = np.array(list(pool.map(functools.partial(score_fresh, mode), cases)))
+            for name, by_density in zip(("tiledseg", peer), scores.T, strict=True):
+                rows[f"{mode}: {name}"] = {
+                    f"{count} per class": by_set(cases, list(ious))["mean"]
+                    for count, ious in zip(_DENSITIES, by_density, strict=True)
+                }
     print_table("Mean IoU on fresh strokes", rows)

@@ -11,20 +11,26 @@ from benchmarks.report import print_table
 
 _SMALL, _LARGE, _SPARSE = 8192, 32_768, 100_000
 _CORNER = 2048
+_RUNS = (
+    (_SMALL, "threads", 2),
+    (_LARGE, "threads", 2),
+    (_LARGE, "threads", 1),
+    (_SMALL, "processes", 2),
+    (_LARGE, "processes", 2),
+)
 
 
 def run(folder: Path) -> None:
     """Compare sizes, schedulers and worker counts, and set the dry run's estimate beside them."""
     rows = {}
-    for scheduler in ("threads", "processes"):
-        for side, workers in ((_SMALL, 2), (_LARGE, 1), (_LARGE, 2)):
-            options = ("--scheduler", scheduler, "--workers", workers)
-            usage = first_run(*mosaic(side, folder), folder / "run", *options)
-            rows[f"{side:,}², {scheduler}, {workers}"] = {
-                "seconds": usage.seconds,
-                "CPU ns per pixel": 1e9 * usage.cpu / side**2,
-                "peak MB": usage.megabytes,
-            }
+    for side, scheduler, workers in _RUNS:
+        options = ("--scheduler", scheduler, "--workers", workers)
+        usage = first_run(*mosaic(side, folder), folder / "run", *options)
+        rows[f"{side:,}², {scheduler}, {workers}"] = {
+            "seconds": usage.seconds,
+            "CPU ns per pixel": 1e9 * usage.cpu / side**2,
+            "peak MB": usage.megabytes,
+        }
     print_table("Size, scheduler, workers", rows, 1)
     found = {
         f"{name}_mb": sum(path.stat().st_blocks for path in (folder / "run" / part).rglob("*"))
