@@ -5,6 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+_OFFSETS = {"ilastik-style": (-12, -16), "ilastik-style-tuned": (-12, 9)}
+
 
 def run(folder: Path) -> None:
     """Draw classes mode and its peers."""
@@ -15,7 +17,7 @@ def run(folder: Path) -> None:
     for name in sorted(scores.keys() & costs.keys()):
         point = 1e3 / costs[name]["CPU ns per pixel"], scores[name]["mean"]
         axes.scatter(*point, s=60, color="tab:red" if name == "tiledseg" else "tab:gray")
-        axes.annotate(name, point, (8, -3), textcoords="offset points")
+        axes.annotate(name, point, _OFFSETS.get(name, (8, -3)), textcoords="offset points")
     ticks = [0.1, 0.3, 1, 3, 10]
     axes.set(xscale="log", xlim=(0.08, 10), xlabel="Megapixels per CPU second", ylabel="Mean IoU")
     axes.set_xticks(ticks, map(str, ticks))

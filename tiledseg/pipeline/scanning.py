@@ -112,26 +112,27 @@ def _scan_chunks(
     found, touching = {}, collections.Counter[int]()
     for number, box in zip(numbers, boxes, strict=True):
         keys = source.read(box) if all_keys is None else all_keys[box.within(span).slices]
-        drawn = keys != UNSCRIBBLED
-        if not drawn.any():
+        is_drawn = keys != UNSCRIBBLED
+        if not is_drawn.any():
             continue
-        raster, values = drawn.astype(np.uint8), keys[drawn]
+        raster, values = is_drawn.astype(np.uint8, "C"), keys[is_drawn]
         present, counts = values[:1], np.array([len(values)])
         if values.min() != values.max():
             present, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
             if len(present) > MAX_CLASSES:
                 raise _too_many(source)
-            raster[drawn] = inverse + 1
-            contacts = np.bincount(raster[_beside_another(raster)], minlength=len(present) + 1)
-            touching.update(dict(zip(present.tolist(), contacts[1:].tolist(), strict=True)))
-        found[number] = ChunkStrokes(bytes(imagecodecs.zstd_encode(raster)), present.copy(), counts)
+            drawn = np.flatnonzero(is_drawn)
+            raster.ravel()[drawn] = inverse + 1
+            contacts = np.bincount(inverse[_beside_another(raster, drawn)], minlength=len(present))
+            touching.update(dict(zip(present.tolist(), contacts.tolist(), strict=True)))
+        found[number] = ChunkStrokes(
+            bytes(imagecodecs.zstd_encode(raster, 1)), present.copy(), counts
+        )
     return found, touching
 
 
-def _beside_another(raster: np.ndarray) -> np.ndarray:
-    beside = np.zeros(raster.shape, np.bool_)
-    for values, marks in ((raster, beside), (raster.swapaxes(1, 2), beside.swapaxes(1, 2))):
-        differs = (values[:, 1:] != values[:, :-1]) & (values[:, 1:] != 0) & (values[:, :-1] != 0)
-        marks[:, 1:] |= differs
-        marks[:, :-1] |= differs
-    return beside
+def _beside_another(raster: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """Return which of the pixels at the flat positions `drawn` have a neighbour of another key."""
+    flat, width = raster.ravel(), raster.shape[2]
+    others = flat.take(drawn + np.array([[-1], [1], [-width], [width]]), mode="clip")
+    return ((others != 0) & (others != flat[drawn])).any(axis=0)
