@@ -46,7 +46,7 @@ class SegmentWidget(QtWidgets.QWidget):
         settings.async_ = True
 
     def open(self, session: Session) -> None:
-        """Work on this session, in place of any other."""
+        """Take up a session, in place of any other."""
         if self._is_open:
             self.session.close()
             self.layers.remove()
