@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -36,6 +37,8 @@ def _run(command, folder, trigger, signal_number):
             armed.clear()
             os.kill(os.getpid(), signal_number)
 
+    # As at a terminal: a background job inherits Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(folder)
     sys.addaudithook(watch)
     sys.argv[1:] = command.split()
