@@ -84,19 +84,20 @@ def run(folder: Path) -> None:
     for mode, peer_costs in (("objects", watershed_cost), ("classes", forest_costs)):
         first_run(*SKIN, folder / "run", "--mode", mode)  # Compiles the kernels.
         before = peer_costs(image, strokes)
-        # The peers use one core, and a core is slower while a neighbour that shares it is busy.
-        alone = first_run(image, strokes, folder / "run", "--mode", mode, "--workers", 1)
-        usage = first_run(image, strokes, folder / "run", "--mode", mode)
-        rows[f"tiledseg, {mode}"], rows[f"tiledseg, {mode}, one worker"] = _row(usage), _row(alone)
+        runs = {"": first_run(image, strokes, folder / "run", "--mode", mode)}
+        if mode == "classes":  # The peers use one core, and a core is slower beside a busy one.
+            runs[", one worker"] = first_run(image, strokes, folder / "run", "--workers", 1)
+        ours = {f"tiledseg, {mode}{suffix}": _row(usage) for suffix, usage in runs.items()}
+        rows |= ours
         for name, after in peer_costs(image, strokes).items():
             cost = (before[name] + after) / 2
-            rows[name] = {
-                "CPU ns per pixel": cost,
-                "times ours": cost * SIDE**2 / (1e9 * usage.cpu),
-                "times one worker": cost * SIDE**2 / (1e9 * alone.cpu),
+            ratios = {
+                f"times ours{suffix}": cost / row["CPU ns per pixel"]
+                for suffix, row in zip(runs, ours.values(), strict=True)
             }
+            rows[name] = {"CPU ns per pixel": cost, **ratios}
         stages[mode] = {
-            group: round(1e9 * sum(usage.stages.get(name, 0) for name in names) / SIDE**2)
+            group: round(1e9 * sum(runs[""].stages.get(name, 0) for name in names) / SIDE**2)
             for group, names in _STAGES.items()
         }
     print_table(f"{SIDE:,} pixels square", rows, 1)
