@@ -32,10 +32,13 @@ def wait_until(is_done: Callable[[], object], seconds: float = 300) -> None:
 def settle(widget: SegmentWidget) -> None:
     """Wait until the session is idle, and every layer has its pixels on the screen."""
     session, layers = widget.session, widget.viewer.layers
-    for _ in range(2):  # Drawing can ask for another level or window of a pyramid.
+    while True:
         wait_until(lambda: not session.is_busy and session.events.empty())
         wait_until(lambda: all(layer.loaded for layer in layers))
         canvas(widget).grabFramebuffer()
+        # Drawing can ask for another level or window of a pyramid.
+        if all(layer.loaded for layer in layers):
+            return
 
 
 def canvas(widget: SegmentWidget) -> QtWidgets.QWidget:
