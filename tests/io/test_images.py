@@ -3,6 +3,7 @@ import sys
 import zlib
 
 import imagecodecs
+import numcodecs
 import numpy as np
 import pytest
 import rasterio
@@ -10,12 +11,14 @@ import tifffile
 import xarray
 import zarr
 from PIL import Image
+from zarr import codecs
 
 import tiledseg
 from tests import scenes
 from tiledseg import InputError, open_image
 from tiledseg.box import Box
 from tiledseg.io.images.slide import open_slide
+from tiledseg.io.images.zarr_chunks import direct
 
 SCENE = scenes.halves((150, 203))
 PLANES = np.moveaxis(SCENE.image, -1, 0)
@@ -250,3 +253,39 @@ def test_a_volume_from_strokes_on_one_plane(mode):
     result = tiledseg.segment(volume, strokes, axes="zyx", spacing=(3, 1, 1), mode=mode)
     found = result.labels.compute() == 1
     assert (found & ball).sum() / (found | ball).sum() > 0.85
+
+
+ZARR_LAYOUTS = {
+    "zstd": {},
+    "uncompressed": {"compressors": None},
+    "blosc and gzip": {"compressors": [codecs.BloscCodec(), codecs.GzipCodec()]},
+    "big-endian": {"serializer": codecs.BytesCodec(endian="big")},
+    "dotted keys": {"chunk_key_encoding": {"name": "default", "separator": "."}},
+    "2, blosc": {"zarr_format": 2, "compressors": numcodecs.Blosc()},
+    "2, zlib, big-endian": {"zarr_format": 2, "compressors": numcodecs.Zlib(), "dtype": ">u2"},
+    "2, no fill": {"zarr_format": 2, "fill_value": None},
+    "left to zarr: by column": {"zarr_format": 2, "order": "F"},
+    "left to zarr: filtered": {"zarr_format": 2, "filters": [numcodecs.Delta("<u2")]},
+    "left to zarr: transposed": {"filters": [codecs.TransposeCodec(order=(1, 0, 2))]},
+    "left to zarr: checksummed": {"compressors": [codecs.ZstdCodec(), codecs.Crc32cCodec()]},
+    "left to zarr: sharded": {"shards": (74, 100, 2)},
+}
+
+
+@pytest.mark.parametrize("layout", ZARR_LAYOUTS)
+def test_chunk_files_read_as_zarr_reads_them(layout, tmp_path):
+    options = {"dtype": "<u2", "fill_value": 7, "chunks": (37, 50, 2)} | ZARR_LAYOUTS[layout]
+    zarr.create_array(tmp_path, shape=SCENE.image.shape, **options)[:100] = SCENE.image[:100]
+    array = zarr.open_array(tmp_path, mode="r")
+    assert (direct(array) is array) == layout.startswith("left to zarr")
+    for window in (np.s_[:, :, :], np.s_[36:140, 50:100, 1:3], np.s_[149:, 202:999, 2:]):
+        np.testing.assert_array_equal(direct(array)[window], array[window])
+
+
+@pytest.mark.parametrize("compressor", [codecs.ZstdCodec(), codecs.BloscCodec(), None])
+def test_a_truncated_chunk_is_reported(compressor, tmp_path):
+    zarr.create_array(tmp_path, data=SCENE.image, chunks=(150, 203, 3), compressors=compressor)
+    chunk = tmp_path / "c/0/0/0"
+    chunk.write_bytes(chunk.read_bytes()[:-100])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        open_image(tmp_path).read(WINDOW)

@@ -49,8 +49,9 @@ class Block:
         part.is_uniform = True
         return part
 
+    @cached_property
     def checksum(self) -> str:
-        """Return a digest that changes with any pixel."""
+        """A digest that changes with any pixel."""
         if not self.is_uniform:
             return checksum(self.pixels, *(() if self.valid is None else (self.valid,)))
         return checksum(self.pixels[:, 0, 0, 0]) if self.valid is None else checksum()

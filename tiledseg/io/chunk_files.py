@@ -6,10 +6,12 @@ They are plain zarr 2, but zarr's own calls cost more per chunk than the compres
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numcodecs
 import numpy as np
 import zarr
+from numcodecs.abc import Codec
 
 from tiledseg.box import Box, Tiling
 from tiledseg.io import storage
@@ -66,15 +68,14 @@ class ChunkFiles:
         values = np.zeros(self.chunks.cell, self.dtype)
         with contextlib.suppress(FileNotFoundError, RuntimeError, ValueError):
             content = storage.read_bytes(f"{self.location}/{self.key(number)}")
-            # Blosc trusts the length in its header, and would read past a truncated file.
-            if len(content) > 16 and int.from_bytes(content[12:16], "little") == len(content):
-                self._codec.decode(content, values)
+            decode(self._codec, content, values)
         return values[Box.of_shape(self.chunks[number].shape).slices]
 
     def write_chunk(self, number: int, values: np.ndarray) -> None:
         """Write one chunk, whole or not at all."""
-        whole = np.zeros(self.chunks.cell, self.dtype)
-        whole[Box.of_shape(values.shape).slices] = values
+        whole = np.ascontiguousarray(values, self.dtype)
+        if any(room := np.subtract(self.chunks.cell, values.shape)):
+            whole = np.pad(whole, [(0, size) for size in room])
         storage.write_bytes(f"{self.location}/{self.key(number)}", self._codec.encode(whole))
 
     def read(self, box: Box) -> np.ndarray:
@@ -89,6 +90,15 @@ class ChunkFiles:
     @property
     def _codec(self) -> numcodecs.Blosc:
         return numcodecs.Blosc(self.compression, 2, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
+
+
+def decode(codec: Codec, content: bytes, out: np.ndarray | None = None) -> Any:
+    """Decompress a chunk. Blosc trusts the length in its header, and would read past the end."""
+    if codec.codec_id == "blosc" and max(int.from_bytes(content[12:16], "little"), 16) > len(
+        content
+    ):
+        raise ValueError("a chunk is cut short")
+    return codec.decode(content, out)
 
 
 def assemble(chunks: Tiling, box: Box, read_chunk: Callable[[int], np.ndarray]) -> np.ndarray:

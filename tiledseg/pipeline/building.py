@@ -133,7 +133,7 @@ def _prepare(store: IndexStore, reader: Reader, delta: float | None, overwrite: 
     reader = reader.with_images([_stored(store, n, image) for n, image in enumerate(reader.images)])
     if pilot := store.read_pilot():
         number, expected = next(iter(pilot.checksums.items()))
-        if reader.read(reader.chunks[number]).checksum() != expected:
+        if reader.read(reader.chunks[number]).checksum != expected:
             raise store.stale(f"the pixels in or around {reader.chunks[number]} have changed")
     if stored is not None and stored["images"] != manifest["images"]:
         store.write_manifest(manifest)

@@ -48,7 +48,7 @@ class Lookup:
         for number in self.reader.chunks.touching(tile):
             chunk = self.reader.chunks[number]
             expected = self.store.read_table(number, self.build).pixels
-            if block.crop(self.reader.window(chunk)).checksum() != expected:
+            if block.crop(self.reader.window(chunk)).checksum != expected:
                 raise self.store.stale(f"the pixels in or around {chunk} have changed")
         return block
 

@@ -41,7 +41,7 @@ class Selection:
 
         `features` may give those of a larger window, which are the same bits.
         """
-        pixels, core = window.checksum(), chunk.within(window.box)
+        pixels, core = window.checksum, chunk.within(window.box)
         valid = None if window.valid is None else window.valid[core.slices]
         if valid is not None and not valid.any():
             nothing = np.empty((0, DIMENSIONS), np.float32)
@@ -97,7 +97,7 @@ def _index_group(store: IndexStore, selection: Selection, block: Block, group: B
         chunk, record = reader.chunks[number], store.read_chunk(number, pilot.name)
         window = block.crop(reader.window(chunk))
         expected = record.pixels if record else pilot.checksums.get(number)
-        if expected is not None and expected != window.checksum():
+        if expected is not None and expected != window.checksum:
             raise store.stale(f"the pixels in or around {chunk} have changed")
         if record and (
             isinstance(record.ids, int) or record.ids == checksum(stored.read_chunk(number))

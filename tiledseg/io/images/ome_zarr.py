@@ -11,6 +11,7 @@ import zarr
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images.source import Source, axis_letters, calibration, choose_series
+from tiledseg.io.images.zarr_chunks import direct
 
 _PRIMARIES = ("FF0000", "00FF00", "0000FF")
 
@@ -56,7 +57,7 @@ def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
     names = names or array.attrs.get("_ARRAY_DIMENSIONS") or "?" * array.ndim
     # An index's copy of an array in memory keeps what that array knew about itself.
     known: Any = array.attrs.get("tiledseg", {})
-    return Source([array], axis_letters(names), **known, **_storage_facts(array, location))
+    return Source([direct(array)], axis_letters(names), **known, **_storage_facts(array, location))
 
 
 def _open_multiscales(group: zarr.Group, attributes: Any, location: str) -> Source:
@@ -80,7 +81,7 @@ def _open_multiscales(group: zarr.Group, attributes: Any, location: str) -> Sour
     # Fluorescence is often shown in the primaries too, so those leave the question open.
     rgb = None if colours in ((), _PRIMARIES) else ()
     facts = _storage_facts(levels[0], f"{location}/{datasets[0]['path']}")
-    return Source(levels, letters, rgb, **calibration(sizes), **facts)
+    return Source([*map(direct, levels)], letters, rgb, **calibration(sizes), **facts)
 
 
 def _series_names(group: zarr.Group, location: str) -> list[str]:

@@ -1,0 +1,74 @@
+"""Windows of a local zarr array, decoded on the thread that asks for them.
+
+zarr passes each chunk through an event loop and a pool of threads. That doubles the CPU time of a
+read, and its threads contend with the workers for the interpreter.
+"""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import numcodecs
+import numpy as np
+import zarr
+from zarr.codecs import BytesCodec
+
+from tiledseg.io.chunk_files import decode
+from tiledseg.io.images.source import LazyArray
+
+_COMPRESSORS = {"blosc", "gzip", "zlib", "zstd"}  # Their streams say all that decoding needs.
+
+
+def direct(array: zarr.Array) -> LazyArray:
+    """Return a faster reader if each chunk is a local file of plain values, and else `array`."""
+    if not isinstance(array.store, zarr.storage.LocalStore) or array.shards or array.filters:
+        return array
+    codecs: Any = array.compressors
+    if array.metadata.zarr_format == 2:
+        names, stored, order = [codec.codec_id for codec in codecs], array.dtype, array.order
+    elif isinstance(array.serializer, BytesCodec):
+        endian: Any = array.serializer.to_dict().get("configuration", {})
+        names, order = [codec.to_dict()["name"] for codec in codecs], "C"
+        stored = array.dtype.newbyteorder(">" if endian.get("endian") == "big" else "<")
+    else:
+        return array
+    if order != "C" or not set(names) <= _COMPRESSORS:
+        return array
+    return ChunkedArray(array, Path(array.store.root, array.path), names, stored)
+
+
+class ChunkedArray:
+    """A `LazyArray` of chunk files in `folder`: values of type `stored`, after `compressors`."""
+
+    def __init__(
+        self, array: zarr.Array, folder: Path, compressors: list[str], stored: np.dtype
+    ) -> None:
+        self.shape, self.dtype, self._chunk = array.shape, array.dtype, array.chunks
+        self._folder, self._key = folder, array.metadata.encode_chunk_key
+        self._codecs = [numcodecs.get_codec({"id": name}) for name in reversed(compressors)]
+        self._stored, self._fill = stored, array.fill_value or 0
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        spans = [range(*part.indices(size)) for part, size in zip(key, self.shape, strict=True)]
+        out = np.empty([len(span) for span in spans], self.dtype)
+        for pieces in itertools.product(*map(_pieces, spans, self._chunk)):
+            position, inside, place = zip(*pieces, strict=True)
+            try:
+                content = (self._folder / self._key(position)).read_bytes()
+            except FileNotFoundError:
+                out[place] = self._fill
+                continue
+            for codec in self._codecs:
+                content = decode(codec, content)
+            out[place] = np.frombuffer(content, self._stored).reshape(self._chunk)[inside]
+        return out
+
+
+def _pieces(span: range, step: int) -> list[tuple[int, slice, slice]]:
+    """Return each chunk along an axis, the part of it that is in `span`, and where that goes."""
+    pieces = []
+    for origin in range(span.start - span.start % step, span.stop, step):
+        start, stop = max(span.start, origin), min(span.stop, origin + step)
+        inside, place = (slice(start - zero, stop - zero) for zero in (origin, span.start))
+        pieces.append((origin // step, inside, place))
+    return pieces
