@@ -59,9 +59,9 @@ def test_too_many_dimensions_are_refused():
 @pytest.mark.parametrize("budget", [2048, 200])
 def test_chunk_selection_covers_every_pixel_and_adds_only_novel_ones(budget):
     pilot = fit_pilot_set(cloud(0, 3000), np.ones(3000), 0, 0, None)
-    pixels = pilot.embedding.of_points(cloud(1, 2 * 30 * 41) * 1.2)
-    valid = np.random.default_rng(2).random((2, 30, 41)) > 0.1
-    rows = np.ascontiguousarray(as_pairs(pixels).reshape(2, 30, 41, -1).swapaxes(2, 3))
+    pixels = pilot.embedding.of_points(cloud(1, 3 * 21 * 41) * 1.2)
+    valid = np.random.default_rng(2).random((3, 21, 41)) > 0.1
+    rows = np.ascontiguousarray(as_pairs(pixels).reshape(3, 21, 41, -1).swapaxes(2, 3))
     ids, novel, delta = ChunkSelector(pilot.points, pilot.tree)(rows, valid, pilot.delta, budget)
 
     assert 1 < len(novel) <= budget
@@ -72,12 +72,14 @@ def test_chunk_selection_covers_every_pixel_and_adds_only_novel_ones(budget):
     assert min(cdist(novel, pilot.points).min(), pdist(novel).min()) > delta
 
 
-@given(seeds, st.floats(0.5, 6))
-def test_the_merge_is_the_papers_selection(seed, delta):
+@given(seeds, st.floats(0.5, 6), st.integers(1, 7))
+def test_the_merge_is_the_papers_selection_however_old_its_copies(seed, delta, lifetime):
     points = np.rint(cloud(seed, 200) * 3 * UNIT) / UNIT
-    merger = Merger(points[:1], 200)
-    ids = np.concatenate([merger.absorb(part, delta) for part in np.array_split(points, 5)])
+    merger, ids = Merger(points[:1], 200), []
+    for number, part in enumerate(np.array_split(points, 7)):
+        if number % lifetime == 0:
+            earlier = merger.copy()
+        ids += merger.absorb(earlier.match(part), delta).tolist()
     expected, expected_ids = novelty_selection(points, delta)
     np.testing.assert_array_equal(merger.points, expected)
-    gaps, least = (np.linalg.norm(expected[i] - points, axis=1) for i in (ids, expected_ids))
-    np.testing.assert_array_equal(gaps, least)
+    np.testing.assert_array_equal(ids, expected_ids)

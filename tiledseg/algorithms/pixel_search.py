@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from tiledseg.algorithms.embedding import PAIRS, UNIT, as_pairs, as_points
 from tiledseg.algorithms.jit import aligned, inlined, intrinsic, kernel
@@ -24,6 +25,8 @@ NOWHERE = -1
 
 _LANE_BITS = LANES - 1
 _LARGEST_SQUARE = 2**31 // LANES - 1
+_NO_KEY = 2**31 - 1
+_KEYS_HELD = 64  # Half of the registers of AVX2.
 _REPLACEABLE_LANES = 20
 _POINTS_PER_LEAF = 16
 
@@ -125,8 +128,29 @@ class ChunkSelector:
             delta *= GROWTH
 
 
+@dataclass(frozen=True)
+class Matches:
+    """Points, and the nearest to each among the first `known` of a `Merger`'s set.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n, DIMENSIONS)
+    known : int
+    keys, ids : ndarray of int32, shape (n,)
+    """
+
+    points: np.ndarray
+    known: int
+    keys: np.ndarray
+    ids: np.ndarray
+
+
 class Merger:
-    """Novelty selection over the chunks' representatives, up to `capacity` in all."""
+    """Novelty selection over the chunks' representatives, up to `capacity` in all.
+
+    The set only grows. So an earlier copy can `match` points on any worker, which is most of the
+    work, and `absorb` gives the same result however old that copy was.
+    """
 
     def __init__(self, pilot: np.ndarray, capacity: int) -> None:
         self._blocks = _with_room(_as_blocks(pilot), capacity - len(pilot))
@@ -137,10 +161,21 @@ class Merger:
         """The representatives so far, of shape ``(n, DIMENSIONS)``."""
         return _from_blocks(self._blocks)[: self._count]
 
-    def absorb(self, points: np.ndarray, delta: float) -> np.ndarray | None:
-        """Add the novel ones among `points`, and return each one's nearest; None if it is full."""
-        ids, row = np.empty(len(points), np.int32), as_pairs(points).T.copy()
-        self._count = _absorb(row, _reach(delta), self._blocks, self._count, self._capacity, ids)
+    def copy(self) -> "Merger":
+        """Return the set as it is now, with no room to grow."""
+        return Merger(self.points, self._count)
+
+    def match(self, points: np.ndarray) -> Matches:
+        """Find the nearest so far to each of ``(n, DIMENSIONS)`` points."""
+        keys, ids = np.full(len(points), _NO_KEY, np.int32), np.empty(len(points), np.int32)
+        _match(as_pairs(points).T.copy(), self._blocks[: -(-self._count // LANES)], keys, ids)
+        return Matches(points, self._count, keys, ids)
+
+    def absorb(self, matches: Matches, delta: float) -> np.ndarray | None:
+        """Add the novel points, and return each point's nearest; None if the set is full."""
+        row, ids = as_pairs(matches.points).T.copy(), matches.ids.copy()
+        sizes = matches.known, self._count, self._capacity
+        self._count = _absorb(row, _reach(delta), self._blocks, *sizes, matches.keys, ids)
         return ids if self._count >= 0 else None
 
 
@@ -168,44 +203,64 @@ def _as_blocks(points: np.ndarray) -> np.ndarray:
 
 
 @intrinsic
-def _closest(context: Any, blocks: Any, block: Any, row: Any, x: Any) -> Any:
-    """Return the least key of one block for the pixel ``row[:, x]``."""
+def _closest(context: Any, blocks: Any, block: Any, pixels: Any, places: Any) -> Any:
+    """Return the least key of one block for each of a tuple of pixels.
+
+    `pixels` has the shape ``(..., PAIRS, x)``, and `places` are flat positions of first pairs.
+    Fetching a block takes longer than searching it, so several pixels share one fetch.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        blocks, row = (
+        blocks, pixels = (
             context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 2)
         )
-        _, block, _, x = arguments
-        int32, size, width = ir.IntType(32), x.type, builder.extract_value(row.shape, 1)
-        lanes = ir.VectorType(int32, LANES)
-        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+        block, places = arguments[1], cgutils.unpack_tuple(builder, arguments[3])
+        int32, size, count = ir.IntType(32), block.type, min(LANES, _KEYS_HELD // len(places))
+        *_, pairs, width = cgutils.unpack_tuple(builder, pixels.shape)
+        lanes = ir.VectorType(int32, count)
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * count) for bits in (16, 32))
         first = builder.mul(block, size((PAIRS + 1) * LANES))
 
-        def load(number: int, kind: Any) -> Any:
-            address = builder.gep(blocks.data, [builder.add(first, size(number * LANES))])
-            return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+        def load(pair: Any, lane: int, kind: Any) -> Any:
+            at = builder.add(builder.add(first, size(lane)), builder.mul(pair, size(LANES)))
+            address = builder.bitcast(builder.gep(blocks.data, [at]), kind.as_pointer())
+            return builder.load(address, align=4)
 
-        keys = load(PAIRS, lanes)
-        for pair in range(PAIRS):
-            at = builder.add(x, builder.mul(width, size(pair)))
-            value = builder.load(builder.gep(row.data, [at]))
-            value = builder.insert_element(lanes(ir.Undefined), value, int32(0))
+        def product(column: Any, place: Any, pair: Any) -> Any:
+            value = builder.gep(pixels.data, [builder.add(place, builder.mul(width, pair))])
+            value = builder.insert_element(lanes(ir.Undefined), builder.load(value), int32(0))
             value = builder.bitcast(
-                builder.shuffle_vector(value, value, lanes([0] * LANES)), halves
+                builder.shuffle_vector(value, value, lanes([0] * count)), halves
             )
-            products = builder.mul(
-                builder.sext(load(pair, halves), wide), builder.sext(value, wide)
-            )
+            products = builder.mul(builder.sext(column, wide), builder.sext(value, wide))
             even, odd = (
-                builder.shuffle_vector(products, products, lanes(list(range(start, 2 * LANES, 2))))
+                builder.shuffle_vector(products, products, lanes(list(range(start, 2 * count, 2))))
                 for start in (0, 1)
             )
-            keys = builder.add(keys, builder.add(even, odd))
-        name = f"llvm.vector.reduce.smin.v{LANES}i32"
-        least = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(int32, [lanes]))
-        return builder.call(least, [keys])
+            return builder.add(even, odd)
 
-    return types.int32(blocks, types.intp, row, types.intp), emit
+        # Given a constant count, LLVM would unroll for several pixels and run out of registers.
+        pairs = pairs if len(places) > 1 else size(PAIRS)
+        least = [lanes([_NO_KEY] * count)] * len(places)
+        for lane in range(0, LANES, count):
+            squares = load(size(PAIRS), lane, lanes)
+            sums = [cgutils.alloca_once_value(builder, squares) for _ in places]
+            with cgutils.for_range(builder, pairs) as loop:
+                column = load(loop.index, lane, halves)
+                for total, place in zip(sums, places, strict=True):
+                    term = product(column, place, loop.index)
+                    builder.store(builder.add(builder.load(total), term), total)
+            least = [
+                builder.select(builder.icmp_signed("<", a, b), a, b)
+                for a, b in zip(map(builder.load, sums), least, strict=True)
+            ]
+        name = f"llvm.vector.reduce.smin.v{count}i32"
+        reduce = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(int32, [lanes]))
+        found = [builder.call(reduce, [keys]) for keys in least]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    keys, positions = (types.UniTuple(kind, len(places)) for kind in (types.int32, types.intp))
+    return keys(blocks, types.intp, pixels, positions), emit
 
 
 @inlined
@@ -229,12 +284,14 @@ def _descend(row: np.ndarray, axes: np.ndarray, thresholds: np.ndarray, nodes: n
 
 @inlined
 def _measure(row: np.ndarray, squares: np.ndarray) -> None:
-    """Set `squares` to each pixel's ``LANES * |p|^2``."""
-    squares[:] = 0
-    for pair in range(PAIRS):
-        for x in range(len(squares)):
-            low, high = np.int16(row[pair, x]), np.int16(row[pair, x] >> 16)
-            squares[x] = np.int32(squares[x] + LANES * (low * low + high * high))
+    """Set `squares` to each pixel's ``LANES * |p|^2``. Floats hold it exactly, and are faster."""
+    for x in range(len(squares)):
+        total = np.float32(0)
+        for pair in range(PAIRS):
+            low = np.float32(np.int32(np.int32(row[pair, x] << 16) >> 16))
+            high = np.float32(np.int32(row[pair, x] >> 16))
+            total += low * low + high * high
+        squares[x] = np.int32(total) * LANES
 
 
 @inlined
@@ -248,18 +305,40 @@ def _add(pixel: np.ndarray, square: int, block: np.ndarray, first: int) -> None:
 
 
 @kernel
+def _match(row: np.ndarray, blocks: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> None:
+    """Compare each point with all blocks. Keys lose their lane, so that the first tie wins."""
+    last = len(ids) - 1
+    for x in range(0, len(ids), 4):
+        places = (x, min(x + 1, last), min(x + 2, last), min(x + 3, last))
+        for block in range(len(blocks)):
+            found = _closest(blocks, block, row, places)
+            for i in range(4):
+                at = np.uintp(places[i])
+                if found[i] < keys[at]:
+                    keys[at] = found[i] & ~_LANE_BITS
+                    ids[at] = block * LANES + (found[i] & _LANE_BITS)
+
+
+@kernel
 def _absorb(
-    row: np.ndarray, reach: int, blocks: np.ndarray, count: int, capacity: int, ids: np.ndarray
+    row: np.ndarray,
+    reach: int,
+    blocks: np.ndarray,
+    known: int,
+    count: int,
+    capacity: int,
+    keys: np.ndarray,
+    ids: np.ndarray,
 ) -> int:
-    """Like `_select_rows`, but each point is compared with the whole set."""
+    """Finish `_match` from representative `known` on; return the set's size, or -1 if full."""
     squares = np.empty(len(ids), np.int32)
     _measure(row, squares)
     for x in range(len(ids)):
-        best = 2**31 - 1
-        for block in range((count + LANES - 1) // LANES):
-            key = _closest(blocks, block, row, x)
+        best = keys[x]
+        for block in range(known // LANES, (count + LANES - 1) // LANES):
+            (key,) = _closest(blocks, block, row, (x,))
             if key < best:
-                best, ids[x] = key, block * LANES + (key & _LANE_BITS)
+                best, ids[x] = key & ~_LANE_BITS, block * LANES + (key & _LANE_BITS)
         if best > reach - squares[x]:
             if count == capacity:
                 return -1
@@ -267,6 +346,27 @@ def _absorb(
             ids[x] = count
             count += 1
     return count
+
+
+@kernel
+def _search_leaves(
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    candidates: np.ndarray,
+    leaves: np.ndarray,
+    keys: np.ndarray,
+    ids: np.ndarray,
+) -> None:
+    """Search the leaf of each square of four pixels, in one or two `rows`."""
+    height, _, width = rows.shape
+    below = (height - 1) * PAIRS * width
+    for i in range(len(nodes)):
+        leaf, left, right = nodes[i], 2 * i, min(2 * i + 1, width - 1)
+        found = _closest(leaves, leaf, rows, (left, right, below + left, below + right))
+        for corner in range(4):
+            x = np.uintp(2 * i + corner % 2)
+            keys[corner // 2, x] = found[corner]
+            ids[corner // 2, x] = candidates[leaf, np.uintp(found[corner] & _LANE_BITS)]
 
 
 @kernel
@@ -286,26 +386,31 @@ def _select_rows(
     height, _, width = rows.shape
     nodes = np.empty((width + 1) // 2, np.uint32)
     squares = np.empty(width, np.int32)
+    keys, guesses = np.empty((2, width + 1), np.int32), np.empty((2, width + 1), np.int32)
     evictions = np.zeros(len(leaves), np.intp)
     for y in range(height):
-        row = rows[y]
-        if y % 2 == 0:
+        row, half = rows[y], y & 1
+        if not half:
             _descend(row, axes, thresholds, nodes)
+            _search_leaves(rows[y : y + 2], nodes, candidates, leaves, keys, guesses)
         _measure(row, squares)
         for x in range(width):
-            if ids[y, x] == NOWHERE:
+            ids[y, x] = NOWHERE if ids[y, x] == NOWHERE else guesses[half, x]
+        for x in range(width):
+            limit = reach - squares[x]
+            if keys[half, x] <= limit or ids[y, x] == NOWHERE:
                 continue
-            leaf, limit = np.uintp(nodes[x // 2]), reach - squares[x]
-            key = _closest(leaves, leaf, row, x)
+            leaf = np.uintp(nodes[x // 2])
+            (key,) = _closest(leaves, leaf, row, (x,))  # It may have learned since.
             found: Any = np.intp(candidates[leaf, np.uintp(key & _LANE_BITS)])
             if key > limit:
                 for other in (ids[y, max(x - 1, 0)], ids[max(y - 1, 0), x]):
-                    if key > limit and other != NOWHERE and other < count:
-                        key = _closest(blocks, other // LANES, row, x)
+                    if key > limit and other != NOWHERE:
+                        (key,) = _closest(blocks, other // LANES, row, (x,))
                         found = other // LANES * LANES + (key & _LANE_BITS)
                 block = (count - 1) // LANES
                 while key > limit and block >= 0:  # The newest first: they are from nearby.
-                    key = _closest(blocks, block, row, x)
+                    (key,) = _closest(blocks, block, row, (x,))
                     found = block * LANES + (key & _LANE_BITS)
                     block -= 1
                 if key > limit:

@@ -2,16 +2,24 @@
 
 import itertools
 import uuid
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from tiledseg.algorithms.novelty import GROWTH
-from tiledseg.algorithms.pixel_search import Merger
+from tiledseg.algorithms.pixel_search import Matches, Merger
 from tiledseg.pipeline.records import ChunkRecord, ChunkTable, Merged, Pilot, digest
-from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.runner import Runner, thread_count
 from tiledseg.pipeline.store import PAGE, IndexStore
+from tiledseg.progress import Step
 
 MAX_REPRESENTATIVES = 16_384
+
+_RENEWAL = 8  # A copy of the set lasts until the pages done have grown by one part in this many.
+
+Outcome = TypeVar("Outcome")
+Page = list[tuple[ChunkRecord, Matches]]
 
 
 def merge_chunks(store: IndexStore, pilot: Pilot, chunk_count: int, runner: Runner) -> Merged:
@@ -20,24 +28,34 @@ def merge_chunks(store: IndexStore, pilot: Pilot, chunk_count: int, runner: Runn
     A set that outgrows its cap starts again with a larger delta. I_x is never rewritten.
     """
     store.mark_unfinished()
-    attempts = (_merge(store, pilot, chunk_count, GROWTH**n, runner) for n in itertools.count())
-    merged = next(filter(None, attempts))
+    merged = _first_to_fit(pilot, lambda delta: _merge(store, pilot, chunk_count, delta, runner))
     store.write_merged(merged)
     return merged
 
 
+def merge_points(pilot: Pilot, novel: np.ndarray) -> np.ndarray:
+    """Return the set that `merge_chunks` would make of novel points that are all in memory."""
+
+    def attempt(delta: float) -> Merger | None:
+        chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
+        return None if chosen.absorb(chosen.match(novel), delta) is None else chosen
+
+    return _first_to_fit(pilot, attempt).points
+
+
+def _first_to_fit(pilot: Pilot, attempt: Callable[[float], Outcome | None]) -> Outcome:
+    return next(filter(None, (attempt(pilot.set.delta * GROWTH**n) for n in itertools.count())))
+
+
 def _merge(
-    store: IndexStore, pilot: Pilot, chunk_count: int, stretch: float, runner: Runner
+    store: IndexStore, pilot: Pilot, chunk_count: int, delta: float, runner: Runner
 ) -> Merged | None:
     chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
-    delta, widest = stretch * pilot.set.delta, 0.0
-    build, content = uuid.uuid4().hex, pilot.name
-    pages = range(0, chunk_count, PAGE)
-    loaded = runner.map("Merging", _read_records, (store, pilot.name, chunk_count), pages)
-    for page, records in enumerate(loaded):
+    build, content, widest = uuid.uuid4().hex, pilot.name, 0.0
+    for page, matched in enumerate(_matched_pages(store, pilot.name, chunk_count, chosen, runner)):
         tables = []
-        for record in records:
-            if (ids := chosen.absorb(record.novel, delta)) is None:
+        for record, matches in matched:
+            if (ids := chosen.absorb(matches, delta)) is None:
                 return None
             tables.append(ChunkTable(record.pixels, record.ids, (ids + 1).astype(np.uint16)))
             widest = max(widest, record.delta + delta * bool(len(ids)))
@@ -46,11 +64,29 @@ def _merge(
     return Merged(chosen.points, widest, content, build)
 
 
-def _read_records(shared: tuple[IndexStore, str, int], first: int) -> list[ChunkRecord]:
-    store, pilot, chunk_count = shared
-    records = []
+def _matched_pages(
+    store: IndexStore, pilot: str, chunk_count: int, chosen: Merger, runner: Runner
+) -> Iterator[Page]:
+    """Yield each page's records, which workers have matched to a recent copy of `chosen`.
+
+    What the copy lacks is searched serially. The set grows ever more slowly, so copies are renewed
+    ever more rarely.
+    """
+    firsts, threads, done = range(0, chunk_count, PAGE), thread_count(), 0
+    runner.progress(Step("Merging", 0, len(firsts)))
+    while batch := firsts[done : done + threads * (1 + done // (_RENEWAL * threads))]:
+        shared = store, pilot, chunk_count, chosen.copy()
+        for page in Runner().map("Merging", _match_page, shared, batch):
+            yield page
+            done += 1
+            runner.progress(Step("Merging", done, len(firsts)))
+
+
+def _match_page(shared: tuple[IndexStore, str, int, Merger], first: int) -> Page:
+    store, pilot, chunk_count, chosen = shared
+    page = []
     for number in range(first, min(first + PAGE, chunk_count)):
         if (record := store.read_chunk(number, pilot)) is None:
             raise store.damaged(f"the record of chunk {number}")
-        records.append(record)
-    return records
+        page.append((record, chosen.match(record.novel)))
+    return page

@@ -6,8 +6,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tiledseg.algorithms.novelty import GROWTH
-from tiledseg.algorithms.pixel_search import Merger
 from tiledseg.algorithms.propagation import NeighbourGraph
 from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour
 from tiledseg.errors import InputError
@@ -16,11 +14,10 @@ from tiledseg.pipeline.classes_mode import solve
 from tiledseg.pipeline.copies import shareable
 from tiledseg.pipeline.index import Solver, check_method
 from tiledseg.pipeline.matching import Matcher
-from tiledseg.pipeline.merge import MAX_REPRESENTATIVES
+from tiledseg.pipeline.merge import merge_points
 from tiledseg.pipeline.model import Model
 from tiledseg.pipeline.pilot import fit_pilot
 from tiledseg.pipeline.reader import Reader
-from tiledseg.pipeline.records import Pilot
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.sampling import ChunkSample, balance, sample_strokes
 from tiledseg.pipeline.segmenting import SegmentOptions, split_options
@@ -74,7 +71,7 @@ class Lesson:
                 anywhere, rng.permutation(list(strokes.chunks))[:_CHUNKS_PER_IMAGE]
             )
             novel += runner.map("Selecting", _novel_in, selection, numbers.tolist())
-        points = _merged(pilot, np.concatenate(novel))
+        points = merge_points(pilot, np.concatenate(novel))
         if len(points) == 1:
             raise InputError("the images are constant, so no stroke can tell their pixels apart")
         samples: dict[str, list[ChunkSample]] = {entry.name: [] for entry in self.classes}
@@ -138,10 +135,3 @@ def _join(strokes: Sequence[Strokes], pinned: Mapping[str, int]) -> tuple[LabelC
 def _novel_in(selection: Selection, number: int) -> np.ndarray:
     chunk = selection.reader.chunks[number]
     return selection(selection.reader.read(chunk), chunk)[0].novel
-
-
-def _merged(pilot: Pilot, novel: np.ndarray) -> np.ndarray:
-    delta = pilot.set.delta
-    while (merger := Merger(pilot.set.points, MAX_REPRESENTATIVES)).absorb(novel, delta) is None:
-        delta *= GROWTH
-    return merger.points
