@@ -2,16 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import add, mul, sub
 
 Triple = tuple[int, ...]
 """One integer for each of z, y and x. A flat image has a single z plane."""
 
+Operator = Callable[[int, int], int]
+
 
 def triple(values: Iterable[float]) -> Triple:
     """Return plain Python integers, which neither overflow nor trouble JSON."""
-    return tuple(int(value) for value in values)
+    return tuple(map(int, values))
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Box:
     @property
     def shape(self) -> Triple:
         """Pixels along each axis."""
-        return triple(max(b - a, 0) for a, b in zip(self.start, self.stop, strict=True))
+        return triple(map(sub, map(max, self.start, self.stop), self.start))
 
     @property
     def size(self) -> int:
@@ -43,27 +47,23 @@ class Box:
 
     def within(self, outer: "Box") -> "Box":
         """Return this box in the coordinates of an array that holds `outer`."""
-        return self.shifted([-corner for corner in outer.start])
+        return self._combined(sub, sub, outer.start)
 
     def shifted(self, offset: Sequence[int]) -> "Box":
         """Return this box moved by `offset`."""
-        return Box(
-            triple(a + b for a, b in zip(self.start, offset, strict=True)),
-            triple(a + b for a, b in zip(self.stop, offset, strict=True)),
-        )
+        return self._combined(add, add, offset)
 
     def grown(self, halo: Sequence[int]) -> "Box":
         """Return this box with `halo` more pixels on both sides of each axis."""
-        return Box(
-            triple(a - b for a, b in zip(self.start, halo, strict=True)),
-            triple(a + b for a, b in zip(self.stop, halo, strict=True)),
-        )
+        return self._combined(sub, add, halo)
 
     def scaled(self, factors: Sequence[int]) -> "Box":
         """Return this box on a grid that is `factors` times as fine."""
+        return self._combined(mul, mul, factors)
+
+    def _combined(self, at_start: Operator, at_stop: Operator, values: Sequence[int]) -> "Box":
         return Box(
-            triple(a * b for a, b in zip(self.start, factors, strict=True)),
-            triple(a * b for a, b in zip(self.stop, factors, strict=True)),
+            triple(map(at_start, self.start, values)), triple(map(at_stop, self.stop, values))
         )
 
     def __and__(self, other: "Box") -> "Box":
@@ -81,7 +81,7 @@ class Tiling(Sequence[Box]):
     shape: Triple
     cell: Triple
 
-    @property
+    @cached_property
     def counts(self) -> Triple:
         """Cells along each axis."""
         return triple(-(-size // step) for size, step in zip(self.shape, self.cell, strict=True))
@@ -93,13 +93,17 @@ class Tiling(Sequence[Box]):
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, number: int) -> Box:  # type: ignore[override]
+        return self.at(self.position(number))
+
+    def position(self, number: int) -> Triple:
+        """Return a cell's ``(z, y, x)`` in the grid of cells."""
         _, rows, columns = self.counts
-        return self.at((number // (rows * columns), number // columns % rows, number % columns))
+        return number // (rows * columns), number // columns % rows, number % columns
 
     def at(self, position: Sequence[int]) -> Box:
         """Return the cell at a ``(z, y, x)`` position in the grid of cells."""
-        first = Box.of_shape(self.cell)
-        return self.clip(first.shifted([a * b for a, b in zip(position, self.cell, strict=True)]))
+        start = triple(map(mul, position, self.cell))
+        return Box(start, triple(map(min, map(add, start, self.cell), self.shape)))
 
     def clip(self, box: Box) -> Box:
         """Return the part of `box` that is on the image."""

@@ -42,7 +42,7 @@ def empty_aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
     """Return an array that starts on a cache line; a vector across two loads at half the speed."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = np.empty(size + 64, np.uint8)
-    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return spare[-spare.__array_interface__["data"][0] % 64 :][:size].view(dtype).reshape(shape)
 
 
 def aligned(array: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 
 from tiledseg.algorithms.embedding import PAIRS, UNIT, as_pairs, as_points
-from tiledseg.algorithms.jit import aligned, inlined, intrinsic, kernel
+from tiledseg.algorithms.jit import aligned, empty_aligned, inlined, intrinsic, kernel
 from tiledseg.algorithms.novelty import GROWTH, LANES, nearest
 
 NOWHERE = -1
@@ -123,7 +123,7 @@ class ChunkSelector:
                 ids,
             )
             if count >= 0:
-                novel = _from_blocks(blocks)[self._known : count]
+                novel = _from_blocks(blocks, self._known, count)
                 return ids.reshape(*pixels.shape[:2], -1), novel, delta
             delta *= GROWTH
 
@@ -159,7 +159,7 @@ class Merger:
     @property
     def points(self) -> np.ndarray:
         """The representatives so far, of shape ``(n, DIMENSIONS)``."""
-        return _from_blocks(self._blocks)[: self._count]
+        return _from_blocks(self._blocks, 0, self._count)
 
     def copy(self) -> "Merger":
         """Return the set as it is now, with no room to grow."""
@@ -185,11 +185,14 @@ def _reach(delta: float) -> int:
 
 
 def _with_room(blocks: np.ndarray, count: int) -> np.ndarray:
-    return aligned(np.pad(blocks, [(0, count // LANES + 1), (0, 0), (0, 0)]))
+    roomy = empty_aligned((len(blocks) + count // LANES + 1, *blocks.shape[1:]), np.int32)
+    roomy[: len(blocks)], roomy[len(blocks) :] = blocks, 0
+    return roomy
 
 
-def _from_blocks(blocks: np.ndarray) -> np.ndarray:
-    return as_points(blocks[:, :PAIRS].swapaxes(1, 2).reshape(-1, PAIRS)) / (-2 * LANES)
+def _from_blocks(blocks: np.ndarray, start: int, stop: int) -> np.ndarray:
+    block, lane = np.divmod(np.arange(start, stop), LANES)
+    return as_points(blocks[block, :PAIRS, lane]) / (-2 * LANES)
 
 
 def _as_blocks(points: np.ndarray) -> np.ndarray:

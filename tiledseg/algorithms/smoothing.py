@@ -1,6 +1,7 @@
 """Linear neighbourhood propagation (LNP; Mu and Zhou, eq. 5) on the pixel grid."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,9 +49,9 @@ class Neighbourhood:
         contrast: float,
     ) -> None:
         self._shape = shape = colour.shape[1:]
-        offsets = [step for step in offsets if all(np.abs(step) < shape)]
+        offsets = [step for step in offsets if all(map(operator.lt, map(abs, step), shape))]
         strides = (shape[1] * shape[2], shape[2], 1)
-        self._jumps = np.array([np.dot(step, strides) for step in offsets], np.intp)
+        self._jumps = np.array(offsets, np.intp).reshape(-1, 3) @ strides
         # Planes are flat, with a margin at both ends so that the kernels need no edge cases.
         self._margin = margin = _whole_vectors(self._jumps.max(initial=1))
         self._inside = slice(margin, margin + colour[0].size)
@@ -62,7 +63,7 @@ class Neighbourhood:
             _affinities(flat, int(jump), np.float32(contrast), weights)
             if valid is not None:
                 weights *= valid.ravel() & np.roll(valid.ravel(), -jump)
-            for axis in np.flatnonzero(step):
+            for axis in itertools.compress(range(3), step):
                 weights.reshape(shape).swapaxes(0, axis)[-1 if step[axis] > 0 else 0] = 0
         self._scales = np.zeros(self._weights.shape[1], np.float32)
         _inverse_degrees(self._weights, self._jumps, margin, self._scales)

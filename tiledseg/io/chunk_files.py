@@ -6,6 +6,7 @@ They are plain zarr 2, but zarr's own calls cost more per chunk than the compres
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numcodecs
@@ -60,7 +61,7 @@ class ChunkFiles:
 
     def key(self, number: int) -> str:
         """Return a chunk's path within the array's folder."""
-        position = np.unravel_index(number, self.chunks.counts)
+        position = self.chunks.position(number)
         return "/".join(map(str, position[-self.ndim :]))
 
     def read_chunk(self, number: int) -> np.ndarray:
@@ -74,8 +75,10 @@ class ChunkFiles:
     def write_chunk(self, number: int, values: np.ndarray) -> None:
         """Write one chunk, whole or not at all."""
         whole = np.ascontiguousarray(values, self.dtype)
-        if any(room := np.subtract(self.chunks.cell, values.shape)):
-            whole = np.pad(whole, [(0, size) for size in room])
+        if values.shape != self.chunks.cell:
+            whole = np.pad(
+                whole, [(0, room) for room in np.subtract(self.chunks.cell, whole.shape)]
+            )
         storage.write_bytes(f"{self.location}/{self.key(number)}", self._codec.encode(whole))
 
     def read(self, box: Box) -> np.ndarray:
@@ -87,7 +90,7 @@ class ChunkFiles:
         for number in self.chunks.touching(box):
             self.write_chunk(number, values[self.chunks[number].within(box).slices])
 
-    @property
+    @cached_property
     def _codec(self) -> numcodecs.Blosc:
         return numcodecs.Blosc(self.compression, 2, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
 

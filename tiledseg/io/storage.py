@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import shutil
-import uuid
 from pathlib import Path
 from typing import IO, Any
 
@@ -117,6 +116,9 @@ def open_binary(location: str) -> IO[bytes]:
 
 def read_bytes(location: str) -> bytes:
     """Return a file's contents."""
+    if not is_remote(location):  # Every chunk comes this way, and fsspec is slow to start.
+        with open(location, "rb", buffering=0) as file:
+            return file.read()
     system, path = filesystem(location)
     return system.cat_file(path)
 
@@ -127,13 +129,16 @@ def write_bytes(location: str, content: bytes) -> None:
         system, path = filesystem(location)
         system.pipe_file(path, content)
         return
-    draft = Path(f"{location}.{uuid.uuid4().hex}.partial")
-    draft.parent.mkdir(parents=True, exist_ok=True)
+    if not os.path.isdir(folder := os.path.dirname(location)):
+        os.makedirs(folder, exist_ok=True)
+    draft = f"{location}.{os.urandom(16).hex()}.partial"
     try:
-        draft.write_bytes(content)
-        draft.replace(location)
-    finally:
-        draft.unlink(missing_ok=True)
+        with open(draft, "wb") as file:
+            file.write(content)
+        os.replace(draft, location)
+    except BaseException:
+        remove(draft)
+        raise
 
 
 def read_record(location: str) -> Any:

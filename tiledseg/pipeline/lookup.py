@@ -55,15 +55,17 @@ class Lookup:
     def ids(self, box: Box) -> np.ndarray:
         """Return each pixel's global id: 0 for no data, else 1 + its representative."""
         chunks, ids = self.reader.chunks, np.empty(box.shape, np.uint16)
+        stored = self.store.ids(chunks)
         shared = np.r_[np.zeros(FIRST_ID), 1 : self.pilot_size + 1].astype(np.uint16)
         for number in chunks.touching(box):
             chunk, entry = chunks[number], self.store.read_table(number, self.build)
-            table, place = np.concatenate([shared, entry.table]), (chunk & box).within(box).slices
+            table, part = np.concatenate([shared, entry.table]), chunk & box
+            place = part.within(box).slices
             if isinstance(entry.ids, int):
                 ids[place] = table[entry.ids]
                 continue
-            local = self.store.ids(chunks).read_chunk(number)
+            local = stored.read_chunk(number)
             if checksum(local) != entry.ids:
                 raise self.store.damaged(f"I_x at or around {chunk}", self.build)
-            ids[place] = look_up(table, local[(chunk & box).within(chunk).slices])
+            ids[place] = look_up(table, local[part.within(chunk).slices])
         return ids

@@ -5,7 +5,6 @@ read, and its threads contend with the workers for the interpreter.
 """
 
 import itertools
-from pathlib import Path
 from typing import Any
 
 import numcodecs
@@ -13,6 +12,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BytesCodec
 
+from tiledseg.io import storage
 from tiledseg.io.chunk_files import decode
 from tiledseg.io.images.source import LazyArray
 
@@ -34,14 +34,14 @@ def direct(array: zarr.Array) -> LazyArray:
         return array
     if order != "C" or not set(names) <= _COMPRESSORS:
         return array
-    return ChunkedArray(array, Path(array.store.root, array.path), names, stored)
+    return ChunkedArray(array, str(array.store.root / array.path), names, stored)
 
 
 class ChunkedArray:
     """A `LazyArray` of chunk files in `folder`: values of type `stored`, after `compressors`."""
 
     def __init__(
-        self, array: zarr.Array, folder: Path, compressors: list[str], stored: np.dtype
+        self, array: zarr.Array, folder: str, compressors: list[str], stored: np.dtype
     ) -> None:
         self.shape, self.dtype, self._chunk = array.shape, array.dtype, array.chunks
         self._folder, self._key = folder, array.metadata.encode_chunk_key
@@ -54,7 +54,7 @@ class ChunkedArray:
         for pieces in itertools.product(*map(_pieces, spans, self._chunk)):
             position, inside, place = zip(*pieces, strict=True)
             try:
-                content = (self._folder / self._key(position)).read_bytes()
+                content = storage.read_bytes(f"{self._folder}/{self._key(position)}")
             except FileNotFoundError:
                 out[place] = self._fill
                 continue
