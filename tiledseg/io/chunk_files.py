@@ -72,14 +72,17 @@ class ChunkFiles:
             decode(self._codec, content, values)
         return values[Box.of_shape(self.chunks[number].shape).slices]
 
-    def write_chunk(self, number: int, values: np.ndarray) -> None:
-        """Write one chunk, whole or not at all."""
+    def encode(self, values: np.ndarray) -> bytes:
+        """Return the content of a chunk's file."""
         whole = np.ascontiguousarray(values, self.dtype)
         if values.shape != self.chunks.cell:
-            whole = np.pad(
-                whole, [(0, room) for room in np.subtract(self.chunks.cell, whole.shape)]
-            )
-        storage.write_bytes(f"{self.location}/{self.key(number)}", self._codec.encode(whole))
+            room = np.subtract(self.chunks.cell, values.shape)
+            whole = np.pad(whole, [(0, size) for size in room])
+        return self._codec.encode(whole)
+
+    def write_chunk(self, number: int, values: np.ndarray) -> None:
+        """Write one chunk, whole or not at all."""
+        storage.write_bytes(f"{self.location}/{self.key(number)}", self.encode(values))
 
     def read(self, box: Box) -> np.ndarray:
         """Read any window."""

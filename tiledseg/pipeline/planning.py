@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import imagecodecs
 import numpy as np
 
 from tiledseg.algorithms.connectivity import shrink_cell
@@ -13,11 +12,13 @@ from tiledseg.algorithms.objects import APPEARANCE_ROUNDS, guided_weights
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box
 from tiledseg.io.block import Block
+from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.pilot import Pick, fit_to_picks
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import pack
 from tiledseg.pipeline.runner import Runner, thread_count
 from tiledseg.pipeline.select import Selection
+from tiledseg.pipeline.store import IndexStore
 from tiledseg.pipeline.tiles import choose_tiles, task_memory
 
 Outcome = TypeVar("Outcome")
@@ -25,8 +26,12 @@ Outcome = TypeVar("Outcome")
 _READ_CHUNKS = 24
 _WORKED_CHUNKS = 4
 _PROCESS_BYTES = 300_000_000  # The interpreter, the libraries and the compiled kernels.
-_FILE_BYTES = 4096  # A chunk's record, or any other small file, takes a whole disk block.
+_DISK_BLOCK = 4096
 _RECORD_SECONDS = 0.002
+_SERIAL_SECONDS = 4  # Starting, the pilot and the solve.
+_FURTHER_THREAD = 0.8  # What each adds to the first, with which it shares caches and memory.
+_OVERVIEW_SHARE = 0.15  # Of I_x.
+_LABEL_COPIES = 2 * 4 / 3  # An OME-Zarr holds its pyramid as an image, and again as labels.
 
 
 def plan(
@@ -41,7 +46,9 @@ def plan(
         block, seconds = _timed(reader.read, chunks[number])
         reading.append(seconds * chunks[number].size / block.box.size)
         busy += [] if block.is_uniform else [number]
-    costs = np.array([passes * np.median(reading) + _RECORD_SECONDS, _FILE_BYTES, 0])
+    costs = np.array(
+        [passes * np.median(reading) + _RECORD_SECONDS, _DISK_BLOCK, _DISK_BLOCK * bool(classes)]
+    )
     if worked := busy[:_WORKED_CHUNKS]:
         pilot = fit_to_picks([Pick(reader, n, 1) for n in worked], None, Runner(locally=True))
         selection = Selection(reader, pilot)
@@ -49,6 +56,7 @@ def plan(
         trials = [_trial(selection, chunks[n], classes, mode) for n in [worked[0], *worked]]
         costs += np.mean(trials[1:], axis=0) * len(busy) / len(numbers)
     seconds, index_bytes, label_bytes = costs * len(chunks)
+    speedup = 1 + _FURTHER_THREAD * (min(threads, len(tiles)) - 1)
     return {
         "shape": reader.image.grid.spatial_shape,
         "chunks": len(chunks),
@@ -58,11 +66,11 @@ def plan(
         "workers": threads,
         "memory_per_worker_mb": (task_memory(reader, tiles.cell) + _PROCESS_BYTES) // 10**6,
         "index_mb": float(index_bytes / 1e6),
-        "labels_mb": float(label_bytes / 1e6),
+        "labels_mb": float(label_bytes * _LABEL_COPIES / 1e6),
         "sampled_chunks": len(numbers),
         "of_which_with_content": len(busy),
-        "cpu_seconds": float(seconds),
-        "seconds": float(seconds / min(threads, len(tiles))),
+        "cpu_seconds": float(_SERIAL_SECONDS + seconds),
+        "seconds": float(_SERIAL_SECONDS + seconds / speedup),
     }
 
 
@@ -73,22 +81,26 @@ def _trial(selection: Selection, chunk: Box, classes: int, mode: str) -> np.ndar
     (record, ids), seconds = _timed(selection, window, chunk)
     if ids is None:
         return np.array([seconds, 0, 0])
-    stored = _packed(ids) + len(pack(record.novel)["base64"])
+    as_ids, as_labels = IndexStore("").ids(reader.chunks), Pyramid("", reader.chunks, 3, "u1")
+    packed, packing = _timed(as_ids.encode, ids)
+    stored = len(packed) * (1 + _OVERVIEW_SHARE) + len(pack(record.novel)["base64"])
     if not classes:
-        return np.array([seconds, stored, 0])
+        return np.array([seconds + packing, stored, 0])
     # In place of strokes, a few representatives each attract a class.
     points = np.r_[pilot.set.points[:2], pilot.set.points, record.novel]
     gaps = np.square(points - np.resize(points[2:], (classes, 1, points.shape[1]))).sum(axis=2)
-    scores = np.float32(1 / (1 + gaps))
+    scores = (1 / (1 + gaps)).astype(np.float32)
     core, aspect = chunk.within(window.box), reader.scales.aspect
     margins = zip(core.start, np.subtract(window.box.shape, core.stop), strict=True)
     ids = np.pad(ids, list(margins), "symmetric")
-    method = pilot.mix, aspect, WIDE_CHOICES[-1], False
-    (labels, _), spent = _timed(label_chunk, ids, reader.picture(window), core, scores, *method)
+    given = ids, reader.picture(window), core, scores, pilot.mix, aspect
+    # The widest smoothing takes the most time, and the narrowest leaves the most to store.
+    _, spent = _timed(label_chunk, *given, WIDE_CHOICES[-1], False)
+    labels, _ = label_chunk(*given, WIDE_CHOICES[0], False)
     if mode == "objects":
         owners, connecting = _timed(_connect, selection, window, core, ids, scores)
-        spent, stored = spent + connecting, stored + _packed(owners)
-    return np.array([seconds + spent, stored, max(_packed(labels), _FILE_BYTES) * 4 / 3])
+        spent, stored = spent + connecting, stored + len(as_ids.encode(owners))
+    return np.array([seconds + packing + spent, stored, len(as_labels.array(0).encode(labels))])
 
 
 def _connect(
@@ -102,10 +114,6 @@ def _connect(
     seeds[..., 0] = 1
     whole = Box.of_shape(core.shape)
     return shrink_cell(weights, forward_offsets(aspect), seeds, whole, core.shape, 1, False)[1]
-
-
-def _packed(array: np.ndarray) -> int:
-    return len(imagecodecs.zstd_encode(array.tobytes(), level=1))
 
 
 def _timed(function: Callable[..., Outcome], *arguments: Any) -> tuple[Outcome, float]:
