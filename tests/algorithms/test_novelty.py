@@ -33,7 +33,7 @@ def test_selection_is_the_papers(seed, count, dimensions, delta):
     np.testing.assert_array_equal(ids, expected_ids)
 
 
-@given(seeds, st.integers(1, 200), st.integers(1, 12))
+@given(seeds, st.integers(1, 900), st.integers(1, 12))
 def test_nearest_matches_brute_force(seed, count, k):
     queries, points = cloud(seed, 30), cloud(seed + 1, count)
     ids, distances = nearest(queries, points, k)

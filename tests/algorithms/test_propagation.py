@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from tests.reference.paiva_tasdizen import local_and_global_consistency
+from tiledseg.algorithms.embedding import MOST_COLOURS
 from tiledseg.algorithms.propagation import NeighbourGraph, propagate
+from tiledseg.algorithms.solvers import colour_support
 
 
 @pytest.mark.parametrize("alpha", [0.5, 0.9])
@@ -18,3 +20,13 @@ def test_a_graph_of_one_node():
     affinities = NeighbourGraph.of(np.zeros((1, 2))).affinities(np.zeros((2, 2)))
     scores = propagate(affinities, np.array([[0, 0], [1, 0], [0, 1.0]]), 0.9)
     assert scores[0, 0] == scores[0, 1] > 0
+
+
+@pytest.mark.parametrize("colours", range(MOST_COLOURS + 1))
+def test_colour_support_falls_with_the_distance_to_a_class(colours):
+    rng = np.random.default_rng(0)
+    points, nodes, classes = rng.normal(size=(45, 16)), rng.normal(size=(30, 16)), np.arange(30) % 3
+    squares = np.square(points[:, None, :colours] - nodes[:, :colours]).sum(axis=2)
+    least = np.transpose([squares[:, classes == k].min(axis=1) for k in range(3)])
+    found = colour_support(points, nodes, classes, colours)
+    np.testing.assert_allclose(found, (1 + least) ** -2, rtol=1e-5)

@@ -15,6 +15,9 @@ UNIT = 32
 
 PAIRS = DIMENSIONS // 2
 
+MOST_COLOURS = 4
+"""Coordinates that may hold a pixel's own colour."""
+
 _LARGEST = 511  # Some 500 deviations out. The search holds 64 times this in 16 bits.
 _GROUP = 3  # Features that are added in one loop.
 _KNEE = 2.0  # Coordinates are linear up to here, and logarithmic beyond.

@@ -23,6 +23,7 @@ GROWTH = 1.25
 
 _FAR = 1e15  # Fills unused lanes; its square is still a finite float32.
 _LANE_BITS = LANES - 1
+_CACHED_BLOCKS = 12  # So many stay in the first-level cache while all queries pass.
 
 
 class RepresentativeSet:
@@ -89,7 +90,9 @@ def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray
     """Return the ids of, and the distances to, each query's `k` nearest points, as ``(n, k)``."""
     ids = np.zeros((len(queries), min(k, len(points))), np.int32)
     squares = np.full(ids.shape, np.inf, np.float32)
-    _nearest(_padded(queries), _as_blocks(points, len(points)), ids, squares)
+    padded, blocks = _padded(queries), _as_blocks(points, len(points))
+    for first in range(0, len(blocks), _CACHED_BLOCKS):
+        _nearest(padded, blocks[: first + _CACHED_BLOCKS], first, ids, squares)
     return ids, np.sqrt(squares)
 
 
@@ -180,11 +183,14 @@ def _absorb(
 
 
 @kernel
-def _nearest(queries: np.ndarray, blocks: np.ndarray, ids: np.ndarray, squares: np.ndarray) -> None:
+def _nearest(
+    queries: np.ndarray, blocks: np.ndarray, first: int, ids: np.ndarray, squares: np.ndarray
+) -> None:
+    """Improve each query's list with the blocks from `first` on."""
     last = ids.shape[1] - 1
     sums = np.empty(LANES, np.float32)
     for i in range(len(queries)):
-        for block in range(len(blocks)):
+        for block in range(first, len(blocks)):
             key = _closest(blocks, block, queries, i) & ~_LANE_BITS
             if key > np.float32(squares[i, last]).view(np.int32):
                 continue

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from tiledseg.algorithms.channels import principal_axes
-from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.embedding import MOST_COLOURS, Embedding
 from tiledseg.algorithms.extra_trees import tree_votes
+from tiledseg.algorithms.jit import kernel
 from tiledseg.algorithms.novelty import nearest
 from tiledseg.algorithms.propagation import NeighbourGraph, propagate
 
@@ -80,11 +81,25 @@ def colour_support(
 
     Ink is ink on any background, but trees that saw it on only one cannot know that.
     """
-    gaps = [
-        nearest(points[:, :colours], nodes[classes == k, :colours], 1)[1][:, 0]
-        for k in range(classes.max() + 1)
-    ]
-    return (1 + np.square(gaps).T) ** -2
+    queries = np.zeros((MOST_COLOURS, len(points)), np.float32)
+    known = np.zeros((len(nodes), MOST_COLOURS), np.float32)
+    queries[:colours], known[:, :colours] = points[:, :colours].T, nodes[:, :colours]
+    squares = np.full((classes.max() + 1, len(points)), np.inf, np.float32)
+    _nearest_colours(queries, known, classes, squares)
+    return (1 + squares.T) ** -2
+
+
+@kernel
+def _nearest_colours(
+    queries: np.ndarray, known: np.ndarray, classes: np.ndarray, squares: np.ndarray
+) -> None:
+    """Lower each class's row to the squared distance from its nearest known colour."""
+    a, b, c, d = queries[0], queries[1], queries[2], queries[3]
+    for node in range(len(known)):
+        (p, q, r, s), least = known[node], squares[classes[node]]
+        for i in range(len(least)):
+            square = (a[i] - p) ** 2 + (b[i] - q) ** 2 + (c[i] - r) ** 2 + (d[i] - s) ** 2
+            least[i] = min(square, least[i])
 
 
 def known_points(embedding: Embedding, labelled: LabelledPixels) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.embedding import MOST_COLOURS
 from tiledseg.algorithms.features import activity, sample_features
 from tiledseg.algorithms.pilot import fit_pilot_set
 from tiledseg.box import Box
@@ -24,7 +25,6 @@ _FIRST_SURVEY = 128
 _SURVEY_BATCH = 16
 _SURVEY_PATCH = 8  # Averaging over patches tells structure from noise.
 _MIN_CONTRAST = 0.01  # Of a chunk's brightness.
-_MOST_COLOURS = 4
 _BANK_NOISE = 0.05  # In the built-in bank's units, where black to white is 100.
 _NO_DATA = -1.0
 
@@ -63,7 +63,7 @@ def fit_to_picks(picks: Sequence[Pick], delta: float | None, runner: Runner) -> 
     with threadpool_limits(1):
         pool = np.concatenate(features), np.concatenate(contrast)
         if first.features is None:
-            chosen = fit_pilot_set(*pool, min(len(mix.matrix), _MOST_COLOURS), _BANK_NOISE, delta)
+            chosen = fit_pilot_set(*pool, min(len(mix.matrix), MOST_COLOURS), _BANK_NOISE, delta)
         else:
             chosen = fit_pilot_set(*pool, 0, 0.0, delta)
     return Pilot.named(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
