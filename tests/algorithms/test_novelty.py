@@ -83,3 +83,14 @@ def test_the_merge_is_the_papers_selection_however_old_its_copies(seed, delta, l
     expected, expected_ids = novelty_selection(points, delta)
     np.testing.assert_array_equal(merger.points, expected)
     np.testing.assert_array_equal(ids, expected_ids)
+
+
+def test_the_pilot_set_lies_nearer_to_the_pixels_than_novel_points_do():
+    pilot = fit_pilot_set(cloud(0, 6000), np.ones(6000), 0, 0, 4.0)
+    pool, unseen = (pilot.embedding.of_points(cloud(seed, 6000)) for seed in (0, 1))
+    novel, _ = select_novel(pool, pilot.delta)
+    ours, theirs = (cdist(unseen, points).min(axis=1).mean() for points in (pilot.points, novel))
+    assert len(pilot.points) < 1.6 * len(novel)
+    assert ours < 0.9 * theirs
+    assert pdist(pilot.points).min() > 0
+    assert pilot.weights.sum() == pytest.approx(1)

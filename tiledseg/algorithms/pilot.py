@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.embedding import UNIT, Embedding
 from tiledseg.algorithms.novelty import RepresentativeSet, choose_delta, nearest
 from tiledseg.algorithms.pixel_search import CandidateTree
 
@@ -58,11 +58,25 @@ def fit_pilot_set(
         delta = choose_delta(pool, min(_TARGET_SIZE, max(len(pool) // 6, 1)), _MIN_DELTA)
     chosen = RepresentativeSet(_MAX_SIZE)
     chosen.absorb(pool, delta)
-    points = chosen.points
-    owners = nearest(pool, points, 1)[0][:, 0]
+    # Half as many again are drawn at random, and so divide the cells where most pixels are.
+    novel = chosen.points
+    drawn = pool[::-1][: min(len(novel) // 2, _MAX_SIZE - len(novel))]
+    points, owners = _centred(pool, np.r_[novel, drawn])
     weights = np.bincount(owners, minlength=len(points)) / len(pool)
     tree = CandidateTree.grow(pool, owners, points, _MOST_LEAVES)
     return PilotSet(embedding, delta, points, weights, tree)
+
+
+def _centred(pool: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Move seeds to the means of their samples; return the distinct ones, and each sample's.
+
+    A novel point lies at the rim of what it stands for, and a class score there speaks poorly for
+    the rest.
+    """
+    _, owners = np.unique(nearest(pool, seeds, 1)[0][:, 0], return_inverse=True)
+    means = np.transpose([np.bincount(owners, axis) / np.bincount(owners) for axis in pool.T])
+    points, merged = np.unique(np.rint(means * UNIT) / UNIT, axis=0, return_inverse=True)
+    return points.astype(np.float32), merged.ravel()[owners]
 
 
 def _without_excess_flat(contrast: np.ndarray) -> np.ndarray:
