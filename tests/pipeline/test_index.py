@@ -36,6 +36,15 @@ def test_every_pixel_is_within_the_reported_coverage(index):
     assert index.coverage == 2 * index.delta
 
 
+def test_a_lost_chunk_may_come_back_with_other_ids(scene, labels, stored, tmp_path, monkeypatch):
+    image, index = stored
+    (tmp_path / "index/ids.zarr/0/0/0").unlink()
+    monkeypatch.setattr(select, "CHUNK_BUDGET", 1)  # As if another release had selected.
+    mended = tiledseg.build_index(image, index.location)
+    assert mended.content != index.content
+    assert np.mean(mended.segment(scene.scribbles).labels.compute() == labels) > 0.95
+
+
 def test_a_tiny_delta_stays_bounded_and_reports_what_it_reached(scene, monkeypatch):
     monkeypatch.setattr(select, "CHUNK_BUDGET", 300)
     monkeypatch.setattr(merge, "MAX_REPRESENTATIVES", 8300)

@@ -51,6 +51,8 @@ class Build:
     def select(self) -> None:
         """Stage 2: index the chunks that need it, and check the others against their pixels."""
         done = select_chunks(self.store, self.reader, self.pilot(), self.tiles, self.runner)
+        if done:  # Another release, or another CPU, may have given a lost chunk other ids.
+            self.store.mark_unfinished()
         self.tiles_indexed += done
 
     def merge(self) -> Index:
