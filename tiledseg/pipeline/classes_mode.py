@@ -1,10 +1,13 @@
 """Stages 4 and 5 of classes mode: one propagation on the reduced set, and labels by tile."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.labelling import WideSmoothing, choose_smoothing, label_chunk
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.propagation import NeighbourGraph
@@ -34,6 +37,19 @@ class Solution:
     scores: np.ndarray
     smoothing: WideSmoothing
     nodes: np.ndarray
+
+    def chunk_function(
+        self, mix: ChannelMix, scales: Scales, with_confidence: bool
+    ) -> Callable[[np.ndarray, np.ndarray, Box], tuple[np.ndarray, np.ndarray | None]]:
+        """Return `label_chunk` for this solution, as a function of ids, pixels and the core."""
+        return functools.partial(
+            label_chunk,
+            scores=self.scores,
+            mix=mix,
+            aspect=scales.aspect,
+            wide=self.smoothing,
+            with_confidence=with_confidence,
+        )
 
 
 def solve(
@@ -78,21 +94,11 @@ class ClassLabeller:
     def label(self, tile: Box, with_confidence: bool) -> Labelled:
         """Look the scores up, smooth them, and take the best."""
         reader, block = self.lookup.reader, self.lookup.pixels(tile)
-        ids, classes = self.lookup.ids(block.box), np.empty(tile.shape, np.uint8)
-        confidence = np.empty(tile.shape, np.float32) if with_confidence else None
+        ids, labelled = self.lookup.ids(block.box), Labelled.blank(tile.shape, with_confidence)
+        label = self.solution.chunk_function(self.lookup.mix, reader.scales, with_confidence)
         for chunk in map(reader.chunks.__getitem__, reader.chunks.touching(tile)):
             window = reader.window(chunk)
-            part, place = window.within(block.box).slices, chunk.within(tile).slices
-            classes[place], best = label_chunk(
-                ids[part],
-                reader.picture(block)[:, *part],
-                chunk.within(window),
-                self.solution.scores,
-                self.lookup.mix,
-                reader.scales.aspect,
-                self.solution.smoothing,
-                with_confidence,
-            )
-            if confidence is not None:
-                confidence[place] = best
-        return Labelled(classes, confidence).keep_strokes(self.strokes.read(tile))
+            part = window.within(block.box).slices
+            found = label(ids[part], reader.picture(block)[:, *part], chunk.within(window))
+            labelled.fill(chunk.within(tile), *found)
+        return labelled.keep_strokes(self.strokes.read(tile))

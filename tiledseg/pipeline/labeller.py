@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tiledseg.box import Box
+from tiledseg.box import Box, Triple
 from tiledseg.pipeline.glance import Glance
 
 
@@ -25,6 +25,18 @@ class Labelled:
     classes: np.ndarray
     confidence: np.ndarray | None
     glance: Glance | None = None
+
+    @classmethod
+    def blank(cls, shape: Triple, with_confidence: bool) -> "Labelled":
+        """Make room for a tile, to `fill` chunk by chunk."""
+        confidence = np.empty(shape, np.float32) if with_confidence else None
+        return cls(np.empty(shape, np.uint8), confidence)
+
+    def fill(self, place: Box, classes: np.ndarray, confidence: np.ndarray | None) -> None:
+        """Set a part of the tile."""
+        self.classes[place.slices] = classes
+        if self.confidence is not None:
+            self.confidence[place.slices] = confidence
 
     def keep_strokes(self, drawn: np.ndarray | None) -> "Labelled":
         """Give scribbled pixels that have data their own class and full confidence, in place."""

@@ -2,14 +2,14 @@
 
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.familiarity import unfamiliarity
-from tiledseg.algorithms.labelling import label_chunk, look_up
+from tiledseg.algorithms.labelling import look_up
 from tiledseg.algorithms.novelty import nearest
 from tiledseg.box import Box, triple
 from tiledseg.io import storage
@@ -78,27 +78,15 @@ class ModelLabeller:
 
     def label(self, tile: Box, with_confidence: bool) -> Labelled:
         """Label a tile, and take a glance at it on the way."""
-        reader = self.matcher.reader
-        classes, ids = np.empty(tile.shape, np.uint8), np.empty(tile.shape, np.uint16)
-        confidence = np.empty(tile.shape, np.float32) if with_confidence else None
-        distances = np.empty(tile.shape, np.float32)
+        reader, labelled = self.matcher.reader, Labelled.blank(tile.shape, with_confidence)
+        ids, distances = np.empty(tile.shape, np.uint16), np.empty(tile.shape, np.float32)
+        label = self.solution.chunk_function(self.matcher.mix, reader.scales, with_confidence)
         for chunk, around, matched, far in self._chunks(tile):
-            core, place = chunk.within(around.box), chunk.within(tile).slices
-            ids[place], distances[place] = matched[core.slices], far
-            classes[place], best = label_chunk(
-                matched,
-                around.pixels,
-                core,
-                self.solution.scores,
-                self.matcher.mix,
-                reader.scales.aspect,
-                self.solution.smoothing,
-                with_confidence,
-            )
-            if confidence is not None:
-                confidence[place] = best
+            core, place = chunk.within(around.box), chunk.within(tile)
+            ids[place.slices], distances[place.slices] = matched[core.slices], far
+            labelled.fill(place, *label(matched, around.pixels, core))
         few = sampled(tile, glance_stride(reader))
-        return Labelled(classes, confidence, Glance(ids[few].copy(), distances[few].copy()))
+        return replace(labelled, glance=Glance(ids[few].copy(), distances[few].copy()))
 
     def unfamiliarity(self, tile: Box) -> np.ndarray:
         """Return a tile's unfamiliarity."""

@@ -88,16 +88,14 @@ class ObjectLabeller:
         reader, block = self.graph.lookup.reader, self.graph.lookup.pixels(tile)
         rounds = objects.ROUNDS["published" if self.forest.per_class else "guided"]
         parts = list(self.forest.read(tile.grown([rounds] * 3) & block.box))
-        classes, confidence = np.empty(tile.shape, np.uint8), np.ones(tile.shape, np.float32)
+        labelled = Labelled.blank(tile.shape, with_confidence)
         for chunk in map(reader.chunks.__getitem__, reader.chunks.touching(tile)):
-            window, place = chunk.grown([rounds] * 3) & block.box, chunk.within(tile).slices
-            inner = chunk.within(window).slices
-            found, share = self._smoothed(parts, block.crop(window), rounds)
-            classes[place], confidence[place] = found[inner], share[inner]
-        if block.valid is not None:
-            has_data = block.valid[tile.within(block.box).slices]
-            classes, confidence = classes * has_data, confidence * has_data
-        labelled = Labelled(classes, confidence if with_confidence else None)
+            window = block.crop(chunk.grown([rounds] * 3) & block.box)
+            inner = chunk.within(window.box).slices
+            found, share = (plane[inner] for plane in self._smoothed(parts, window, rounds))
+            if window.valid is not None:
+                found, share = found * window.valid[inner], share * window.valid[inner]
+            labelled.fill(chunk.within(tile), found, share)
         return labelled.keep_strokes(self.graph.strokes.read(tile))
 
     def _smoothed(

@@ -13,10 +13,9 @@ from tiledseg.algorithms.embedding import Embedding
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.pixel_search import CandidateTree
 
-MISSING = 0
-"""I_x's fill value. No pixel is given it, so a lost chunk cannot pass for data."""
-
 NO_DATA = 1
+"""Not 0, which is I_x's fill value, so that a lost chunk cannot pass for pixels without data."""
+
 FIRST_ID = 2
 """A chunk's ids count from here, through the pilot set and then its own representatives."""
 

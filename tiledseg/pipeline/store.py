@@ -110,7 +110,7 @@ class IndexStore:
         storage.write_record(self.path("pilot.json"), pilot.to_record())
 
     def ids(self, chunks: Tiling) -> ChunkFiles:
-        """Return I_x, unchecked; what is lost reads as `MISSING`."""
+        """Return I_x, unchecked; what is lost reads as 0."""
         return ChunkFiles(self.path("ids.zarr"), chunks, "<u2")
 
     def read_chunk(self, number: int, pilot: str) -> ChunkRecord | None:
