@@ -62,6 +62,7 @@ class Box:
         return self._combined(mul, mul, factors)
 
     def _combined(self, at_start: Operator, at_stop: Operator, values: Sequence[int]) -> "Box":
+        assert len(values) == len(self.start)
         return Box(
             triple(map(at_start, self.start, values)), triple(map(at_stop, self.stop, values))
         )

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 import tiledseg
 from tests import faults, scenes
 from tiledseg.pipeline.cluster import scheduler
-from tiledseg.pipeline.runner import current_client
+from tiledseg.pipeline.resources import current_client
 from tiledseg.progress import Step
 
 COMMAND = "segment image.tif strokes.png --tile 512 --index kept"

@@ -76,6 +76,7 @@ def test_a_polygon_has_the_pixels_whose_centres_it_holds(points):
         ({"name": " Tumor ", "color": [200, 0, 0]}, "Tumor", (200, 0, 0)),
         ({"names": ["Tumor", "Positive"], "color": [1, 2, 3]}, "Tumor: Positive", (1, 2, 3)),
         ("Tumor", "Tumor", None),
+        ("Ruta 👩\u200d💻", "Ruta 👩\u200d💻", None),
     ],
 )
 def test_qupath_dialects(stated, name, colour):

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.smoothing import flat_jumps
 from tiledseg.algorithms.spanning import (
     FREE,
     ID_BITS,
@@ -100,7 +101,7 @@ def shrink_cell(
     terminals[pixels] = numbers
 
     flat, order = weights.ravel(), order_by_weight(weights.ravel())
-    jumps = np.array([(z * box.shape[1] + y) * box.shape[2] + x for z, y, x in offsets], np.intp)
+    jumps = flat_jumps(offsets, box.shape)
     heads, tails = _ends(order, jumps)
     owners, joined_by, links = contract(heads, tails, terminals, len(nodes))
     edges = order[links[:, 2]]

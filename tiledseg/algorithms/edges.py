@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.smoothing import flat_jumps
 from tiledseg.algorithms.spanning import UNREACHED
 from tiledseg.box import Triple
 
@@ -20,7 +21,7 @@ def edge_weights(
     `planes` are the coordinates, each ``(z, y, x)``, and are held one at a time. An edge that
     touches a pixel without data is the heaviest of all, so that an island still gets a class.
     """
-    jumps = np.array([(z * shape[1] + y) * shape[2] + x for z, y, x in offsets], np.intp)
+    jumps = flat_jumps(offsets, shape)
     squares = np.zeros((len(offsets), np.prod(shape)), np.float32)
     for plane in planes:
         _add_squares(np.ascontiguousarray(plane, np.float32).ravel(), jumps, squares)

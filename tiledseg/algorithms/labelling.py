@@ -10,7 +10,7 @@ from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.jit import kernel
 from tiledseg.algorithms.scales import LONGEST_STEP, Scales
 from tiledseg.algorithms.smoothing import Neighbourhood
-from tiledseg.box import Box, Tiling, Triple, triple
+from tiledseg.box import Box, Triple, triple
 
 ALPHA = 0.99
 CONTRAST = 0.02
@@ -122,11 +122,11 @@ def label_chunk(
     confidence : ndarray of float32, or None
         The winner's smoothed score.
     """
-    near = Tiling(ids.shape, ids.shape).clip(core.grown(_fine_reach(aspect)))
+    near = core.grown(_fine_reach(aspect)) & Box.of_shape(ids.shape)
     near_ids, inner = np.ascontiguousarray(ids[near.slices]), core.within(near).slices
     stride = tuple(max(1, int(_WIDE_STRIDE / size + 0.3)) if size else 1 for size in aspect)
     # The coarse grid is anchored to the core, which starts on the same grid in every chunk.
-    around = Tiling(ids.shape, ids.shape).clip(core.grown(wide.reach(aspect)))
+    around = core.grown(wide.reach(aspect)) & Box.of_shape(ids.shape)
     first = triple(around.start + np.subtract(core.start, around.start) % stride)
     sparse = tuple(map(slice, first, around.stop, stride))
     far_ids = np.ascontiguousarray(ids[sparse]) if wide.rounds else near_ids[:0]

@@ -40,7 +40,7 @@ class PilotSet:
 def fit_pilot_set(
     features: np.ndarray, contrast: np.ndarray, colours: int, noise: float, delta: float | None
 ) -> PilotSet:
-    """Fit the embedding, choose delta unless given, and select the first representatives.
+    """Fit the embedding, choose delta unless given, and select and centre the first set.
 
     Parameters
     ----------

@@ -6,6 +6,8 @@ in pairs, two to an int32, which is the form in which processors multiply and ad
 A block holds `LANES` representatives c as ``-2 c``, and in a last row ``|c|^2``, all times `LANES`
 and with the lane added. Its product with a pixel p is ``LANES * (|c - p|^2 - |p|^2) + lane``: a
 key, so that one integer minimum finds both the nearest and its distance.
+
+The merge shares this file because it inlines the same search.
 """
 
 from dataclasses import dataclass
@@ -51,7 +53,7 @@ class CandidateTree:
     def grow(
         cls, pool: np.ndarray, owners: np.ndarray, points: np.ndarray, most_leaves: int
     ) -> "CandidateTree":
-        """Split a `pool` of samples at medians. `owners` are their nearest among `points`."""
+        """Split a `pool` of samples at medians. `owners` say which of `points` stands for each."""
         leaves = 2 ** int(np.log2(np.clip(len(pool) / _POINTS_PER_LEAF, 1, most_leaves)))
         axes, thresholds = np.zeros(leaves, np.uint8), np.zeros(leaves, np.float32)
         members = {1: np.arange(len(pool))}
@@ -137,6 +139,7 @@ class Matches:
     points : ndarray of shape (n, DIMENSIONS)
     known : int
     keys, ids : ndarray of int32, shape (n,)
+        The nearest's key without its lane, and its position in the set.
     """
 
     points: np.ndarray

@@ -99,7 +99,7 @@ class Scales:
         return triple(np.where(self.aspect, halo, 0))
 
     def chunk(self, shape: Triple) -> Triple:
-        """Return the unit of selection: 512 squared, or as many voxels in a physical cube."""
+        """Return the unit of selection: 512 squared, or twice as many voxels in a physical cube."""
         if shape[0] == 1:
             return (1, 512, 512)
         chunk = list(self.levels[-1].stride)

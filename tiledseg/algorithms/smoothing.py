@@ -28,6 +28,11 @@ def forward_offsets(aspect: Sequence[float], longest: float = np.inf) -> list[Tr
     return [offset for offset in itertools.product(*moves) if offset > (0, 0, 0)]
 
 
+def flat_jumps(offsets: Sequence[Triple], shape: Triple) -> np.ndarray:
+    """Return how far each offset moves in a flattened array of `shape`."""
+    return np.array([(z * shape[1] + y) * shape[2] + x for z, y, x in offsets], np.intp)
+
+
 class Neighbourhood:
     """The propagation matrix W of a window: ``exp(-contrast * colour distance ** 2)`` by row.
 
@@ -50,8 +55,7 @@ class Neighbourhood:
     ) -> None:
         self._shape = shape = colour.shape[1:]
         offsets = [step for step in offsets if all(map(operator.lt, map(abs, step), shape))]
-        strides = (shape[1] * shape[2], shape[2], 1)
-        self._jumps = np.array(offsets, np.intp).reshape(-1, 3) @ strides
+        self._jumps = flat_jumps(offsets, shape)
         # Planes are flat, with a margin at both ends so that the kernels need no edge cases.
         self._margin = margin = _whole_vectors(self._jumps.max(initial=1))
         self._inside = slice(margin, margin + colour[0].size)

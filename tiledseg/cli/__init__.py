@@ -1,1 +1,1 @@
-"""The command line: a thin front on the public API, with one module for each command."""
+"""The command line: a thin front on the pipeline, with one module for each command."""

@@ -11,7 +11,7 @@ from tiledseg.io.destination import refuse_overlap
 from tiledseg.pipeline.cluster import scheduler
 from tiledseg.pipeline.cohort import Batch, apply
 from tiledseg.pipeline.model import open_model
-from tiledseg.pipeline.planning import plan
+from tiledseg.pipeline.planning import SERIAL_SECONDS, plan
 from tiledseg.progress import Note
 
 _PLANNED_IMAGES = 3
@@ -73,5 +73,6 @@ def _plan(batch: Batch, arguments: Namespace) -> dict[str, Any]:
         "failed": failed,
         "chunks": chunks,
         "memory_per_worker_mb": max((one["memory_per_worker_mb"] for one in plans), default=0),
-        **{name: scale * sum(one[name] for one in plans) for name in ("labels_mb", "seconds")},
+        "labels_mb": scale * sum(one["labels_mb"] for one in plans),
+        "seconds": SERIAL_SECONDS + scale * sum(one["seconds"] - SERIAL_SECONDS for one in plans),
     }

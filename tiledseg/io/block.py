@@ -1,8 +1,7 @@
 """A window of pixels in memory."""
 
 import hashlib
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import imagecodecs
@@ -26,18 +25,23 @@ class Block:
     box: Box
     pixels: np.ndarray
     valid: np.ndarray | None = None
+    # Not `cached_property`, which before Python 3.12 has one lock for all blocks and threads.
+    _is_uniform: bool | None = field(default=None, init=False)
+    _checksum: str = field(default="", init=False)
 
     def __post_init__(self) -> None:
         if self.valid is not None and self.valid.all():
             self.valid = None
 
-    @cached_property
+    @property
     def is_uniform(self) -> bool:
         """Whether all pixels are equal, or none has data."""
-        if self.valid is not None:
-            return not self.valid.any()
-        # The first row settles most blocks.
-        return all(p.min() == p.max() for part in (self.pixels[:, 0, 0], self.pixels) for p in part)
+        if self._is_uniform is None and self.valid is not None:
+            self._is_uniform = not self.valid.any()
+        elif self._is_uniform is None:
+            parts = self.pixels[:, 0, 0], self.pixels  # The first row settles most blocks.
+            self._is_uniform = all(plane.min() == plane.max() for part in parts for plane in part)
+        return self._is_uniform
 
     def crop(self, box: Box) -> "Block":
         """Return a part, as a contiguous copy unless this block is uniform."""
@@ -46,15 +50,18 @@ class Block:
         if not self.is_uniform:
             return Block(box, np.ascontiguousarray(self.pixels[:, *inner]), valid)
         part = Block(box, self.pixels[:, *inner], valid)
-        part.is_uniform = True
+        part._is_uniform = True
         return part
 
-    @cached_property
     def checksum(self) -> str:
-        """A digest that changes with any pixel."""
-        if not self.is_uniform:
-            return checksum(self.pixels, *(() if self.valid is None else (self.valid,)))
-        return checksum(self.pixels[:, 0, 0, 0]) if self.valid is None else checksum()
+        """Return a digest that changes with any pixel."""
+        self._checksum = self._checksum or checksum(*self._content())
+        return self._checksum
+
+    def _content(self) -> list[np.ndarray]:
+        if self.is_uniform:
+            return [self.pixels[:, 0, 0, 0]] if self.valid is None else []
+        return [self.pixels] if self.valid is None else [self.pixels, self.valid]
 
 
 def checksum(*arrays: np.ndarray) -> str:

@@ -93,6 +93,8 @@ class Image:
         The working grid.
     channels : tuple of int
         The stored channels that are used, in order.
+    time : int
+        The time point that is read.
     dtype : numpy.dtype
         As stored.
     rgb : bool or None
@@ -112,7 +114,7 @@ class Image:
                 "an image needs pixels that are integers or floats"
             )
         self.axes, guessed = resolve_axes(source, options.get("axes"), name)
-        self._time = resolve_time(source, self.axes, options.get("time"), name)
+        self.time = resolve_time(source, self.axes, options.get("time"), name)
         self.grid, self._level = resolve_grid(source, self.axes, options, name)
         self._stored_shape = source.levels[self._level].shape
         count = math.prod(n for n, a in zip(self._stored_shape, self.axes, strict=True) if a == "c")
@@ -136,6 +138,11 @@ class Image:
         itemsize = 4 if self.grid.exact_scale else self.dtype.itemsize
         return (max(wanted) - min(wanted) + 1) * itemsize
 
+    @property
+    def read_dtype(self) -> np.dtype:
+        """The type of what `read` returns, which resampling can change."""
+        return self.read(Box.of_shape((1, 1, 1))).pixels.dtype
+
     def read(self, box: Box) -> Block:
         """Read a window of the working grid."""
         whole = box.shifted(self.grid.corner)
@@ -153,7 +160,7 @@ class Image:
         """Return an array on the working grid as it is, or for xarray input as a DataArray."""
         if self.labelled_array is None:
             return array
-        return arrays.like_xarray(array, self.labelled_array, self.axes, self.grid, self._time)
+        return arrays.like_xarray(array, self.labelled_array, self.axes, self.grid, self.time)
 
     def moved_to(self, location: str) -> "Image":
         """Return this image, read from a copy of it."""
@@ -193,7 +200,7 @@ class Image:
         wanted = self._wanted()
         first = min(wanted) if self.axes.count("c") == 1 else 0
         span = slice(first, max(wanted) + 1 if self.axes.count("c") == 1 else None)
-        stored = read_window(level, self.axes, box, self._time, span)
+        stored = read_window(level, self.axes, box, self.time, span)
         chosen = [channel - first for channel in self.channels]
         in_order = chosen == list(range(len(chosen)))
         pixels = stored[: len(chosen)] if in_order else stored[chosen]

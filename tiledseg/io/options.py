@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from tiledseg.box import Box, Tiling, Triple, triple
+from tiledseg.box import Box, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io.images.source import Source
@@ -145,7 +145,7 @@ def _region_box(region: Sequence[int], whole: Triple, scale: Sequence[float], fu
         x, y, width, height = region
         start = np.floor(np.divide((0, y, x), scale))
         stop = np.ceil(np.divide((full[0], y + height, x + width), scale))
-        box = Tiling(whole, whole).clip(Box(triple(start), triple(stop)))
+        box = Box(triple(start), triple(stop)) & Box.of_shape(whole)
         if box.size and min(width, height) > 0:
             return box
     raise InputError(

@@ -129,7 +129,7 @@ def write_bytes(location: str, content: bytes) -> None:
         system, path = filesystem(location)
         system.pipe_file(path, content)
         return
-    if not os.path.isdir(folder := os.path.dirname(location)):
+    if not os.path.isdir(folder := os.path.dirname(location) or "."):
         os.makedirs(folder, exist_ok=True)
     draft = f"{location}.{os.urandom(16).hex()}.partial"
     try:

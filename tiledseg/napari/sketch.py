@@ -47,7 +47,7 @@ class Sketch:
     """
 
     def __init__(self, location: str, image: Image) -> None:
-        self.location, self._grid, self._time = location, image.grid, image.options.get("time") or 0
+        self.location, self._grid, self._time = location, image.grid, image.time
         self.colours: dict[str, Colour] = {}
         self._history: list[tuple[Mark, ...]] = []
         self._header, self._loaded = _load(location)

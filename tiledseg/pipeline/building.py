@@ -51,8 +51,6 @@ class Build:
     def select(self) -> None:
         """Stage 2: index the chunks that need it, and check the others against their pixels."""
         done = select_chunks(self.store, self.reader, self.pilot(), self.tiles, self.runner)
-        if done:  # Another release, or another CPU, may have given a lost chunk other ids.
-            self.store.mark_unfinished()
         self.tiles_indexed += done
 
     def merge(self) -> Index:
@@ -135,8 +133,7 @@ def _prepare(store: IndexStore, reader: Reader, delta: float | None, overwrite: 
     reader = reader.with_images([_stored(store, n, image) for n, image in enumerate(reader.images)])
     if pilot := store.read_pilot():
         number, expected = next(iter(pilot.checksums.items()))
-        if reader.read(reader.chunks[number]).checksum != expected:
-            raise store.stale(f"the pixels in or around {reader.chunks[number]} have changed")
+        store.require_same(reader.read(reader.chunks[number]), reader.chunks[number], expected)
     if stored is not None and stored["images"] != manifest["images"]:
         store.write_manifest(manifest)
     return reader
@@ -174,7 +171,7 @@ def build_index(
     path : path or URL, optional
         Where to keep the index. Without it, a temporary folder lasts while the index is in use.
     delta : float, optional
-        The novelty threshold. By default, that which gives a pilot set of about 2,000.
+        The novelty threshold. By default, that which selects about 2,000 of the pilot's pixels.
     features : TileFeatures, or array of shape (features, [z,] y, x), optional
         In place of the built-in bank.
     tile : int, optional

@@ -8,16 +8,9 @@ import dask
 
 from tiledseg.errors import InputError
 from tiledseg.pipeline import allocator
-from tiledseg.pipeline.runner import local_threads
-from tiledseg.pipeline.tiles import local_memory
+from tiledseg.pipeline.resources import default_workers, local_memory
 
-_LEAST_WORKER_MEMORY = 750_000_000
 _CONNECT_SECONDS = 15
-
-
-def default_workers() -> int:
-    """Return one worker for each core that is ours, as far as memory allows."""
-    return max(min(local_threads(), local_memory() // _LEAST_WORKER_MEMORY), 1)
 
 
 @contextlib.contextmanager

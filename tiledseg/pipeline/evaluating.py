@@ -127,7 +127,7 @@ def _name_in(found: dict[int, str], key: ClassKey, options: ScribbleOptions) -> 
 
 def _open_labels(result: Result | storage.PathLike) -> _Labels:
     if isinstance(result, Result):
-        read, time = result.tile_function("labels"), result.image.options.get("time") or 0
+        read, time = result.tile_function("labels"), result.image.time
         return _Labels(read, result.grid, result.classes, result.chunks, time)
     if not storage.is_path(result):
         raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")

@@ -15,7 +15,7 @@ from tiledseg.io import storage
 from tiledseg.io.block import checksum
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.pipeline.records import pack, unpack
-from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.runner import Runner, require_visible
 from tiledseg.pipeline.store import PAGE
 
 _BYTES_PER_NODE = 300  # With its edge, their sorting, and their JSON.
@@ -120,10 +120,7 @@ class Forest:
         return record is not None and record["owners"] == checksum(*planes)
 
     def _shrink_tile(self, graph: PixelGraph, tile: Box) -> None:
-        if not self._arrays[0].exists():
-            raise InputError(
-                f"a worker cannot see {self.location}; put the index on shared storage"
-            )
+        require_visible(f"{self._arrays[0].location}/.zarray", self.location)
         chunks = self.chunks
         numbers = [number for number in chunks.touching(tile) if not self._is_shrunk(number)]
         if not numbers:

@@ -38,7 +38,7 @@ def lazy_tiles(
 
 def lazy_pixels(image: Image, tiles: Tiling, keeper: object = None) -> Any:
     """Return an image's values as ``(channels, [z,] y, x)``. `keeper` lives as long as they do."""
-    dtype = image.read(Box.of_shape((1, 1, 1))).pixels.dtype
+    dtype = image.read_dtype
     read = functools.partial(_pixels, image, keeper)
     return lazy_tiles("pixels", read, tiles, image.grid.ndim, dtype, (len(image.channels),))
 

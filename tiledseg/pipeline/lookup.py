@@ -48,8 +48,7 @@ class Lookup:
         for number in self.reader.chunks.touching(tile):
             chunk = self.reader.chunks[number]
             expected = self.store.read_table(number, self.build).pixels
-            if block.crop(self.reader.window(chunk)).checksum != expected:
-                raise self.store.stale(f"the pixels in or around {chunk} have changed")
+            self.store.require_same(block.crop(self.reader.window(chunk)), chunk, expected)
         return block
 
     def ids(self, box: Box) -> np.ndarray:

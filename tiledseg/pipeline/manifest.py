@@ -27,7 +27,7 @@ def settings_of(reader: Reader, delta: float | None) -> dict[str, Any]:
         "channels": image.channels,
         "rgb": image.rgb,
         "series": image.options.get("series") or 0,
-        "time": image.options.get("time") or 0,
+        "time": image.time,
         "nodata": str(image.options.get("nodata")),
         "aspect": reader.scales.aspect,
         "depth": reader.scales.depth,
@@ -91,7 +91,7 @@ def _name_features(reader: Reader) -> str:
         return f"array of {len(reader.features.channels)}"
     box = reader.chunks.clip(Box.of_shape((_PROBE_SIDE,) * 3))
     pattern = np.random.default_rng(0).integers(0, 128, (len(reader.image.channels), *box.shape))
-    dtype = reader.image.read(reader.chunks.clip(Box.of_shape((1, 1, 1)))).pixels.dtype
+    dtype = reader.image.read_dtype
     unused = ChannelMix(*np.zeros((3, 1)))
     planes = reader.pyramid(Block(box, pattern.astype(dtype)), unused)[0].planes
     return f"function {checksum(*planes)} with halo {reader.features.halo}"

@@ -10,7 +10,8 @@ import numpy as np
 from tiledseg.algorithms.novelty import GROWTH
 from tiledseg.algorithms.pixel_search import Matches, Merger
 from tiledseg.pipeline.records import ChunkRecord, ChunkTable, Merged, Pilot, digest
-from tiledseg.pipeline.runner import Runner, thread_count
+from tiledseg.pipeline.resources import thread_count
+from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.store import PAGE, IndexStore
 from tiledseg.progress import Step
 
@@ -76,7 +77,7 @@ def _matched_pages(
     runner.progress(Step("Merging", 0, len(firsts)))
     while batch := firsts[done : done + threads * (1 + done // (_RENEWAL * threads))]:
         shared = store, pilot, chunk_count, chosen.copy()
-        for page in Runner().map("Merging", _match_page, shared, batch):
+        for page in runner.quiet().map("Merging", _match_page, shared, batch):
             yield page
             done += 1
             runner.progress(Step("Merging", done, len(firsts)))

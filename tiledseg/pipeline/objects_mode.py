@@ -20,9 +20,9 @@ from tiledseg.pipeline.labeller import Labelled
 from tiledseg.pipeline.lookup import Lookup
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import digest
+from tiledseg.pipeline.resources import memory_per_thread
 from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.strokes import Strokes
-from tiledseg.pipeline.tiles import memory_per_thread
 
 _KEPT_FORESTS = 2  # Another process may be using the one before ours.
 _forests_in_use: weakref.WeakValueDictionary[int, Forest] = weakref.WeakValueDictionary()

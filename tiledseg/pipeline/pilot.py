@@ -139,4 +139,4 @@ def _sample_features(
     points = _points(pick, block, share)
     contrast = activity(mix(reader.picture(block)), block.valid, reader.scales)
     features = sample_features(reader.pyramid(block, mix), points)
-    return block.checksum, features, sample_features(contrast, points)[:, 0]
+    return block.checksum(), features, sample_features(contrast, points)[:, 0]

@@ -12,23 +12,27 @@ from tiledseg.algorithms.objects import APPEARANCE_ROUNDS, guided_weights
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box
 from tiledseg.io.block import Block
+from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.pilot import Pick, fit_to_picks
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.records import pack
-from tiledseg.pipeline.runner import Runner, thread_count
+from tiledseg.pipeline.resources import thread_count
+from tiledseg.pipeline.runner import Runner
 from tiledseg.pipeline.select import Selection
 from tiledseg.pipeline.store import IndexStore
 from tiledseg.pipeline.tiles import choose_tiles, task_memory
 
 Outcome = TypeVar("Outcome")
 
+SERIAL_SECONDS = 4
+"""The part of a plan's time that a command spends once: starting, the pilot and the solve."""
+
 _READ_CHUNKS = 24
 _WORKED_CHUNKS = 4
 _PROCESS_BYTES = 300_000_000  # The interpreter, the libraries and the compiled kernels.
 _DISK_BLOCK = 4096
 _RECORD_SECONDS = 0.002
-_SERIAL_SECONDS = 4  # Starting, the pilot and the solve.
 _FURTHER_THREAD = 0.8  # What each adds to the first, with which it shares caches and memory.
 _OVERVIEW_SHARE = 0.15  # Of I_x.
 _LABEL_COPIES = 2 * 4 / 3  # An OME-Zarr holds its pyramid as an image, and again as labels.
@@ -69,8 +73,8 @@ def plan(
         "labels_mb": float(label_bytes * _LABEL_COPIES / 1e6),
         "sampled_chunks": len(numbers),
         "of_which_with_content": len(busy),
-        "cpu_seconds": float(_SERIAL_SECONDS + seconds),
-        "seconds": float(_SERIAL_SECONDS + seconds / speedup),
+        "cpu_seconds": float(SERIAL_SECONDS + seconds),
+        "seconds": float(SERIAL_SECONDS + seconds / speedup),
     }
 
 
@@ -99,7 +103,10 @@ def _trial(selection: Selection, chunk: Box, classes: int, mode: str) -> np.ndar
     labels, _ = label_chunk(*given, WIDE_CHOICES[0], False)
     if mode == "objects":
         owners, connecting = _timed(_connect, selection, window, core, ids, scores)
-        spent, stored = spent + connecting, stored + len(as_ids.encode(owners))
+        spent, stored = (
+            spent + connecting,
+            stored + len(ChunkFiles("", reader.chunks, "<u4").encode(owners)),
+        )
     return np.array([seconds + packing + spent, stored, len(as_labels.array(0).encode(labels))])
 
 

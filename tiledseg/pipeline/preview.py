@@ -28,7 +28,7 @@ def preview(image: Image, runner: Runner) -> list[Any]:
     """
     count, grid, scratch = len(image.channels), image.grid, Scratch()
     shown = np.linspace(0, count - 1, min(count, _MOST_SHOWN), dtype=int)
-    dtype = image.read(Box.of_shape((1, 1, 1))).pixels.dtype
+    dtype = image.read_dtype
     own_scales = [grid.level_shapes[0][2] / shape[2] / grid.scale[2] for shape in grid.level_shapes]
     levels, arrays = halvings(Reader.of(image).chunks), []
     read: Read = functools.partial(_read, image, shown, dtype)

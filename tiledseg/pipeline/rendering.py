@@ -11,7 +11,6 @@ from tiledseg.algorithms.labelling import look_up
 from tiledseg.algorithms.rasters import count_by_row, halve
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.classes import LabelClass, value_table
-from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io import geo, storage
 from tiledseg.io.block import checksum
@@ -20,7 +19,7 @@ from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.glance import Glance
 from tiledseg.pipeline.labeller import Labeller
 from tiledseg.pipeline.records import digest
-from tiledseg.pipeline.runner import Runner
+from tiledseg.pipeline.runner import Runner, require_visible
 
 
 @dataclass(frozen=True)
@@ -96,8 +95,7 @@ class Rendering:
 def _render_tile(rendering: Rendering, number: int) -> dict[str, Any]:
     tile, pyramids = rendering.tiles[number], rendering.pyramids
     done = f"{rendering.location}/done/{number // 1024}/{number}.json"
-    if not storage.exists(f"{rendering.location}/name.json"):
-        raise InputError(f"a worker cannot see {rendering.location}; write to shared storage")
+    require_visible(f"{rendering.location}/name.json", rendering.location)
     record = storage.read_record(done)
     if record and record["written"] == checksum(*(pyramid.read(0, tile) for pyramid in pyramids)):
         rendering.labeller.check(tile)

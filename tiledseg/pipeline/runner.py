@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import itertools
-import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -11,10 +10,10 @@ from typing import Any, TypeVar
 import dask
 import dask.threaded
 from dask.base import get_scheduler
-from dask.system import CPU_COUNT
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.pipeline.resources import current_client, local_threads, thread_count
 from tiledseg.progress import Progress, Step, silent
 
 Shared = TypeVar("Shared")
@@ -22,23 +21,6 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _TASKS_PER_THREAD = 32
-
-
-def current_client() -> Any:
-    """Return the `distributed` client if that is the current scheduler, else None."""
-    return getattr(get_scheduler(), "__self__", None)
-
-
-def local_threads() -> int:
-    """Return the cores that this process may use: within its affinity, cgroup and SLURM job."""
-    return min(CPU_COUNT, int(os.environ.get("SLURM_CPUS_PER_TASK", CPU_COUNT)))
-
-
-def thread_count() -> int:
-    """Return how many tasks the current scheduler runs at once."""
-    if client := current_client():
-        return max(sum(client.nthreads().values()), 1)
-    return dask.config.get("num_workers", None) or local_threads()
 
 
 class Opaque:
@@ -53,6 +35,10 @@ class Runner:
 
     def __init__(self, progress: Progress = silent, locally: bool = False) -> None:
         self.progress, self._locally = progress, locally
+
+    def quiet(self) -> "Runner":
+        """Return this runner without its progress, for a stage that reports its own."""
+        return Runner(locally=self._locally)
 
     def map(
         self,
@@ -105,6 +91,12 @@ def require_shared(folder: str, inputs: Sequence[str] = ()) -> None:
                 )
     finally:
         storage.remove(token)
+
+
+def require_visible(marker: str, folder: str) -> None:
+    """In a task: stop a worker that joined after `require_shared`, and lacks a file of `folder`."""
+    if not storage.exists(marker):
+        raise InputError(f"a worker cannot see {folder}; put it on storage that all workers share")
 
 
 def _probe(token: str, inputs: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ import weakref
 
 import dask
 
-from tiledseg.pipeline.runner import current_client
+from tiledseg.pipeline.resources import current_client
 
 
 class Scratch:

@@ -41,7 +41,7 @@ class Selection:
 
         `features` may give those of a larger window, which are the same bits.
         """
-        pixels, core = window.checksum, chunk.within(window.box)
+        pixels, core = window.checksum(), chunk.within(window.box)
         valid = None if window.valid is None else window.valid[core.slices]
         if valid is not None and not valid.any():
             nothing = np.empty((0, DIMENSIONS), np.float32)
@@ -78,34 +78,40 @@ def select_chunks(
     Returns the number of tiles that needed indexing.
     """
     store.ids(reader.chunks).create()
-    return sum(runner.map("Indexing", _index_tile, (store, Selection(reader, pilot)), tiles))
+    job = _Job(store, Selection(reader, pilot), store.read_merged() is not None)
+    return sum(runner.map("Indexing", _Job.index_tile, job, tiles))
 
 
-def _index_tile(shared: tuple[IndexStore, Selection], tile: Box) -> bool:
-    store, selection = shared
-    store.require_visible()
-    block, groups = selection.reader.read(tile), selection.reader.groups
-    boxes = [groups[number] & tile for number in groups.touching(tile)]
-    return sum(_index_group(store, selection, block, box) for box in boxes) > 0
+@dataclass(frozen=True)
+class _Job:
+    store: IndexStore
+    selection: Selection
+    was_finished: bool
 
+    def index_tile(self, tile: Box) -> bool:
+        self.store.require_visible()
+        block, groups = self.selection.reader.read(tile), self.selection.reader.groups
+        return sum(self._index_group(block, groups[n] & tile) for n in groups.touching(tile)) > 0
 
-def _index_group(store: IndexStore, selection: Selection, block: Block, group: Box) -> int:
-    reader, pilot = selection.reader, selection.pilot
-    features = cache(lambda: selection.features_of(block.crop(reader.window(group))))
-    stored, indexed = store.ids(reader.chunks), 0
-    for number in reader.chunks.touching(group):
-        chunk, record = reader.chunks[number], store.read_chunk(number, pilot.name)
-        window = block.crop(reader.window(chunk))
-        expected = record.pixels if record else pilot.checksums.get(number)
-        if expected is not None and expected != window.checksum:
-            raise store.stale(f"the pixels in or around {chunk} have changed")
-        if record and (
-            isinstance(record.ids, int) or record.ids == checksum(stored.read_chunk(number))
-        ):
-            continue
-        record, ids = selection(window, chunk, features)
-        if ids is not None:
-            stored.write_chunk(number, ids)
-        store.write_chunk(number, pilot.name, record)
-        indexed += 1
-    return indexed
+    def _index_group(self, block: Block, group: Box) -> int:
+        store, reader, pilot = self.store, self.selection.reader, self.selection.pilot
+        features = cache(lambda: self.selection.features_of(block.crop(reader.window(group))))
+        stored, indexed = store.ids(reader.chunks), 0
+        for number in reader.chunks.touching(group):
+            chunk, record = reader.chunks[number], store.read_chunk(number, pilot.name)
+            window = block.crop(reader.window(chunk))
+            expected = record.pixels if record else pilot.checksums.get(number)
+            if expected is not None:
+                store.require_same(window, chunk, expected)
+            if record and (
+                isinstance(record.ids, int) or record.ids == checksum(stored.read_chunk(number))
+            ):
+                continue
+            if self.was_finished:  # Another release or CPU may give the chunk other ids.
+                store.mark_unfinished()
+            record, ids = self.selection(window, chunk, features)
+            if ids is not None:
+                stored.write_chunk(number, ids)
+            store.write_chunk(number, pilot.name, record)
+            indexed += 1
+        return indexed

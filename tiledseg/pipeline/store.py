@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tiledseg.box import Tiling
+from tiledseg.box import Box, Tiling
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io import storage
+from tiledseg.io.block import Block
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.pipeline.records import (
     ChunkRecord,
@@ -17,6 +18,7 @@ from tiledseg.pipeline.records import (
     pack,
     unpack,
 )
+from tiledseg.pipeline.runner import require_visible
 
 FORMAT = 1
 KIND = "tiledseg index"
@@ -81,10 +83,12 @@ class IndexStore:
 
     def require_visible(self) -> None:
         """Stop a worker that joined late, and would write to a folder of its own."""
-        if not storage.exists(self.path(_MANIFEST)):
-            raise InputError(
-                f"a worker cannot see {self.location}; put the index on shared storage"
-            )
+        require_visible(self.path(_MANIFEST), self.location)
+
+    def require_same(self, window: Block, chunk: Box, expected: str) -> None:
+        """Raise unless the window around `chunk` has the checksum that was recorded for it."""
+        if window.checksum() != expected:
+            raise self.stale(f"the pixels in or around {chunk} have changed")
 
     def clear(self) -> None:
         """Delete all that was computed, starting with what vouches for the rest."""

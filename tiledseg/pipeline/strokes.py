@@ -115,7 +115,7 @@ def scan_strokes(
     """Do `read_strokes`' work on the chunks of `reader`."""
     if unknown := set(options) - set(ScribbleOptions.__annotations__):
         raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-    image, time = reader.image, reader.image.options.get("time") or 0
+    image, time = reader.image, reader.image.time
     if isinstance(scribbles, Strokes):
         if scribbles.tiling != reader.chunks:
             raise InputError("these strokes were read for an image of another shape")

@@ -1,14 +1,13 @@
 """Grouping chunks into the tiles that tasks handle. No result depends on the grouping."""
 
 import math
-import os
 
 import numpy as np
 
 from tiledseg.box import Tiling, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.pipeline.reader import Reader
-from tiledseg.pipeline.runner import current_client, thread_count
+from tiledseg.pipeline.resources import memory_per_thread, thread_count
 
 TASK_PIXELS = 2048 * 4096
 """About a second of work, which keeps the halo's and the scheduler's costs small."""
@@ -64,24 +63,3 @@ def task_memory(reader: Reader, tile: Triple) -> int:
     per_tile = with_halo(tile) * (2 * stored + _BYTES_PER_TILE_PIXEL)
     per_group = with_halo(triple(np.minimum(reader.groups.cell, tile))) * _BYTES_PER_GROUP_PIXEL
     return per_tile + per_group + with_halo(reader.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
-
-
-def memory_per_thread() -> int:
-    """Return the bytes that a task may use on the smallest worker."""
-    if client := current_client():
-        workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        shares = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
-        if shares:
-            return min(shares)
-    return local_memory() // thread_count()
-
-
-def local_memory() -> int:
-    """Return the bytes that this process may use: within its cgroup, limits and SLURM job."""
-    from distributed.system import MEMORY_LIMIT
-
-    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(
-        os.environ.get("SLURM_CPUS_ON_NODE", 1)
-    )
-    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", per_cpu))
-    return min(MEMORY_LIMIT, megabytes * 2**20 or MEMORY_LIMIT)

@@ -16,10 +16,10 @@ from tiledseg.io.images.zarr_chunks import direct
 _PRIMARIES = ("FF0000", "00FF00", "0000FF")
 
 
-def open_node(location: str, mode: Any = "r") -> Any:
+def open_node(location: str) -> Any:
     """Open a zarr array or group."""
     options = {"use_listings_cache": False} if storage.is_remote(location) else None
-    return zarr.open(location, mode=mode, storage_options=options)
+    return zarr.open(location, mode="r", storage_options=options)
 
 
 def location_of(array: zarr.Array) -> str | None:

@@ -57,6 +57,8 @@ class Source:
     spacing : dict
         Level-0 pixel size by axis letter, in `unit`.
     unit : str or None
+    origin, georeference
+        See `Grid`.
     palette : ndarray of shape (n, 3 or 4), or None
         Colours to show values in.
     block_width : int

@@ -94,7 +94,7 @@ class Product:
         return {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "grid": dataclasses.asdict(self.grid),
-            "time": self.image.options.get("time") or 0,
+            "time": self.image.time,
         }
 
 

@@ -45,7 +45,7 @@ def _write_features(
     path: str,
 ) -> None:
     """Stream ``(geometry on the grid, plane, properties)``, tagged as tiledseg's own."""
-    grid, time = product.grid, product.image.options.get("time") or 0
+    grid, time = product.grid, product.image.time
     crs = grid.georeference and grid.georeference.crs
     authority = geo.parse_crs(crs).to_authority(confidence_threshold=100) if crs else None
     header: dict[str, Any] = {"type": "FeatureCollection"}

@@ -1,0 +1,53 @@
+"""The threads and memory that the current scheduler, the machine and a SLURM job allow."""
+
+import os
+from typing import Any
+
+import dask
+from dask.base import get_scheduler
+from dask.system import CPU_COUNT
+
+_LEAST_WORKER_MEMORY = 750_000_000
+
+
+def current_client() -> Any:
+    """Return the `distributed` client if that is the current scheduler, else None."""
+    return getattr(get_scheduler(), "__self__", None)
+
+
+def local_threads() -> int:
+    """Return the cores that this process may use: within its affinity, cgroup and SLURM job."""
+    return min(CPU_COUNT, int(os.environ.get("SLURM_CPUS_PER_TASK", CPU_COUNT)))
+
+
+def thread_count() -> int:
+    """Return how many tasks the current scheduler runs at once."""
+    if client := current_client():
+        return max(sum(client.nthreads().values()), 1)
+    return dask.config.get("num_workers", None) or local_threads()
+
+
+def memory_per_thread() -> int:
+    """Return the bytes that a task may use on the smallest worker."""
+    if client := current_client():
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        shares = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
+        if shares:
+            return min(shares)
+    return local_memory() // thread_count()
+
+
+def local_memory() -> int:
+    """Return the bytes that this process may use: within its cgroup, limits and SLURM job."""
+    from distributed.system import MEMORY_LIMIT
+
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(
+        os.environ.get("SLURM_CPUS_ON_NODE", 1)
+    )
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", per_cpu))
+    return min(MEMORY_LIMIT, megabytes * 2**20 or MEMORY_LIMIT)
+
+
+def default_workers() -> int:
+    """Return one worker for each core that is ours, as far as memory allows."""
+    return max(min(local_threads(), local_memory() // _LEAST_WORKER_MEMORY), 1)
