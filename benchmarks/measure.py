@@ -62,5 +62,6 @@ def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
 def first_run(image: Path, strokes: Path, folder: Path, *options: object) -> Usage:
     """Measure ``tiledseg segment`` to OME-Zarr in an emptied `folder`, which gets ``index``."""
     shutil.rmtree(folder, ignore_errors=True)
+    os.sync()  # Or this run would pay for the last one's writes.
     places = ("-o", folder / "labels.ome.zarr", "--index", folder / "index")
     return measure("-m", "tiledseg", "segment", image, strokes, *places, "--json", *options)

@@ -11,34 +11,38 @@ from benchmarks.report import print_table
 
 _SMALL, _LARGE, _SPARSE = 8192, 32_768, 100_000
 _CORNER = 2048
-_RUNS = (
-    (_SMALL, "threads", 2),
-    (_LARGE, "threads", 2),
-    (_LARGE, "threads", 1),
-    (_SMALL, "processes", 2),
-    (_LARGE, "processes", 2),
-)
+_SCHEDULERS = ("threads", "processes")
+_RUNS = ((_SMALL, 2), (_LARGE, 2), (_LARGE, 1))
 
 
 def run(folder: Path) -> None:
     """Compare sizes, schedulers and worker counts, and set the dry run's estimate beside them."""
-    rows = {}
-    for side, scheduler, workers in _RUNS:
-        options = ("--scheduler", scheduler, "--workers", workers)
-        usage = first_run(*mosaic(side, folder), folder / "run", *options)
-        rows[f"{side:,}², {scheduler}, {workers}"] = {
-            "seconds": usage.seconds,
-            "CPU ns per pixel": 1e9 * usage.cpu / side**2,
-            "peak MB": usage.megabytes,
+    rows, ratios, seconds = {}, {}, {}
+    for scheduler in _SCHEDULERS:
+        for side, workers in _RUNS:
+            options = ("--scheduler", scheduler, "--workers", workers)
+            usage = first_run(*mosaic(side, folder), folder / "run", *options)
+            rows[f"{side:,}², {scheduler}, {workers}"] = {
+                "seconds": usage.seconds,
+                "CPU ns per pixel": 1e9 * usage.cpu / side**2,
+                "peak MB": usage.megabytes,
+            }
+        small, large, alone = list(rows.values())[-len(_RUNS) :]
+        seconds[scheduler] = large["seconds"]
+        ratios[scheduler] = {
+            **{f"{n}, large over small": large[n] / small[n] for n in list(large)[1:]},
+            "two workers' speed over one's": alone["seconds"] / large["seconds"],
         }
     print_table("Size, scheduler, workers", rows, 1)
+    print_table("Ratios", ratios, 2)
     found = {
         f"{name}_mb": sum(path.stat().st_blocks for path in (folder / "run" / part).rglob("*"))
         / 1953
         for name, part in (("index", "index"), ("labels", "labels.ome.zarr"))
     }
-    found["seconds"] = rows[f"{_LARGE:,}², threads, 2"]["seconds"]
-    plan = json.loads(first_run(*mosaic(_LARGE, folder), folder / "run", "--dry-run").output)
+    found["seconds"] = seconds["threads"]
+    dry_run = first_run(*mosaic(_LARGE, folder), folder / "run", "--dry-run", "--workers", 2)
+    plan = json.loads(dry_run.output)
     print_table(f"{_LARGE:,}²", {"--dry-run": {n: plan[n] for n in found}, "measured": found}, 1)
 
 
