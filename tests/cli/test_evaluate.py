@@ -44,8 +44,10 @@ def test_annotations_match_by_name_on_the_results_own_grid(name, cli, tmp_path, 
             scenes.write_geotiff("in.tif", np.moveaxis(SMALL.image, -1, 0)), mpp=20
         )
     else:
-        image = tiledseg.open_image(SMALL.image, spacing=[1], mpp=2, region=(40, 20, 260, 160))
+        image = tiledseg.open_image(SMALL.image, spacing=1, mpp=2, region=(40, 20, 260, 160))
     tiledseg.segment(image, strokes).save(name)
+    listed = cli(f"info {name} --json").json["classes"]
+    assert [row["name"] for row in listed] == ["<dark & é>", "light"]
     truth = [
         feature("Polygon", [rectangle(140, 40, 200, 60)], "light"),
         feature("Polygon", [rectangle(50, 100, 70, 120)], "fat"),

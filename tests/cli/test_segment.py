@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +99,9 @@ def bad_files(workdir, scene):
         ("image.tif none.png -o a.png", "no strokes"),
         ("image.tif one.png -o a.png", "only one class"),
         ("image.tif far.geojson -o a.png", "2 off the image"),
+        ("image.tif far.geojson -o a.png --class-field kind", "in the property 'kind'"),
+        ("image.tif strokes.png -o a.png --region 0,0,8,8", "choose a --region"),
+        ("far.geojson image.tif -o a.png", "holds annotations"),
         ("image.tif small.png -o a.png", "(50, 1100), but the image has (700, 1100)"),
         ("strokes.png image.tif -o a.png", "very many colours"),
         ("image.tif strokes.png -o a.png -o taken.png", "--overwrite"),
@@ -143,3 +147,11 @@ def test_the_skin_slide(data, cli, tmp_path):
     labels = np.asarray(Image.open(tmp_path / "skin.png"))
     unscribbled = {(1400, 2700): 1, (1150, 1050): 2, (200, 2700): 3, (1250, 1790): 4}
     assert {(x, y): labels[y, x] for x, y in unscribbled} == unscribbled
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_the_viewer_says_when_there_is_no_display(workdir, cli, monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM", "NAPARI_ASYNC"):
+        monkeypatch.setenv(name, "")
+    outcome = cli("view image.tif")
+    assert (outcome.status, "no display" in outcome.err) == (2, True)

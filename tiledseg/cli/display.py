@@ -60,9 +60,9 @@ class _Lines:
 
 def stroke_notes(strokes: Strokes) -> Iterator[Note]:
     """Say what was read of the strokes, and what was not."""
-    counts = [f"{c.name} {n:,}" for c, n in zip(strokes.classes, strokes.pixels, strict=True)]
+    counts = [f"{c.name}: {n:,}" for c, n in zip(strokes.classes, strokes.pixels, strict=True)]
     yield Note(
-        f"Scribbled pixels by class: {'; '.join(counts)}. Not scribbled: {strokes.unscribbled:,}."
+        f"Scribbled pixels of class {'; '.join(counts)}. Not scribbled: {strokes.unscribbled:,}."
     )
     if strokes.skipped:
         yield Note(f"Skipped: {'; '.join(f'{n} {why}' for why, n in strokes.skipped.items())}.")
@@ -109,4 +109,6 @@ def _cell(value: Any) -> str:
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     if isinstance(value, int):
         return f"{value:,}"
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_cell(entry)}" for name, entry in value.items())
     return "" if value is None else str(value)

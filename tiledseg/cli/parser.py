@@ -111,7 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("result", help="labels as .zarr, .tif or .png")
     evaluate.add_argument("truth", help=_SCRIBBLES.replace("not scribbled", "unknown"))
     evaluate.add_argument("--exclude", metavar="SCRIBBLES", help="leave these pixels out")
-    _add_scribble_options(evaluate)
+    _add_scribble_options(evaluate, "which value of the result each class of the truth is")
     _add_scheduler(evaluate)
 
     view = commands.add_parser("view", help="draw, see and correct in napari", allow_abbrev=False)
@@ -175,8 +175,8 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
         help="work on this part, in level-0 pixels",
     )
     add("--axes", help="one of t, c, z, y, x for each axis, such as zyx")
-    add("--series", type=int, metavar="N")
-    add("--time", type=int, metavar="N")
+    add("--series", type=int, metavar="N", help="which image, in a file that holds several")
+    add("--time", type=int, metavar="N", help="which time point")
     add(
         "--spacing",
         type=_list_of(float),
@@ -186,14 +186,11 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
     add("--nodata", type=_nodata, metavar="V|none", help="the value of pixels that have no data")
 
 
-def _add_scribble_options(parser: argparse.ArgumentParser) -> None:
+def _add_scribble_options(
+    parser: argparse.ArgumentParser, pins: str = "output values; default: 1, 2, ... by name"
+) -> None:
     add = parser.add_argument_group("reading the scribbles").add_argument
-    add(
-        "--classes",
-        type=_pins,
-        metavar="NAME=V,...",
-        help="output values; default: 1, 2, ... by name",
-    )
+    add("--classes", type=_pins, metavar="NAME=V,...", help=pins)
     add("--class-field", metavar="NAME", help="the GeoJSON property that holds the class")
     add("--unlabelled", metavar="V", help="the mask value or colour that means 'not scribbled'")
 

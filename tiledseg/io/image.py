@@ -244,6 +244,8 @@ def open_image(image: Any, **options: Unpack[ImageOptions]) -> Image:
     if unknown := set(options) - set(ImageOptions.__annotations__):
         raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
     given: Any = {key: np.asarray(v).tolist() for key, v in options.items() if v is not None}
+    for key in given.keys() & {"spacing", "channels", "region"}:  # One number will do for a list.
+        given[key] = np.ravel(given[key]).tolist()
     if isinstance(image, Image):
         if given:
             raise InputError("this image is already open; give its options to open_image")

@@ -104,7 +104,8 @@ def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) ->
         if options.get("level") is not None:
             raise InputError("give --level or --mpp, not both")
         if unit is None:
-            raise InputError(f"--mpp: {name} has no pixel size; use --level, or give --spacing")
+            other = ", or use --level" if len(shapes) > 1 else ""
+            raise InputError(f"--mpp: {name} has no pixel size; give --spacing{other}")
         if not max(spacing[1:]) / _MAX_ENLARGEMENT <= mpp < np.inf:
             raise InputError(f"--mpp {mpp} is not usable: {name} has pixels of {spacing[2]:.4g}")
         scale = (1.0, mpp / spacing[1], mpp / spacing[2])

@@ -274,7 +274,7 @@ class Session:
             return
         number, self._places_visited = self._places_visited % len(places), self._places_visited + 1
         progress(Place(places[number]))
-        progress(Note(f"Place {number + 1} of {len(places)} that no stroke resembles."))
+        progress(Note(f"Place {number + 1} of {len(places)} that are least like any stroke."))
 
 
 def _own_strokes(image: Image) -> str:

@@ -15,6 +15,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import geo
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.options import ImageOptions
+from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import is_document
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.io.scribbles.documents import read_annotations
@@ -51,6 +52,11 @@ def describe(
                 {"name": entry.name, "value": entry.value, "pixels": count}
                 for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
             ]
+    if (legend := read_legend(location)) and legend.get("classes"):  # One of our own outputs.
+        counts = {row["value"]: row["pixels"] for row in facts.get("classes", ())}
+        facts["classes"] = describe_classes([*map(LabelClass.from_record, legend["classes"])])
+        for row in facts["classes"] if counts else ():
+            row["pixels"] = counts.get(row["value"], 0)
     return facts
 
 

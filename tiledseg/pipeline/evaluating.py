@@ -95,9 +95,13 @@ def evaluate(
     for counted in Runner(progress).map("Comparing", _count, (labels.read, known, left_out), boxes):
         pairs += counted
         if max(len(set(side)) for side in zip((0, 0), *pairs, strict=True)) > MAX_CLASSES + 1:
-            raise InputError(f"the result or {known.name} has over {MAX_CLASSES} classes")
+            raise InputError(
+                f"the result or {known.name} has over {MAX_CLASSES} values; "
+                "is one of them a picture, and not labels?"
+            )
     if not pairs:
-        raise InputError(f"{known.name} marks no pixel that the result labels")
+        besides = f", besides those of {left_out.name}" if left_out else ""
+        raise InputError(f"{known.name} marks no pixel that the result labels{besides}")
     found = {value: str(value) for _, value in sorted(pairs, key=lambda pair: pair[1])}
     found = {entry.value: entry.name for entry in labels.classes} or found
     described = known.describe(sorted({key for key, _ in pairs}))

@@ -185,7 +185,9 @@ def _require_classes(
     reasons = [f"{n} {why}" for why, n in (+source.skipped).items() if not why.startswith("class ")]
     skipped = f" (skipped: {', '.join(reasons)})" if reasons else ""
     remedy = "draw strokes of at least two classes"
-    if source.skipped["off the image"]:
+    if image.grid.shape != image.grid.whole_shape:
+        remedy = "choose a --region that holds strokes of at least two classes"
+    elif source.skipped["off the image"]:
         remedy = (
             f"check that they were drawn on this image, of shape {image.grid.level_shapes[0][1:]}"
         )

@@ -42,8 +42,8 @@ class Lesson:
     @classmethod
     def of(cls, pairs: Sequence[tuple[Any, Any]], options: Any, progress: Progress) -> "Lesson":
         """Open the pairs at one resolution, and join their classes by name."""
-        if not pairs:
-            raise InputError("give at least one pair of an image and its scribbles")
+        if not pairs or not all(isinstance(p, tuple | list) and len(p) == 2 for p in pairs):
+            raise InputError("give a list of one or more pairs: [(image, scribbles), ...]")
         for_image, for_scribbles = split_options(options)
         standards = [Standard.of(image, for_image) for image, _ in pairs]
         standard = next((one for one in standards if one.unit), standards[0])

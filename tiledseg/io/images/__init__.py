@@ -26,6 +26,8 @@ def open_source(location: str, series: int | None = None) -> Source:
             return picture.open_picture(location)
         if start.startswith(arrays.NPY_SIGNATURE):
             return arrays.open_npy(location)
+    if location.lower().endswith("json"):
+        raise InputError(f"{location} holds annotations, but a raster is expected in its place")
     raise InputError(
         f"{location} is empty, or not in a format that tiledseg reads "
         "(zarr, TIFF, slides, PNG, JPEG, npy)"

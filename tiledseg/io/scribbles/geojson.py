@@ -49,12 +49,13 @@ def parse_geojson(document: Any, name: str, class_field: str | None) -> Annotati
             raise InputError(f"{name}: object {number} cannot be used: {error}") from error
     if not found.shapes and found.skipped["without a class"]:
         choices = sorted(fields - {"objectType"}, key=lambda field: (field != "name", field))
-        advice = "classify them in the tool that drew them"
+        advice = "omit --class-field" if class_field else "classify them in the tool that drew them"
         if choices:
             advice += f", or name the property that holds the class: --class-field {choices[0]}"
         if choices[1:]:
             advice += f" (or {', '.join(choices[1:8])})"
-        raise InputError(f"no object in {name} has a class; {advice}")
+        lacking = f"a class in the property {class_field!r}" if class_field else "a class"
+        raise InputError(f"no object in {name} has {lacking}; {advice}")
     return found
 
 
