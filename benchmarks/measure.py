@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -36,9 +37,13 @@ def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
         peak, ended = [0], threading.Event()
 
         def watch() -> None:
-            while not ended.wait(0.1):
+            for turn in itertools.count():
+                if ended.wait(0.1):
+                    return
                 with contextlib.suppress(psutil.Error):
-                    family = [process, *process.children(recursive=True)]
+                    # Listing reads every process on the machine, at the cost of a busy worker.
+                    if turn % 20 == 0:
+                        family = [process, *process.children(recursive=True)]
                     peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
 
         threading.Thread(target=watch).start()
@@ -62,6 +67,9 @@ def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
 def first_run(image: Path, strokes: Path, folder: Path, *options: object) -> Usage:
     """Measure ``tiledseg segment`` to OME-Zarr in an emptied `folder`, which gets ``index``."""
     shutil.rmtree(folder, ignore_errors=True)
-    os.sync()  # Or this run would pay for the last one's writes.
+    # No run pays for the last one's writes, or gains from its reads.
+    os.sync()
+    for file in filter(Path.is_file, image.rglob("*")):
+        file.read_bytes()
     places = ("-o", folder / "labels.ome.zarr", "--index", folder / "index")
     return measure("-m", "tiledseg", "segment", image, strokes, *places, "--json", *options)

@@ -171,7 +171,8 @@ class Merger:
     def match(self, points: np.ndarray) -> Matches:
         """Find the nearest so far to each of ``(n, DIMENSIONS)`` points."""
         keys, ids = np.full(len(points), _NO_KEY, np.int32), np.empty(len(points), np.int32)
-        _match(as_pairs(points).T.copy(), self._blocks[: -(-self._count // LANES)], keys, ids)
+        blocks = aligned(self._blocks[: -(-self._count // LANES)])  # Pickling loses alignment.
+        _match(as_pairs(points).T.copy(), blocks, keys, ids)
         return Matches(points, self._count, keys, ids)
 
     def absorb(self, matches: Matches, delta: float) -> np.ndarray | None:

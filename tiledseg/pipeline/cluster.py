@@ -12,6 +12,13 @@ from tiledseg.pipeline.resources import default_workers, local_memory
 
 _CONNECT_SECONDS = 15
 
+# Only a dashboard shows these, and their timers would wake every process 150 times a second.
+_WITHOUT_DIAGNOSTICS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+}
+
 
 @contextlib.contextmanager
 def scheduler(kind: str, workers: int | None) -> Iterator[None]:
@@ -33,6 +40,7 @@ def scheduler(kind: str, workers: int | None) -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         if kind == "processes":
+            stack.enter_context(dask.config.set(_WITHOUT_DIAGNOSTICS))
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
@@ -43,7 +51,8 @@ def scheduler(kind: str, workers: int | None) -> Iterator[None]:
                 worker_dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
-                preload=[allocator.__name__],
+                # All workers import at once, and not each when its first task comes.
+                preload=[allocator.__name__, "tiledseg.pipeline.building"],
             )
             stack.enter_context(Client(stack.enter_context(cluster)))
         else:

@@ -17,10 +17,11 @@ from tiledseg.progress import Step
 
 MAX_REPRESENTATIVES = 16_384
 
-_RENEWAL = 8  # A copy of the set lasts until the pages done have grown by one part in this many.
+_CHUNKS_PER_TASK = 16
+_TASKS_PER_THREAD = 4  # At least, for each copy of the set.
 
 Outcome = TypeVar("Outcome")
-Page = list[tuple[ChunkRecord, Matches]]
+Matched = tuple[ChunkRecord, Matches]
 
 
 def merge_chunks(store: IndexStore, pilot: Pilot, chunk_count: int, runner: Runner) -> Merged:
@@ -53,41 +54,43 @@ def _merge(
 ) -> Merged | None:
     chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
     build, content, widest = uuid.uuid4().hex, pilot.name, 0.0
-    for page, matched in enumerate(_matched_pages(store, pilot.name, chunk_count, chosen, runner)):
+    matched = _matched_records(store, pilot.name, chunk_count, chosen, runner.quiet())
+    pages = -(-chunk_count // PAGE)
+    runner.progress(Step("Merging", 0, pages))
+    for page in range(pages):
         tables = []
-        for record, matches in matched:
+        for record, matches in itertools.islice(matched, PAGE):
             if (ids := chosen.absorb(matches, delta)) is None:
                 return None
             tables.append(ChunkTable(record.pixels, record.ids, (ids + 1).astype(np.uint16)))
             widest = max(widest, record.delta + delta * bool(len(ids)))
         store.write_tables(page, build, tables)
         content = digest(content, [(table.pixels, table.ids) for table in tables])
+        runner.progress(Step("Merging", page + 1, pages))
     return Merged(chosen.points, widest, content, build)
 
 
-def _matched_pages(
+def _matched_records(
     store: IndexStore, pilot: str, chunk_count: int, chosen: Merger, runner: Runner
-) -> Iterator[Page]:
-    """Yield each page's records, which workers have matched to a recent copy of `chosen`.
+) -> Iterator[Matched]:
+    """Yield each chunk's record, which a worker has matched to a recent copy of `chosen`.
 
     What the copy lacks is searched serially. The set grows ever more slowly, so copies are renewed
     ever more rarely.
     """
-    firsts, threads, done = range(0, chunk_count, PAGE), thread_count(), 0
-    runner.progress(Step("Merging", 0, len(firsts)))
-    while batch := firsts[done : done + threads * (1 + done // (_RENEWAL * threads))]:
-        shared = store, pilot, chunk_count, chosen.copy()
-        for page in runner.quiet().map("Merging", _match_page, shared, batch):
-            yield page
-            done += 1
-            runner.progress(Step("Merging", done, len(firsts)))
+    chunks, done = range(chunk_count), 0
+    tasks = [chunks[first : first + _CHUNKS_PER_TASK] for first in chunks[::_CHUNKS_PER_TASK]]
+    while batch := tasks[done : done + max(_TASKS_PER_THREAD * thread_count(), done // 2)]:
+        for part in runner.map("Merging", _match_chunks, (store, pilot, chosen.copy()), batch):
+            yield from part
+        done += len(batch)
 
 
-def _match_page(shared: tuple[IndexStore, str, int, Merger], first: int) -> Page:
-    store, pilot, chunk_count, chosen = shared
-    page = []
-    for number in range(first, min(first + PAGE, chunk_count)):
+def _match_chunks(shared: tuple[IndexStore, str, Merger], numbers: range) -> list[Matched]:
+    store, pilot, chosen = shared
+    matched = []
+    for number in numbers:
         if (record := store.read_chunk(number, pilot)) is None:
             raise store.damaged(f"the record of chunk {number}")
-        page.append((record, chosen.match(record.novel)))
-    return page
+        matched.append((record, chosen.match(record.novel)))
+    return matched
