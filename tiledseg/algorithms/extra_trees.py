@@ -53,7 +53,8 @@ def _grow(
     np.random.seed(seed)  # Numba's generator is its own, and there is one for each thread.
     all_examples = np.arange(known.shape[1]).astype(np.uint32)
     all_queries = np.arange(asked.shape[1]).astype(np.uint32)
-    axes, mass, left = np.arange(len(known)), np.empty(len(weights)), np.empty(len(weights))
+    axes, mass = np.arange(len(known)), np.empty(len(weights))
+    left = np.empty(len(weights), np.intp)  # Adding to one bin again and again is slow in floats.
     pending = [(0, len(all_examples), 0, len(all_queries))]
     while pending:
         first, last, start, stop = pending.pop()
