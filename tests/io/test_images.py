@@ -264,7 +264,7 @@ ZARR_LAYOUTS = {
     "2, blosc": {"zarr_format": 2, "compressors": numcodecs.Blosc()},
     "2, zlib, big-endian": {"zarr_format": 2, "compressors": numcodecs.Zlib(), "dtype": ">u2"},
     "2, no fill": {"zarr_format": 2, "fill_value": None},
-    "left to zarr: by column": {"zarr_format": 2, "order": "F"},
+    "2, by column": {"zarr_format": 2, "order": "F"},
     "left to zarr: filtered": {"zarr_format": 2, "filters": [numcodecs.Delta("<u2")]},
     "left to zarr: transposed": {"filters": [codecs.TransposeCodec(order=(1, 0, 2))]},
     "left to zarr: checksummed": {"compressors": [codecs.ZstdCodec(), codecs.Crc32cCodec()]},

@@ -17,6 +17,8 @@ from numcodecs.abc import Codec
 from tiledseg.box import Box, Tiling
 from tiledseg.io import storage
 
+_BLOSC_HEADER = 16
+
 
 @dataclass(frozen=True)
 class ChunkFiles:
@@ -100,9 +102,8 @@ class ChunkFiles:
 
 def decode(codec: Codec, content: bytes, out: np.ndarray | None = None) -> Any:
     """Decompress a chunk. Blosc trusts the length in its header, and would read past the end."""
-    if codec.codec_id == "blosc" and max(int.from_bytes(content[12:16], "little"), 16) > len(
-        content
-    ):
+    stated = max(int.from_bytes(content[12:16], "little"), _BLOSC_HEADER)
+    if codec.codec_id == "blosc" and stated > len(content):
         raise ValueError("a chunk is cut short")
     return codec.decode(content, out)
 

@@ -32,21 +32,21 @@ def direct(array: zarr.Array) -> LazyArray:
         stored = array.dtype.newbyteorder(">" if endian.get("endian") == "big" else "<")
     else:
         return array
-    if order != "C" or not set(names) <= _COMPRESSORS:
+    if not set(names) <= _COMPRESSORS:
         return array
-    return ChunkedArray(array, str(array.store.root / array.path), names, stored)
+    return ChunkedArray(array, str(array.store.root / array.path), names, stored, order)
 
 
 class ChunkedArray:
     """A `LazyArray` of chunk files in `folder`: values of type `stored`, after `compressors`."""
 
     def __init__(
-        self, array: zarr.Array, folder: str, compressors: list[str], stored: np.dtype
+        self, array: zarr.Array, folder: str, compressors: list[str], stored: np.dtype, order: Any
     ) -> None:
         self.shape, self.dtype, self._chunk = array.shape, array.dtype, array.chunks
         self._folder, self._key = folder, array.metadata.encode_chunk_key
         self._codecs = [numcodecs.get_codec({"id": name}) for name in reversed(compressors)]
-        self._stored, self._fill = stored, array.fill_value or 0
+        self._stored, self._order, self._fill = stored, order, array.fill_value or 0
 
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         spans = [range(*part.indices(size)) for part, size in zip(key, self.shape, strict=True)]
@@ -60,7 +60,8 @@ class ChunkedArray:
                 continue
             for codec in self._codecs:
                 content = decode(codec, content)
-            out[place] = np.frombuffer(content, self._stored).reshape(self._chunk)[inside]
+            values = np.frombuffer(content, self._stored)
+            out[place] = values.reshape(self._chunk, order=self._order)[inside]
         return out
 
 
