@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -78,7 +80,7 @@ def test_the_merge_is_the_papers_selection_however_old_its_copies(seed, delta, l
     merger, ids = Merger(points[:1], 200), []
     for number, part in enumerate(np.array_split(points, 7)):
         if number % lifetime == 0:
-            earlier = merger.copy()
+            earlier = pickle.loads(pickle.dumps(merger.copy()))  # As a worker gets it.
         ids += merger.absorb(earlier.match(part), delta).tolist()
     expected, expected_ids = novelty_selection(points, delta)
     np.testing.assert_array_equal(merger.points, expected)

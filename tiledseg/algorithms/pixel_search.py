@@ -159,6 +159,9 @@ class Merger:
         self._blocks = _with_room(_as_blocks(pilot), capacity - len(pilot))
         self._count, self._capacity = len(pilot), capacity
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Merger, (self.points, self._capacity)  # Pickled blocks would lose their alignment.
+
     @property
     def points(self) -> np.ndarray:
         """The representatives so far, of shape ``(n, DIMENSIONS)``."""
@@ -171,8 +174,7 @@ class Merger:
     def match(self, points: np.ndarray) -> Matches:
         """Find the nearest so far to each of ``(n, DIMENSIONS)`` points."""
         keys, ids = np.full(len(points), _NO_KEY, np.int32), np.empty(len(points), np.int32)
-        blocks = aligned(self._blocks[: -(-self._count // LANES)])  # Pickling loses alignment.
-        _match(as_pairs(points).T.copy(), blocks, keys, ids)
+        _match(as_pairs(points).T.copy(), self._blocks[: -(-self._count // LANES)], keys, ids)
         return Matches(points, self._count, keys, ids)
 
     def absorb(self, matches: Matches, delta: float) -> np.ndarray | None:

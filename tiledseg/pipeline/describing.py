@@ -55,8 +55,9 @@ def describe(
     if (legend := read_legend(location)) and legend.get("classes"):  # One of our own outputs.
         counts = {row["value"]: row["pixels"] for row in facts.get("classes", ())}
         facts["classes"] = describe_classes([*map(LabelClass.from_record, legend["classes"])])
-        for row in facts["classes"] if counts else ():
-            row["pixels"] = counts.get(row["value"], 0)
+        if counts:  # A large raster is not scanned.
+            for row in facts["classes"]:
+                row["pixels"] = counts.get(row["value"], 0)
     return facts
 
 

@@ -103,10 +103,8 @@ def _trial(selection: Selection, chunk: Box, classes: int, mode: str) -> np.ndar
     labels, _ = label_chunk(*given, WIDE_CHOICES[0], False)
     if mode == "objects":
         owners, connecting = _timed(_connect, selection, window, core, ids, scores)
-        spent, stored = (
-            spent + connecting,
-            stored + len(ChunkFiles("", reader.chunks, "<u4").encode(owners)),
-        )
+        spent += connecting
+        stored += len(ChunkFiles("", reader.chunks, "<u4").encode(owners))
     return np.array([seconds + packing + spent, stored, len(as_labels.array(0).encode(labels))])
 
 
