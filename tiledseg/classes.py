@@ -48,9 +48,9 @@ def assign_values(
     """Give each name its pinned value, else its own, else the next free one in sorted order."""
     for name, value in pinned.items():
         if not 1 <= value <= MAX_VALUE:
-            raise InputError(f"--classes gives {name!r} the value {value}; use 1 to {MAX_VALUE}")
+            raise InputError(f"`classes=` gives {name!r} the value {value}; use 1 to {MAX_VALUE}")
     if len(set(pinned.values())) < len(pinned):
-        raise InputError("--classes gives two classes the same value")
+        raise InputError("`classes=` gives two classes the same value")
     _refuse_near_twins(names, pinned)
     values = dict(pinned)
     for name in names:
@@ -74,7 +74,7 @@ def _refuse_near_twins(names: Sequence[str], pinned: Mapping[str, int]) -> None:
         if twin != name and not {twin, name} <= set(pinned):
             raise InputError(
                 f"the classes {twin!r} and {name!r} differ only in spelling; give them one name, "
-                "or keep them apart with --classes"
+                "or keep them apart with `classes=`"
             )
 
 

@@ -1,4 +1,10 @@
-"""The errors that tiledseg raises on purpose."""
+"""The errors that tiledseg raises on purpose.
+
+A message names an option as a Python keyword in backticks, and `with_flags` rewrites it for the
+command line.
+"""
+
+import re
 
 
 class TiledsegError(Exception):
@@ -15,3 +21,13 @@ class StaleIndexError(InputError):
 
 class DamagedIndexError(TiledsegError):
     """Part of an index is missing or corrupt. Building it again redoes that part alone."""
+
+
+def with_flags(message: object) -> str:
+    """Return a message in which each keyword, such as ``min_area=5``, is a command-line flag."""
+
+    def flag(keyword: re.Match[str]) -> str:
+        value = keyword[2].removeprefix("True").strip("'")
+        return f"--{keyword[1].replace('_', '-')} {value}".rstrip()
+
+    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, str(message))

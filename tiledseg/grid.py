@@ -1,12 +1,15 @@
 """Where the pixels being worked on lie: in the full-resolution image, and in the world."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tiledseg.box import Triple
+
+Coordinates = tuple[float, float, str | None]
+"""Along one axis: the position of the first pixel's centre, the signed step, and their unit."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Grid:
     georeference : Georeference or None
     exact_scale : tuple of float or None
         `scale`, where it was asked for and the shape was rounded to fit.
+    coordinates : dict of Coordinates
+        Level 0's position by axis letter, in the file's own units, where the file states it.
+    orientation_tag : int
+        The file's EXIF or TIFF orientation, from 1 (upright as stored) to 8.
+    orientation : {"upright", "stored", None}
+        The user's choice of whether to obey such tags. None obeys them.
     """
 
     shape: Triple
@@ -60,6 +69,9 @@ class Grid:
     origin: tuple[float, float] = (0.0, 0.0)
     georeference: Georeference | None = None
     exact_scale: tuple[float, ...] | None = None
+    coordinates: dict[str, Coordinates] = field(default_factory=dict)
+    orientation_tag: int = 1
+    orientation: str | None = None
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Grid":
@@ -96,9 +108,14 @@ class Grid:
         return math.prod(self.spacing[-self.ndim :])
 
     @property
+    def crs(self) -> str | None:
+        """The coordinate system as well-known text, if the image is on a map that names one."""
+        return self.georeference.crs if self.georeference else None
+
+    @property
     def measure_name(self) -> str | None:
         """A column name such as ``area_um2``, or None if the image is not calibrated."""
-        if self.unit is None and not (self.georeference and self.georeference.crs):
+        if self.unit is None and not (self.crs and self.ndim == 2):
             return None
         unit = "um" if self.unit == "micrometer" else "m"
         return f"area_{unit}2" if self.ndim == 2 else f"volume_{unit}3"
@@ -120,6 +137,8 @@ class Grid:
 
 
 def _frozen(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _frozen(entry) for key, entry in value.items()}
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 

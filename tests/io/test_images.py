@@ -167,7 +167,7 @@ def test_axes_are_never_guessed(tmp_path):
     stack = np.zeros((13, 20, 30), np.uint8)
     tifffile.imwrite(tmp_path / "a.tif", stack)
     for image in (stack, tmp_path / "a.tif"):
-        with pytest.raises(InputError, match="--axes"):
+        with pytest.raises(InputError, match="axes="):
             open_image(image)
         assert open_image(image, axes="zyx").grid.shape == (13, 20, 30)
         assert open_image(image, axes="cyx", channels=[12, 0]).channels == (12, 0)
@@ -179,9 +179,9 @@ def test_series_time_and_channels(tmp_path):
         for series in (movie, movie + 1):
             writer.write(series, metadata={"axes": "TZCYX"}, compression="zlib")
     for options, wanted in (
-        ({}, "--series"),
-        ({"series": 1}, "--time"),
-        ({"series": 2}, "--series"),
+        ({}, "series="),
+        ({"series": 1}, "time="),
+        ({"series": 2}, "series="),
     ):
         with pytest.raises(InputError, match=wanted):
             open_image(tmp_path / "a.ome.tif", **options)
@@ -277,15 +277,55 @@ def test_chunk_files_read_as_zarr_reads_them(layout, tmp_path):
     options = {"dtype": "<u2", "fill_value": 7, "chunks": (37, 50, 2)} | ZARR_LAYOUTS[layout]
     zarr.create_array(tmp_path, shape=SCENE.image.shape, **options)[:100] = SCENE.image[:100]
     array = zarr.open_array(tmp_path, mode="r")
-    assert (direct(array) is array) == layout.startswith("left to zarr")
+    assert isinstance(direct(array), zarr.Array) == layout.startswith("left to zarr")
     for window in (np.s_[:, :, :], np.s_[36:140, 50:100, 1:3], np.s_[149:, 202:999, 2:]):
         np.testing.assert_array_equal(direct(array)[window], array[window])
 
 
-@pytest.mark.parametrize("compressor", [codecs.ZstdCodec(), codecs.BloscCodec(), None])
-def test_a_truncated_chunk_is_reported(compressor, tmp_path):
-    zarr.create_array(tmp_path, data=SCENE.image, chunks=(150, 203, 3), compressors=compressor)
-    chunk = tmp_path / "c/0/0/0"
-    chunk.write_bytes(chunk.read_bytes()[:-100])
-    with pytest.raises(InputError, match="truncated or damaged"):
-        open_image(tmp_path).read(WINDOW)
+BLOSC = codecs.BloscCodec(clevel=0)
+TRUNCATED_LAYOUTS = {
+    "zstd": {},
+    "uncompressed": {"compressors": None},
+    "blosc": {"compressors": BLOSC},
+    "transposed": {"compressors": BLOSC, "filters": [codecs.TransposeCodec(order=(1, 0, 2))]},
+    "2, filtered": {
+        "zarr_format": 2,
+        "compressors": numcodecs.Blosc(clevel=0),
+        "filters": [numcodecs.Delta("u1")],
+    },
+    "sharded": {"compressors": BLOSC, "chunks": (75, 203, 3), "shards": (150, 203, 3)},
+    "index first": {
+        "compressors": BLOSC,
+        "chunks": (75, 203, 3),
+        "shards": {"shape": (150, 203, 3), "index_location": "start"},
+    },
+}
+
+
+@pytest.mark.parametrize("kept", [0, 0.4, 0.99])
+@pytest.mark.parametrize("layout", TRUNCATED_LAYOUTS)
+def test_a_truncated_chunk_is_reported(layout, kept, tmp_path):
+    options = {"chunks": (150, 203, 3)} | TRUNCATED_LAYOUTS[layout]
+    zarr.create_array(tmp_path, data=SCENE.image, **options)
+    chunk = max(tmp_path.rglob("*0"), key=lambda path: path.is_file())
+    chunk.write_bytes(chunk.read_bytes()[: int(kept * chunk.stat().st_size)])
+    for window in (Box.of_shape((1, 150, 203)), Box((0, 100, 0), (1, 150, 50))):
+        with pytest.raises(InputError, match="truncated or damaged"):
+            open_image(tmp_path).read(window)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"series": 1},
+        {"level": 0.5},
+        {"channels": [0.5]},
+        {"nodata": "zero"},
+        {"orientation": "up"},
+        {"mpp": "2"},
+    ],
+    ids=str,
+)
+def test_an_option_that_cannot_apply_is_refused_by_its_keyword(options):
+    with pytest.raises(InputError, match=f"`{next(iter(options))}=`"):
+        open_image(SCENE.image, **options)

@@ -130,6 +130,10 @@ def test_a_map_keeps_its_place(scene, mpp, tmp_path):
         ("EPSG:3857", (10, 0, 0, 0, -10, 8_399_738), 25),  # At 60 degrees north.
         ("EPSG:4326", (1e-4, 0, 9, 0, -1e-4, 60), 11.14 * 5.58),
         ("EPSG:2263", (10, 0, 1e6, 0, -10, 2e5), 3.048**2),  # In feet.
+        ("EPSG:3832", (10, 0, 3_339_000, 0, -10, 8_362_699), 25.09),  # Across the date line.
+        ("EPSG:3031", (10, 0, -640, 0, -10, 480), 105.68),  # Around the pole.
+        ('LOCAL_CS["Mine",UNIT["US survey foot",0.304800609601219]]', (2, 0, 0, 0, -2, 9), 0.3716),
+        ("+proj=longlat +R=1737400", (1e-4, 0, 9, 0, -1e-4, 60), 3.032**2 / 2),  # The Moon.
     ],
 )
 def test_areas_are_those_on_the_ground(crs, transform, square_metres, tmp_path):
@@ -169,3 +173,48 @@ def test_a_volume_and_large_values_in_every_format(tmp_path):
     assert [f["geometry"]["plane"]["z"] for f in features] == np.arange(5).repeat(2).tolist()
     with pytest.raises(tiledseg.InputError, match="cannot hold a volume"):
         result.save(tmp_path / "a.png")
+
+
+def test_a_world_map_adds_up_to_the_earth(tmp_path):
+    transform = (360 / 128, 0, -180, 0, -180 / 96, 90)
+    path = scenes.write_geotiff(
+        tmp_path / "a.tif", SMALL.image[None, ..., 0], "EPSG:4326", transform
+    )
+    areas = tiledseg.segment(path, SMALL.scribbles).save(tmp_path / "a.csv")
+    assert sum(area.measure for area in areas) == pytest.approx(5.10066e14, rel=0.001)
+
+
+@pytest.mark.parametrize("crs", ["+proj=sinu +R=3396190", 'LOCAL_CS["Site",UNIT["foot",0.3048]]'])
+def test_strokes_and_polygons_off_the_earth_are_in_the_maps_own_coordinates(crs, tmp_path):
+    path = scenes.write_geotiff(
+        tmp_path / "a.tif", SMALL.image[None, ..., 0], crs, (1, 0, 500, 0, -1, 900)
+    )
+    lines = [feature("LineString", [[x, 810], [x, 890]], **{"class": x}) for x in (510, 620)]
+    tiledseg.segment(path, collection(*lines)).save(tmp_path / "a.geojson")
+    bounds = sorted(shape.bounds for _, shape in regions(tmp_path / "a.geojson"))
+    assert bounds == [(500, 804, 564, 900), (564, 804, 628, 900)]
+
+
+def test_labels_lie_where_their_ome_zarr_lies(tmp_path):
+    group = zarr.create_group(tmp_path / "a.zarr", zarr_format=2)
+    group.create_array("0", data=np.stack([SMALL.image[..., 0]] * 3))
+    own = [
+        {"type": "scale", "scale": [40, 4, 4]},
+        {"type": "translation", "translation": [5, 6, 7]},
+    ]
+    axes = [{"name": "z", "type": "space"}] + [
+        {"name": a, "type": "space", "unit": "nanometer"} for a in "yx"
+    ]
+    datasets = [{"path": "0", "coordinateTransformations": own}]
+    shared = [{"type": "scale", "scale": [1, 2, 2]}]
+    group.attrs["multiscales"] = [
+        {"axes": axes, "datasets": datasets, "coordinateTransformations": shared}
+    ]
+    result = tiledseg.segment(
+        tmp_path / "a.zarr", np.stack([SMALL.scribbles] * 3), region=(10, 20, 110, 50)
+    )
+    assert result.grid.spacing[0] / result.grid.spacing[2] == 5
+    assert [area.measure for area in result.save(tmp_path / "b.zarr")] == [None, None]
+    (written,) = zarr.open_group(tmp_path / "b.zarr").attrs["multiscales"]
+    scale, shift = (t[t["type"]] for t in written["datasets"][0]["coordinateTransformations"])
+    assert (written["axes"], scale, shift) == (axes, [40, 8, 8], [5, 12 + 20 * 8, 14 + 10 * 8])

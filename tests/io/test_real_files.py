@@ -128,7 +128,7 @@ def test_level_factors_are_kept_by_axis(version):
     ],
 )
 def test_series_and_time_points_must_be_chosen(name, option, array):
-    with pytest.raises(tiledseg.InputError, match=f"--{option}"):
+    with pytest.raises(tiledseg.InputError, match=f"`{option}=`"):
         tiledseg.open_image(FORMATS / name)
     stored = zarr.open(FORMATS / name / array)[:] if array else tifffile.imread(FORMATS / name)
     block = scenes.pixels_of(tiledseg.open_image(FORMATS / name, **{option: 1}))

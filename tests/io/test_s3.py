@@ -60,3 +60,10 @@ def test_a_run_from_and_to_s3(bucket, tmp_path):
         np.testing.assert_array_equal(labels, SCENE.truth)
     assert not list(back.glob(".*"))
     assert not any(b"dummy-secret" in (text or b"") for text in scenes.files_in(back).values())
+
+
+def test_a_truncated_chunk_on_s3_is_an_error(bucket, tmp_path):
+    scenes.as_zarr(SCENE.image, tmp_path, compressors=zarr.codecs.BloscCodec(clevel=0))
+    os.truncate(tmp_path / "c/0/1/0", 100_000)
+    bucket.put(f"{tmp_path}/", "bucket/a.zarr", recursive=True)
+    assert "truncated" in run("info s3://bucket/a.zarr").stderr

@@ -267,3 +267,44 @@ def test_cached_rasters_follow_every_edit(scene, index):
     for document in edits:
         fresh = index.segment(read_strokes(document, index.image)).labels.compute()
         np.testing.assert_array_equal(index.segment(document).labels, fresh)
+
+
+def test_qupaths_region_class_teaches_nothing():
+    outline = feature("Polygon", [scenes.rectangle(0, 0, 80, 30)], "Region*")
+    strokes = read_strokes(collection(outline, *DOCUMENT["features"]), BLANK)
+    np.testing.assert_array_equal(raster_of(strokes), DRAWN)
+    assert strokes.skipped == {"of the class Region*": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"features": [{},\n]}', "remove the comma"),
+        ('{"features": [{}, ', "truncated"),
+        ("{a: 1}", "line 1"),
+    ],
+)
+def test_bad_json_is_named_for_what_it_is(text, cause, tmp_path):
+    (tmp_path / "a.json").write_text(text)
+    with pytest.raises(InputError, match=cause) as raised:
+        read_strokes(tmp_path / "a.json", BLANK)
+    assert ("truncated" in str(raised.value)) == (cause == "truncated")
+
+
+@pytest.mark.parametrize("west", [179.6, 300.0])
+def test_longitudes_past_the_date_line(west, tmp_path):
+    transform = (0.01, 0, west, 0, -0.01, 10)
+    path = scenes.write_geotiff(
+        tmp_path / "a.tif", np.zeros((1, 60, 80), "u1"), "EPSG:4326", transform
+    )
+    left, right = ((west + offset + 180) % 360 - 180 for offset in (0.205, 0.705))
+    lines = [
+        feature("LineString", [[left, y], [right, y]], **{"class": n})
+        for n, y in (("a", 9.895), ("b", 9.795))
+    ]
+    raster = raster_of(read_strokes(collection(*lines), open_image(path)))
+    assert (
+        np.flatnonzero(raster[10]).tolist()
+        == np.flatnonzero(raster[20]).tolist()
+        == [*range(20, 71)]
+    )

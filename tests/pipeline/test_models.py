@@ -79,7 +79,7 @@ def test_an_image_is_resampled_to_the_models_resolution(model):
     [
         (UNSEEN.image[..., 0], {"spacing": [0.5]}, "has 1 channels, but the model is for 3"),
         (UNSEEN.image.astype(np.uint16), {"spacing": [0.5]}, "uint16"),
-        (UNSEEN.image, {}, "--spacing"),
+        (UNSEEN.image, {}, "spacing="),
         (UNSEEN.image, {"level": 1}, "the model fixes level"),
     ],
     ids=["channels", "type", "size", "level"],

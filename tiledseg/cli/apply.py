@@ -5,7 +5,7 @@ from typing import Any
 
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options
-from tiledseg.errors import InputError
+from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.pipeline.cluster import scheduler
@@ -46,7 +46,8 @@ def run(arguments: Namespace) -> None:
         if cohort.rows:
             progress(Note(f"Wrote cohort.csv and cohort.jpg in {folder}"))
     if arguments.json:
-        display.print_json(vars(cohort))
+        failed = {image: with_flags(reason) for image, reason in cohort.failed.items()}
+        display.print_json(vars(cohort) | {"failed": failed})
     elif cohort.rows:
         display.print_table(cohort.rows)
     _fail_if_any(cohort.failed, len(arguments.images))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from tiledseg.cli.parser import build_parser
-from tiledseg.errors import InputError, TiledsegError
+from tiledseg.errors import InputError, TiledsegError, with_flags
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,5 +39,5 @@ def run() -> None:
 
 
 def _fail(message: str, status: int) -> int:
-    print(f"tiledseg: {message}", file=sys.stderr)
+    print(f"tiledseg: {with_flags(message)}", file=sys.stderr)
     return status

@@ -184,6 +184,11 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
         help="level-0 pixel size in micrometres",
     )
     add("--nodata", type=_nodata, metavar="V|none", help="the value of pixels that have no data")
+    add(
+        "--orientation",
+        choices=("upright", "stored"),
+        help="whether strokes were drawn with the turn that the image's EXIF tag asks for",
+    )
 
 
 def _add_scribble_options(

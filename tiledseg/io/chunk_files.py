@@ -101,11 +101,16 @@ class ChunkFiles:
 
 
 def decode(codec: Codec, content: bytes, out: np.ndarray | None = None) -> Any:
-    """Decompress a chunk. Blosc trusts the length in its header, and would read past the end."""
-    stated = max(int.from_bytes(content[12:16], "little"), _BLOSC_HEADER)
-    if codec.codec_id == "blosc" and stated > len(content):
-        raise ValueError("a chunk is cut short")
+    """Decompress a chunk."""
+    if codec.codec_id == "blosc":
+        require_whole_blosc(content)
     return codec.decode(content, out)
+
+
+def require_whole_blosc(content: Any) -> None:
+    """Refuse a truncated stream. Blosc trusts the length in its header, and reads past the end."""
+    if max(int.from_bytes(content[12:16], "little"), _BLOSC_HEADER) > len(content):
+        raise ValueError("a chunk is cut short")
 
 
 def assemble(chunks: Tiling, box: Box, read_chunk: Callable[[int], np.ndarray]) -> np.ndarray:

@@ -40,7 +40,9 @@ class Destination:
                 "so it is never replaced; choose another name"
             )
         if not overwrite:
-            raise InputError(f"{self.location} exists; choose another name, or give --overwrite")
+            raise InputError(
+                f"{self.location} exists; choose another name, or give `overwrite=True`"
+            )
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ import math
 import os
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -18,9 +18,12 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.images import arrays, ome_zarr, open_source, reading
-from tiledseg.io.images.source import LazyArray, Source
+from tiledseg.io.images.orientation import upright
+from tiledseg.io.images.source import LazyArray, Source, choose_series
+from tiledseg.io.no_data import decisive_channels, sample_pixels, varies_like_data
 from tiledseg.io.options import (
     ImageOptions,
+    checked_options,
     coarsest_level,
     resolve_axes,
     resolve_grid,
@@ -28,22 +31,28 @@ from tiledseg.io.options import (
 )
 from tiledseg.io.resampling import resample
 
-Opener = Callable[[str, int | None], Source]
-
 
 class SourceHandle:
-    """A file or an array. A file travels as its location, and each process opens it once."""
+    """A file or an array. A file travels as its location, and each process opens it once.
+
+    `orientation` is the option of that name, and `is_mask` is as for `open_source`.
+    """
 
     def __init__(
-        self, target: Any, series: int | None = None, opener: Opener = open_source
+        self,
+        target: Any,
+        series: int | None = None,
+        orientation: str | None = None,
+        is_mask: bool = False,
     ) -> None:
         self.location: str | None = None
-        self._series, self._opener, self._token = series, opener, uuid.uuid4().hex
+        self._how, self._token = (series, is_mask, orientation != "stored"), uuid.uuid4().hex
         if storage.is_path(target):
             self.location = storage.locate(target)
         elif isinstance(target, zarr.Array):
             self.location = ome_zarr.location_of(target)
         if self.location is None:
+            choose_series([""], series, self.name)
             is_zarr = isinstance(target, zarr.Array)
             self._held = ome_zarr.wrap_zarr(target, None) if is_zarr else arrays.wrap_array(target)
 
@@ -61,27 +70,38 @@ class SourceHandle:
             status = os.stat(self.location)
             stamp += (status.st_mtime_ns, status.st_size, status.st_ino)
         with _opening:
-            return _open_once(self._opener, self.location, self._series, stamp)
+            return _open_once(self.location, *self._how, stamp)
 
 
 _opening = threading.Lock()
 
 
 @functools.lru_cache(maxsize=3)
-def _open_once(opener: Opener, location: str, series: int | None, stamp: object) -> Source:
-    return opener(location, series)
+def _open_once(
+    location: str, series: int | None, is_mask: bool, turn: bool, stamp: object
+) -> Source:
+    source = open_source(location, series, is_mask)
+    return upright(source) if turn else source
 
 
 def read_window(
     array: LazyArray, axes: str, box: Box, time: int = 0, channels: slice = slice(None)
 ) -> np.ndarray:
-    """Read ``(channels, z, y, x)`` in native byte order, and in a type that numba takes."""
+    """Read ``(channels, z, y, x)`` in native byte order, and in a type that numba takes.
+
+    The result is a masked array if the source gives one.
+    """
     parts = dict(zip("zyx", box.slices, strict=True), t=slice(time, time + 1), c=channels)
-    pixels = np.asarray(array[tuple(parts.get(letter, slice(None)) for letter in axes)])
+    window = array[tuple(parts.get(letter, slice(None)) for letter in axes)]
+    window = window.compute() if hasattr(window, "dask") else window
+    pixels = window if np.ma.isMaskedArray(window) else np.asarray(window)
     order = sorted(range(len(axes)), key=lambda axis: "t?czyx".index(axes[axis]))
-    native = pixels.dtype.newbyteorder("=")
-    usable = {"bool": "u1", "float16": "f4", "float128": "f8"}.get(native.name, native)
-    return pixels.transpose(order).reshape(-1, *box.shape).astype(usable, copy=False)
+    return pixels.transpose(order).reshape(-1, *box.shape).astype(_usable(pixels.dtype), copy=False)
+
+
+def _usable(dtype: np.dtype) -> np.dtype:
+    native = dtype.newbyteorder("=")
+    return np.dtype({"bool": "u1", "float16": "f4", "float128": "f8"}.get(native.name, native))
 
 
 class Image:
@@ -104,7 +124,7 @@ class Image:
     def __init__(self, target: Any, options: ImageOptions) -> None:
         self.options = options
         self.keeper: object = None  # Whatever keeps a temporary file from being deleted.
-        self.handle = SourceHandle(target, options.get("series"))
+        self.handle = SourceHandle(target, options.get("series"), options.get("orientation"))
         self.labelled_array = target if arrays.is_xarray(target) else None
         source, name = self.handle.open(), self.handle.name
         self.dtype = source.levels[0].dtype
@@ -116,17 +136,26 @@ class Image:
         self.axes, guessed = resolve_axes(source, options.get("axes"), name)
         self.time = resolve_time(source, self.axes, options.get("time"), name)
         self.grid, self._level = resolve_grid(source, self.axes, options, name)
-        self._stored_shape = source.levels[self._level].shape
-        count = math.prod(n for n, a in zip(self._stored_shape, self.axes, strict=True) if a == "c")
+        self._level_shape = source.levels[self._level].shape
+        count = math.prod(n for n, a in zip(self._level_shape, self.axes, strict=True) if a == "c")
         if guessed and count > 1:
             source = dataclasses.replace(source, rgb=(0, 1, 2), alpha=3 if count == 4 else None)
-        self.channels = _choose_channels(source, count, options.get("channels"), name)
+        chosen, nodata = options.get("channels"), options.get("nodata")
+        alpha = source.alpha if self.axes.count("c") == 1 and count > 1 else None
+        self.alpha_is_data = source.alpha_is_data
+        if alpha is not None and alpha not in (chosen or ()) and self.alpha_is_data is None:
+            samples = self._sample(Box.of_shape(self.grid.level_shapes[0]), slice(None))
+            self.alpha_is_data = varies_like_data(samples, alpha)
+        source = dataclasses.replace(source, alpha=None if self.alpha_is_data else alpha)
+        self.channels = _choose_channels(source, count, chosen, name)
         self.rgb = None if source.rgb is None else self.channels == source.rgb
-        nodata = options.get("nodata")
         self._nodata = None if nodata == "none" else source.nodata if nodata is None else nodata
-        self._masked = nodata != "none" and bool(source.masks)
+        self._obeys_masks = nodata != "none"
         self._alpha = None if nodata == "none" or source.alpha in self.channels else source.alpha
-        self.block_width = source.block_width
+        self.block_width, self.stored_shape = source.block_width, source.levels[0].shape
+        self._decisive: list[int] | None = None
+        if self.handle.location:  # An array is not read until it has been copied.
+            self._decisive_channels()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"labelled_array": None, "keeper": None}
@@ -134,14 +163,29 @@ class Image:
     @property
     def bytes_per_pixel(self) -> int:
         """Memory that a read takes for each pixel."""
-        wanted = self._wanted()
+        wanted = self.channels_read
         itemsize = 4 if self.grid.exact_scale else self.dtype.itemsize
         return (max(wanted) - min(wanted) + 1) * itemsize
 
     @property
     def read_dtype(self) -> np.dtype:
         """The type of what `read` returns, which resampling can change."""
-        return self.read(Box.of_shape((1, 1, 1))).pixels.dtype
+        is_resampled = self.grid.level_shapes[self._level] != self.grid.whole_shape
+        return np.dtype(np.float32) if is_resampled else _usable(self.dtype)
+
+    @property
+    def files(self) -> list[str]:
+        """The file or folder, and any others that it depends on; none for an array."""
+        return [self.handle.location, *self.handle.open().parts] if self.handle.location else []
+
+    @property
+    def footprint(self) -> Box:
+        """The level-0 pixels that the working grid is made from."""
+        grid = self.grid
+        reach = np.ceil(grid.scale) * (grid.whole_shape != grid.level_shapes[0])
+        start = np.multiply(grid.corner, grid.scale) - reach
+        stop = np.ceil(np.add(grid.corner, grid.shape) * grid.scale) + reach
+        return Box(triple(start), triple(stop)) & Box.of_shape(grid.level_shapes[0])
 
     def read(self, box: Box) -> Block:
         """Read a window of the working grid."""
@@ -186,33 +230,60 @@ class Image:
         )
         wanted = triple(np.floor_divide(grid.whole_shape, factors))
         image._level = coarsest_level(grid.level_shapes, wanted)
-        image._stored_shape = self.handle.open().levels[image._level].shape
+        image._level_shape = self.handle.open().levels[image._level].shape
         return image
 
-    def _wanted(self) -> list[int]:
+    @property
+    def channels_read(self) -> list[int]:
+        """The stored channels that a read needs: those in use, and any alpha."""
         return [*self.channels, *(() if self._alpha is None else (self._alpha,))]
 
+    def _sample(self, box: Box, channels: slice) -> np.ndarray:
+        level = self.handle.open().levels[0]
+        with reading(self.handle.name):
+            return sample_pixels(
+                lambda w: read_window(level, self.axes, w, self.time, channels), box
+            )
+
+    def _decisive_channels(self) -> list[int]:
+        """Return the positions in `channels` at which the no-data value alone marks a pixel."""
+        if self._decisive is None:
+            self._decisive = []
+            if self._nodata is not None and not np.isnan(self._nodata) and len(self.channels) > 1:
+                span, chosen = self._channel_span()
+                is_photograph = (
+                    self.dtype == np.uint8 and len(chosen) == 3 and self.rgb is not False
+                )
+                samples = self._sample(self.footprint, span)[chosen]
+                self._decisive = decisive_channels(samples, self._nodata, is_photograph)
+        return self._decisive
+
+    def _channel_span(self) -> tuple[slice, list[int]]:
+        """Return the stored channels to read, and the positions of `channels` among them."""
+        wanted, has_one_axis = self.channels_read, self.axes.count("c") == 1
+        span = slice(min(wanted), max(wanted) + 1) if has_one_axis else slice(0, None)
+        return span, [channel - span.start for channel in self.channels]
+
     def _read_stored(self, box: Box) -> Block:
-        source = self.handle.open()
-        level = source.levels[self._level]
-        if level.shape != self._stored_shape:
+        level = self.handle.open().levels[self._level]
+        if level.shape != self._level_shape:
             raise InputError(f"{self.handle.name} changed its shape while it was in use")
-        wanted = self._wanted()
-        first = min(wanted) if self.axes.count("c") == 1 else 0
-        span = slice(first, max(wanted) + 1 if self.axes.count("c") == 1 else None)
+        span, chosen = self._channel_span()
         stored = read_window(level, self.axes, box, self.time, span)
-        chosen = [channel - first for channel in self.channels]
+        tests: list[Any] = []
+        if np.ma.isMaskedArray(stored):
+            if self._obeys_masks:
+                tests.append(~np.ma.getmaskarray(stored)[chosen].any(axis=0))
+            stored = np.ma.getdata(stored)
         in_order = chosen == list(range(len(chosen)))
         pixels = stored[: len(chosen)] if in_order else stored[chosen]
-        tests = []
         if pixels.dtype.kind == "f":
             tests.append(np.isfinite(pixels).all(axis=0))
         if self._nodata is not None:
-            tests.append((pixels != self._nodata).any(axis=0))
+            differs = pixels != self._nodata
+            tests += [differs.any(axis=0), *differs[self._decisive_channels()]]
         if self._alpha is not None:
-            tests.append(stored[self._alpha - first] != 0)
-        if self._masked:
-            tests.append(read_window(source.masks[self._level], "yx", box)[0] != 0)
+            tests.append(stored[self._alpha - span.start] != 0)
         return Block(box, pixels, functools.reduce(np.logical_and, tests) if tests else None)
 
 
@@ -223,7 +294,7 @@ def _choose_channels(
         channels = tuple(channel for channel in range(count) if channel != source.alpha)
         return source.rgb if source.rgb and len(channels) == 3 else channels
     if not len(given) or len(set(given)) < len(given) or not set(given) <= set(range(count)):
-        raise InputError(f"--channels must be different numbers from 0 to {count - 1} for {name}")
+        raise InputError(f"`channels=` must be different numbers from 0 to {count - 1} for {name}")
     return triple(given)
 
 
@@ -241,11 +312,7 @@ def open_image(image: Any, **options: Unpack[ImageOptions]) -> Image:
     -------
     Image
     """
-    if unknown := set(options) - set(ImageOptions.__annotations__):
-        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-    given: Any = {key: np.asarray(v).tolist() for key, v in options.items() if v is not None}
-    for key in given.keys() & {"spacing", "channels", "region"}:  # One number will do for a list.
-        given[key] = np.ravel(given[key]).tolist()
+    given = checked_options(options)
     if isinstance(image, Image):
         if given:
             raise InputError("this image is already open; give its options to open_image")

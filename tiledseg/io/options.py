@@ -1,7 +1,7 @@
 """The choices that turn a file into one image, and their checking against that file."""
 
-from collections.abc import Sequence
-from typing import Literal, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -11,6 +11,17 @@ from tiledseg.grid import Grid
 from tiledseg.io.images.source import Source
 
 _MAX_ENLARGEMENT = 8
+# For each option: numpy's kinds of type, whether it is a list, and what to call that.
+_KINDS = {
+    **dict.fromkeys(("level", "series", "time"), ("iu", False, "a whole number")),
+    **dict.fromkeys(("channels", "region"), ("iu", True, "a list of whole numbers")),
+    "mpp": ("iuf", False, "a number"),
+    "axes": ("U", False, "letters"),
+    "spacing": ("iuf", True, "a list of numbers"),
+    "nodata": ("iuf", False, "a number or 'none'"),
+    "orientation": ("", False, "'upright' or 'stored'"),
+}
+_WORDS = {"nodata": ("none",), "orientation": ("upright", "stored")}
 
 
 class ImageOptions(TypedDict, total=False):
@@ -29,7 +40,10 @@ class ImageOptions(TypedDict, total=False):
     spacing : sequence of float
         Level-0 pixel size in micrometres: ``(y, x)``, ``(z, y, x)`` or one size for all.
     nodata : float or "none"
-        The value that all channels hold where there is no data; "none" also ignores alpha.
+        The value of pixels that have no data; "none" also ignores alpha and masks.
+    orientation : {"upright", "stored"}
+        Whether strokes were drawn, and results are wanted, with the turn that an EXIF or TIFF
+        orientation tag asks for.
     region : sequence of int
         ``(x, y, width, height)`` in level-0 pixels.
     """
@@ -42,7 +56,27 @@ class ImageOptions(TypedDict, total=False):
     time: int | None
     spacing: Sequence[float] | None
     nodata: float | Literal["none"] | None
+    orientation: Literal["upright", "stored"] | None
     region: Sequence[int] | None
+
+
+def checked_options(options: Mapping[str, Any]) -> ImageOptions:
+    """Return the options that were given as plain JSON, or refuse one of the wrong kind."""
+    if unknown := set(options) - set(ImageOptions.__annotations__):
+        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
+    given: Any = {}
+    for name, value in options.items():
+        if value is None:
+            continue
+        kinds, is_list, wanted = _KINDS[name]
+        array = np.ravel(value) if is_list else np.asarray(value)  # One number will do for a list.
+        is_word = array.dtype.kind == "U" and not array.ndim and value in _WORDS.get(name, ())
+        if name == "region" and array.dtype.kind == "f" and (array == np.round(array)).all():
+            array = array.astype(int)
+        if not is_word and (array.dtype.kind not in kinds or array.ndim != is_list):
+            raise InputError(f"`{name}=` must be {wanted}, not {value!r}")
+        given[name] = array.tolist()
+    return given
 
 
 def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, bool]:
@@ -52,7 +86,7 @@ def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, boo
         axes = given.lower().replace("s", "c")
         if len(axes) != len(shape) or not _is_complete(axes) or set(axes) - set("tczyx"):
             raise InputError(
-                f"--axes {given} does not describe {name}, of shape {shape}: "
+                f"`axes={given!r}` does not describe {name}, of shape {shape}: "
                 "give one letter of t, c, z, y, x for each axis, including y and x"
             )
         return axes, False
@@ -69,7 +103,7 @@ def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, boo
             return "?" * (len(shape) - 2) + "yx", False
     example = {3: "zyx or cyx", 4: "czyx or zyxc"}.get(len(shape), "tczyx")
     raise InputError(
-        f"{name} has shape {shape} and does not name its axes; give --axes, such as {example}"
+        f"{name} has shape {shape} and does not name its axes; give `axes=`, such as {example}"
         if len(shape) > 2
         else f"{name} has shape {shape}; an image needs a y and an x axis"
     )
@@ -88,7 +122,7 @@ def resolve_time(source: Source, axes: str, given: int | None, name: str) -> int
     """Return the time point to read."""
     count = source.levels[0].shape[axes.index("t")] if "t" in axes else 1
     if (given is None and count > 1) or not 0 <= (given or 0) < count:
-        raise InputError(f"{name} has time points 0 to {count - 1}; choose one with --time")
+        raise InputError(f"{name} has time points 0 to {count - 1}; choose one with `time=`")
     return given or 0
 
 
@@ -98,24 +132,31 @@ def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) ->
     spacing, unit = _base_spacing(source, options.get("spacing"), shapes[0])
     level, mpp, scale = options.get("level") or 0, options.get("mpp"), None
     if not 0 <= level < len(shapes):
-        raise InputError(f"--level {level}: {name} has levels 0 to {len(shapes) - 1}")
+        raise InputError(f"`level={level}`: {name} has levels 0 to {len(shapes) - 1}")
     whole = shapes[level]
     if mpp is not None:
         if options.get("level") is not None:
-            raise InputError("give --level or --mpp, not both")
+            raise InputError("give `level=` or `mpp=`, not both")
         if unit is None:
-            other = ", or use --level" if len(shapes) > 1 else ""
-            raise InputError(f"--mpp: {name} has no pixel size; give --spacing{other}")
+            other = ", or use `level=`" if len(shapes) > 1 else ""
+            raise InputError(f"`mpp=`: {name} has no pixel size; give `spacing=`{other}")
         if not max(spacing[1:]) / _MAX_ENLARGEMENT <= mpp < np.inf:
-            raise InputError(f"--mpp {mpp} is not usable: {name} has pixels of {spacing[2]:.4g}")
+            raise InputError(f"`mpp={mpp}` is not usable: {name} has pixels of {spacing[2]:.4g}")
         scale = (1.0, mpp / spacing[1], mpp / spacing[2])
         whole = triple(np.maximum(np.rint(np.divide(shapes[0], scale)), 1))
         level = coarsest_level(shapes, whole)
     box = Box.of_shape(whole)
     if (region := options.get("region")) is not None:
         box = _region_box(region, whole, scale or tuple(np.divide(shapes[0], whole)), shapes[0])
-    placement = source.origin, source.georeference
-    return Grid(box.shape, whole, box.start, shapes, spacing, unit, *placement, scale), level
+    placement: Any = {
+        "origin": source.origin,
+        "georeference": source.georeference,
+        "coordinates": {} if options.get("spacing") else source.coordinates,
+        "orientation_tag": source.orientation,
+        "orientation": options.get("orientation"),
+    }
+    grid = Grid(box.shape, whole, box.start, shapes, spacing, unit, exact_scale=scale, **placement)
+    return grid, level
 
 
 def coarsest_level(shapes: Sequence[Triple], wanted: Triple) -> int:
@@ -135,9 +176,9 @@ def _base_spacing(
         return (source.spacing.get("z", x), source.spacing.get("y", x), x), unit
     count = 2 if shape[0] == 1 else 3
     if len(given) not in (1, count, 3) or not all(0 < size < np.inf for size in given):
-        raise InputError(f"--spacing needs positive sizes for {', '.join('zyx'[-count:])}")
+        raise InputError(f"`spacing=` needs positive sizes for {', '.join('zyx'[-count:])}")
     if source.georeference:
-        raise InputError("--spacing does not apply to a georeferenced image")
+        raise InputError("`spacing=` does not apply to a georeferenced image")
     return tuple(map(float, [given[0]] * (3 - len(given)) + list(given))), "micrometer"
 
 
@@ -150,5 +191,5 @@ def _region_box(region: Sequence[int], whole: Triple, scale: Sequence[float], fu
         if box.size and min(width, height) > 0:
             return box
     raise InputError(
-        f"--region must be x,y,width,height, and overlap the image of {full[2]} x {full[1]} pixels"
+        f"`region=` must be x,y,width,height, and overlap the image of {full[2]} x {full[1]} pixels"
     )

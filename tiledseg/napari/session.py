@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from tiledseg.classes import LabelClass
-from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError, TiledsegError
+from tiledseg.errors import (
+    DamagedIndexError,
+    InputError,
+    StaleIndexError,
+    TiledsegError,
+    with_flags,
+)
 from tiledseg.io import storage
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.options import ImageOptions
@@ -194,7 +200,7 @@ class Session:
                 if cancellations != self._cancellations:
                     self.events.put(Note("Cancelled. Finished tiles are kept for next time."))
             except (TiledsegError, OSError) as error:
-                self.events.put(Note(f"Error: {error}"))
+                self.events.put(Note(f"Error: {with_flags(error)}"))
             except Exception as error:  # On a thread it would otherwise vanish.
                 self.events.put(Note(f"Unexpected error: {error!r}"))
 

@@ -9,7 +9,7 @@ import napari
 from napari.settings import get_settings
 from qtpy import QtCore, QtGui, QtWidgets
 
-from tiledseg.errors import TiledsegError
+from tiledseg.errors import TiledsegError, with_flags
 from tiledseg.napari.layers import Layers
 from tiledseg.napari.session import Areas, Event, Picture, Place, Session, Shown
 from tiledseg.progress import Note, Step
@@ -152,7 +152,7 @@ class SegmentWidget(QtWidgets.QWidget):
             try:
                 action()
             except (TiledsegError, OSError) as error:
-                self.status.setText(f"Error: {error}")
+                self.status.setText(f"Error: {with_flags(error)}")
 
         return run
 

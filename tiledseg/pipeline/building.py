@@ -70,7 +70,7 @@ class Build:
 def check_delta(delta: float | None) -> None:
     """Refuse a novelty threshold that is not a positive number."""
     if delta is not None and not 0 < delta < np.inf:
-        raise InputError(f"--delta must be a positive number, not {delta}")
+        raise InputError(f"`delta=` must be a positive number, not {delta}")
 
 
 def open_reader(image: Image, features: Any) -> Reader:
@@ -144,8 +144,8 @@ def _stored(store: IndexStore, number: int, image: Image) -> Image:
         return image
     location = store.path(copy_name(number))
     if not copies.is_complete(location):
-        copies.copy_source(image.handle.open(), image.axes, location)
-    elif not copies.matches_copy(image.handle.open(), location):
+        copies.copy_image(image, location)
+    elif not copies.matches_copy(image, location):
         raise store.stale("the array's values have changed")
     return image.moved_to(location)
 

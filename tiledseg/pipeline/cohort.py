@@ -57,7 +57,7 @@ class Batch:
         """Refuse what is wrong with the batch; sort the images into to do, done and unreadable."""
         if unknown := [name for name in self.formats if f".{name}" not in FORMATS]:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
-            raise InputError(f"--format {unknown[0]}: choose among {known}")
+            raise InputError(f"{unknown[0]!r} is not a format; choose among {known}")
         # A wildcard over the output folder also matches what an earlier run wrote.
         images = [image for image in images if not self._is_output(image)]
         self._refuse_clashes(images)

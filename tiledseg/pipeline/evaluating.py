@@ -14,8 +14,8 @@ from tiledseg.grid import Grid
 from tiledseg.io import storage
 from tiledseg.io.image import open_image
 from tiledseg.io.outputs.legend import read_legend
-from tiledseg.io.scribbles import open_scribbles
-from tiledseg.io.scribbles.base import UNSCRIBBLED, ClassKey, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles import check_options, open_scribbles
+from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey, ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.pipeline.reader import Reader
 from tiledseg.pipeline.result import Result
@@ -86,10 +86,10 @@ def evaluate(
     Evaluation
     """
     labels = _open_labels(result)
-    known = open_scribbles(truth, labels.grid, labels.time, options)
-    left_out = (
-        None if exclude is None else open_scribbles(exclude, labels.grid, labels.time, options)
-    )
+    check_options(options, truth, exclude)
+    canvas = Canvas(labels.grid, labels.time)
+    known = open_scribbles(truth, canvas, options)
+    left_out = None if exclude is None else open_scribbles(exclude, canvas, options)
     boxes = [labels.chunks[number] for number in known.cells(labels.chunks)]
     pairs = collections.Counter[tuple[int, int]]()
     for counted in Runner(progress).map("Comparing", _count, (labels.read, known, left_out), boxes):
@@ -109,7 +109,7 @@ def evaluate(
     if not set(true.values()) & set(found.values()):
         raise InputError(
             f"{known.name} has the classes {', '.join(list(true.values())[:8])}, and the result "
-            f"has {', '.join(list(found.values())[:8])}; match them with --classes NAME=VALUE,..."
+            f"has {', '.join(list(found.values())[:8])}; match them to values with `classes=`"
         )
     if strays := {value for _, value in pairs} - set(found):
         raise InputError(f"the result holds {min(strays)}, which its class table does not")
@@ -140,7 +140,7 @@ def _open_labels(result: Result | storage.PathLike) -> _Labels:
     legend = read_legend(location) or {"classes": [], "time": 0}
     grid = Grid.from_record(legend["grid"]) if "grid" in legend else image.grid
     classes = [LabelClass.from_record(entry) for entry in legend["classes"]]
-    read = MaskScribbles(location, grid, None).read
+    read = MaskScribbles(location, Canvas(image.grid), None).read
     return _Labels(read, grid, classes, Reader.of(image).groups, legend["time"])
 
 

@@ -62,7 +62,7 @@ def require_join_fits(chunks: Tiling, columns: int, seeds: int, memory: int) -> 
         raise InputError(
             f"objects mode must join {nodes:,} pixels in one task, which needs about "
             f"{needed / 1e9:.1f} GB, and a worker thread has {memory / 1e9:.1f} GB; use a coarser "
-            "--level, a --region, or fewer workers with more memory each"
+            "`level=`, a `region=`, or fewer workers with more memory each"
         )
     return needed
 

@@ -85,7 +85,7 @@ def _find_content(reader: Reader, quota: int, runner: Runner) -> list[Pick]:
     usable = order[: len(contrast)][contrast != _NO_DATA]
     if not len(usable):
         raise InputError(
-            f"{reader.image.handle.name} has no pixel with data; if it has, try --nodata none"
+            f"{reader.image.handle.name} has no pixel with data; if it has, try `nodata='none'`"
         )
     busy = busy[contrast != _NO_DATA]
     content = usable[busy][: max(quota - blanks, quota - (~busy).sum())]

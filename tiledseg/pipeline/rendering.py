@@ -107,11 +107,20 @@ def _render_tile(rendering: Rendering, number: int) -> dict[str, Any]:
         rasters.append(np.clip(np.rint(confidence * 255), classes != 0, 255).astype(np.uint8))
     for pyramid, raster in zip(pyramids, rasters, strict=True):
         pyramid.array(0).write(tile, raster)
-    by_row = count_by_row(classes, len(rendering.classes) + 1)[:, 1:]
+    count = len(rendering.classes) + 1
+    pixels, measures = np.zeros(count, np.int64), np.zeros(count)
+    for chunk in map(pyramids[0].chunks.__getitem__, pyramids[0].chunks.touching(tile)):
+        part = classes[chunk.within(tile).slices]
+        pixels += (found := count_by_row(part, count).sum(axis=0))
+        areas = geo.pixel_areas(rendering.grid, chunk) if found[1:].any() else 0.0
+        if isinstance(areas, float):
+            measures += found * areas
+        else:
+            measures += np.bincount(part.ravel(), areas.ravel(), count)
     record = {
         "written": checksum(*rasters),
-        "pixels": by_row.sum(axis=0).tolist(),
-        "measures": (by_row * geo.row_areas(rendering.grid, tile)[:, None]).sum(axis=0).tolist(),
+        "pixels": pixels[1:].tolist(),
+        "measures": measures[1:].tolist(),
         "glance": labelled.glance and labelled.glance.to_record(),
     }
     storage.write_record(done, record)

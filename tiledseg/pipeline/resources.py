@@ -1,6 +1,7 @@
 """The threads and memory that the current scheduler, the machine and a SLURM job allow."""
 
 import os
+import sys
 from typing import Any
 
 import dask
@@ -10,9 +11,19 @@ from dask.system import CPU_COUNT
 _LEAST_WORKER_MEMORY = 750_000_000
 
 
+def is_inside_task() -> bool:
+    """Return whether this thread is running a task on a `distributed` worker.
+
+    Such a task must do its own work. If it waited for other tasks, and tasks like it held every
+    thread of the cluster, none would ever finish.
+    """
+    utilities = sys.modules.get("distributed.utils")  # Importing it takes a fifth of a second.
+    return bool(utilities and getattr(utilities.thread_state, "key", None))
+
+
 def current_client() -> Any:
-    """Return the `distributed` client if that is the current scheduler, else None."""
-    return getattr(get_scheduler(), "__self__", None)
+    """Return the `distributed` client if work should go to its cluster, else None."""
+    return None if is_inside_task() else getattr(get_scheduler(), "__self__", None)
 
 
 def local_threads() -> int:
@@ -24,7 +35,7 @@ def thread_count() -> int:
     """Return how many tasks the current scheduler runs at once."""
     if client := current_client():
         return max(sum(client.nthreads().values()), 1)
-    return dask.config.get("num_workers", None) or local_threads()
+    return 1 if is_inside_task() else dask.config.get("num_workers", None) or local_threads()
 
 
 def memory_per_thread() -> int:

@@ -13,7 +13,7 @@ from dask.base import get_scheduler
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.pipeline.resources import current_client, local_threads, thread_count
+from tiledseg.pipeline.resources import current_client, is_inside_task, local_threads, thread_count
 from tiledseg.progress import Progress, Step, silent
 
 Shared = TypeVar("Shared")
@@ -86,7 +86,7 @@ def require_shared(folder: str, inputs: Sequence[str] = ()) -> None:
         for worker, answer in answers.items():
             if answer != token:
                 raise InputError(
-                    f"worker {worker} cannot see {answer}; put the image, the index (--index) and "
+                    f"worker {worker} cannot see {answer}; put the image, the index (`index=`) and "
                     "the outputs on storage that all workers share"
                 )
     finally:
@@ -175,9 +175,12 @@ def _run_locally(
         except Exception as error:
             errors.append(error)
 
-    get, threads = get_scheduler() or dask.threaded.get, thread_count()
-    if current_client():
+    if is_inside_task():
+        get, threads = dask.get, 1
+    elif current_client():
         get, threads = dask.threaded.get, local_threads()
+    else:
+        get, threads = get_scheduler() or dask.threaded.get, thread_count()
     waiting = iter(items)
     while batch := list(itertools.islice(waiting, _TASKS_PER_THREAD * threads)):
         graph = {("tiledseg", n): (attempt, Opaque(item)) for n, item in enumerate(batch)}

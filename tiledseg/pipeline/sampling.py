@@ -77,7 +77,7 @@ def balance(
         if not samples:
             raise InputError(
                 f"the strokes of class {label.name} lie only where the image has no data; "
-                "move them, or try --nodata none"
+                "move them, or try `nodata='none'`"
             )
         cells = sum(sample.cells for sample in samples)
         for sample in samples:

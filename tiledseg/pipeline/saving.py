@@ -69,7 +69,7 @@ class Outputs:
         if not self.locations:
             raise InputError("name at least one output")
         if not 0 <= self.min_area < np.inf:
-            raise InputError(f"--min-area must be 0 or more, not {self.min_area}")
+            raise InputError(f"`min_area=` must be 0 or more, not {self.min_area}")
         if self.confidence and not format_of(self.confidence).is_raster:
             raise InputError(f"{self.confidence}: confidence is written as .zarr, .tif or .png")
         if self.places and not self.places.lower().endswith(".geojson"):

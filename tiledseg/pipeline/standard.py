@@ -100,7 +100,7 @@ class Standard:
                 )
         if self.unit and image.grid.unit != self.unit:
             found = (
-                f"are in {image.grid.unit}s" if image.grid.unit else "have no size; give --spacing"
+                f"are in {image.grid.unit}s" if image.grid.unit else "have no size; give `spacing=`"
             )
             raise MismatchError(
                 f"the model is for pixels of {self.mpp:.4g} {self.unit}s, "

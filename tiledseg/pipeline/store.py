@@ -61,7 +61,7 @@ class IndexStore:
         if manifest.get("format") != FORMAT:
             raise InputError(
                 f"{self.location} has index format {manifest.get('format')}, and this tiledseg "
-                f"reads {FORMAT}; upgrade tiledseg, or choose another --index"
+                f"reads {FORMAT}; upgrade tiledseg, or choose another `index=`"
             )
         return manifest
 

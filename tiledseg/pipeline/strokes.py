@@ -12,8 +12,8 @@ from tiledseg.classes import LabelClass, assign_values, default_colour
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
-from tiledseg.io.scribbles import is_document, open_scribbles
-from tiledseg.io.scribbles.base import ScribbleOptions, Scribbles
+from tiledseg.io.scribbles import check_options, is_document, open_scribbles
+from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.pipeline.copies import copy_source
 from tiledseg.pipeline.reader import Reader
@@ -101,6 +101,7 @@ def read_strokes(
     -------
     Strokes
     """
+    check_options(options, scribbles)
     return scan_strokes(scribbles, Reader.of(image), options, progress, fewest_classes)
 
 
@@ -113,15 +114,14 @@ def scan_strokes(
     cache: ScanCache | None = None,
 ) -> Strokes:
     """Do `read_strokes`' work on the chunks of `reader`."""
-    if unknown := set(options) - set(ScribbleOptions.__annotations__):
-        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-    image, time = reader.image, reader.image.time
+    image = reader.image
+    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape)
     if isinstance(scribbles, Strokes):
         if scribbles.tiling != reader.chunks:
             raise InputError("these strokes were read for an image of another shape")
         return scribbles
     source, is_mask = (
-        open_scribbles(scribbles, image.grid, time, options),
+        open_scribbles(scribbles, canvas, options),
         not is_document(scribbles),
     )
     location = source.name if storage.is_path(scribbles) else None
@@ -130,8 +130,8 @@ def scan_strokes(
         location, mask = source.handle.location, source.handle.open()
         if hasattr(mask.levels[0], "dask"):
             scratch = Scratch()
-            copy_source(mask, source.axes, f"{scratch.location}/mask.zarr")
-            source = open_scribbles(f"{scratch.location}/mask.zarr", image.grid, time, options)
+            copy_source(mask, source.layout.axes, f"{scratch.location}/mask.zarr")
+            source = open_scribbles(f"{scratch.location}/mask.zarr", canvas, options)
             source.name = "the mask"
         if location is None:  # Reading an array here costs less than sending it to a cluster.
             runner = Runner(progress, locally=True)
@@ -162,7 +162,7 @@ def _class_table(
     names = [entry.name for entry in described.values()]
     if unpinned := [name for name in names if pinned and name not in pinned]:
         raise InputError(
-            f"--classes gives no value for {', '.join(map(repr, unpinned[:8]))} in {source.name}"
+            f"`classes=` gives no value for {', '.join(map(repr, unpinned[:8]))} in {source.name}"
         )
     values = assign_values(names, {entry.name: entry.value for entry in described.values()}, pinned)
     table = {}
@@ -186,11 +186,11 @@ def _require_classes(
     skipped = f" (skipped: {', '.join(reasons)})" if reasons else ""
     remedy = "draw strokes of at least two classes"
     if image.grid.shape != image.grid.whole_shape:
-        remedy = "choose a --region that holds strokes of at least two classes"
+        remedy = "choose a `region=` that holds strokes of at least two classes"
     elif source.skipped["off the image"]:
         remedy = (
             f"check that they were drawn on this image, of shape {image.grid.level_shapes[0][1:]}"
         )
     elif isinstance(source, MaskScribbles) and classes:
-        remedy += ", or if 0 is a class too, name another value with --unlabelled"
+        remedy += ", or if 0 is a class too, name another value with `unlabelled=`"
     raise InputError(f"{source.name} has {found} on the image{skipped}; {remedy}")

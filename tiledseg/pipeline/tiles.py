@@ -28,7 +28,7 @@ def choose_tiles(reader: Reader, side: int | None, pixels: int = TASK_PIXELS) ->
     aspect = np.maximum(reader.scales.aspect, 1)
     if side is not None:
         if side < 1:
-            raise InputError(f"--tile must be a positive number of pixels, not {side}")
+            raise InputError(f"`tile=` must be a positive number of pixels, not {side}")
         tile = triple(np.ceil(side / aspect / chunks.cell) * chunks.cell)
     else:
         tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()
@@ -46,7 +46,7 @@ def choose_tiles(reader: Reader, side: int | None, pixels: int = TASK_PIXELS) ->
     if (needed := task_memory(reader, tile)) > limit:
         raise InputError(
             f"a task needs about {needed / 1e9:.1f} GB, and each worker thread has "
-            f"{limit / 1e9:.1f} GB; use a smaller --tile, fewer --workers or fewer --channels"
+            f"{limit / 1e9:.1f} GB; use a smaller `tile=`, fewer workers or fewer `channels=`"
         )
     return Tiling(chunks.shape, tile)
 

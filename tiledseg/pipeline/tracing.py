@@ -33,8 +33,9 @@ def trace_outlines(
     """
     tiles, by_value = Tiling(grid.shape, _TILE), {entry.value: entry for entry in classes}
     if grid.measure_name:
-        rows = geo.row_areas(grid, Box.of_shape(grid.shape)) if grid.ndim == 2 else None
-        min_area /= grid.spacing[1] * grid.spacing[2] if rows is None else np.median(rows)
+        middle = Box.of_shape((1, 1, 1)).shifted([size // 2 for size in grid.shape])
+        flat = grid.ndim == 2
+        min_area /= np.mean(geo.pixel_areas(grid, middle)) if flat else np.prod(grid.spacing[1:])
     held, vertices = collections.defaultdict(list), 0
     traced = runner.map("Tracing", _trace_tile, (pyramid, min_area), tiles)
     for tile, (whole, cut) in zip(tiles, traced, strict=True):
@@ -46,7 +47,7 @@ def trace_outlines(
         if vertices > MAX_HELD_VERTICES:
             raise InputError(
                 f"the regions have over {MAX_HELD_VERTICES:,} vertices, the limit for GeoJSON; "
-                "raise --min-area, or work on a coarser --level"
+                "raise `min_area=`, or work on a coarser `level=`"
             )
         if tile.stop[1:] == grid.shape[1:]:
             for value in sorted(held):

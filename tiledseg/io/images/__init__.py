@@ -5,25 +5,31 @@ from collections.abc import Iterator
 
 from tiledseg.errors import InputError, TiledsegError
 from tiledseg.io import storage
-from tiledseg.io.images import arrays, ome_zarr, picture, slide, tiff
-from tiledseg.io.images.source import Source
+from tiledseg.io.images import arrays, geotiff, ome_tiff, ome_zarr, picture, slide, tiff
+from tiledseg.io.images.source import Source, choose_series
 
 
-def open_source(location: str, series: int | None = None) -> Source:
-    """Open an image file or store, by its content where that tells the format."""
+def open_source(location: str, series: int | None = None, is_mask: bool = False) -> Source:
+    """Open an image file or store, by its content where that tells the format.
+
+    A mask is opened for its stored values, without its palette or inversion.
+    """
     with reading(location):
         if not storage.exists(location):
             raise InputError(f"{location} does not exist")
         if storage.is_folder(location):
             return ome_zarr.open_zarr(location, series)
+        if location.lower().endswith(ome_tiff.COMPANION_SUFFIXES):
+            return tiff.open_tiff(ome_tiff.first_file(location), series, is_mask, location)
         if location.lower().endswith(slide.SUFFIXES):
-            return slide.open_slide(location)
+            return slide.open_slide(location, series)
         with storage.open_binary(location) as file:
             start = file.read(8)
         if start.startswith(tiff.SIGNATURES):
-            return tiff.open_tiff(location, series)
+            return tiff.open_tiff(location, series, is_mask)
+        choose_series([""], series, location)
         if start.startswith(picture.SIGNATURES):
-            return picture.open_picture(location)
+            return geotiff.with_sidecars(picture.open_picture(location, is_mask), location)
         if start.startswith(arrays.NPY_SIGNATURE):
             return arrays.open_npy(location)
     if location.lower().endswith("json"):
@@ -43,5 +49,7 @@ def reading(name: str) -> Iterator[None]:
         raise
     except PermissionError as error:
         raise InputError(f"no permission to read {name}: {error}") from error
+    except NotImplementedError as error:
+        raise InputError(f"{name} is stored in a way that cannot be decoded: {error}") from error
     except Exception as error:
         raise InputError(f"cannot read {name}; is it truncated or damaged? ({error})") from error

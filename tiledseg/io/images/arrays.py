@@ -1,12 +1,14 @@
 """Arrays in memory (numpy, dask, xarray) and ``.npy`` files."""
 
+import base64
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid
+from tiledseg.grid import Coordinates, Grid
 from tiledseg.io.images.source import Source, axis_letters, calibration
 
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -50,15 +52,44 @@ def wrap_array(array: Any) -> Source:
         raise InputError("the array's shape is unknown; call its compute_chunk_sizes() first")
     if not is_xarray(array):
         return Source([array], "?" * len(array.shape))
-    axes, sizes = axis_letters(array.dims), {}
-    for letter, name in zip(axes, array.dims, strict=True):
-        ticks = array.coords.get(name)
-        if letter in "zyx" and ticks is not None and ticks.size > 1 and ticks.dtype.kind in "iuf":
-            step = abs(float(ticks[-1]) - float(ticks[0])) / (ticks.size - 1)
-            sizes[letter] = (step, ticks.attrs.get("units"))
-    nodata = array.attrs.get("_FillValue", array.attrs.get("nodata"))
-    nodata = None if nodata is None else float(nodata)
-    return Source([array.data], axes, nodata=nodata, **calibration(sizes))
+    axes = axis_letters(array.dims)
+    coordinates = {
+        letter: along_ticks(array[name].values, array[name].attrs.get("units"))
+        for letter, name in zip(axes, array.dims, strict=True)
+        if letter in "zyx" and name in array.coords
+    }
+    nodata = nodata_in(array.attrs)
+    return Source([array.data], axes, nodata=nodata, **placed(coordinates, array.shape, axes))
+
+
+def along_ticks(ticks: np.ndarray, unit: Any) -> Coordinates | None:
+    """Return an axis's `Coordinates` from each pixel's. The step is 0 if those are unsorted."""
+    if ticks.size < 2 or ticks.dtype.kind not in "iuf":
+        return None
+    steps = np.diff(ticks.astype(float))
+    is_sorted = (steps > 0).all() or (steps < 0).all()
+    step = (float(ticks[-1]) - float(ticks[0])) / len(steps) if is_sorted else 0.0
+    return float(ticks[0]), step, unit and str(unit)
+
+
+def placed(coordinates: Mapping[str, Coordinates | None], shape: Any, axes: str) -> dict[str, Any]:
+    """Return a `Source`'s `coordinates`, `spacing` and `unit`. A z of one plane is left out."""
+    known = {
+        a: one for a, one in coordinates.items() if one and (a != "z" or shape[axes.index(a)] > 1)
+    }
+    sizes = {axis: (abs(step), unit) for axis, (_, step, unit) in known.items()}
+    return {"coordinates": known, **calibration(sizes)}
+
+
+def nodata_in(attributes: Mapping[str, Any]) -> float | None:
+    """Return the no-data value that CF conventions or rioxarray put in an array's attributes."""
+    for name in ("_FillValue", "missing_value", "nodata"):
+        value = attributes.get(name)
+        if isinstance(value, str) and name == "_FillValue":  # So xarray stores floats in zarr 3.
+            return float(np.frombuffer(base64.b64decode(value), "<f8")[0])
+        if value is not None:
+            return float(np.ravel(value)[0])
+    return None
 
 
 def like_xarray(array: Any, original: Any, axes: str, grid: Grid, time: int) -> Any:

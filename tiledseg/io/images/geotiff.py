@@ -1,7 +1,10 @@
-"""GeoTIFF and COG, through rasterio."""
+"""GeoTIFF and COG through rasterio, and positions that lie in files beside an image."""
 
+import dataclasses
 import functools
 import io
+import os
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +20,7 @@ from tiledseg.io.images.source import Source
 
 @dataclass(frozen=True)
 class _Bands:
-    """One level's bands, or its mask. Each read opens the file: GDAL's handles are per thread."""
+    """One level's bands. Each read opens the file, because GDAL's handles are per thread."""
 
     location: str
     level: int
@@ -25,32 +28,71 @@ class _Bands:
     dtype: np.dtype
 
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        spans = [part.indices(size)[:2] for part, size in zip(key, self.shape, strict=True)]
+        spans = tuple(p.indices(size)[:2] for p, size in zip(key, self.shape, strict=True))
+        bands, window = spans[0], spans[1:]
         with _open(self.location, self.level) as dataset:
-            if len(spans) == 2:
-                return dataset.read_masks(1, window=tuple(spans))
-            return dataset.read([band + 1 for band in range(*spans[0])], window=tuple(spans[1:]))
+            values = dataset.read([band + 1 for band in range(*bands)], window=window)
+            if [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]:
+                missing = dataset.read_masks(1, window=window) == 0
+            elif dataset.nodata is None and dataset.driver == "GTiff":
+                missing = _never_written(dataset, window, values)
+            else:
+                return values
+        return np.ma.MaskedArray(values, np.broadcast_to(missing, values.shape))
 
 
 def open_geotiff(location: str) -> Source:
     """Open a GeoTIFF with its overviews, mask and position."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Dataset has no geotransform")
-        with _open(location, 0) as dataset:
-            shapes = [dataset.shape]
-            for level in range(len(dataset.overviews(1))):
-                with _open(location, level + 1) as overview:
-                    shapes.append(overview.shape)
-            return _describe(dataset, location, shapes)
+    with _open(location, 0) as dataset:
+        shapes = [dataset.shape]
+        for level in range(len(dataset.overviews(1))):
+            with _open(location, level + 1) as overview:
+                shapes.append(overview.shape)
+        roles, primaries = [role.name for role in dataset.colorinterp], ("red", "green", "blue")
+        dtype = np.dtype(dataset.dtypes[0])
+        return Source(
+            [_Bands(location, n, (dataset.count, *s), dtype) for n, s in enumerate(shapes)],
+            "cyx",
+            rgb=tuple(map(roles.index, primaries)) if set(primaries) <= set(roles) else None,
+            alpha=roles.index("alpha") if "alpha" in roles else None,
+            block_width=dataset.block_shapes[0][1],
+            **_position(dataset, location),
+        )
+
+
+def sidecars(location: str) -> tuple[str, ...]:
+    """Return the files beside an image from which GDAL would take a position or a mask."""
+    stem, suffix = os.path.splitext(location)
+    endings = (f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld", ".tab")
+    names = [stem + case(ending) for ending in endings for case in (str.lower, str.upper)]
+    found = [name for name in dict.fromkeys([*names, f"{location}.msk"]) if storage.exists(name)]
+    # QGIS leaves one of these beside any picture that it shows, often with statistics alone.
+    if storage.exists(extra := f"{location}.aux.xml") and re.search(
+        rb"<(GeoTransform|SRS|NoDataValue|GCPList)", storage.read_bytes(extra)
+    ):
+        found.append(extra)
+    return tuple(found)
+
+
+def with_sidecars(source: Source, location: str) -> Source:
+    """Add what the files beside a picture say of it, if there are any."""
+    return with_position(source, location) if sidecars(location) else source
+
+
+def with_position(source: Source, location: str) -> Source:
+    """Add the position and no-data value that GDAL finds. It ignores orientation tags."""
+    with _open(location, 0) as dataset:
+        return dataclasses.replace(source, orientation=1, **_position(dataset, location))
 
 
 def _open(location: str, level: int) -> Any:
-    rasterio = require("rasterio", "geo", f"the GeoTIFF {location}")
+    rasterio = require("rasterio", "geo", f"the georeferenced image {location}")
     options: dict[str, Any] = {"overview_level": level - 1} if level else {}
     if storage.is_remote(location):  # Through fsspec, so that one set of credentials serves all.
         folder, name = storage.split(location)
         options["opener"], location = functools.partial(_open_remote, folder), f"/{name}"
-    return rasterio.open(location, driver="GTiff", **options)
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+    return rasterio.open(location, **options)
 
 
 def _open_remote(folder: str, path: str, mode: str = "rb") -> io.BufferedReader:
@@ -59,28 +101,37 @@ def _open_remote(folder: str, path: str, mode: str = "rb") -> io.BufferedReader:
     return io.BufferedReader(file)
 
 
-def _describe(dataset: Any, location: str, shapes: list[tuple[int, int]]) -> Source:
-    if dataset.transform.is_identity and (dataset.gcps[0] or dataset.rpcs):
-        raise InputError(
-            f"{location} is placed by control points, which outputs would lose; "
-            "rectify it first, for example with gdalwarp"
-        )
-    roles = [role.name for role in dataset.colorinterp]
-    primaries = ("red", "green", "blue")
-    has_mask = [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]
-    dtype, crs = np.dtype(dataset.dtypes[0]), dataset.crs
-    metres = crs.linear_units_factor[1] if crs and crs.is_projected else None
-    georeference = Georeference(crs.to_wkt() if crs else None, tuple(dataset.transform)[:6])
-    placed = not dataset.transform.is_identity
-    return Source(
-        [_Bands(location, n, (dataset.count, *shape), dtype) for n, shape in enumerate(shapes)],
-        "cyx",
-        rgb=tuple(map(roles.index, primaries)) if set(primaries) <= set(roles) else None,
-        alpha=roles.index("alpha") if "alpha" in roles else None,
-        nodata=dataset.nodata,
-        masks=[_Bands(location, n, s, np.dtype("u1")) for n, s in enumerate(shapes) if has_mask],
-        spacing={axis: size * (metres or 1) for axis, size in zip("xy", dataset.res, strict=True)},
-        unit="meter" if metres and placed else None,
-        georeference=georeference if placed else None,
-        block_width=dataset.block_shapes[0][1],
-    )
+def _position(dataset: Any, location: str) -> dict[str, Any]:
+    """Return the fields of a `Source` that place it on a map."""
+    facts = {"nodata": dataset.nodata, "parts": sidecars(location)}
+    if dataset.transform.is_identity:
+        if dataset.gcps[0] or dataset.rpcs:
+            raise InputError(
+                f"{location} is placed by control points, which outputs would lose; "
+                "rectify it first, for example with gdalwarp"
+            )
+        return facts
+    crs = dataset.crs
+    metres = crs.units_factor[1] if crs and not crs.is_geographic else None
+    return facts | {
+        "spacing": {a: size * (metres or 1) for a, size in zip("xy", dataset.res, strict=True)},
+        "unit": "meter" if metres else None,
+        "georeference": Georeference(crs.to_wkt() if crs else None, tuple(dataset.transform)[:6]),
+    }
+
+
+def _never_written(dataset: Any, window: Any, values: np.ndarray) -> np.ndarray:
+    """Return which pixels of a window lie in blocks that a sparse file leaves out."""
+    missing = np.zeros(values.shape[1:], np.bool_)
+    ((top, bottom), (left, right)), (height, width) = window, dataset.block_shapes[0]
+    for row in range(top // height, -(-bottom // height)):
+        for column in range(left // width, -(-right // width)):
+            y, x = row * height - top, column * width - left
+            block = np.s_[max(y, 0) : y + height, max(x, 0) : x + width]
+            name = f"BLOCK_OFFSET_{column}_{row}"
+            # Such a block reads as zeros, so only those need the slower question.
+            if not values[:, max(y, 0), max(x, 0)].any():
+                missing[block] = not any(
+                    dataset.get_tag_item(name, "TIFF", band) for band in dataset.indexes
+                )
+    return missing

@@ -1,5 +1,6 @@
 """Zarr arrays, OME-Zarr 0.4 and 0.5, and bioformats2raw's layout of several series."""
 
+import contextlib
 import functools
 import re
 from typing import Any
@@ -10,8 +11,12 @@ import zarr
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.images.source import Source, axis_letters, calibration, choose_series
+from tiledseg.io.images.arrays import along_ticks, nodata_in, placed
+from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
 from tiledseg.io.images.zarr_chunks import direct
+
+MASK = "mask"
+"""The array, inside the folder of a masked array's copy, that holds its mask."""
 
 _PRIMARIES = ("FF0000", "00FF00", "0000FF")
 
@@ -36,11 +41,14 @@ def open_zarr(location: str, series: int | None) -> Source:
     except FileNotFoundError as error:
         raise InputError(f"{location} is a folder, but not a zarr array or an OME-Zarr") from error
     if isinstance(node, zarr.Array):
+        choose_series([""], series, location)
         return wrap_zarr(node, location)
     attributes = node.attrs.get("ome", node.attrs)
     if "multiscales" in attributes:
-        choose_series([""], series, location)
-        return _open_multiscales(node, attributes, location)
+        images = attributes["multiscales"]
+        # The specification lets a reader take the first, but another may be asked for.
+        number = choose_series([""] * len(images), series or 0, location)
+        return _open_multiscale(node, images[number], attributes, location)
     if "bioformats2raw.layout" in attributes and "plate" not in attributes:
         names = _series_names(node, location)
         return open_zarr(f"{location}/{choose_series(names, series, location)}", None)
@@ -52,28 +60,54 @@ def open_zarr(location: str, series: int | None) -> Source:
 
 
 def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
-    """Describe a bare array, by its dimension names if it has any."""
+    """Describe a bare array, with the names, coordinates and no-data value that xarray gives it."""
     names: Any = getattr(array.metadata, "dimension_names", None)
     names = names or array.attrs.get("_ARRAY_DIMENSIONS") or "?" * array.ndim
+    axes, level = axis_letters(names), direct(array)
+    facts = _storage_facts(array, location)
     # An index's copy of an array in memory keeps what that array knew about itself.
-    known: Any = array.attrs.get("tiledseg", {})
-    return Source([direct(array)], axis_letters(names), **known, **_storage_facts(array, location))
+    if (known := array.attrs.get("tiledseg")) is not None:
+        assert isinstance(known, dict)
+        if location and storage.exists(f"{location}/{MASK}"):
+            level = _WithMask(level, direct(open_node(f"{location}/{MASK}")))
+        return Source([level], axes, **facts | known)
+    coordinates = {}
+    for letter, name, size in zip(axes, names, array.shape, strict=True):
+        if location and letter in "zyx":
+            with contextlib.suppress(FileNotFoundError):
+                ticks = open_node(f"{storage.split(location)[0]}/{name}")
+                if getattr(ticks, "shape", None) == (size,):
+                    coordinates[letter] = along_ticks(ticks[:], ticks.attrs.get("units"))
+    nodata = nodata_in(array.attrs)
+    if nodata is None and "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value:
+        nodata = float(array.fill_value)  # In zarr 2, this is where xarray keeps _FillValue.
+    return Source([level], axes, nodata=nodata, **placed(coordinates, array.shape, axes), **facts)
 
 
-def _open_multiscales(group: zarr.Group, attributes: Any, location: str) -> Source:
-    multiscale = attributes["multiscales"][0]
+class _WithMask:
+    """A `LazyArray` of values, and another of the same shape that is true where they are masked."""
+
+    def __init__(self, values: LazyArray, mask: LazyArray) -> None:
+        self._values, self._mask, self.shape, self.dtype = values, mask, values.shape, values.dtype
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        return np.ma.MaskedArray(self._values[key], self._mask[key])
+
+
+def _open_multiscale(group: zarr.Group, multiscale: Any, attributes: Any, location: str) -> Source:
     datasets = multiscale["datasets"]
     levels: list[Any] = [group[dataset["path"]] for dataset in datasets]
     axes = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
     kinds = {"channel": "c", "time": "t"}
     letters = axis_letters(kinds.get(axis.get("type", ""), axis["name"]) for axis in axes)
-    scale = np.ones(len(axes))
+    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
     for holder in (datasets[0], multiscale):
         for transform in holder.get("coordinateTransformations") or ():
             scale *= transform.get("scale", 1)
-    sizes = {
-        letter: (size, axis.get("unit"))
-        for letter, size, axis in zip(letters, scale, axes, strict=True)
+            shift = shift * transform.get("scale", 1) + transform.get("translation", 0)
+    coordinates = {
+        letter: (float(start), float(step), axis.get("unit"))
+        for letter, start, step, axis in zip(letters, shift, scale, axes, strict=True)
         if letter in "zyx"
     }
     channels = (attributes.get("omero") or {}).get("channels", ())
@@ -81,7 +115,13 @@ def _open_multiscales(group: zarr.Group, attributes: Any, location: str) -> Sour
     # Fluorescence is often shown in the primaries too, so those leave the question open.
     rgb = None if colours in ((), _PRIMARIES) else ()
     facts = _storage_facts(levels[0], f"{location}/{datasets[0]['path']}")
-    return Source([*map(direct, levels)], letters, rgb, **calibration(sizes), **facts)
+    return Source(
+        [*map(direct, levels)],
+        letters,
+        rgb,
+        **placed(coordinates, levels[0].shape, letters),
+        **facts,
+    )
 
 
 def _series_names(group: zarr.Group, location: str) -> list[str]:

@@ -6,22 +6,23 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.images.orientation import ORIENTATION_TAG
 from tiledseg.io.images.source import Source
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 SIGNATURES = (b"\x89PNG", JPEG_SIGNATURE)
 MAX_PIXELS = 250_000_000
 
-_ORIENTATION = 0x0112
 _BIT_DEPTH_AT = 24
+_GREY_MODES = ("L", "I;16")
 
 
 class Picture:
-    """A picture that is decoded on first use, upright as viewers show it."""
+    """A picture that is decoded on first use."""
 
     def __init__(self, content: bytes, name: str, keep_indices: bool) -> None:
         # These classes, unlike Image.open, leave the size limit to us.
@@ -34,6 +35,13 @@ class Picture:
                 f"{name} has {width * height:,} pixels, and a PNG or JPEG may have at most "
                 f"{MAX_PIXELS:,}. Save it as a tiled TIFF or a zarr."
             )
+        if is_jpeg and keep_indices:
+            raise InputError(
+                f"{name} is a JPEG, whose compression smears strokes into very many colours; "
+                "save the mask as PNG or TIFF"
+            )
+        if getattr(self._picture, "n_frames", 1) > 1:
+            raise InputError(f"{name} is an animated PNG; save its frames as a TIFF stack")
         mode, transparent = self._picture.mode, "transparency" in self._picture.info
         self.palette = None
         if mode == "P" and keep_indices:
@@ -45,9 +53,9 @@ class Picture:
         # Pillow would drop the low byte of 16-bit colour.
         self._deep = not is_jpeg and content[_BIT_DEPTH_AT] == 16
         self._mode = mode
-        self._upright = is_jpeg and self._picture.getexif().get(_ORIENTATION, 1)
-        if self._upright in (5, 6, 7, 8):
-            width, height = height, width
+        # The base class's method reads the header alone, where PNG's would decode the picture.
+        self.orientation = Image.Image.getexif(self._picture).get(ORIENTATION_TAG, 1)
+        self.transparent = self._picture.info.get("transparency") if mode in _GREY_MODES else None
         self._pixels = imagecodecs.png_decode(content) if self._deep else None
         bands = Image.getmodebands(mode)
         shape = (height, width, bands) if bands > 1 else (height, width)
@@ -59,8 +67,6 @@ class Picture:
         with self._lock:
             if self._pixels is None:
                 picture: Image.Image = self._picture
-                if self._upright:
-                    ImageOps.exif_transpose(picture, in_place=True)
                 if picture.mode != self._mode:
                     picture = picture.convert(self._mode)
                 self._pixels = np.asarray(picture).astype(np.uint8, copy=False)
@@ -77,5 +83,7 @@ def open_picture(location: str, keep_indices: bool = False) -> Source:
         "yxc"[: len(picture.shape)],
         rgb=(0, 1, 2) if bands > 2 else (),
         alpha=bands - 1 if bands in (2, 4) else None,
+        nodata=picture.transparent,
+        orientation=picture.orientation,
         palette=picture.palette,
     )

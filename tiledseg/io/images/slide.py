@@ -7,7 +7,7 @@ import numpy as np
 
 from tiledseg.box import Box, Tiling
 from tiledseg.io.extras import require
-from tiledseg.io.images.source import Source, calibration
+from tiledseg.io.images.source import Source, calibration, choose_series
 
 SUFFIXES = (".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".dcm", ".czi", ".avs")
 
@@ -33,8 +33,9 @@ class _Level:
         return out[0, :, :, key[2]]
 
 
-def open_slide(location: str) -> Source:
+def open_slide(location: str, series: int | None = None) -> Source:
     """Open a slide. Areas that were not scanned are transparent, and so have no data."""
+    choose_series([""], series, location)
     slide = require("openslide", "slide", f"the slide {location}").OpenSlide(location)
     facts = slide.properties
     left, top = (float(facts.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
@@ -43,6 +44,7 @@ def open_slide(location: str) -> Source:
         "yxc",
         rgb=(0, 1, 2),
         alpha=3,
+        alpha_is_data=False,
         origin=(left, top),
         **calibration({axis: (facts.get(f"openslide.mpp-{axis}"), "µm") for axis in "yx"}),
     )

@@ -1,5 +1,6 @@
 """What every image format hands over: lazy arrays as stored, and what the file says of them."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -7,9 +8,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.grid import Georeference
+from tiledseg.grid import Coordinates, Georeference
 
-# Micrometres per unit, by OME's names and symbols and ImageJ's spellings.
+# Micrometres per unit. OME-Zarr's name comes first, and then symbols and ImageJ's spellings.
 _MICROMETRES = {
     **dict.fromkeys(("micrometer", "micron", "microns", "um", "µm", "μm", "\\u00b5m"), 1.0),
     **dict.fromkeys(("angstrom", "å"), 1e-4),
@@ -19,11 +20,16 @@ _MICROMETRES = {
     **dict.fromkeys(("centimeter", "cm"), 1e4),
     **dict.fromkeys(("meter", "m"), 1e6),
 }
-_NOT_THE_SPECIMEN = {"thumbnail", "label", "macro", "map", "overview"}
+_NOT_THE_SPECIMEN = re.compile(
+    r"(slide )?(thumbnail|label|macro|map|overview|preview)( ?image)?", re.IGNORECASE
+)
 
 
 class LazyArray(Protocol):
-    """An array that is read by a tuple of slices, one for each axis."""
+    """An array that is read by a tuple of slices, one for each axis.
+
+    A read may return a numpy masked array, whose masked pixels have no data.
+    """
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,16 +55,20 @@ class Source:
     rgb : tuple of int, or None
         Which channels are red, green and blue; empty if none are; None if the file does not say.
     alpha : int or None
-        The channel that is 0 where there is no data.
+        The channel that is tagged as alpha, and so should be 0 where there is no data.
+    alpha_is_data : bool or None
+        Whether that channel holds data despite its tag; None if only its values can tell.
     nodata : float or None
-        The value that all channels hold where there is no data.
-    masks : sequence of LazyArray
-        For each level, ``(y, x)`` that is 0 where there is no data; or empty.
+        The value of pixels that have no data.
     spacing : dict
         Level-0 pixel size by axis letter, in `unit`.
     unit : str or None
-    origin, georeference
+    origin, georeference, coordinates
         See `Grid`.
+    orientation : int
+        The EXIF or TIFF orientation tag.
+    parts : tuple of str
+        Other files that the image depends on.
     palette : ndarray of shape (n, 3 or 4), or None
         Colours to show values in.
     block_width : int
@@ -71,12 +81,15 @@ class Source:
     axes: str
     rgb: tuple[int, ...] | None = None
     alpha: int | None = None
+    alpha_is_data: bool | None = None
     nodata: float | None = None
-    masks: Sequence[LazyArray] = ()
     spacing: dict[str, float] = field(default_factory=dict)
     unit: str | None = None
     origin: tuple[float, float] = (0.0, 0.0)
     georeference: Georeference | None = None
+    coordinates: dict[str, Coordinates] = field(default_factory=dict)
+    orientation: int = 1
+    parts: tuple[str, ...] = ()
     palette: np.ndarray | None = None
     block_width: int = 1
     stored: Callable[[], list[tuple[slice, ...]]] | None = None
@@ -91,30 +104,42 @@ def axis_letters(names: Iterable[Any]) -> str:
     return "".join(letter if letter in tuple("tczyx") else "?" for letter in letters)
 
 
+def micrometres_in(unit: Any) -> float | None:
+    """Return the length of a unit that is given by name or symbol, or None if it is unknown."""
+    return _MICROMETRES.get(str(unit).lower())
+
+
+def unit_name(unit: Any) -> str | None:
+    """Return OME-Zarr's name for a unit of length, or None if it is unknown."""
+    length = micrometres_in(unit)
+    return next((name for name, size in _MICROMETRES.items() if size == length), None)
+
+
 def calibration(sizes: dict[str, tuple[Any, Any]]) -> dict[str, Any]:
     """Return a `Source`'s `spacing` and `unit` from each axis's stated size and unit."""
     stated = {axis: (float(size), unit) for axis, (size, unit) in sizes.items() if size}
     stated = {axis: entry for axis, entry in stated.items() if 0 < entry[0] < np.inf}
-    known = {
-        axis: size * _MICROMETRES[str(unit).lower()]
-        for axis, (size, unit) in stated.items()
-        if str(unit).lower() in _MICROMETRES
-    }
-    if {"x", "y"} <= set(known):
-        return {"spacing": known, "unit": "micrometer"}
-    return {"spacing": {axis: size for axis, (size, _) in stated.items()}}
+    known = {a: size * factor for a, (size, u) in stated.items() if (factor := micrometres_in(u))}
+    if not {"x", "y"} <= set(known):
+        return {"spacing": {axis: size for axis, (size, _) in stated.items()}}
+    # Writers put 1 where they know nothing. Any other step without a unit most likely shares x's,
+    # which is good enough to shape the filters, but not to report a volume.
+    if "z" not in known and stated.get("z", (1,))[0] != 1:
+        return {"spacing": {axis: size for axis, (size, _) in stated.items()}}
+    return {"spacing": known, "unit": "micrometer"}
+
+
+def is_specimen(name: str) -> bool:
+    """Return False for the name of a slide's label or overview, which can show a patient's name."""
+    return not _NOT_THE_SPECIMEN.fullmatch(name.strip())
 
 
 def choose_series(names: Sequence[str], wanted: int | None, location: str) -> int:
-    """Return the series to read, passing over slide labels, which can name a patient."""
-    specimens = [
-        number
-        for number, name in enumerate(names)
-        if not number or name.lower().removesuffix(" image") not in _NOT_THE_SPECIMEN
-    ]
+    """Return the series to read, passing over a slide's label and overview pictures."""
+    specimens = [n for n, name in enumerate(names) if is_specimen(name)] or [*range(len(names))]
     if wanted is None and len(specimens) == 1:
         return specimens[0]
     if wanted is not None and wanted in specimens:
         return wanted
     choices = ", ".join(map(str, specimens[:12])) + (", ..." if len(specimens) > 12 else "")
-    raise InputError(f"{location} holds the image series {choices}; choose one with --series")
+    raise InputError(f"{location} holds the image series {choices}; choose one with `series=`")

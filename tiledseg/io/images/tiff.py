@@ -1,75 +1,170 @@
 """TIFF and its kin: plain, pyramidal, OME, ImageJ, Aperio SVS and Hamamatsu NDPI."""
 
-import os
+import dataclasses
 import re
 import weakref
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.images import geotiff, slide
+from tiledseg.io.images import geotiff, ome_tiff, slide
 from tiledseg.io.images.arrays import MappedArray
-from tiledseg.io.images.source import LazyArray, Source, axis_letters, calibration, choose_series
+from tiledseg.io.images.orientation import ORIENTATION_TAG
+from tiledseg.io.images.source import (
+    LazyArray,
+    Source,
+    axis_letters,
+    calibration,
+    choose_series,
+    is_specimen,
+)
+from tiledseg.io.images.tiff_colour import in_standard_colours
 from tiledseg.io.images.tiff_segments import SegmentedArray
 
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_GDAL_TAGS = (33550, 34264, 34735, 42113)  # Pixel scale, transform, keys, no-data value.
+_POSITION_TAGS = (33550, 33922, 34264, 34735, 50844)  # Scale, tie points, matrix, keys and RPCs.
+_NODATA_TAG = 42113
+_PLAIN_KINDS = ("generic", "uniform", "shaped")
 _COARSEST_MICROSCOPE = 20.0  # Micrometres per pixel; beyond it, a resolution is meant for print.
 
 
-def open_tiff(location: str, series: int | None) -> Source:
+def open_tiff(
+    location: str, series: int | None, is_mask: bool = False, companion: str | None = None
+) -> Source:
     """Open one series of a TIFF, or pass the file to the library that knows its dialect."""
-    # By name where possible, so that tifffile knows NDPI and finds an OME-TIFF's other files.
-    file = tifffile.TiffFile(
-        storage.open_binary(location) if storage.is_remote(location) else location
-    )
-    try:
-        if _is_for_gdal(file, location):
-            file.close()
-            return geotiff.open_geotiff(location)
+    with _open(location) as file:
         if file.is_philips or file.is_bif or file.is_scn:  # Their tiles overlap or are offset.
-            file.close()
-            return slide.open_slide(location)
-        source = _describe(file, location, series)
+            return slide.open_slide(location, series)
+        xml = file.ome_metadata
+    options: dict[str, Any] = {}
+    sizes, parts = None, tuple[str, ...]()
+    if companion := companion or (xml and ome_tiff.metadata_file(xml, location)):
+        xml = ome_tiff.as_seen_from(_ome_xml_in(companion), location)
+    if xml:
+        options["omexml"], pixels, parts = ome_tiff.one_image(xml, series, location)
+        sizes, series = ome_tiff.pixel_sizes(pixels), None
+    file = _open(location, **options)
+    try:
+        source = _describe(file, location, series, sizes, is_mask)
     except BaseException:
         file.close()
         raise
-    weakref.finalize(source, file.close)
-    return source
+    weakref.finalize(source.levels[0], file.close)
+    return dataclasses.replace(source, parts=(*source.parts, *parts, *filter(None, [companion])))
 
 
-def _is_for_gdal(file: tifffile.TiffFile, location: str) -> bool:
-    has_world_file = storage.exists(os.path.splitext(location)[0] + ".tfw")
-    return has_world_file or any(code in file.pages.first.tags for code in _GDAL_TAGS)
+def _open(location: str, **options: Any) -> Any:
+    # By name where possible, so that tifffile knows NDPI and finds an OME-TIFF's other files.
+    target = storage.open_binary(location) if storage.is_remote(location) else location
+    return tifffile.TiffFile(target, **options)
 
 
-def _describe(file: Any, location: str, wanted: int | None) -> Source:
-    series = file.series[choose_series([entry.name for entry in file.series], wanted, location)]
-    if series.kind == "generic" and (file.is_imagej or file.is_shaped):
+def _ome_xml_in(location: str) -> str:
+    if location.lower().endswith((".ome", ".xml")):
+        return storage.read_bytes(location).decode()
+    with _open(location) as file:
+        return file.ome_metadata
+
+
+def _describe(
+    file: Any,
+    location: str,
+    wanted: int | None,
+    ome_sizes: dict[str, tuple[Any, Any]] | None,
+    is_mask: bool,
+) -> Source:
+    pyramids = _pyramids(file)
+    names = [levels[0].name or _role(levels[0].keyframe) for levels in pyramids]
+    levels = pyramids[number := choose_series(names, wanted, location)]
+    series, page = levels[0], levels[0].keyframe
+    if series.kind == "generic" and (file.is_imagej or file.is_shaped or file.is_ome):
         raise InputError(f"{location} is truncated: it has fewer planes than its header says")
-    page = series.keyframe
+    is_placed = any(code in page.tags for code in _POSITION_TAGS) or geotiff.sidecars(location)
+    if is_placed and number:
+        raise InputError(
+            f"only the first image in {location} can be placed on a map; "
+            "extract this one, for example with gdal_translate"
+        )
+    has_mask = any(entry.keyframe.is_mask for entry in file.series[1:])
+    if (is_placed or has_mask) and series.size == page.size and not number:
+        source = geotiff.open_geotiff(location)
+        # GDAL converts the other colour spaces itself.
+        is_inverted = page.photometric.name == "MINISWHITE"
+        return in_standard_colours(source, page, location, is_mask) if is_inverted else source
     is_rgb = page.samplesperpixel >= 3 and page.photometric.name in ("RGB", "YCBCR")
     has_alpha = any(page.extrasamples[-1:]) and page.samplesperpixel in (2, 4)
     channels_are_known = is_rgb or series.kind in ("ome", "imagej")
-    return Source(
-        [_level(level, location) for level in series.levels],
+    nodata = page.tags.valueof(_NODATA_TAG)
+    source = Source(
+        [_level(level, location) for level in levels],
         axis_letters(series.axes),
         rgb=(0, 1, 2) if is_rgb else () if channels_are_known else None,
         alpha=page.samplesperpixel - 1 if has_alpha else None,
+        nodata=float(nodata) if nodata else None,
+        # The readers of slides and of microscopes' files ignore this tag.
+        orientation=int(page.tags.valueof(ORIENTATION_TAG, 1))
+        if series.kind in _PLAIN_KINDS
+        else 1,
         palette=None if page.colormap is None else (page.colormap.T >> 8).astype(np.uint8),
         block_width=1 if series.dataoffset else page.tilewidth or page.imagewidth,
-        **calibration(_pixel_sizes(file, series)),
+        **calibration(ome_sizes or _pixel_sizes(file, page)),
+    )
+    if is_placed:
+        source = geotiff.with_position(source, location)
+    return in_standard_colours(source, page, location, is_mask)
+
+
+def _pyramids(file: Any) -> list[list[Any]]:
+    """Return each image's levels, largest first. tifffile joins only levels at one factor."""
+    if file.pages.first.is_svs and (role := _role(file.pages.first)):
+        file.pages.first.description = role  # Or tifffile would take this page for the slide.
+    series = [entry for entry in file.series if not entry.keyframe.is_mask] or file.series
+    if series[0].kind not in _PLAIN_KINDS:
+        return [list(entry.levels) for entry in series]
+    pyramids: list[list[Any]] = []
+    for entry in sorted(series, key=lambda entry: -entry.size):
+        base = next((levels for levels in pyramids if _is_level_of(entry, levels[0])), None)
+        if base is None:
+            pyramids.append(list(entry.levels))
+        else:
+            base += entry.levels
+            base.sort(key=lambda level: -level.size)
+    return sorted(pyramids, key=lambda levels: series.index(levels[0]))
+
+
+def _is_level_of(level: Any, base: Any) -> bool:
+    small, large = level.keyframe, base.keyframe
+    is_marked = small.is_reduced or small.is_subifd or (small.is_tiled and large.is_svs)
+    others = [
+        [size for size, axis in zip(one.shape, one.axes, strict=True) if axis not in "YX"]
+        for one in (level, base)
+    ]
+    # Each side may have been rounded by a pixel or two.
+    skew = small.imagewidth * large.imagelength - small.imagelength * large.imagewidth
+    return (
+        is_marked
+        and _role(small) in ("", "thumbnail")
+        and (level.axes, level.dtype, others[0]) == (base.axes, base.dtype, others[1])
+        and small.imagewidth < large.imagewidth
+        and abs(skew) <= 2 * max(large.imagewidth, large.imagelength)
     )
 
 
+def _role(page: Any) -> str:
+    """Return "label" or the like if a page's description or flags say that it is not the slide."""
+    for line in [page.tags.valueof("PageName", ""), *page.description[:200].splitlines()]:
+        if not is_specimen(word := re.sub(r"\s+\d+x\d+.*", "", line)):
+            return word
+    return "thumbnail" if page.is_reduced and not page.is_tiled and not page.is_subifd else ""
+
+
 def _level(series: Any, location: str) -> LazyArray:
-    file = series.parent
-    if series.dataoffset is None or storage.is_remote(location):
+    file = series.keyframe.parent  # In an OME-TIFF, this may not be the file that was opened.
+    if series.dataoffset is None or series.is_multifile or storage.is_remote(location):
         return SegmentedArray(series, location)
     if series.dataoffset + series.nbytes > file.filehandle.size:
         raise InputError(f"{location} is truncated: its pixels run past the end of the file")
@@ -77,18 +172,7 @@ def _level(series: Any, location: str) -> LazyArray:
     return MappedArray(file.filehandle.path, series.dataoffset, series.shape, dtype)
 
 
-def _pixel_sizes(file: Any, series: Any) -> dict[str, tuple[Any, Any]]:
-    page = series.keyframe
-    if series.kind == "ome":
-        images = ElementTree.fromstring(file.ome_metadata).findall("{*}Image/{*}Pixels")
-        pixels = images[file.series.index(series)]
-        return {
-            axis.lower(): (
-                pixels.get(f"PhysicalSize{axis}"),
-                pixels.get(f"PhysicalSize{axis}Unit", "µm"),
-            )
-            for axis in "ZYX"
-        }
+def _pixel_sizes(file: Any, page: Any) -> dict[str, tuple[Any, Any]]:
     if aperio := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description):
         return dict.fromkeys("yx", (aperio[1].replace(",", "."), "µm"))
     fractions = {axis: page.tags.valueof(f"{axis.upper()}Resolution", (0, 1)) for axis in "yx"}

@@ -7,19 +7,17 @@ import threading
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from tiledseg.box import Box, Tiling
 from tiledseg.errors import InputError
+from tiledseg.io.images.tiff_colour import is_still_ycbcr, ycbcr_to_rgb
 
 MAX_SEGMENT_BYTES = 2**30
 _STRIP_CACHE_BYTES = 2**27
-_APERIO_YCBCR = 33003
-_CHROMA_STEP_AT = 46  # In a JPEG 2000 codestream: the second component's XRsiz.
 
 
 class SegmentedArray:
-    """One level of a tifffile series as a `LazyArray`."""
+    """One level of a tifffile series as a `LazyArray`. Tiles that were never written are masked."""
 
     def __init__(self, series: Any, location: str) -> None:
         self.shape, self.dtype = series.shape, series.dtype
@@ -57,16 +55,18 @@ class SegmentedArray:
             int(np.ravel_multi_index(at, [size for _, size in long])) if long else 0
             for at in itertools.product(*(span for span, _ in long))
         ]
-        out = np.zeros((len(pages), len(planes), *box.shape, len(samples)), self.dtype)
+        out: Any = np.zeros((len(pages), len(planes), *box.shape, len(samples)), self.dtype)
         for (i, page), (j, plane) in itertools.product(enumerate(pages), enumerate(planes)):
             for number in self._tiling.touching(box):
                 segment = self._segment(page, plane * len(self._tiling) + number)
                 cell = self._tiling[number]
-                if segment is not None:
-                    part = segment[(cell & box).within(cell).slices]
-                    out[i, j][(cell & box).within(box).slices] = part[
-                        ..., samples.start : samples.stop
-                    ]
+                place = (i, j, *(cell & box).within(box).slices)
+                if segment is None:
+                    out = np.ma.asarray(out)
+                    out[place] = np.ma.masked
+                else:
+                    inside = (cell & box).within(cell).slices
+                    out[place] = segment[*inside, samples.start : samples.stop]
         return out.reshape([len(span) for span in wanted])
 
     def _page(self, number: int) -> Any:
@@ -89,8 +89,4 @@ class SegmentedArray:
             raise InputError(f"{self._location} is truncated: a tile runs past the end of the file")
         tables = {"jpegtables": page.jpegtables, "jpegheader": self._key.jpegheader}
         segment = self._decode(data, number, **tables)[0]
-        # The decoder converts Aperio's YCbCr only where it also has to enlarge the chroma.
-        if self._key.compression == _APERIO_YCBCR and data[_CHROMA_STEP_AT] == 1:
-            stored = Image.frombytes("YCbCr", segment.shape[2:0:-1], segment.tobytes())
-            segment = np.asarray(stored.convert("RGB"))[None]
-        return segment
+        return ycbcr_to_rgb(segment) if is_still_ycbcr(self._key, data) else segment

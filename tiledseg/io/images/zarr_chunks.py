@@ -15,14 +15,15 @@ from zarr.codecs import BytesCodec
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import decode
 from tiledseg.io.images.source import LazyArray
+from tiledseg.io.images.zarr_truncation import refusing_truncation
 
 _COMPRESSORS = {"blosc", "gzip", "zlib", "zstd"}  # Their streams say all that decoding needs.
 
 
 def direct(array: zarr.Array) -> LazyArray:
-    """Return a faster reader if each chunk is a local file of plain values, and else `array`."""
+    """Return a faster reader if each chunk is a local file of plain values, and else zarr's."""
     if not isinstance(array.store, zarr.storage.LocalStore) or array.shards or array.filters:
-        return array
+        return refusing_truncation(array)
     codecs: Any = array.compressors
     if array.metadata.zarr_format == 2:
         names, stored, order = [codec.codec_id for codec in codecs], array.dtype, array.order
@@ -31,9 +32,9 @@ def direct(array: zarr.Array) -> LazyArray:
         names, order = [codec.to_dict()["name"] for codec in codecs], "C"
         stored = array.dtype.newbyteorder(">" if endian.get("endian") == "big" else "<")
     else:
-        return array
+        return refusing_truncation(array)
     if not set(names) <= _COMPRESSORS:
-        return array
+        return refusing_truncation(array)
     return ChunkedArray(array, str(array.store.root / array.path), names, stored, order)
 
 

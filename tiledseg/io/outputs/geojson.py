@@ -46,20 +46,22 @@ def _write_features(
 ) -> None:
     """Stream ``(geometry on the grid, plane, properties)``, tagged as tiledseg's own."""
     grid, time = product.grid, product.image.time
-    crs = grid.georeference and grid.georeference.crs
+    crs, matrix = grid.crs, grid.to_annotations
     authority = geo.parse_crs(crs).to_authority(confidence_threshold=100) if crs else None
+    # A system without a code becomes degrees if it can. GDAL also reads well-known text as a name.
+    to_degrees = crs and not authority and geo.is_on_earth(crs)
     header: dict[str, Any] = {"type": "FeatureCollection"}
-    if authority and authority != ("EPSG", "4326"):
-        name = "urn:ogc:def:crs:{}::{}".format(*authority)
+    if crs and not to_degrees and authority != ("EPSG", "4326"):
+        name = "urn:ogc:def:crs:{}::{}".format(*authority) if authority else crs
         header["crs"] = {"type": "name", "properties": {"name": name}}
-    matrix = grid.to_annotations
 
     def placed(points: np.ndarray) -> np.ndarray:
-        points = apply_matrix(matrix, points)
-        # GeoJSON can name only a system that has a code; any other becomes degrees.
-        return (
-            geo.reproject(points, crs, geo.LONGITUDE_LATITUDE) if crs and not authority else points
-        )
+        if not (crs and to_degrees):
+            return apply_matrix(matrix, points)
+        centre = np.divide([grid.shape[:0:-1]], 2)
+        on_map = apply_matrix(matrix, np.r_[centre, points])
+        degrees = geo.reproject(on_map, crs, geo.LONGITUDE_LATITUDE)
+        return geo.near_longitude(degrees[1:], degrees[0, 0])  # No ring may jump at the date line.
 
     with open(path, "w", encoding="ascii") as file:
         file.write(json.dumps(header)[:-1] + ', "features": [')

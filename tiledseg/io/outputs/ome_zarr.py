@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tiledseg.io import storage
+from tiledseg.io.images.source import unit_name
 from tiledseg.io.outputs.base import SOFTWARE, Product
 from tiledseg.io.pyramid import Pyramid
 
@@ -55,21 +56,29 @@ def write(product: Product, location: str) -> None:
 
 def _multiscale(product: Product) -> dict[str, Any]:
     grid = product.grid
-    unit = {"unit": grid.unit} if grid.unit else {}
+    letters, stated = "zyx"[-grid.ndim :], grid.coordinates
+    # An image that states its position keeps it, in its own units, so that viewers overlay the two.
+    if not all(letter in stated and stated[letter][1] > 0 for letter in letters):
+        stated = {a: (0, size, grid.unit) for a, size in zip("zyx", grid.base_spacing, strict=True)}
+    starts, steps, units = zip(*(stated[letter] for letter in letters), strict=True)
     datasets = []
     for number in range(len(product.pyramid.levels)):
-        scale = np.multiply(grid.spacing, (1, 2**number, 2**number))
-        # Positions are of pixel centres, and the source's first pixel is centred on 0.
-        shift = np.multiply(grid.corner, grid.spacing) + (scale - grid.base_spacing) / 2
+        factors = np.multiply(grid.scale, (1, 2**number, 2**number))
+        first_centre = np.multiply(grid.corner, grid.scale) + (factors - 1) / 2
+        shift = starts + first_centre[-grid.ndim :] * steps
         transforms = [
-            {"type": "scale", "scale": scale[-grid.ndim :].tolist()},
-            {"type": "translation", "translation": shift[-grid.ndim :].tolist()},
+            {"type": "scale", "scale": (factors[-grid.ndim :] * steps).tolist()},
+            {"type": "translation", "translation": shift.tolist()},
         ]
         datasets.append({"path": str(number), "coordinateTransformations": transforms})
+    axes = [
+        {"name": letter, "type": "space"} | ({"unit": name} if (name := unit_name(unit)) else {})
+        for letter, unit in zip(letters, units, strict=True)
+    ]
     return {
         "version": "0.4",
         "name": "classes" if product.classes else "confidence",
-        "axes": [{"name": name, "type": "space", **unit} for name in "zyx"[-grid.ndim :]],
+        "axes": axes,
         "datasets": datasets,
     }
 

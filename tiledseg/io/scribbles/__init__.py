@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tiledseg.grid import Grid
+from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.scribbles.base import ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.documents import SUFFIXES, read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles
@@ -17,9 +17,20 @@ def is_document(scribbles: Any) -> bool:
     return isinstance(scribbles, dict | list)
 
 
-def open_scribbles(scribbles: Any, grid: Grid, time: int, options: ScribbleOptions) -> Scribbles:
+def check_options(options: ScribbleOptions, *all_scribbles: Any) -> None:
+    """Refuse an option that is unknown, or that would have no effect on any of the scribbles."""
+    if unknown := set(options) - set(ScribbleOptions.__annotations__):
+        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
+    documents = [is_document(scribbles) for scribbles in all_scribbles if scribbles is not None]
+    if options.get("class_field") is not None and not any(documents):
+        raise InputError("`class_field=` is for annotations; a mask's classes are its values")
+    if options.get("unlabelled") is not None and all(documents):
+        raise InputError("`unlabelled=` is for masks; annotations mark only what is drawn")
+
+
+def open_scribbles(scribbles: Any, canvas: Canvas, options: ScribbleOptions) -> Scribbles:
     """Open a mask or an annotation document, and place it on a working grid at one time point."""
     if is_document(scribbles):
         found = read_annotations(scribbles, options.get("class_field"))
-        return ShapeScribbles(found, grid, time)
-    return MaskScribbles(scribbles, grid, options.get("unlabelled"))
+        return ShapeScribbles(found, canvas.grid, canvas.time)
+    return MaskScribbles(scribbles, canvas, options.get("unlabelled"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import Colour
+from tiledseg.grid import Grid
 
 UNSCRIBBLED = -1
 
@@ -29,6 +30,29 @@ class ScribbleOptions(TypedDict, total=False):
     classes: Mapping[str, int] | None
     class_field: str | None
     unlabelled: int | str | None
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """What strokes are placed on.
+
+    Attributes
+    ----------
+    grid : Grid
+    time : int
+    axes : str
+    shape : tuple of int
+        The image's axes and shape as stored, which a mask may share; empty if they are unknown.
+    """
+
+    grid: Grid
+    time: int = 0
+    axes: str = ""
+    shape: tuple[int, ...] = ()
+
+    def size(self, letter: str) -> int:
+        """Return the length of one of the stored axes, or 0 if there is none."""
+        return self.shape[self.axes.index(letter)] if letter in self.axes and letter != "?" else 0
 
 
 @dataclass(frozen=True)

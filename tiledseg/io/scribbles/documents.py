@@ -32,9 +32,19 @@ def read_annotations(document: Any, class_field: str | None = None) -> Annotatio
         raise InputError(f"{name} is nested too deeply to be annotations") from error
     except InputError:
         raise
-    except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{name} is not valid JSON; is it truncated? ({error})") from error
+    except json.JSONDecodeError as error:
+        ends_early = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "it ends early, as a truncated file does" if ends_early else str(error)
+        if error.doc[: error.pos + 1].rstrip("]}").rstrip().endswith(",") and not ends_early:
+            cause = f"remove the comma before the bracket at line {error.lineno}"
+        raise InputError(f"{name} is not valid JSON: {cause}") from error
+    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot unpack {name}; is it truncated? ({error})") from error
+    except (ValueError, TypeError, OSError) as error:
+        raise InputError(f"{name} cannot be read as JSON: {error}") from error
     if isinstance(document, dict) and "shapes" in document:
+        if class_field not in (None, "label"):
+            raise InputError(f"{name} is a labelme file, which has no `class_field=` but its label")
         return parse_labelme(document, name)
     return parse_geojson(document, name, class_field)
 

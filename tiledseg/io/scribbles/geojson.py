@@ -29,6 +29,7 @@ _DETECTIONS = (
     "PathCellObject",
     "PathTileObject",
 )
+_REGION_CLASS = "Region*"  # QuPath outlines a region of interest with it, and never trains on it.
 _MAX_NESTING = 8
 
 
@@ -49,9 +50,11 @@ def parse_geojson(document: Any, name: str, class_field: str | None) -> Annotati
             raise InputError(f"{name}: object {number} cannot be used: {error}") from error
     if not found.shapes and found.skipped["without a class"]:
         choices = sorted(fields - {"objectType"}, key=lambda field: (field != "name", field))
-        advice = "omit --class-field" if class_field else "classify them in the tool that drew them"
+        advice = (
+            "omit `class_field=`" if class_field else "classify them in the tool that drew them"
+        )
         if choices:
-            advice += f", or name the property that holds the class: --class-field {choices[0]}"
+            advice += f", or name the property that holds the class: `class_field={choices[0]!r}`"
         if choices[1:]:
             advice += f" (or {', '.join(choices[1:8])})"
         lacking = f"a class in the property {class_field!r}" if class_field else "a class"
@@ -87,6 +90,8 @@ def _add_feature(
         found.skipped["detections"] += 1
     elif (key := _class_of(properties, class_field)) is None:
         found.skipped["without a class"] += 1
+    elif key.name == _REGION_CLASS:
+        found.skipped[f"of the class {_REGION_CLASS}"] += 1
     elif parts := [part for part in _parts(geometry, 0) if not part.is_empty]:
         found.shapes += [Annotation(part, key, *_plane(geometry), position) for part in parts]
     else:

@@ -10,73 +10,58 @@ from PIL import ImageColor
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import MAX_VALUE
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid
-from tiledseg.io import storage
 from tiledseg.io.image import SourceHandle, read_window
-from tiledseg.io.images import open_source, picture, reading
+from tiledseg.io.images import reading
+from tiledseg.io.images.orientation import Reoriented
 from tiledseg.io.images.source import Source
-from tiledseg.io.options import spatial_shape
 from tiledseg.io.resampling import pool_largest
-from tiledseg.io.scribbles.base import UNSCRIBBLED, ClassKey
+from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey
+from tiledseg.io.scribbles.mask_layout import MaskLayout
 
 _GREY = 0x010101
-
-
-def open_mask(location: str, series: int | None = None) -> Source:
-    """Open an image file for its values, not its looks."""
-    with reading(location):
-        if storage.exists(location) and not storage.is_folder(location):
-            with storage.open_binary(location) as file:
-                start = file.read(8)
-            if start.startswith(picture.JPEG_SIGNATURE):
-                raise InputError(
-                    f"{location} is a JPEG, whose compression smears strokes into very many "
-                    "colours; save the mask as PNG or TIFF"
-                )
-            if start.startswith(picture.SIGNATURES):
-                return picture.open_picture(location, keep_indices=True)
-    return open_source(location, series)
+_DARKEST_PAINT = 64
 
 
 class MaskScribbles:
-    """A mask with the shape of the working grid or of any pyramid level."""
+    """A mask of the whole image at any one scale, or of the working grid's region."""
 
-    def __init__(self, mask: Any, grid: Grid, unlabelled: int | str | None) -> None:
-        self.handle = SourceHandle(mask, opener=open_mask)
+    def __init__(self, mask: Any, canvas: Canvas, unlabelled: int | str | None) -> None:
+        self.handle = SourceHandle(mask, orientation=canvas.grid.orientation, is_mask=True)
         self.name = self.handle.location or "the mask"
         self.skipped: Counter[str] = Counter()
         source = self.handle.open()
         if source.levels[0].dtype.kind not in "biuf":
             raise InputError(f"{self.name} holds {source.levels[0].dtype}; a mask needs integers")
-        self.axes = _match_axes(source, grid, self.name)
-        self._shape = spatial_shape(source.levels[0].shape, self.axes)
-        self._corner, self._factors = _placement(self._shape, grid, source, self.name)
-        bands = source.levels[0].shape[self.axes.index("c")] if "c" in self.axes else 1
-        self._in_colour = bands > 2
+        self.layout = MaskLayout.of(source, canvas, self.name)
+        sizes = dict(zip(self.layout.axes, source.levels[0].shape, strict=True))
+        self._time = canvas.time if sizes.get("t", 1) > 1 else 0
+        self._by_channel = 1 < sizes.get("c", 1) == canvas.size("c") and self._holds_values(source)
+        self._in_colour = sizes.get("c", 1) > 2 and not self._by_channel
         self._palette = source.palette
         self._blank = self._blank_keys(unlabelled, source)
 
     def cells(self, tiling: Tiling) -> Mapping[int, None]:
         """Return every cell, or for a sparse zarr only those over its stored chunks."""
-        source = self.handle.open()
-        if source.stored is None or source.fill not in self._blank:
+        source, layout = self.handle.open(), self.layout
+        if source.stored is None or source.fill not in self._blank or layout.flips:
             return dict.fromkeys(range(len(tiling)))
         numbers: set[int] = set()
         for window in source.stored():
-            parts = [window[self.axes.index(a)] if a in self.axes else slice(0, 1) for a in "zyx"]
-            start = np.floor(np.divide([part.start for part in parts], self._factors))
-            stop = np.ceil(np.divide([part.stop for part in parts], self._factors))
-            box = Box(triple(start - self._corner), triple(stop - self._corner))
+            spans = dict(zip(layout.axes, window, strict=True))
+            parts = [spans.get(letter, slice(0, 1)) for letter in "zyx"]
+            start = np.floor(np.divide([part.start for part in parts], layout.factors))
+            stop = np.ceil(np.divide([part.stop for part in parts], layout.factors))
+            box = Box(triple(start - layout.corner), triple(stop - layout.corner))
             numbers.update(tiling.touching(box))
         return dict.fromkeys(sorted(numbers))
 
     def read(self, box: Box) -> np.ndarray:
         """Return each pixel's value, or its colour as ``0xrrggbb``."""
-        box = box.shifted(self._corner)
+        box = box.shifted(self.layout.corner)
         with reading(self.name):
-            if self._factors == (1, 1, 1):
+            if self.layout.factors == (1, 1, 1):
                 return self._keys(box)
-            return pool_largest(self._keys, self._shape, self._factors, box)
+            return pool_largest(self._keys, self.layout.shape, self.layout.factors, box)
 
     def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
         """Name classes after their values or colours."""
@@ -106,71 +91,69 @@ class MaskScribbles:
         try:
             colour = ImageColor.getrgb(str(given))[:3]
         except ValueError as error:
-            raise InputError(f"--unlabelled {given} is neither a number nor a colour") from error
+            raise InputError(f"`unlabelled={given!r}` is neither a number nor a colour") from error
         if self._in_colour:
             return [int.from_bytes(bytes(colour))]
         if self._palette is None:
-            raise InputError(f"--unlabelled {given}: {self.name} holds numbers, not colours")
+            raise InputError(f"`unlabelled={given!r}`: {self.name} holds numbers, not colours")
         return np.flatnonzero((self._palette[:, :3] == colour).all(axis=1)).tolist()
 
+    def _bands(self, box: Box) -> np.ndarray:
+        level = self.handle.open().levels[0]
+        level = Reoriented(level, self.layout.flips) if self.layout.flips else level
+        return read_window(level, self.layout.axes, box, self._time)
+
+    def _holds_values(self, source: Source) -> bool:
+        """Tell napari's plane of labels for each channel from a colour mask with as many planes."""
+        if self.layout.axes.endswith("c"):
+            return False
+        if source.levels[0].dtype.name not in ("uint8", "uint16") or not source.rgb:
+            return True
+        # tifffile tags any three or four planes as colour, but nobody paints in shades of black.
+        with reading(self.name):
+            tiles = Tiling(self.layout.shape, (1, 4096, 4096))
+            return all(np.ma.getdata(self._bands(tile)).max() < _DARKEST_PAINT for tile in tiles)
+
+    def _is_drawn(self, values: np.ndarray) -> np.ndarray:
+        drawn = np.ones(values.shape, np.bool_)
+        for blank in self._blank:
+            drawn &= values != blank
+        if values.dtype.kind == "f":
+            drawn &= ~np.isnan(values) & (values != self.handle.open().nodata)
+        return drawn
+
+    def _merged(self, planes: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        values = np.take_along_axis(planes, drawn.argmax(axis=0)[None], axis=0)[0]
+        if (drawn & (planes != values)).any():
+            raise InputError(
+                f"{self.name} has a plane for each channel, and they give one pixel different "
+                "classes; erase it in all but one"
+            )
+        return values
+
     def _keys(self, box: Box) -> np.ndarray:
-        bands = read_window(self.handle.open().levels[0], self.axes, box)
+        stored = self._bands(box)
+        bands = np.ma.getdata(stored)
         values = bands[0]
-        if self._in_colour:
+        if self._by_channel:
+            values = self._merged(bands, self._is_drawn(bands))
+        elif self._in_colour:
             if bands.dtype == np.uint16:
                 bands = bands >> 8
             elif bands.dtype != np.uint8:
                 raise InputError(f"{self.name} is a colour mask of {bands.dtype}; use 8 bits")
             values = bands[0].astype(np.int32) << 16 | bands[1].astype(np.int32) << 8 | bands[2]
-        drawn = np.ones(box.shape, np.bool_) if len(bands) % 2 else bands[-1] != 0
-        for blank in self._blank:
-            drawn &= values != blank
-        if values.dtype.kind == "f":
-            drawn &= ~np.isnan(values) & (values != self.handle.open().nodata)
+        drawn = self._is_drawn(values)
+        if len(bands) % 2 == 0 and not self._by_channel:
+            drawn &= bands[-1] != 0
+        if np.ma.is_masked(stored):
+            drawn &= ~np.ma.getmaskarray(stored).all(axis=0)
         found = values[drawn]
         if len(wrong := found[(found < 0) | (found > MAX_VALUE) | (found != np.round(found))]):
             raise InputError(
                 f"{self.name} holds {wrong[0]}, but classes are whole numbers from 1 to "
-                f"{MAX_VALUE}. If it means 'not scribbled', give it as --unlabelled."
+                f"{MAX_VALUE}. If it means 'not scribbled', give it as `unlabelled=`."
             )
         keys = np.full(box.shape, UNSCRIBBLED, np.int16 if values.itemsize == 1 else np.int64)
         keys[drawn] = found
         return keys
-
-
-def _match_axes(source: Source, grid: Grid, name: str) -> str:
-    """Find the axes by shape, since painting tools seldom record them or get them right."""
-    shape = source.levels[0].shape
-    fitting = {grid.shape, grid.whole_shape, *grid.level_shapes}
-    layouts = ["yx", "yxc", "cyx"] if grid.ndim == 2 else ["zyx", "zyxc"]
-    long = [axis for axis, size in enumerate(shape) if size > 1]
-    candidates = [layout for layout in layouts if len(layout) == len(shape)]
-    for layout in layouts:
-        if len(layout) == len(long):
-            letters = dict(zip(long, layout, strict=True))
-            candidates.append("".join(letters.get(axis, "?") for axis in range(len(shape))))
-    for axes in candidates:
-        few_bands = "c" not in axes or shape[axes.index("c")] <= 4
-        # Planes in front are colour only on the file's word; otherwise they may be one per class.
-        is_colour = "c" not in axes or axes.endswith("c") or bool(source.rgb)
-        if few_bands and is_colour and spatial_shape(shape, axes) in fitting:
-            return axes
-    raise InputError(
-        f"{name} has shape {shape}, but the image has {grid.spatial_shape}; "
-        "a mask must match the working grid or a pyramid level"
-    )
-
-
-def _placement(
-    shape: Triple, grid: Grid, source: Source, name: str
-) -> tuple[Triple, tuple[float, ...]]:
-    """Return the working grid's corner on the mask, and the mask's pixels per working pixel."""
-    if source.georeference and grid.georeference and shape == grid.level_shapes[0]:
-        ours, theirs = grid.georeference.transform, source.georeference.transform
-        if not np.allclose(ours, theirs, 0, np.hypot(ours[0], ours[3]) / 2):
-            raise InputError(f"{name} has the image's shape, but lies elsewhere on the map")
-    if shape == grid.whole_shape:
-        return grid.corner, (1, 1, 1)
-    if shape == grid.shape:
-        return (0, 0, 0), (1, 1, 1)
-    return grid.corner, tuple((np.multiply(grid.scale, shape) / grid.level_shapes[0]).tolist())

@@ -1,0 +1,78 @@
+"""OME-XML, which lists an OME-TIFF's images and may spread them over several files."""
+
+import os
+from typing import Any
+from xml.etree import ElementTree
+
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.images.source import choose_series
+
+COMPANION_SUFFIXES = (".companion.ome", ".ome.xml")
+
+
+def first_file(companion: str) -> str:
+    """Return one of the TIFF files that a companion file lists."""
+    files = _files_in(ElementTree.fromstring(storage.read_bytes(companion)), companion)
+    if not files:
+        raise InputError(f"{companion} lists no TIFF file")
+    return _required(files[0], companion)
+
+
+def metadata_file(xml: str, location: str) -> str | None:
+    """Return the file that holds the real metadata, if a TIFF's own only points to one."""
+    pointer = ElementTree.fromstring(xml).find("{*}BinaryOnly")
+    if pointer is None:
+        return None
+    return _required(_beside(location, pointer.attrib["MetadataFile"]), location)
+
+
+def one_image(xml: str, wanted: int | None, location: str) -> tuple[str, Any, tuple[str, ...]]:
+    """Choose a series. Return OME-XML that lists it alone, its Pixels element and its other files.
+
+    tifffile leaves out images whose files are missing, which would renumber those after them.
+    """
+    root = ElementTree.fromstring(xml)
+    images = root.findall("{*}Image")
+    chosen = images[choose_series([image.get("Name", "") for image in images], wanted, location)]
+    for image in images:
+        if image is not chosen:
+            root.remove(image)
+    # A renamed file still knows itself by its UUID.
+    files = _files_in(chosen, location, root.get("UUID"))
+    others = tuple(_required(file, location) for file in files if file != location)
+    return ElementTree.tostring(root, "unicode"), chosen.find("{*}Pixels"), others
+
+
+def as_seen_from(xml: str, location: str) -> str:
+    """Return another file's OME-XML with the UUID of the TIFF at `location` as its own."""
+    root = ElementTree.fromstring(xml)
+    for entry in root.iterfind(".//{*}TiffData/{*}UUID"):
+        name = entry.attrib.setdefault("FileName", "")
+        if name == storage.split(location)[1]:
+            root.set("UUID", entry.text or "")
+    return ElementTree.tostring(root, "unicode")
+
+
+def pixel_sizes(pixels: Any) -> dict[str, tuple[Any, Any]]:
+    """Return each axis's size and unit from a Pixels element."""
+    return {
+        a.lower(): (pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm"))
+        for a in "ZYX"
+    }
+
+
+def _files_in(element: Any, location: str, own_uuid: str | None = None) -> list[str]:
+    entries = element.iterfind(".//{*}TiffData/{*}UUID")
+    names = (entry.get("FileName") for entry in entries if entry.text != own_uuid)
+    return [_beside(location, name) for name in dict.fromkeys(names) if name]
+
+
+def _beside(location: str, name: str) -> str:
+    return f"{os.path.dirname(location)}/{name}"
+
+
+def _required(part: str, location: str) -> str:
+    if not storage.exists(part):
+        raise InputError(f"{location} is incomplete: it needs {part}, which does not exist")
+    return part

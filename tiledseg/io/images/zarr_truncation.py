@@ -1,0 +1,52 @@
+"""Making zarr raise on truncated chunks and shards, some of which it decodes to wrong pixels."""
+
+import math
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.abc.store import RangeByteRequest, Store
+from zarr.storage import StorePath, WrapperStore
+
+from tiledseg.io.chunk_files import require_whole_blosc
+
+_NO_CHUNK = 2**64 - 1  # In a shard's index.
+
+
+def refusing_truncation(array: zarr.Array) -> zarr.Array:
+    """Return an array that reads the same chunks, and checks their lengths first."""
+    path = StorePath(_CheckedStore(array.store, array), array.path)
+    metadata: Any = array.metadata
+    return zarr.Array(zarr.AsyncArray(metadata, path))
+
+
+class _CheckedStore(WrapperStore):
+    # Newer versions of zarr have two shortcuts to the wrapped store. These send both through `get`.
+    _supports_sync_io = False
+    get_ranges: Any = getattr(Store, "get_ranges", None)
+
+    def __init__(self, store: Store, array: zarr.Array) -> None:
+        super().__init__(store)
+        described: Any = array.metadata.to_dict()
+        codecs = described.get("codecs") or [*(described["filters"] or ()), described["compressor"]]
+        last: Any = next(filter(None, reversed(codecs)), {})
+        self._is_blosc = last.get("name", last.get("id", "")).endswith("blosc")
+        self._entries = 0  # Of an index at the start of each shard, which outlives truncation.
+        if array.shards and last["configuration"].get("index_location") == "start":
+            self._entries = math.prod(array.shards) // math.prod(array.chunks)
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        value = await super().get(key, prototype, byte_range)
+        if value is None:
+            return None
+        content, needed = value.as_numpy_array(), 1
+        if isinstance(byte_range, RangeByteRequest):
+            needed = byte_range.end - byte_range.start
+        elif self._entries and byte_range is None:
+            index = np.frombuffer(content, "<u8", 2 * self._entries).reshape(-1, 2)
+            needed = index[index[:, 0] != _NO_CHUNK].sum(axis=1).max(initial=1)
+        elif self._is_blosc:
+            require_whole_blosc(content.data)
+        if len(content) < needed:
+            raise ValueError(f"{key} is cut short")
+        return value

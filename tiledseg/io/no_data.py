@@ -1,0 +1,64 @@
+"""What a file's no-data value and alpha channel mean, which only its pixels can tell.
+
+Writers tag any fourth channel as alpha, and use 0 for no data in images where 0 is also black.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from tiledseg.box import Box
+
+_WINDOWS = 4  # Along y and along x.
+_WINDOW_SIDE = 256
+_NEAR = 0.05  # Of a channel's range.
+_OPAQUE = (1, 100, 255, 4095, 65535)
+
+
+def sample_pixels(read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:
+    """Return ``(channels, n)`` values from a fixed lattice of windows that spans `box`."""
+    spans = []
+    for start, size in zip(box.start[1:], box.shape[1:], strict=True):
+        if size <= _WINDOWS * _WINDOW_SIDE:
+            spans.append([(start, start + size)])
+        else:
+            firsts = np.linspace(start, start + size - _WINDOW_SIDE, _WINDOWS, dtype=int).tolist()
+            spans.append([(first, first + _WINDOW_SIDE) for first in firsts])
+    z = (box.start[0] + box.stop[0]) // 2
+    windows = [
+        np.ma.getdata(read(Box((z, top, left), (z + 1, bottom, right))))
+        for (top, bottom), (left, right) in itertools.product(*spans)
+    ]
+    return np.concatenate([window.reshape(len(window), -1) for window in windows], axis=1)
+
+
+def varies_like_data(samples: np.ndarray, channel: int) -> bool:
+    """Return whether a channel tagged as alpha is data. True alpha is mostly opaque or 0."""
+    alpha = samples[channel]
+    visible = alpha[alpha > 0]
+    if not len(visible):  # An empty channel, unless the others are as empty.
+        return bool(np.ptp(samples, axis=1).any())
+    if len(visible) == len(alpha) and not np.ptp(visible):
+        return False
+    # Whole numbers may fade out at an edge. Floats that do so are more often probabilities.
+    least = 0.999 if alpha.dtype.kind == "f" else 0.8
+    return visible.max() not in _OPAQUE or np.mean(visible == visible.max()) < least
+
+
+def decisive_channels(samples: np.ndarray, nodata: float, is_photograph: bool) -> list[int]:
+    """Return the channels in which `nodata` alone marks a pixel, as no real value comes near it."""
+    if is_photograph and nodata == 0:  # Pure colours have a channel at 0.
+        return []
+    decisive = []
+    for channel, values in enumerate(samples):
+        real = values[(values != nodata) & np.isfinite(values)].astype(float)
+        if not len(real):  # A sentinel such as -9999, or a channel that is simply black?
+            is_apart = abs(nodata) > 255
+        else:
+            step = 1 if values.dtype.kind in "iu" else 0
+            is_apart = np.abs(real - nodata).min() > max(_NEAR * np.ptp(real), step)
+            is_apart &= not real.min() < nodata < real.max()
+        if is_apart:
+            decisive.append(channel)
+    return decisive
