@@ -16,6 +16,13 @@ from pathlib import Path
 
 import psutil
 
+_WITH_LOG = """
+import logging, tiledseg.cli.main
+logging.getLogger("tiledseg").setLevel(logging.DEBUG)
+logging.getLogger("tiledseg").addHandler(logging.StreamHandler())
+tiledseg.cli.main.run()
+"""
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -29,7 +36,7 @@ class Usage:
 
 
 def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
-    """Run Python with these arguments. Stages are read from tiledseg's lines of progress."""
+    """Run Python with these arguments. Stages are read from tiledseg's debug log."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         words = [*prefix, sys.executable, *map(str, arguments)]
@@ -50,7 +57,7 @@ def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
         stages, stage, before, lines = collections.Counter(), "Starting", 0.0, []
         for line in process.stderr:
             lines.append(line)
-            if begun := re.fullmatch(r"(.+): 0/\d+\n", line):
+            if begun := re.fullmatch(r"(.+) begins\n", line):
                 now = sum(process.cpu_times()[:2])
                 stages[stage] += now - before
                 stage, before = begun[1], now
@@ -72,4 +79,4 @@ def first_run(image: Path, strokes: Path, folder: Path, *options: object) -> Usa
     for file in filter(Path.is_file, image.rglob("*")):
         file.read_bytes()
     places = ("-o", folder / "labels.ome.zarr", "--index", folder / "index")
-    return measure("-m", "tiledseg", "segment", image, strokes, *places, "--json", *options)
+    return measure("-c", _WITH_LOG, "segment", image, strokes, *places, "--json", *options)

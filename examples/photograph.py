@@ -6,9 +6,9 @@ from scipy import ndimage
 from skimage import color
 from sklearn.mixture import GaussianMixture
 
-from tiledseg.algorithms.connectivity import Junction, shrink_cell
+from tiledseg.algorithms.connectivity import JoinedTrees, contract_chunk
 from tiledseg.algorithms.edges import edge_weights
-from tiledseg.algorithms.objects import similarity, smooth_answer
+from tiledseg.algorithms.objects import similarity, smooth_labels
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box
 
@@ -25,11 +25,13 @@ results = {"Gaussian mixtures": 1 + np.argmax(likelihoods, axis=0).reshape(mask.
 # Eq. 1 to 4, with the whole picture as one tile.
 planes, shape, offsets = np.moveaxis(lab, -1, 0)[:, None], (1, *mask.shape), forward_offsets(FLAT)
 weights, whole = edge_weights(planes, None, shape, offsets), Box.of_shape(shape)
-tree, owners, heights = shrink_cell(weights, offsets, mask[None], whole, shape, len(classes), True)
-(known,) = Junction([tree], whole, shape).answers(None)
+tree, owners, heights = contract_chunk(
+    weights, offsets, mask[None], whole, shape, len(classes), True
+)
+(known,) = JoinedTrees([tree], whole, shape).labels(None)
 similarities = [similarity(np.maximum(column[owners], heights)) for column in known.T]
 for rounds in (0, 1, 20):
-    labels, _ = smooth_answer(enumerate(similarities), planes, None, FLAT, rounds)
+    labels, _ = smooth_labels(enumerate(similarities), planes, None, FLAT, rounds)
     results[f"Connectivity, LNP x {rounds}"] = labels[0]
 
 figure, (drawn, *axes) = panels(["Strokes", *results], 1.5)

@@ -2,8 +2,10 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 import skimage.data
+import zarr
 from PIL import Image
 
 from tiledseg.cli.parser import build_parser
@@ -39,4 +41,11 @@ def test_a_page_runs_as_written(name, cli, tmp_path, monkeypatch):
     for words in commands(page):
         assert cli(*words).status == 0
     exec(blocks(page, "python"), names)
-    assert names["result"].labels.min().compute() == 1
+    result = names["result"]
+    shares = np.bincount(np.ravel(result.labels.compute())) / result.labels.size
+    if name == "api":  # Two halves.
+        assert shares == pytest.approx([0, 0.5, 0.5], abs=0.005)
+    else:
+        assert (len(shares), shares[0]) == (1 + len(result.classes), 0)
+        assert shares[1:].min() > 0.03
+        np.testing.assert_array_equal(zarr.open("out/first.ome.zarr/0"), result.labels)

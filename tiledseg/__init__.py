@@ -3,68 +3,57 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError, TiledsegError
-
 if TYPE_CHECKING:
     from tiledseg.algorithms.novelty import select_novel
-    from tiledseg.io.image import open_image
-    from tiledseg.pipeline.building import build_index, building
-    from tiledseg.pipeline.cohort import Cohort, apply
-    from tiledseg.pipeline.evaluating import Evaluation, evaluate
-    from tiledseg.pipeline.index import Index, open_index
-    from tiledseg.pipeline.model import Model, open_model
-    from tiledseg.pipeline.reader import TileFeatures
-    from tiledseg.pipeline.result import Result
-    from tiledseg.pipeline.segmenting import segment
-    from tiledseg.pipeline.strokes import read_strokes
-    from tiledseg.pipeline.training import train
+    from tiledseg.classes import LabelClass
+    from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError, TiledsegError
+    from tiledseg.grid import Grid
+    from tiledseg.io.image import Image, open_image
+    from tiledseg.io.options import ImageOptions
+    from tiledseg.io.outputs.base import ClassArea
+    from tiledseg.io.scribbles.base import ScribbleOptions
+    from tiledseg.pipeline.api.build import Build, build_index, building
+    from tiledseg.pipeline.api.cohort import Cohort, apply
+    from tiledseg.pipeline.api.evaluate import Evaluation, evaluate
+    from tiledseg.pipeline.api.index import Index, open_index
+    from tiledseg.pipeline.api.model import Model, open_model
+    from tiledseg.pipeline.api.result import Result
+    from tiledseg.pipeline.api.segment import segment
+    from tiledseg.pipeline.api.train import train
+    from tiledseg.pipeline.features.custom import TileFeatures
+    from tiledseg.pipeline.predict.classes import Solution
+    from tiledseg.pipeline.strokes.strokes import Strokes, read_strokes
+    from tiledseg.progress import Note, Step
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Cohort",
-    "DamagedIndexError",
-    "Evaluation",
-    "Index",
-    "InputError",
-    "Model",
-    "Result",
-    "StaleIndexError",
-    "TileFeatures",
-    "TiledsegError",
-    "apply",
-    "build_index",
-    "building",
-    "evaluate",
-    "open_image",
-    "open_index",
-    "open_model",
-    "read_strokes",
-    "segment",
-    "select_novel",
-    "train",
-]
-
 # Imported on first use, so that `tiledseg --help` does not wait for numba, zarr and Dask.
-_MODULES = {
-    "Cohort": "pipeline.cohort",
-    "Evaluation": "pipeline.evaluating",
-    "Index": "pipeline.index",
-    "Model": "pipeline.model",
-    "Result": "pipeline.result",
-    "TileFeatures": "pipeline.reader",
-    "apply": "pipeline.cohort",
-    "build_index": "pipeline.building",
-    "building": "pipeline.building",
-    "evaluate": "pipeline.evaluating",
-    "open_image": "io.image",
-    "open_index": "pipeline.index",
-    "open_model": "pipeline.model",
-    "read_strokes": "pipeline.strokes",
-    "segment": "pipeline.segmenting",
-    "select_novel": "algorithms.novelty",
-    "train": "pipeline.training",
+_NAMES_BY_MODULE = {
+    "algorithms.novelty": ["select_novel"],
+    "classes": ["LabelClass"],
+    "errors": ["DamagedIndexError", "InputError", "StaleIndexError", "TiledsegError"],
+    "grid": ["Grid"],
+    "io.image": ["Image", "open_image"],
+    "io.options": ["ImageOptions"],
+    "io.outputs.base": ["ClassArea"],
+    "io.scribbles.base": ["ScribbleOptions"],
+    "pipeline.api.build": ["Build", "build_index", "building"],
+    "pipeline.api.cohort": ["Cohort", "apply"],
+    "pipeline.api.evaluate": ["Evaluation", "evaluate"],
+    "pipeline.api.index": ["Index", "open_index"],
+    "pipeline.api.model": ["Model", "open_model"],
+    "pipeline.api.result": ["Result"],
+    "pipeline.api.segment": ["segment"],
+    "pipeline.api.train": ["train"],
+    "pipeline.features.custom": ["TileFeatures"],
+    "pipeline.predict.classes": ["Solution"],
+    "pipeline.strokes.strokes": ["Strokes", "read_strokes"],
+    "progress": ["Note", "Step"],
 }
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+if not TYPE_CHECKING:  # A type checker cannot evaluate this, and exports the imports above.
+    __all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
@@ -74,4 +63,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_MODULES)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import add, mul, sub
+from typing import Any
 
 Triple = tuple[int, ...]
 """One integer for each of z, y and x. A flat image has a single z plane."""
@@ -16,6 +17,10 @@ Operator = Callable[[int, int], int]
 def triple(values: Iterable[float]) -> Triple:
     """Return plain Python integers, which neither overflow nor trouble JSON."""
     return tuple(map(int, values))
+
+
+def _divide_up(size: int, step: int) -> int:
+    return -(-size // step)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,11 @@ class Box:
         """Index into an array that starts at the origin."""
         return tuple(map(slice, self.start, self.stop))
 
+    @property
+    def index(self) -> Any:
+        """Like `slices`, for an array that may have other axes in front."""
+        return (..., *self.slices)
+
     def within(self, outer: "Box") -> "Box":
         """Return this box in the coordinates of an array that holds `outer`."""
         return self._combined(sub, sub, outer.start)
@@ -52,6 +62,15 @@ class Box:
     def shifted(self, offset: Sequence[int]) -> "Box":
         """Return this box moved by `offset`."""
         return self._combined(add, add, offset)
+
+    def every(self, stride: Sequence[int]) -> tuple[slice, ...]:
+        """Return the index, into this box's array, of the pixels at multiples of `stride`."""
+        firsts = (-start % step for start, step in zip(self.start, stride, strict=True))
+        return tuple(map(slice, firsts, self.shape, stride))
+
+    def coarsened(self, stride: Sequence[int]) -> "Box":
+        """Return the pixels of `every` as a box on the grid that holds only those."""
+        return self._combined(_divide_up, _divide_up, stride)
 
     def grown(self, halo: Sequence[int]) -> "Box":
         """Return this box with `halo` more pixels on both sides of each axis."""
@@ -85,7 +104,7 @@ class Tiling(Sequence[Box]):
     @cached_property
     def counts(self) -> Triple:
         """Cells along each axis."""
-        return triple(-(-size // step) for size, step in zip(self.shape, self.cell, strict=True))
+        return triple(map(_divide_up, self.shape, self.cell))
 
     def __len__(self) -> int:
         return math.prod(self.counts)
@@ -115,6 +134,10 @@ class Tiling(Sequence[Box]):
         _, rows, columns = self.counts
         z, y, x = (int(at) // step for at, step in zip(pixel, self.cell, strict=True))
         return (z * rows + y) * columns + x
+
+    def cells_in(self, box: Box) -> Iterator[Box]:
+        """Yield the cells that share a pixel with `box`, in order."""
+        return map(self.__getitem__, self.touching(box))
 
     def touching(self, box: Box) -> Iterator[int]:
         """Yield the numbers of the cells that share a pixel with `box`, in order."""

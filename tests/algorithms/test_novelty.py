@@ -54,7 +54,7 @@ def test_a_full_set_says_so():
 
 
 def test_too_many_dimensions_are_refused():
-    with pytest.raises(ValueError, match="17 dimensions"):
+    with pytest.raises(ValueError, match=r"at most 16.*17"):
         select_novel(np.zeros((3, 17)), 1)
 
 

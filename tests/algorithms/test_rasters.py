@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.measure import label
 
 from tiledseg.algorithms.outlines import join, reach_border, tidy, trace
-from tiledseg.algorithms.rasters import count_by_row, halve
+from tiledseg.algorithms.rasters import count_values, halve
 from tiledseg.box import Tiling
 
 volumes = arrays("u1", array_shapes(min_dims=3, max_dims=3, max_side=7), elements=st.integers(0, 3))
@@ -14,15 +14,21 @@ volumes = arrays("u1", array_shapes(min_dims=3, max_dims=3, max_side=7), element
 
 @given(volumes)
 def test_counts(volume):
-    expected = [np.bincount(volume[:, y].ravel(), minlength=4) for y in range(volume.shape[1])]
-    np.testing.assert_array_equal(count_by_row(volume, 4), expected)
+    np.testing.assert_array_equal(count_values(volume, 4), np.bincount(volume.ravel(), minlength=4))
 
 
 @given(volumes)
 def test_halving_takes_a_commonest_value(volume):
-    for (z, y, x), value in np.ndenumerate(halve(volume)):
+    for (z, y, x), value in np.ndenumerate(halve(volume, "mode")):
         counts = np.bincount(volume[z, 2 * y : 2 * y + 2, 2 * x : 2 * x + 2].ravel())
         assert counts[value] == counts.max()
+
+
+@given(volumes)
+def test_halving_by_the_mean_leaves_out_pixels_without_data(volume):
+    for (z, y, x), value in np.ndenumerate(halve(volume * np.float32(10), "mean")):
+        four = volume[z, 2 * y : 2 * y + 2, 2 * x : 2 * x + 2]
+        assert abs(value - 10 * four.sum() / max(np.count_nonzero(four), 1)) < 1e-4
 
 
 @given(st.integers(0, 9999), st.integers(1, 9), st.floats(0.5, 0.9))

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import os
 import shutil
@@ -102,7 +103,7 @@ def test_corrupt_images_stop_no_other(cli):
     [
         ("grey.tif", "1 channels"),
         ("sub/A.png", "same outputs"),
-        ("--format bmp", "--format"),
+        ("--format bmp", "'bmp' is not a format"),
         ("-o mine", "exists"),
     ],
 )
@@ -130,6 +131,12 @@ def test_the_snakefile():
         Path(folder).mkdir()
         for name in files:
             shutil.move(name, folder)
+    Path("images/c.tfw").write_text("1\n0\n0\n-1\n0.5\n0.5\n")
+    Path("images/b.tif.aux.xml").write_text("<PAMDataset/>")
+    lines = [
+        scenes.feature("LineString", [[x, 110], [x, 190]], n) for n, x in (("1", 9), ("2", 290))
+    ]
+    Path("strokes/b.geojson.gz").write_bytes(gzip.compress(json.dumps(lines).encode()))
     Path("truth").mkdir()
     Image.fromarray(SCENES["c"].truth).save("truth/c.png")
     snakefile = Path(__file__).parents[2] / "workflows/Snakefile"
@@ -169,3 +176,15 @@ def test_a_model_remembers_no_data_and_refuses_to_guess_a_size(cli):
     )
     assert "--spacing" in cli("train --pair a.tif a.png --pair sized.ome.tif a.png -o mixed").err
     assert cli("apply model absent.tif -o out2 --dry-run").status == 2
+
+
+def test_a_folder_of_images_is_named_as_the_mistake(cli):
+    outcome = cli("apply model . -o out")
+    assert (outcome.status, "name the files in it" in outcome.err) == (2, True)
+
+
+def test_a_changed_sidecar_is_a_changed_image(cli):
+    Path("a.tfw").write_text("1\n0\n0\n-1\n0.5\n0.5\n")
+    cli(APPLY)
+    Path("a.tfw").write_text("1\n0\n0\n-1\n700.5\n0.5\n")
+    assert names(cli(f"{APPLY} --overwrite --json").json["applied"]) == "a"

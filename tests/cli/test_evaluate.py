@@ -58,7 +58,7 @@ def test_annotations_match_by_name_on_the_results_own_grid(name, cli, tmp_path, 
     assert scores["confusion"] == [[0, 0, 0], [50, 250, 0], [100, 0, 0]]
 
     Path("truth.geojson").write_text(json.dumps(truth[1:]))
-    assert "match them with --classes" in cli(f"evaluate {name} truth.geojson").err
+    assert "match them to values with --classes" in cli(f"evaluate {name} truth.geojson").err
     assert cli(f"evaluate {name} truth.geojson --classes fat=1 --json").json["mean_iou"] == 1
 
 

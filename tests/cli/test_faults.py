@@ -13,17 +13,17 @@ from distributed import Client, LocalCluster
 
 import tiledseg
 from tests import faults, scenes
-from tiledseg.pipeline.cluster import scheduler
-from tiledseg.pipeline.resources import current_client
+from tiledseg.pipeline.execution.resources import current_client
+from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.progress import Step
 
 COMMAND = "segment image.tif strokes.png --tile 512 --index kept"
 INDEXING = ["pilot.json", "ids.zarr/0", "chunks/0/3", "tables/", "merged.json"]
-CONNECTING = ["owners/0", "trees/0/0/4", "answers/0/0/2"]
+CONNECTING = ["owners/0", "trees/0/0/4", "labels/0/0/2"]
 WRITING = [
-    "labels/0/1",
+    "rasters/labels/0/1",
     "done/0/4",
-    "labels/1/0",
+    "rasters/labels/1/0",
     "draft/0/",
     "placed.json",
     "previous$",
@@ -88,7 +88,7 @@ def test_runs_at_once_share_an_index_and_never_an_output(workdir, labels):
 @pytest.mark.parametrize(
     "part", ["ids.zarr/0/1/1", "tables/0.json", "merged.json", "pilot.json", "index.json"]
 )
-def test_a_truncated_index_is_mended(workdir, cli, labels, part):
+def test_a_truncated_index_is_repaired(workdir, cli, labels, part):
     cli("index image.tif -o kept")
     os.truncate(f"kept/{part}", os.path.getsize(f"kept/{part}") // 2)
     assert cli(f"{COMMAND} -o a.zarr -o a.tif").status == 0
@@ -165,11 +165,14 @@ def test_a_dry_run_writes_nothing(workdir, cli, mode):
     before = scenes.files_in(workdir)
     facts = cli(f"{COMMAND} -o a.zarr --dry-run --json --mode {mode}").json
     assert (facts["tiles"], facts["tasks"]) == (6, 12 if mode == "classes" else 18)
-    assert (
-        min(facts[name] for name in ("seconds", "index_mb", "labels_mb", "memory_per_worker_mb"))
-        > 0
-    )
     assert scenes.files_in(workdir) == before
+    assert cli(f"{COMMAND} -o a.zarr --mode {mode}").status == 0
+    # The estimate's pilot and labels are stand-ins, so it can only be right within a factor.
+    for name, folder in (("index_mb", "kept"), ("labels_mb", "a.zarr")):
+        on_disk = sum(
+            path.stat().st_blocks * 512 for path in Path(folder).rglob("*") if path.is_file()
+        )
+        assert 1 / 3 < facts[name] * 1e6 / on_disk < 3
 
 
 def test_the_plan_for_a_teravoxel(workdir, cli):

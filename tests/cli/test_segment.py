@@ -1,4 +1,7 @@
 import os
+import re
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,7 +11,7 @@ import tifffile
 import zarr
 from PIL import Image
 
-from tests import scenes
+from tests import faults, scenes
 
 COMMAND = "segment image.tif strokes.png"
 
@@ -39,20 +42,63 @@ def test_processes_give_the_same_labels(workdir, cli, labels):
     np.testing.assert_array_equal(tifffile.imread("a.tif"), labels)
 
 
-def test_changed_pixels_or_settings_are_indexed_again_with_the_reason(workdir, cli, scene):
+def test_a_named_index_is_replaced_only_with_overwrite(workdir, cli, scene):
     scenes.as_zarr(scene.image, "image.zarr")
-    command = "segment image.zarr strokes.png -o a.png --overwrite --json --index kept"
+    command = "segment image.zarr strokes.png --json --index kept"
     assert cli("index image.zarr -o kept").status == 0
-    assert cli(command).json["tiles_indexed"] == 0
+    assert cli(f"{command} -o a.png").json["tiles_indexed"] == 0
     zarr.open_array("image.zarr")[690:, 1000:] = 0
     assert cli("index image.zarr -o kept").status == 2
     for extra, reason in (("", "have changed"), ("--delta 3", "delta")):
-        outcome = cli(f"{command} {extra}")
+        before = scenes.files_in(workdir / "kept")
+        refused = cli(f"{command} -o b.png {extra}")
+        assert (refused.status, "give --overwrite" in refused.err) == (2, True)
+        assert scenes.files_in(workdir / "kept") == before
+        outcome = cli(f"{command} -o a.png --overwrite {extra}")
         assert outcome.json["tiles_indexed"] == outcome.json["tiles"]
         assert reason in outcome.err
 
 
-def test_a_damaged_index_is_mended(workdir, cli, labels):
+def test_the_default_index_follows_its_image(workdir, cli, scene):
+    assert cli(f"{COMMAND} -o a.png").status == 0
+    tifffile.imwrite("image.tif", scene.image[:, ::-1])
+    assert "Indexing again" in cli(f"{COMMAND} -o b.png").err
+
+
+def test_the_report_is_short_and_counts_pixels_without_data(workdir, cli, scene):
+    tifffile.imwrite("image.tif", scene.image * (np.arange(1100) >= 10)[:, None])
+    outcome = cli(f"{COMMAND} -o a.zarr -o a.geojson --nodata 0 --json")
+    assert outcome.json["nodata_pixels"] == 7000
+    assert "without data, which are in no class or area: 7,000" in outcome.err
+    assert (
+        len([line for line in outcome.err.splitlines() if not re.search(r": \d+/\d+$", line)]) == 4
+    )
+    assert len(outcome.err.splitlines()) < 9
+
+
+@pytest.mark.system
+def test_a_read_only_index_serves_every_command(workdir, cli, labels):
+    cli("index image.tif -o kept")
+    shutil.rmtree("kept/overview")
+    shutil.move("image.tif", "moved.tif")
+    script = """
+        set -e
+        mount --bind kept kept && mount -o remount,bind,ro kept
+        tiledseg() { "$0" -m tiledseg "$@"; }
+        tiledseg info kept
+        tiledseg index moved.tif -o kept
+        tiledseg segment moved.tif strokes.png --index kept -o a.tif --places a.geojson
+        tiledseg segment moved.tif strokes.png --index kept -o b.tif --mode objects \\
+            --scheduler processes --workers 1
+        tiledseg index moved.tif -o kept --delta 3 --overwrite || test $? = 2
+    """
+    words = [*faults.isolated("--mount"), "sh", "-c", script, sys.executable]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(tifffile.imread("a.tif"), labels)
+
+
+def test_a_damaged_index_is_repaired(workdir, cli, labels):
     cli("index image.tif -o kept")
     os.unlink("kept/ids.zarr/0/0/0")
     assert cli(f"{COMMAND} -o a.tif --index kept --tile 512 --json").json["tiles_indexed"] == 1
@@ -113,6 +159,9 @@ def bad_files(workdir, scene):
         ("image.tif strokes.png -o a.bmp", "must end in"),
         ("image.tif strokes.png -o a.png --index taken.png", "not an index"),
         ("image.tif strokes.png -o a.png --delta 0", "--delta"),
+        ("image.tif strokes.png -o a.png --class-field name", "--class-field is for annotations"),
+        ("image.tif far.geojson -o a.png --unlabelled 3", "--unlabelled is for masks"),
+        ("image.tif strokes.png -o a.png --unfamiliarity b.png", ".zarr or .tif"),
         ("image.tif strokes.png -o a.png --tile 0", "--tile"),
         ("image.tif strokes.png -o a.png --level 3", "levels 0 to 0"),
         ("image.tif strokes.png -o a.png --mpp 1", "no pixel size"),

@@ -41,6 +41,7 @@ def flat(widget):
         drag(widget, points)
     first, before = seen(widget, "2-labelled"), labels(widget)
     assert [before[y, x] for y, x in ((600, 100), (200, 900), (600, 900))] == [1, 2, 2]
+    assert not widget.layers.results["labels"].editable
     assert "estimate" in widget.classes.item(0).text()
 
     widget.buttons["Unfamiliarity"].click()
@@ -89,6 +90,8 @@ def volume(widget):
         add_class(widget, name)
         drag(widget, points)
     seen(widget, "8-volume")
+    widget.layers.results["labels"].mode = "paint"
+    assert widget.layers.results["labels"].mode == "pan_zoom"
     assert [mark.geometry["plane"]["z"] for mark in widget.session.sketch.marks] == [1, 3]
     assert np.asarray(widget.layers.results["labels"].data)[4, 80, [20, 100]].tolist() == [1, 2]
 

@@ -78,9 +78,10 @@ def test_the_command_gives_the_export(image, cli):
 
 
 def test_an_index_from_elsewhere_opens_on_the_images_new_path(image, tmp_path):
-    tiledseg.build_index(image, "cluster.tsindex", channels=[1]).overview()
+    tiledseg.build_index(image, "cluster.tsindex", channels=[1]).id_pyramid()
     shutil.move(image, "moved.tif")
     before = scenes.files_in(tmp_path / "cluster.tsindex")
+    del before[tmp_path / "cluster.tsindex/verified.json"]  # It follows the image.
     session = Session("moved.tif", index="cluster.tsindex")
     session.start()
     draw(session, a=50, b=1000)
@@ -90,7 +91,7 @@ def test_an_index_from_elsewhere_opens_on_the_images_new_path(image, tmp_path):
     session = Session("other.tif", index="cluster.tsindex")
     session.start()
     assert "out of date" in events(session, Note)[-1].text
-    assert scenes.files_in(tmp_path / "cluster.tsindex") == before
+    assert before.items() < scenes.files_in(tmp_path / "cluster.tsindex").items()
 
 
 def test_the_core_imports_no_qt():

@@ -25,10 +25,10 @@ def stored(request, tmp_path):
 
 def test_an_index_still_describes_its_pixels(stored):
     index = tiledseg.open_index(stored / "index")
-    lookup, whole = index.lookup, Box.of_shape(index.image.grid.shape)
-    pyramid = lookup.reader.pyramid(lookup.pixels(whole), lookup.mix)
-    points = as_points(index.pilot.set.embedding.of_window(pyramid, whole).swapaxes(2, 3))
-    gaps = np.linalg.norm(points - index.representatives[lookup.ids(whole) - 1], axis=-1)
+    ids, whole = index.ids, Box.of_shape(index.image.grid.shape)
+    pyramid = ids.chunked.features.pyramid(ids.read(whole), ids.pilot.mix)
+    points = as_points(ids.pilot.set.embedding.of_window(pyramid, whole).swapaxes(2, 3))
+    gaps = np.linalg.norm(points - index.representatives[ids.read_ids(whole) - 1], axis=-1)
     assert np.quantile(gaps, 0.999) <= index.delta
     result = index.segment(stored / "strokes.npy")
     assert np.mean(result.pyramid[0].compute() == np.load(stored / "labels.npy")) > 0.98

@@ -1,8 +1,8 @@
-"""Connectivity across tiles, exactly: shrink each tile to a tree, join the trees, and go back down.
+"""Connectivity across tiles, exactly: contract each chunk to a tree, and join the trees.
 
 Cells share one line of pixels with their next neighbours, and those pixels are the terminals. Two
 problems use the same trees. In the seeded forest, each class's strokes are one more terminal, and a
-node's answer is a class. For per-class distances, every scribbled pixel stays a node of its own,
+node's label is a class. For per-class distances, every scribbled pixel stays a node of its own,
 since merging them would open a free shortcut for the other classes.
 """
 
@@ -50,7 +50,7 @@ def with_shared_border(cell: Box, shape: Triple) -> Box:
     return Box(cell.start, tuple(stop + 1 for stop in cell.stop)) & Box.of_shape(shape)
 
 
-def shrink_cell(
+def contract_chunk(
     weights: np.ndarray,
     offsets: Sequence[Triple],
     seeds: np.ndarray,
@@ -59,7 +59,7 @@ def shrink_cell(
     classes: int,
     per_class: bool,
 ) -> tuple[Tree, np.ndarray, np.ndarray]:
-    """Shrink a cell's pixel grid to a tree.
+    """Contract a cell's pixel grid to a tree.
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ def shrink_cell(
     -------
     tree : Tree
     owners : ndarray of shape (z, y, x)
-        The position in the tree's nodes that each pixel takes its answer from.
+        The position in the tree's nodes that each pixel takes its label from.
     heights : ndarray of uint16, shape (z, y, x)
         The minimax distance to that node, if `per_class`.
     """
@@ -117,7 +117,7 @@ def shrink_cell(
     return tree, owners.reshape(box.shape), heights.reshape(box.shape)
 
 
-class Junction:
+class JoinedTrees:
     """The trees of the parts of `box`, as one graph."""
 
     def __init__(self, parts: Sequence[Tree], box: Box, shape: Triple) -> None:
@@ -139,29 +139,29 @@ class Junction:
         for axis, line in _shared_lines(box, shape):
             self._kept |= positions[axis] == line
 
-    def shrunk(self) -> Tree:
+    def contracted(self) -> Tree:
         """Return the tree over the pixels that `box` shares with the rest of the image."""
-        _, _, links = self._contracted()
+        _, _, links = self._contract()
         distances = self._distances(self._known)[self._kept]
         return Tree(self._nodes[self._kept], links[:, :2], self._keys[links[:, 2]], distances)
 
-    def answers(self, outer: np.ndarray | None) -> list[np.ndarray]:
-        """Return the answer for each part's nodes, from that for `shrunk`'s.
+    def labels(self, outer: np.ndarray | None) -> list[np.ndarray]:
+        """Return the labels of each part's nodes, from those of `contracted`'s.
 
-        An answer is a class ``(n,)``, or distances ``(n, classes)``. `outer` is None if `box` is
+        A label is a class ``(n,)``, or distances ``(n, classes)``. `outer` is None if `box` is
         the whole image.
         """
         if self._known.shape[1]:
             known = self._known.copy()
             if outer is not None:
                 known[self._kept] = outer
-            answers = self._distances(known)
+            labels = self._distances(known)
         else:
             classes = (-self._nodes[self._kept]).astype(np.uint8) if outer is None else outer
-            answers = classes[self._contracted()[0]]
-        return [answers[at] for at in self._members]
+            labels = classes[self._contract()[0]]
+        return [labels[at] for at in self._members]
 
-    def _contracted(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _contract(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         terminals = np.where(self._kept, np.cumsum(self._kept) - 1, FREE).astype(np.int32)
         return contract(self._heads, self._tails, terminals, int(self._kept.sum()))
 

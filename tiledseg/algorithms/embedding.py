@@ -18,10 +18,10 @@ PAIRS = DIMENSIONS // 2
 MOST_COLOURS = 4
 """Coordinates that may hold a pixel's own colour."""
 
-_LARGEST = 511  # Some 500 deviations out. The search holds 64 times this in 16 bits.
+_LARGEST = 511  # About 500 deviations. The search must fit 64 times this in 16 bits.
 _GROUP = 3  # Features that are added in one loop.
 _KNEE = 2.0  # Coordinates are linear up to here, and logarithmic beyond.
-_COLOUR_WEIGHT = 1.5  # Colour also speaks for the context that it predicts.
+_COLOUR_WEIGHT = 1.5  # Colour also stands for the part of the context that it predicts.
 _MIN_VARIANCE = 1e-3
 _ONE_BITS = 127 << 23
 _STEP_BITS = 23 - int(np.log2(_KNEE * UNIT))

@@ -1,6 +1,6 @@
 """How unlike every stroke a pixel is, and where a new stroke would teach the most.
 
-Distance to the labelled nodes finds material that no stroke covers. Low confidence does not: it
+Distance to the training points finds material that no stroke covers. Low confidence does not: it
 finds borders between known classes, and strokes placed by it do worse than random ones.
 """
 
@@ -15,9 +15,9 @@ _WORTH_A_STROKE = 0.3
 _PLACES_ACROSS = 16
 
 
-def unfamiliarity(points: np.ndarray, nodes: np.ndarray, delta: float) -> np.ndarray:
-    """Return each point's distance to the nearest of `nodes`, scaled so that over 1 is far."""
-    return nearest(points, nodes, 1)[1][:, 0] / np.float32(_FAMILIAR_WITHIN * delta)
+def unfamiliarity(points: np.ndarray, training_points: np.ndarray, delta: float) -> np.ndarray:
+    """Return each point's distance to the nearest training point, scaled so that over 1 is far."""
+    return nearest(points, training_points, 1)[1][:, 0] / np.float32(_FAMILIAR_WITHIN * delta)
 
 
 def suggest_places(
@@ -41,16 +41,16 @@ def suggest_places(
     is_open, apart = ids != 0, np.maximum(np.array(ids.shape) // _PLACES_ACROSS, patch)
     while len(places) < count:
         # The least in a patch, and not the mean, so that an area beats a speck or a border.
-        calm = ndimage.uniform_filter(values, np.minimum(patch, 3), mode="nearest")
-        worth = ndimage.minimum_filter(calm * (ids != 0), patch, mode="constant")
+        smooth = ndimage.uniform_filter(values, np.minimum(patch, 3), mode="nearest")
+        worth = ndimage.minimum_filter(smooth * (ids != 0), patch, mode="constant")
         worth = ndimage.uniform_filter(worth, np.minimum(patch, 3), mode="constant") * is_open
         place = np.unravel_index(worth.argmax(), worth.shape)
         if worth[place] < _WORTH_A_STROKE:
             break
         places.append(place)
         is_open[_around(place, apart)] = False
-        taught = points[np.setdiff1d(ids[_around(place, np.array(patch) // 2)], [0]) - 1]
-        values = np.minimum(values, np.pad(unfamiliarity(points, taught, delta), (1, 0))[ids])
+        covered = points[np.setdiff1d(ids[_around(place, np.array(patch) // 2)], [0]) - 1]
+        values = np.minimum(values, np.pad(unfamiliarity(points, covered, delta), (1, 0))[ids])
     return np.array(places, np.intp).reshape(-1, 3)
 
 

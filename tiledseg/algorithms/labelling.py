@@ -1,7 +1,8 @@
 """From representatives' scores to pixels' classes: look-up, smoothing and argmax."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,7 @@ _WIDE_CONTRAST = 0.002
 _FINE_ROUNDS = 4
 _WIDE_STRIDE = 4
 _SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
-_TOLERATED_LOSS = 0.12  # Of a class's scribbled pixels. Any less, and chance decides.
+_TOLERATED_LOSS = 0.12  # Of a class's scribbled pixels. Smaller losses are within the noise.
 _LEVEL = np.float32(2)  # Added to differences, to keep them clear of denormal floats.
 
 
@@ -98,8 +99,7 @@ def label_chunk(
     mix: ChannelMix,
     aspect: Sequence[float],
     wide: WideSmoothing,
-    with_confidence: bool,
-) -> tuple[np.ndarray, np.ndarray | None]:
+) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
     """Label the `core` of a window.
 
     Parameters
@@ -113,14 +113,13 @@ def label_chunk(
     mix : ChannelMix
     aspect : sequence of float
     wide : WideSmoothing
-    with_confidence : bool
 
     Returns
     -------
     classes : ndarray of uint8
         1 + the winning row of `scores`, or 0 without data.
-    confidence : ndarray of float32, or None
-        The winner's smoothed score.
+    confidence : callable
+        Returns the winner's smoothed score, as float32.
     """
     near = core.grown(_fine_reach(aspect)) & Box.of_shape(ids.shape)
     near_ids, inner = np.ascontiguousarray(ids[near.slices]), core.within(near).slices
@@ -134,19 +133,22 @@ def label_chunk(
     # A class that wins no pixel before smoothing is not worth a pass.
     rows = np.unique(scores[:, present].argmax(axis=0)).tolist()
     has_data = near_ids[inner] != 0
-    if len(present) <= 1 or (len(rows) == 1 and not with_confidence):
-        best = scores[:, present].max(initial=0) * has_data if with_confidence else None
-        return np.uint8(sum(rows) + 1) * has_data, best
-    fine = Neighbourhood.of(mix(pixels[:, *near.slices]), near_ids != 0, aspect, CONTRAST)
-    if wide.rounds:
-        cells = np.multiply(aspect, stride) / _WIDE_STRIDE
-        coarse = Neighbourhood.of(
-            mix(pixels[:, *sparse]), far_ids != 0, cells.tolist(), _WIDE_CONTRAST
-        )
+    if len(present) <= 1:
+        return np.uint8(
+            sum(rows) + 1
+        ) * has_data, lambda: scores[:, present].max(initial=0) * has_data
+
+    @functools.cache
+    def neighbourhoods() -> tuple[Neighbourhood, Neighbourhood | None]:
+        fine = Neighbourhood.of(mix(pixels[:, *near.slices]), near_ids != 0, aspect, CONTRAST)
+        if not wide.rounds:
+            return fine, None
+        cells = (np.multiply(aspect, stride) / _WIDE_STRIDE).tolist()
+        return fine, Neighbourhood.of(mix(pixels[:, *sparse]), far_ids != 0, cells, _WIDE_CONTRAST)
 
     def smoothed(row: np.ndarray) -> np.ndarray:
-        seeds = look_up(row, near_ids)
-        if wide.rounds:
+        seeds, (fine, coarse) = look_up(row, near_ids), neighbourhoods()
+        if coarse:
             spread = coarse.propagate(look_up(row, far_ids), wide.rounds, ALPHA)
             corner = np.subtract(near.start, first)
             _blend(spread, far_ids, np.array(stride), corner, np.float32(wide.share), seeds)
@@ -157,10 +159,9 @@ def label_chunk(
     leads = ((row, smoothed(_LEVEL + scores[row] - base)) for row in rows[1:])
     level = rows[0], np.full(near.shape, _LEVEL)
     classes, best = strongest(itertools.chain([level], leads), near.shape)
-    confidence = (
-        np.clip(best - _LEVEL + smoothed(base), 0, 1)[inner] * has_data if with_confidence else None
-    )
-    return classes[inner] * has_data, confidence
+    return classes[
+        inner
+    ] * has_data, lambda: np.clip(best - _LEVEL + smoothed(base), 0, 1)[inner] * has_data
 
 
 def strongest(

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from tiledseg.algorithms.jit import aligned, intrinsic, kernel
+from tiledseg.errors import InputError
 
 DIMENSIONS = 16
 """Coordinates per point. Fixed, so that a distance compiles to straight-line vector code."""
@@ -66,6 +67,13 @@ def select_novel(points: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarr
     nearest : ndarray of shape (n,)
         I_x: each point's nearest representative among those selected before it.
     """
+    points = np.asarray(points)
+    if points.ndim != 2 or points.shape[1] > DIMENSIONS or not (np.abs(points) < _FAR / 100).all():
+        raise InputError(
+            f"points must be finite, and of shape (n, at most {DIMENSIONS}); not {points.shape}"
+        )
+    if not delta >= 0:
+        raise InputError(f"`delta=` must be 0 or more, not {delta}")
     chosen = RepresentativeSet(len(points))
     ids = chosen.absorb(points, delta)
     assert ids is not None
@@ -97,8 +105,6 @@ def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray
 
 
 def _padded(points: np.ndarray) -> np.ndarray:
-    if points.shape[1] > DIMENSIONS:
-        raise ValueError(f"points have {points.shape[1]} dimensions; the most is {DIMENSIONS}")
     padded = np.zeros((len(points), DIMENSIONS), np.float32)
     padded[:, : points.shape[1]] = points
     return padded

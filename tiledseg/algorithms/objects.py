@@ -1,4 +1,4 @@
-"""Objects mode's per-pixel steps: what counts as an edge, and the smoothing of the answer."""
+"""Objects mode's per-pixel steps: what counts as an edge, and the smoothing of the labels."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,7 +16,7 @@ from tiledseg.algorithms.solvers import LabelledPixels, colour_support
 from tiledseg.box import Box
 
 ROUNDS = {"guided": 6, "published": 20}
-"""Of LNP on the answer. The forest's borders need little; tied distances need more."""
+"""Of LNP on the labels. The forest's borders need little; tied distances need more."""
 
 APPEARANCE_ROUNDS = 5
 _COLOUR_SCALE = 300.0  # The colour step that weighs as much as a whole class's score.
@@ -90,7 +90,7 @@ def similarity(distances: np.ndarray) -> np.ndarray:
     return look_up(np.exp(decode(np.arange(2**16)) / np.float32(-2 * _SIGMA**2)), distances)
 
 
-def smooth_answer(
+def smooth_labels(
     planes: Iterable[tuple[int, np.ndarray]],
     colour: np.ndarray,
     valid: np.ndarray | None,

@@ -70,8 +70,8 @@ def fit_pilot_set(
 def _centred(pool: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Move seeds to the means of their samples; return the distinct ones, and each sample's.
 
-    A novel point lies at the rim of what it stands for, and a class score there speaks poorly for
-    the rest.
+    A novel point lies at the edge of the samples that it represents, so a class score at that point
+    would fit them poorly.
     """
     _, owners = np.unique(nearest(pool, seeds, 1)[0][:, 0], return_inverse=True)
     means = np.transpose([np.bincount(owners, axis) / np.bincount(owners) for axis in pool.T])

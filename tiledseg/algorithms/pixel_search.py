@@ -202,7 +202,7 @@ def _from_blocks(blocks: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 
 def _as_blocks(points: np.ndarray) -> np.ndarray:
-    """Return ``(n, PAIRS + 1, LANES)``. Spare lanes repeat the last point, and lose the tie."""
+    """Return ``(n, PAIRS + 1, LANES)``. Spare lanes repeat the last point, which wins ties."""
     points = np.pad(points, [(0, -len(points) % LANES), (0, 0)], "edge")
     squares = (
         np.square(points * UNIT, dtype=float).sum(axis=1) * LANES + np.arange(len(points)) % LANES
@@ -276,7 +276,7 @@ def _closest(context: Any, blocks: Any, block: Any, pixels: Any, places: Any) ->
 def _descend(row: np.ndarray, axes: np.ndarray, thresholds: np.ndarray, nodes: np.ndarray) -> None:
     """Find the leaf of every second pixel; features are smooth, so its neighbours share it.
 
-    The whole row descends together, so that no pixel waits on its own last comparison.
+    The whole row descends together, so that the processor can overlap the pixels' comparisons.
     """
     halves = row.view(np.int16)
     nodes[:] = 1
@@ -315,7 +315,7 @@ def _add(pixel: np.ndarray, square: int, block: np.ndarray, first: int) -> None:
 
 @kernel
 def _match(row: np.ndarray, blocks: np.ndarray, keys: np.ndarray, ids: np.ndarray) -> None:
-    """Compare each point with all blocks. Keys lose their lane, so that the first tie wins."""
+    """Compare each point with all blocks. The lane is cleared, so ties go to the first."""
     last = len(ids) - 1
     for x in range(0, len(ids), 4):
         places = (x, min(x + 1, last), min(x + 2, last), min(x + 3, last))
@@ -410,7 +410,7 @@ def _select_rows(
             if keys[half, x] <= limit or ids[y, x] == NOWHERE:
                 continue
             leaf = np.uintp(nodes[x // 2])
-            (key,) = _closest(leaves, leaf, row, (x,))  # It may have learned since.
+            (key,) = _closest(leaves, leaf, row, (x,))  # The leaf may have changed.
             found: Any = np.intp(candidates[leaf, np.uintp(key & _LANE_BITS)])
             if key > limit:
                 for other in (ids[y, max(x - 1, 0)], ids[max(y - 1, 0), x]):
@@ -418,7 +418,7 @@ def _select_rows(
                         (key,) = _closest(blocks, other // LANES, row, (x,))
                         found = other // LANES * LANES + (key & _LANE_BITS)
                 block = (count - 1) // LANES
-                while key > limit and block >= 0:  # The newest first: they are from nearby.
+                while key > limit and block >= 0:  # Newest first: those came from nearby.
                     (key,) = _closest(blocks, block, row, (x,))
                     found = block * LANES + (key & _LANE_BITS)
                     block -= 1
@@ -428,7 +428,7 @@ def _select_rows(
                     _add(row[:, x], squares[x], blocks[count // LANES], count % LANES)
                     found = count
                     count += 1
-                # The leaf learns from its miss, at the cost of one of its least likely candidates.
+                # Cache the match in this leaf, in place of one of its least likely candidates.
                 lane = _LANE_BITS - evictions[leaf] % _REPLACEABLE_LANES
                 evictions[leaf] += 1
                 candidates[leaf, lane] = found

@@ -6,27 +6,42 @@ from tiledseg.algorithms.jit import kernel
 
 
 @kernel
-def count_by_row(classes: np.ndarray, count: int) -> np.ndarray:
-    """Return how many pixels of each row hold each value under `count`, as ``(y, count)``."""
-    depth, height, width = classes.shape
-    totals = np.zeros((height, count), np.int64)
+def count_values(values: np.ndarray, count: int) -> np.ndarray:
+    """Return how many pixels hold each value under `count`."""
+    depth, height, width = values.shape
+    totals = np.zeros(count, np.int64)
     for z in range(depth):
         for y in range(height):
-            row, start = classes[z, y], 0
+            row, start = values[z, y], 0
             for x in range(1, width):  # By runs: adding to one bin again and again is slow.
                 if row[x] != row[x - 1]:
-                    totals[y, row[start]] += x - start
+                    totals[row[start]] += x - start
                     start = x
-            totals[y, row[start]] += width - start
+            totals[row[start]] += width - start
     return totals
 
 
-def halve(values: np.ndarray) -> np.ndarray:
-    """Halve y and x, rounding up. Each pixel takes the commonest of its four, or else the first."""
-    even = np.pad(values, [(0, 0), (0, values.shape[1] % 2), (0, values.shape[2] % 2)], "edge")
-    out = np.empty((len(even), even.shape[1] // 2, even.shape[2] // 2), values.dtype)
-    _commonest(even, out)
-    return out
+def halve(values: np.ndarray, rule: str) -> np.ndarray:
+    """Halve the last two axes, rounding up.
+
+    By the rule ``first``, a pixel is the first of its four. By ``mode``, it is the commonest. By
+    ``mean``, it is the mean of those with data, which is to say not 0 in every channel.
+    """
+    if rule == "first":
+        return np.ascontiguousarray(values[..., ::2, ::2])
+    odd = [(0, 0)] * (values.ndim - 2) + [(0, size % 2) for size in values.shape[-2:]]
+    even = np.pad(values, odd, "edge") if any(after for _, after in odd) else values
+    if rule == "mode":
+        out = np.empty(even[..., ::2, ::2].shape, values.dtype)
+        _commonest(np.ascontiguousarray(even), out)
+        return out
+    corners = [even[..., y::2, x::2].astype(np.float32) for y in (0, 1) for x in (0, 1)]
+    count = sum(
+        corner.reshape(-1, *corner.shape[-3:]).any(axis=0) * np.float32(1) for corner in corners
+    )
+    return (sum(corners) / np.maximum(count, 1) + 0.5 * (values.dtype.kind != "f")).astype(
+        values.dtype
+    )
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The ladder of scales, and the chunk shape, that suit an image's size and voxel spacing."""
+"""The pyramid of scales, and the chunk shape, that suit an image's size and voxel spacing."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _MIN_HALO = 20  # The most rounds of smoothing, each of which reaches one pixel.
 
 @dataclass(frozen=True)
 class Level:
-    """One rung of a Gaussian pyramid.
+    """One level of a Gaussian pyramid.
 
     Attributes
     ----------

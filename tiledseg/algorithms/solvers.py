@@ -62,9 +62,9 @@ def solve_guided(
 
     `weights` are the shares of the image that the first representatives stand for. Strokes make
     all classes look equally common, so rare ones would claim every doubtful pixel; the square root
-    of each class's estimated area takes part of that back.
+    of each class's estimated area corrects part of that.
     """
-    examples = known_points(embedding, labelled)
+    examples = training_points(embedding, labelled)
     nodes = examples[: len(labelled.classes)]
     guesses = tree_scores(examples, np.tile(labelled.classes, 2), graph.points)
     seeds = np.r_[guesses, labelled.one_hot]
@@ -79,7 +79,7 @@ def colour_support(
 ) -> np.ndarray:
     """Return ``(points, classes)`` weights: 1 where a class's strokes have a point's colour.
 
-    Ink is ink on any background, but trees that saw it on only one cannot know that.
+    This finds a class such as ink on any background, where trees that saw one background fail.
     """
     queries = np.zeros((MOST_COLOURS, len(points)), np.float32)
     known = np.zeros((len(nodes), MOST_COLOURS), np.float32)
@@ -102,12 +102,12 @@ def _nearest_colours(
             least[i] = min(square, least[i])
 
 
-def known_points(embedding: Embedding, labelled: LabelledPixels) -> np.ndarray:
-    """Return the labelled nodes, followed by each as it would look beside a border."""
-    return embedding.of_points(np.r_[labelled.features, beside_borders(labelled)])
+def training_points(embedding: Embedding, labelled: LabelledPixels) -> np.ndarray:
+    """Embed the labelled pixels, followed by their boundary augmentation."""
+    return embedding.of_points(np.r_[labelled.features, augment_boundaries(labelled)])
 
 
-def beside_borders(labelled: LabelledPixels) -> np.ndarray:
+def augment_boundaries(labelled: LabelledPixels) -> np.ndarray:
     """Return the features that each labelled pixel would have near a border with another.
 
     People draw in the middle of regions, so a classifier never sees glass whose wide features

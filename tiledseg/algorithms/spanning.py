@@ -47,7 +47,7 @@ def order_by_weight(weights: np.ndarray) -> np.ndarray:
 def contract(
     heads: np.ndarray, tails: np.ndarray, terminals: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Shrink a connected graph to a tree over its terminals.
+    """Contract a connected graph to a tree over its terminals.
 
     Each other node joins the first terminal that Kruskal's algorithm connects it to. Those edges
     are in the minimum spanning forest of any larger graph that meets this one only at terminals,
@@ -84,7 +84,7 @@ def contract(
                     a, b = b, a
                 parents[b] = a
                 ranks[a] += ranks[a] == ranks[b]
-        elif first == FREE:  # A set that has an owner grows no more, so it keeps its own edge.
+        elif first == FREE:  # The set joins the terminal, and is not merged any further.
             owners[a], joined_by[a] = second, edge
         elif second == FREE:
             owners[b], joined_by[b] = first, edge
@@ -107,14 +107,14 @@ def minimax_distances(
     """Return each node's minimax distance to each class, as ``(nodes, classes)``.
 
     Edges are in order of weight. `sources` has the distances that are already known, and
-    `UNREACHED` elsewhere. Each merge of Kruskal's algorithm offers both sides the best that either
-    has, at the price of its weight; a node takes the best offer among the merges above it.
+    `UNREACHED` elsewhere. Each merge of Kruskal's algorithm gives both sides a candidate distance:
+    the smaller of theirs, or the edge's weight if larger. A node takes its least candidate.
     """
     nodes, classes = sources.shape
     sets, merge_of = np.arange(nodes).astype(np.uint32), np.arange(nodes)
     above = np.full(2 * nodes, -1, np.intp)
-    offers, best = np.empty((2 * nodes, classes), np.uint16), sources.copy()
-    offers[:nodes] = sources
+    candidates, best = np.empty((2 * nodes, classes), np.uint16), sources.copy()
+    candidates[:nodes] = sources
     merges = nodes
     for edge in range(len(heads)):
         a, b = _find(sets, heads[edge]), _find(sets, tails[edge])
@@ -122,12 +122,12 @@ def minimax_distances(
             a, b = min(a, b), max(a, b)
             for k in range(classes):
                 best[a, k] = min(best[a, k], best[b, k])
-                offers[merges, k] = max(best[a, k], weights[edge])
+                candidates[merges, k] = max(best[a, k], weights[edge])
             above[merge_of[a]] = above[merge_of[b]] = merges
             sets[b], merge_of[a] = a, merges
             merges += 1
     for merge in range(merges - 1, -1, -1):
         if above[merge] >= 0:
             for k in range(classes):
-                offers[merge, k] = min(offers[merge, k], offers[above[merge], k])
-    return offers[:nodes].copy()
+                candidates[merge, k] = min(candidates[merge, k], candidates[above[merge], k])
+    return candidates[:nodes].copy()

@@ -3,18 +3,15 @@
 from argparse import Namespace
 from typing import Any
 
+from tiledseg import apply, open_model
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options
 from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.pipeline.cluster import scheduler
-from tiledseg.pipeline.cohort import Batch, apply
-from tiledseg.pipeline.model import open_model
-from tiledseg.pipeline.planning import SERIAL_SECONDS, plan
+from tiledseg.pipeline.tools.cluster import scheduler
+from tiledseg.pipeline.tools.preflight import plan_apply
 from tiledseg.progress import Note
-
-_PLANNED_IMAGES = 3
 
 
 def run(arguments: Namespace) -> None:
@@ -29,7 +26,9 @@ def run(arguments: Namespace) -> None:
     }
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
-            facts = _plan(Batch(model, folder, options=options, **settings), arguments)
+            facts = plan_apply(
+                model, arguments.images, folder, arguments.tile, options=options, **settings
+            )
             failed = facts.pop("failed")
             display.print_facts(facts, arguments.json)
             return _fail_if_any(failed, len(arguments.images))
@@ -57,23 +56,3 @@ def _fail_if_any(failed: dict[str, str], count: int) -> None:
     if failed:
         reasons = "".join(f"\n  {image}: {reason}" for image, reason in failed.items())
         raise InputError(f"{len(failed)} of {count} images failed:{reasons}")
-
-
-def _plan(batch: Batch, arguments: Namespace) -> dict[str, Any]:
-    """Time the first few images, and scale by the chunks of all."""
-    waiting, skipped, failed = batch.check([storage.locate(image) for image in arguments.images])
-    chunks = sum(len(batch.reader(image).chunks) for image in waiting)
-    plans = [
-        plan(batch.reader(image), arguments.tile, len(batch.model.classes))
-        for image in waiting[:_PLANNED_IMAGES]
-    ]
-    scale = chunks / max(sum(one["chunks"] for one in plans), 1)
-    return {
-        "images_to_label": len(waiting),
-        "already_finished": len(skipped),
-        "failed": failed,
-        "chunks": chunks,
-        "memory_per_worker_mb": max((one["memory_per_worker_mb"] for one in plans), default=0),
-        "labels_mb": scale * sum(one["labels_mb"] for one in plans),
-        "seconds": SERIAL_SECONDS + scale * sum(one["seconds"] - SERIAL_SECONDS for one in plans),
-    }

@@ -12,10 +12,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tiledseg.pipeline.strokes import Strokes
+from tiledseg.errors import with_flags
 from tiledseg.progress import Note, Progress, Step
 
-_SECONDS_BETWEEN_LINES = 10
+_FIRST_LINE_SECONDS = 10.0
+_LONGEST_SILENCE_SECONDS = 900
 
 
 @contextlib.contextmanager
@@ -37,7 +38,7 @@ def reporting() -> Iterator[Progress]:
 
         def show(event: Step | Note) -> None:
             if isinstance(event, Note):
-                bars.console.print(Text(event.text), soft_wrap=True)
+                bars.console.print(Text(with_flags(event.text)), soft_wrap=True)
             elif event.done:
                 bars.update(bar, completed=event.done)
             else:
@@ -47,31 +48,19 @@ def reporting() -> Iterator[Progress]:
 
 
 class _Lines:
+    """Prints notes, and a step only now and then, so that a long job's log stays short."""
+
     def __init__(self) -> None:
-        self._due = 0.0
+        self._start = time.monotonic()
+        self._due = _FIRST_LINE_SECONDS
 
     def __call__(self, event: Step | Note) -> None:
+        elapsed = time.monotonic() - self._start
         if isinstance(event, Note):
-            print(event.text, file=sys.stderr, flush=True)
-        elif event.done in (0, event.total) or time.monotonic() > self._due:
-            self._due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            print(with_flags(event.text), file=sys.stderr, flush=True)
+        elif elapsed > self._due:
+            self._due = min(2 * elapsed, elapsed + _LONGEST_SILENCE_SECONDS)
             print(f"{event.stage}: {event.done}/{event.total}", file=sys.stderr, flush=True)
-
-
-def stroke_notes(strokes: Strokes) -> Iterator[Note]:
-    """Say what was read of the strokes, and what was not."""
-    counts = [f"{c.name}: {n:,}" for c, n in zip(strokes.classes, strokes.pixels, strict=True)]
-    yield Note(
-        f"Scribbled pixels of class {'; '.join(counts)}. Not scribbled: {strokes.unscribbled:,}."
-    )
-    if strokes.skipped:
-        yield Note(f"Skipped: {'; '.join(f'{n} {why}' for why, n in strokes.skipped.items())}.")
-    if strokes.is_mask and strokes.unscribbled == 0:
-        yield Note(
-            "Every pixel is scribbled; if one class is the background, give it as --unlabelled."
-        )
-    elif strokes.is_mask and strokes.unscribbled < 9 * sum(strokes.pixels):
-        yield Note("0 or black counts as not scribbled; if it is a class, use --unlabelled.")
 
 
 def print_json(summary: Mapping[str, Any]) -> None:

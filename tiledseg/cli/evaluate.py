@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from tiledseg import evaluate
 from tiledseg.cli import display
 from tiledseg.cli.arguments import scribble_options
-from tiledseg.pipeline.cluster import scheduler
-from tiledseg.pipeline.evaluating import evaluate
+from tiledseg.pipeline.tools.cluster import scheduler
 
 
 def run(arguments: Namespace) -> None:

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except TiledsegError as error:
         return _fail(f"error: {error}", 1)
     except OSError as error:
-        return _fail(f"error: {error}. Once that is mended, the same command resumes.", 1)
+        return _fail(f"error: {error}. Once that is fixed, the same command resumes.", 1)
     except KeyboardInterrupt:
         return _fail("stopped; the same command resumes", 1)
 

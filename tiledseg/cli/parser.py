@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiledseg import __version__
+from tiledseg.quantities import QUANTITIES
 
 _IMAGE = "zarr, TIFF, slide, GeoTIFF, PNG, JPEG or npy; a path or an s3:// URL"
 _SCRIBBLES = "GeoJSON, a labelme file, or a mask in which 0 is 'not scribbled'"
@@ -36,16 +37,20 @@ def build_parser() -> argparse.ArgumentParser:
         help="labels (.zarr, .tif, .png), regions (.geojson), areas (.csv) or a picture (.jpg); "
         "may be repeated",
     )
-    segment.add_argument(
-        "--confidence", metavar="OUT", help="also write confidence: .zarr, .tif or .png"
-    )
+    for name, quantity in QUANTITIES.items():
+        if name != "labels":
+            segment.add_argument(f"--{name}", metavar="OUT", help=f"also write {quantity.summary}")
     segment.add_argument(
         "--places",
         metavar="OUT",
         help="also write places worth a stroke (.geojson), and ring them in a .jpg",
     )
     _add_min_area(segment)
-    segment.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+    segment.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace existing outputs, and an --index of other pixels",
+    )
     segment.add_argument(
         "--mode",
         choices=("classes", "objects"),

@@ -1,68 +1,57 @@
 """``tiledseg segment``."""
 
+import math
 from argparse import Namespace
 
+from tiledseg import ClassArea, Index, Note, open_image, read_strokes
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options, scribble_options
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.io.image import open_image
 from tiledseg.io.outputs.areas import area_rows
-from tiledseg.io.outputs.base import ClassArea
-from tiledseg.pipeline.cluster import scheduler
-from tiledseg.pipeline.describing import index_summary
-from tiledseg.pipeline.index import Index
-from tiledseg.pipeline.mending import default_location, with_index
-from tiledseg.pipeline.objects_mode import require_objects_fit
-from tiledseg.pipeline.planning import plan
-from tiledseg.pipeline.reader import Reader
-from tiledseg.pipeline.saving import Outputs
-from tiledseg.pipeline.strokes import read_strokes
-from tiledseg.progress import Note
+from tiledseg.pipeline.tools.cluster import scheduler
+from tiledseg.pipeline.tools.index_cache import default_location, with_index
+from tiledseg.pipeline.tools.info import index_summary
+from tiledseg.pipeline.tools.preflight import Outputs, check_delta, check_mode, plan_image
+from tiledseg.quantities import QUANTITIES
 
 
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
+    check_delta(arguments.delta)
     image = open_image(arguments.image, **image_options(arguments))
-    extras = {
-        name: getattr(arguments, name) for name in ("confidence", "places", "overwrite", "min_area")
-    }
-    outputs = Outputs.at(arguments.output, **extras)
-    location = default_location(image, arguments.delta, storage.split(outputs.labels[0])[0])
+    names = (*QUANTITIES, "places", "overwrite", "min_area")
+    extras = {name: value for name, value in vars(arguments).items() if name in names}
+    outputs = Outputs.of(*arguments.output, **extras)
+    location = default_location(image, arguments.delta, storage.split(outputs.locations[0])[0])
     location = storage.locate(arguments.index or location)
-    inputs = [image.handle.name, storage.locate(arguments.scribbles), location]
+    inputs = [*image.files, storage.locate(arguments.scribbles), location]
     outputs.check(image.grid, (), inputs)
-    refuse_overlap(location, inputs[:2])
+    refuse_overlap(location, inputs[:-1])
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         strokes = read_strokes(
             arguments.scribbles, image, progress=progress, **scribble_options(arguments)
         )
         outputs.check(image.grid, strokes.classes, inputs)
-        reader, joining = Reader.of(image), None
-        if arguments.mode == "objects":
-            joining = require_objects_fit(reader, strokes, arguments.solver) // 10**6
-        for note in display.stroke_notes(strokes):
+        needs = check_mode(image, strokes, arguments.mode, arguments.solver)
+        for note in strokes.notes():
             progress(note)
         if arguments.dry_run:
-            facts = plan(reader, arguments.tile, len(strokes.classes), arguments.mode)
-            return display.print_facts(facts | {"join_memory_mb": joining}, arguments.json)
+            facts = plan_image(image, arguments.tile, len(strokes.classes), arguments.mode)
+            return display.print_facts(facts | needs, arguments.json)
 
         def work(index: Index) -> list[ClassArea]:
             method = {"mode": arguments.mode, "solver": arguments.solver, "tile": arguments.tile}
             result = index.segment(strokes, progress=progress, **method)
-            return result.save(*outputs.labels, progress=progress, **extras)
+            return result.save(*arguments.output, progress=progress, **extras)
 
         # Labelling checks every tile, so the index needs no check of its own first.
-        index, areas = with_index(
-            work,
-            image,
-            location,
-            progress,
-            delta=arguments.delta,
-            tile=arguments.tile,
-            verify=False,
-        )
+        settings = {"delta": arguments.delta, "tile": arguments.tile, "verify": False}
+        rebuild = arguments.overwrite or not arguments.index
+        index, areas = with_index(work, image, location, progress, rebuild=rebuild, **settings)
         summary = index_summary(index, arguments.tile)
+        if missing := math.prod(image.grid.shape) - sum(area.pixels for area in areas):
+            progress(Note(f"Pixels without data, which are in no class or area: {missing:,}."))
         progress(Note(f"Wrote {', '.join(outputs.locations)}"))
     rows = area_rows(areas, image.grid)
     if not arguments.json:
@@ -74,6 +63,7 @@ def run(arguments: Namespace) -> None:
             "classes": rows,
             **summary,
             "shape": image.grid.spatial_shape,
+            "nodata_pixels": missing,
             "skipped": strokes.skipped,
             "outputs": outputs.locations,
         }

@@ -9,7 +9,7 @@ from tiledseg.errors import InputError
 from tiledseg.io.extras import require
 from tiledseg.napari.session import Session
 from tiledseg.pipeline import allocator
-from tiledseg.pipeline.building import check_delta
+from tiledseg.pipeline.tools.preflight import check_delta
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 

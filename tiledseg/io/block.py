@@ -1,13 +1,11 @@
 """A window of pixels in memory."""
 
-import hashlib
 from dataclasses import dataclass, field
-from typing import Any
 
-import imagecodecs
 import numpy as np
 
 from tiledseg.box import Box
+from tiledseg.io.hashing import checksum
 
 
 @dataclass
@@ -20,11 +18,14 @@ class Block:
     pixels : ndarray of shape (channels, z, y, x)
     valid : ndarray of bool, shape (z, y, x), or None
         Which pixels have data; None if all do.
+    features : ndarray or None
+        Where a user's feature function keeps its output, so that it runs once for each block.
     """
 
     box: Box
     pixels: np.ndarray
     valid: np.ndarray | None = None
+    features: np.ndarray | None = None
     # Not `cached_property`, which before Python 3.12 has one lock for all blocks and threads.
     _is_uniform: bool | None = field(default=None, init=False)
     _checksum: str = field(default="", init=False)
@@ -54,7 +55,7 @@ class Block:
         return part
 
     def checksum(self) -> str:
-        """Return a digest that changes with any pixel."""
+        """Return a hash that changes with any pixel."""
         self._checksum = self._checksum or checksum(*self._content())
         return self._checksum
 
@@ -62,12 +63,3 @@ class Block:
         if self.is_uniform:
             return [self.pixels[:, 0, 0, 0]] if self.valid is None else []
         return [self.pixels] if self.valid is None else [self.pixels, self.valid]
-
-
-def checksum(*arrays: np.ndarray) -> str:
-    """Return a short digest of the arrays' shapes, types and values, at memory speed."""
-    parts = []
-    for array in arrays:
-        content: Any = np.ascontiguousarray(array).view(np.uint8)
-        parts.append((array.shape, array.dtype.str, imagecodecs.deflate_crc32(content)))
-    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()

@@ -30,9 +30,11 @@ class ChunkFiles:
     chunks : Tiling
     dtype : str
     ndim : int
-        Axes stored: 2 or 3. Reads and writes always have three.
+        Axes stored: 2 or 3. Reads and writes always have three spatial axes.
     compression : str
         One of Blosc's. lz4 takes half the time of zstd, and up to twice the room.
+    channels : int
+        If not 0, the length of a first axis. Each chunk holds all of it.
     """
 
     location: str
@@ -40,6 +42,12 @@ class ChunkFiles:
     dtype: str
     ndim: int = 3
     compression: str = "lz4"
+    channels: int = 0
+
+    @property
+    def leading(self) -> tuple[int, ...]:
+        """The shape before the spatial axes."""
+        return (self.channels,) if self.channels else ()
 
     def exists(self) -> bool:
         """Return whether the array has its metadata."""
@@ -51,8 +59,8 @@ class ChunkFiles:
             files: dict = {}
             zarr.create_array(
                 files,
-                shape=self.chunks.shape[-self.ndim :],
-                chunks=self.chunks.cell[-self.ndim :],
+                shape=self.leading + self.chunks.shape[-self.ndim :],
+                chunks=self.leading + self.chunks.cell[-self.ndim :],
                 dtype=self.dtype,
                 fill_value=0,
                 compressors=self._codec,
@@ -64,21 +72,21 @@ class ChunkFiles:
     def key(self, number: int) -> str:
         """Return a chunk's path within the array's folder."""
         position = self.chunks.position(number)
-        return "/".join(map(str, position[-self.ndim :]))
+        return "/".join(map(str, (0,) * len(self.leading) + position[-self.ndim :]))
 
     def read_chunk(self, number: int) -> np.ndarray:
         """Read one chunk. One that is damaged reads as 0, so callers keep checksums."""
-        values = np.zeros(self.chunks.cell, self.dtype)
+        values = np.zeros(self.leading + self.chunks.cell, self.dtype)
         with contextlib.suppress(FileNotFoundError, RuntimeError, ValueError):
             content = storage.read_bytes(f"{self.location}/{self.key(number)}")
             decode(self._codec, content, values)
-        return values[Box.of_shape(self.chunks[number].shape).slices]
+        return values[Box.of_shape(self.chunks[number].shape).index]
 
     def encode(self, values: np.ndarray) -> bytes:
         """Return the content of a chunk's file."""
         whole = np.ascontiguousarray(values, self.dtype)
-        if values.shape != self.chunks.cell:
-            room = np.subtract(self.chunks.cell, values.shape)
+        if values.shape[-3:] != self.chunks.cell:
+            room = np.subtract(self.leading + self.chunks.cell, values.shape)
             whole = np.pad(whole, [(0, size) for size in room])
         return self._codec.encode(whole)
 
@@ -93,7 +101,7 @@ class ChunkFiles:
     def write(self, box: Box, values: np.ndarray) -> None:
         """Write a window of whole chunks."""
         for number in self.chunks.touching(box):
-            self.write_chunk(number, values[self.chunks[number].within(box).slices])
+            self.write_chunk(number, values[self.chunks[number].within(box).index])
 
     @cached_property
     def _codec(self) -> numcodecs.Blosc:
@@ -118,6 +126,6 @@ def assemble(chunks: Tiling, box: Box, read_chunk: Callable[[int], np.ndarray]) 
     values = None
     for number in chunks.touching(box):
         chunk, part = chunks[number], read_chunk(number)
-        values = np.empty(box.shape, part.dtype) if values is None else values
-        values[(chunk & box).within(box).slices] = part[(chunk & box).within(chunk).slices]
+        values = np.empty(part.shape[:-3] + box.shape, part.dtype) if values is None else values
+        values[(chunk & box).within(box).index] = part[(chunk & box).within(chunk).index]
     return np.asarray(values)

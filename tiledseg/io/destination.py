@@ -13,12 +13,12 @@ from tiledseg.io.outputs import ome_zarr
 
 @dataclass(frozen=True)
 class Destination:
-    """An output's location, and the hidden work folder beside it."""
+    """An output's location, and the staging folder beside it."""
 
     location: str
 
     @property
-    def workshop(self) -> str:
+    def staging_folder(self) -> str:
         """The folder that holds the draft, and whatever lets an interrupted run resume."""
         folder, name = storage.split(self.location)
         return os.path.join(folder, f".{name}.tiledseg-partial")
@@ -26,7 +26,7 @@ class Destination:
     @property
     def draft(self) -> str:
         """Where the output is written first."""
-        return f"{self.workshop}/draft"
+        return f"{self.staging_folder}/draft"
 
     def check(self, overwrite: bool, inputs: Sequence[str]) -> None:
         """Refuse a location that is, holds or lies in an input, or is otherwise taken."""
@@ -46,18 +46,20 @@ class Destination:
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Keep other runs out. The work folder stays after a failure, for the next run to use."""
-        with locked(self.workshop, self.location):
+        """Keep other runs out. After a failure the staging folder stays, for the next run."""
+        with locked(self.staging_folder, self.location):
             if storage.exists(self._previous) and not storage.exists(self.location):
                 storage.move(self._previous, self.location)
             storage.remove(self.draft)
             yield
-            for name in sorted(storage.names_in(self.workshop), key=lambda n: n == "placed.json"):
+            for name in sorted(
+                storage.names_in(self.staging_folder), key=lambda n: n == "placed.json"
+            ):
                 if name != "lock":
-                    storage.remove(f"{self.workshop}/{name}")
+                    storage.remove(f"{self.staging_folder}/{name}")
         with contextlib.suppress(OSError):  # Another run may have begun.
-            storage.remove(f"{self.workshop}/lock")
-            os.rmdir(self.workshop)
+            storage.remove(f"{self.staging_folder}/lock")
+            os.rmdir(self.staging_folder)
 
     def publish(self, draft: str) -> None:
         """Put a complete draft in place."""
@@ -69,11 +71,11 @@ class Destination:
 
     @property
     def _previous(self) -> str:
-        return f"{self.workshop}/previous"
+        return f"{self.staging_folder}/previous"
 
     @property
     def _placed(self) -> str:
-        return f"{self.workshop}/placed.json"
+        return f"{self.staging_folder}/placed.json"
 
     def _identity(self, location: str) -> list[int]:
         if storage.is_remote(self.location):
@@ -82,7 +84,7 @@ class Destination:
         return [status.st_size, status.st_mtime_ns]
 
     def _is_from_interrupted_run(self) -> bool:
-        """Tell an output that a run placed just before it died, so that the same command works."""
+        """Recognise an output that a killed run had placed, so that the same command can resume."""
         placed = storage.read_record(self._placed)
         with contextlib.suppress(FileNotFoundError):
             return placed is not None and placed == self._identity(self.location)

@@ -17,6 +17,7 @@ from tiledseg.box import Box, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
+from tiledseg.io.hashing import digest
 from tiledseg.io.images import arrays, ome_zarr, open_source, reading
 from tiledseg.io.images.orientation import upright
 from tiledseg.io.images.source import LazyArray, Source, choose_series
@@ -123,7 +124,7 @@ class Image:
 
     def __init__(self, target: Any, options: ImageOptions) -> None:
         self.options = options
-        self.keeper: object = None  # Whatever keeps a temporary file from being deleted.
+        self.owner: Any = None  # The temporary folder that the file is in, if any.
         self.handle = SourceHandle(target, options.get("series"), options.get("orientation"))
         self.labelled_array = target if arrays.is_xarray(target) else None
         source, name = self.handle.open(), self.handle.name
@@ -158,7 +159,7 @@ class Image:
             self._decisive_channels()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"labelled_array": None, "keeper": None}
+        return self.__dict__ | {"labelled_array": None}
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -178,6 +179,11 @@ class Image:
         """The file or folder, and any others that it depends on; none for an array."""
         return [self.handle.location, *self.handle.open().parts] if self.handle.location else []
 
+    def signature(self) -> str:
+        """Return a hash of the sizes and times of the image's files."""
+        first, *others = map(storage.signature, self.files)
+        return digest(first, others) if others else first
+
     @property
     def footprint(self) -> Box:
         """The level-0 pixels that the working grid is made from."""
@@ -189,6 +195,8 @@ class Image:
 
     def read(self, box: Box) -> Block:
         """Read a window of the working grid."""
+        if self.owner:  # The chunks of a deleted zarr would read as zeros.
+            self.owner.require_present()
         whole = box.shifted(self.grid.corner)
         shape = self.grid.level_shapes[self._level]
         factors = np.multiply(self.grid.scale, shape) / self.grid.level_shapes[0]
@@ -220,7 +228,6 @@ class Image:
             return triple(-(-np.array(sizes) // factors))
 
         image = copy.copy(self)
-        image.keeper = self.keeper
         image.grid = dataclasses.replace(
             grid,
             shape=shrunk(grid.shape),

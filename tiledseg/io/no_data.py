@@ -43,7 +43,7 @@ def varies_like_data(samples: np.ndarray, channel: int) -> bool:
         return False
     # Whole numbers may fade out at an edge. Floats that do so are more often probabilities.
     least = 0.999 if alpha.dtype.kind == "f" else 0.8
-    return visible.max() not in _OPAQUE or np.mean(visible == visible.max()) < least
+    return bool(visible.max() not in _OPAQUE or np.mean(visible == visible.max()) < least)
 
 
 def decisive_channels(samples: np.ndarray, nodata: float, is_photograph: bool) -> list[int]:

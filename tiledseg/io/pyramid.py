@@ -30,12 +30,16 @@ class Pyramid:
     ndim : int
         Axes stored: 2 or 3.
     dtype : str
+    compression, channels
+        See `ChunkFiles`.
     """
 
     location: str
     chunks: Tiling
     ndim: int
     dtype: str
+    compression: str = "zstd"
+    channels: int = 0
 
     @property
     def levels(self) -> list[Tiling]:
@@ -45,12 +49,9 @@ class Pyramid:
     def array(self, level: int) -> ChunkFiles:
         """Return one level."""
         location = f"{self.location}/{level}"
-        return ChunkFiles(location, self.levels[level], self.dtype, self.ndim, "zstd")
-
-    def create(self) -> None:
-        """Make the empty arrays."""
-        for level in range(len(self.levels)):
-            self.array(level).create()
+        return ChunkFiles(
+            location, self.levels[level], self.dtype, self.ndim, self.compression, self.channels
+        )
 
     def read(self, level: int, box: Box) -> np.ndarray:
         """Read ``(z, y, x)``."""

@@ -4,7 +4,6 @@ Locations are plain strings, so they travel to workers without credentials.
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import shutil
@@ -15,6 +14,7 @@ import fsspec
 
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
+from tiledseg.io.hashing import digest, hash_text
 
 PathLike = str | os.PathLike[str]
 
@@ -99,13 +99,26 @@ def files_under(location: str) -> list[str]:
 
 
 def signature(location: str) -> str:
-    """Return a digest of the names, sizes and times of a file, or of all files in a folder."""
+    """Return a hash of the names, sizes and times of a file, or of all files in a folder."""
     system, path = filesystem(location if is_remote(location) else os.path.realpath(location))
     found = system.find(path, detail=True).items()
     facts = sorted(
         (n.removeprefix(path), f["size"], str(f.get("mtime", f.get("ETag")))) for n, f in found
     )
-    return hashlib.blake2b(repr(facts).encode(), digest_size=8).hexdigest()
+    return hash_text(repr(facts))
+
+
+def stamp(location: str) -> str:
+    """Return a hash that changes whenever a file, or any file in a folder, is written or moved.
+
+    Unlike `signature`, it also notices a write that restores the modification time.
+    """
+    if is_remote(location):
+        return signature(location)
+    paths = [f"{top}/{name}" for top, _, names in os.walk(location) for name in names] or [location]
+    return hash_text(
+        repr(sorted((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, paths)))
+    )
 
 
 def open_binary(location: str) -> IO[bytes]:
@@ -152,6 +165,20 @@ def read_record(location: str) -> Any:
 def write_record(location: str, content: Any) -> None:
     """Write JSON whole or not at all."""
     write_bytes(location, json.dumps(content).encode())
+
+
+def read_checked(location: str) -> Any:
+    """Return an object that `write_checked` wrote, or None if it is missing, damaged or edited."""
+    record = read_record(location)
+    if not isinstance(record, dict):
+        return None
+    stated = record.pop("checksum", None)  # The records of index format 1 have none.
+    return record if stated in (None, digest(record)) else None
+
+
+def write_checked(location: str, content: dict[str, Any]) -> None:
+    """Write a JSON object with a checksum of itself."""
+    write_record(location, content | {"checksum": digest(content)})
 
 
 def remove(location: str) -> None:

@@ -75,6 +75,8 @@ class Layers:
             layer = self._add(
                 shown.levels, shown.quantity, rgb=False, opacity=0.8, **_STYLES[shown.quantity]
             )
+        # Paint on a result would never reach the export. napari resets this with the data.
+        layer.editable = False
         self.results[shown.quantity] = layer
         colours: dict[Any, Any] = {
             entry.value: np.r_[entry.colour, 255] / 255 for entry in shown.classes
@@ -103,7 +105,7 @@ class Layers:
             self.strokes.edge_width = self._width
 
     def take_up(self, mode: str, colour: tuple[int, ...] | None) -> None:
-        """Pick one of the stroke layer's tools."""
+        """SampledChunk one of the stroke layer's tools."""
         self._viewer.layers.selection.active = self.strokes
         self.strokes.selected_data = set()
         self.strokes.mode = mode

@@ -7,37 +7,25 @@ import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from tiledseg.classes import LabelClass
-from tiledseg.errors import (
-    DamagedIndexError,
-    InputError,
-    StaleIndexError,
-    TiledsegError,
-    with_flags,
-)
+from tiledseg import Image, ImageOptions, Index, LabelClass, Note, Result, Step, open_image
+from tiledseg.errors import DamagedIndexError, StaleIndexError, TiledsegError, with_flags
 from tiledseg.io import storage
-from tiledseg.io.image import Image, open_image
-from tiledseg.io.options import ImageOptions
+from tiledseg.io.hashing import digest
 from tiledseg.napari.sketch import Sketch
-from tiledseg.pipeline.index import Index, Mode, open_index
-from tiledseg.pipeline.index_result import IndexResult
-from tiledseg.pipeline.mending import default_location, with_index
-from tiledseg.pipeline.preview import preview
-from tiledseg.pipeline.records import digest
-from tiledseg.pipeline.result import Quantity
-from tiledseg.pipeline.runner import Runner
-from tiledseg.pipeline.scratch import Scratch
-from tiledseg.pipeline.store import IndexStore
-from tiledseg.progress import Note, Progress, Step
+from tiledseg.pipeline.tools.image_pyramid import exact_pyramid, image_pyramid
+from tiledseg.pipeline.tools.index_cache import default_location, settings_of_index, with_index
+from tiledseg.progress import Progress
+
+Mode = Literal["classes", "objects"]
 
 
 @dataclass(frozen=True)
 class Picture:
-    """The image's pyramid is ready, as `preview` returns it."""
+    """The image's pyramid is ready, as `image_pyramid` returns it."""
 
     levels: list[Any]
 
@@ -46,7 +34,7 @@ class Picture:
 class Shown:
     """A pyramid to show in place of the last one; it has no levels if there is no result."""
 
-    quantity: Quantity
+    quantity: str
     levels: list[Any]
     classes: Sequence[LabelClass] = ()
 
@@ -90,21 +78,23 @@ class Session:
         scribbles: storage.PathLike | None = None,
         index: storage.PathLike | None = None,
         delta: float | None = None,
-        options: ImageOptions | None = None,
+        options: ImageOptions | Any = None,
     ) -> None:
-        manifest = index and IndexStore(storage.locate(index)).read_manifest()
-        if manifest:  # An index from elsewhere knows how its image was read.
-            options = options or manifest["images"][0]["options"]
-            delta = delta or manifest["settings"]["delta"]
+        # An index from elsewhere knows how its image was read.
+        if known := index and settings_of_index(storage.locate(index)):
+            options, delta = options or known[0], delta or known[1]
         self.image, self._delta = open_image(image, **(options or {})), delta
+        if self.image.grid.orientation_tag != 1 and not self.image.grid.orientation:
+            # Strokes are drawn, and seen, on the picture as it is shown.
+            self.image = open_image(image, **self.image.options | {"orientation": "upright"})
         self.sketch = Sketch(storage.locate(scribbles or _own_strokes(self.image)), self.image)
         own_index = default_location(self.image, delta, storage.split(self.sketch.location)[0])
         self._location, self._may_rebuild = storage.locate(index or own_index), not index
         self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        self.extras: set[Quantity] = set()
+        self.extras: set[str] = set()
         self.mode: Mode = "classes"
         self._index: Index | None = None
-        self._result: IndexResult | None = None
+        self._result: Result | None = None
         self._solver, self._exporter = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._pending: list[Future] = []
         self._cancellations = self._edits = self._places_visited = 0
@@ -151,7 +141,7 @@ class Session:
             self._solver, lambda progress: self._show(document, mode, progress), self._edits
         )
 
-    def toggle(self, quantity: Quantity, is_on: bool) -> None:
+    def toggle(self, quantity: str, is_on: bool) -> None:
         """Show or hide confidence or unfamiliarity."""
         self.extras = self.extras | {quantity} if is_on else self.extras - {quantity}
         self._submit(self._solver, lambda _: self._show_extra(quantity))
@@ -208,34 +198,26 @@ class Session:
 
     def _open(self, progress: Progress) -> None:
         if not self._has_picture:
-            self.events.put(Picture(preview(self.image, Runner(progress))))
+            self.events.put(Picture(image_pyramid(self.image, progress)))
             self._has_picture = True
-        if self._index is not None:
-            return
-        # Opening takes no lock and writes nothing, so a finished index may be read-only.
-        with contextlib.suppress(InputError, DamagedIndexError):
-            index = open_index(self._location, image=self.image)
-            index.lookup.pixels(index.lookup.reader.chunks[next(iter(index.pilot.checksums))])
-            index.overview(progress)
-            self._index = index
         if self._index is None:
-            self._mend(lambda index: index.overview(progress), progress)
-        progress(Note("Draw strokes of at least two classes."))
+            self._with_index(lambda index: index.id_pyramid(progress), progress)
+            progress(Note("Draw strokes of at least two classes."))
 
-    def _mend(self, work: Callable[[Index], Any], progress: Progress) -> Any:
-        settings: Any = {"rebuild": self._may_rebuild, "delta": self._delta}
+    def _with_index(self, work: Callable[[Index], Any], progress: Progress) -> Any:
+        settings: Any = {"rebuild": self._may_rebuild, "delta": self._delta, "verify": False}
         self._index, outcome = with_index(work, self.image, self._location, progress, **settings)
         return outcome
 
-    def _segment(self, document: Any, mode: Mode, progress: Progress) -> IndexResult:
-        def work(index: Index) -> IndexResult:
-            index.overview(progress)
+    def _segment(self, document: Any, mode: Mode, progress: Progress) -> Result:
+        def work(index: Index) -> Result:
+            index.id_pyramid(progress)
             return index.segment(document, mode=mode, progress=progress)
 
         if self._index is not None:
             with contextlib.suppress(StaleIndexError, DamagedIndexError):
                 return work(self._index)
-        return self._mend(work, progress)
+        return self._with_index(work, progress)
 
     def _show(self, document: Any, mode: Mode, progress: Any) -> None:
         self._result, self._places_visited = None, 0
@@ -248,7 +230,9 @@ class Session:
                 progress(Shown("labels", result.pyramid, result.classes))
                 text = "about {:.1%} (estimate)"
             else:
-                pixels, text = self._show_rendered(result, progress), "{:.1%}"
+                levels, areas = exact_pyramid(result, progress)  # Objects mode has no look-up.
+                progress(Shown("labels", levels, result.classes))
+                pixels, text = {area.label.name: area.pixels for area in areas}, "{:.1%}"
             total = max(sum(pixels[c.name] for c in result.classes if c.counts_in_percentages), 1)
             counted = (c.name for c in result.classes if c.counts_in_percentages)
             progress(Areas({name: text.format(pixels[name] / total) for name in counted}))
@@ -256,18 +240,7 @@ class Session:
         for quantity in self.extras:
             self._show_extra(quantity)
 
-    def _show_rendered(self, result: IndexResult, progress: Any) -> dict[str, int]:
-        """Objects mode has no look-up for its coarse levels, so all of its labels are written."""
-        scratch = Scratch()
-        path = os.path.join(scratch.location, "objects.zarr")
-        areas = result.save(path, progress=progress)
-        written = open_image(path)
-        written.keeper = scratch
-        levels = preview(written, Runner(progress))
-        progress(Shown("labels", [level[0] for level in levels], result.classes))
-        return {area.label.name: area.pixels for area in areas}
-
-    def _show_extra(self, quantity: Quantity) -> None:
+    def _show_extra(self, quantity: str) -> None:
         wanted = self._result if quantity in self.extras else None
         if wanted and quantity == "confidence" and self.mode == "objects":
             self.events.put(Note("Confidence is shown in classes mode only."))

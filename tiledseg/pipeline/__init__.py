@@ -1,1 +1,1 @@
-"""The Dask stages and the index store: the only layer that schedules work."""
+"""The Dask stages, one subpackage each. This is the only layer that schedules work."""

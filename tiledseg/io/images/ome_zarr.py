@@ -39,7 +39,9 @@ def open_zarr(location: str, series: int | None) -> Source:
     try:
         node = open_node(location)
     except FileNotFoundError as error:
-        raise InputError(f"{location} is a folder, but not a zarr array or an OME-Zarr") from error
+        raise InputError(
+            f"{location} is a folder, but not a zarr array or an OME-Zarr; name the files in it"
+        ) from error
     if isinstance(node, zarr.Array):
         choose_series([""], series, location)
         return wrap_zarr(node, location)

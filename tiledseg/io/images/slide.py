@@ -26,7 +26,7 @@ class _Level:
         # OpenSlide interpolates according to where a read starts, so reads keep to a fixed grid.
         blocks = Tiling((1, *self.shape[:2]), (1, 256, 256))
         factor = self.slide.level_downsamples[self.level]
-        for block in map(blocks.__getitem__, blocks.touching(box)):
+        for block in blocks.cells_in(box):
             corner = (round(block.start[2] * factor), round(block.start[1] * factor))
             pixels = np.asarray(self.slide.read_region(corner, self.level, block.shape[:0:-1]))
             out[(block & box).within(box).slices] = pixels[None][(block & box).within(block).slices]

@@ -17,7 +17,7 @@ from tiledseg.io.chunk_files import decode
 from tiledseg.io.images.source import LazyArray
 from tiledseg.io.images.zarr_truncation import refusing_truncation
 
-_COMPRESSORS = {"blosc", "gzip", "zlib", "zstd"}  # Their streams say all that decoding needs.
+_COMPRESSORS = {"blosc", "gzip", "zlib", "zstd"}  # These decode without their settings.
 
 
 def direct(array: zarr.Array) -> LazyArray:

@@ -7,8 +7,8 @@ from tiledseg.io.outputs import areas, geojson, ome_zarr, overlay, png, tiff
 from tiledseg.io.outputs.base import Format
 
 FORMATS = {
-    ".zarr": Format(ome_zarr.write, is_folder=True, is_raster=True),
-    ".tif": Format(tiff.write, is_raster=True),
+    ".zarr": Format(ome_zarr.write, is_folder=True, is_raster=True, holds_floats=True),
+    ".tif": Format(tiff.write, is_raster=True, holds_floats=True),
     ".png": Format(png.write, png.objection, is_raster=True),
     ".geojson": Format(geojson.write),
     ".csv": Format(areas.write),

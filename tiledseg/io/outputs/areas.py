@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tiledseg.grid import Grid
-from tiledseg.io.outputs.base import ClassArea, Product
+from tiledseg.io.outputs.base import ClassArea, Export
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -37,9 +37,9 @@ def as_csv(rows: Sequence[dict[str, Any]]) -> bytes:
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
 
-def write(product: Product, path: str) -> None:
+def write(export: Export, path: str) -> None:
     """Write one row for each class."""
-    Path(path).write_bytes(as_csv(area_rows(product.areas, product.grid)))
+    Path(path).write_bytes(as_csv(area_rows(export.areas, export.grid)))
 
 
 def _inert(cell: Any) -> Any:

@@ -55,15 +55,16 @@ class Outline:
 
 
 @dataclass(frozen=True)
-class Product:
+class Export:
     """A finished raster, and what can be derived from it.
 
     Attributes
     ----------
     image : Image
+    quantity : str
     pyramid : Pyramid
     areas : sequence of ClassArea
-        Empty if the raster is confidence and not labels.
+        Empty unless the quantity is the labels.
     outlines : callable
         Traces the regions.
     map : ParallelMap
@@ -72,6 +73,7 @@ class Product:
     """
 
     image: Image
+    quantity: str
     pyramid: Pyramid
     areas: Sequence[ClassArea]
     outlines: Callable[[], Iterable[Outline]]
@@ -110,15 +112,17 @@ class Format:
     Attributes
     ----------
     write : callable
-        Writes a product to a location. That is a local path, unless `is_folder`.
+        Writes a export to a location. That is a local path, unless `is_folder`.
     objection : callable
         Says why a result on this grid, with these classes, cannot be written; else None.
     is_folder : bool
     is_raster : bool
-        Whether it holds pixel values, and so can hold confidence.
+        Whether it holds pixel values, and so can hold any quantity.
+    holds_floats : bool
     """
 
-    write: Callable[[Product, str], None]
+    write: Callable[[Export, str], None]
     objection: Callable[[Grid, Sequence[LabelClass]], str | None] = accept_any
     is_folder: bool = False
     is_raster: bool = False
+    holds_floats: bool = False

@@ -9,11 +9,11 @@ import shapely
 
 from tiledseg.grid import apply_matrix
 from tiledseg.io import geo
-from tiledseg.io.outputs.base import Product
+from tiledseg.io.outputs.base import Export
 from tiledseg.io.scribbles.geojson import OWN_TAG
 
 
-def write(product: Product, path: str) -> None:
+def write(export: Export, path: str) -> None:
     """Write one feature for each connected region."""
     features = (
         (
@@ -25,27 +25,27 @@ def write(product: Product, path: str) -> None:
                 "value": outline.label.value,
             },
         )
-        for outline in product.outlines()
+        for outline in export.outlines()
     )
-    _write_features(features, product, path)
+    _write_features(features, export, path)
 
 
-def write_places(product: Product, path: str) -> None:
+def write_places(export: Export, path: str) -> None:
     """Write a numbered point for each place that is worth a stroke."""
     features = (
         (shapely.Point(x + 0.5, y + 0.5), z, {"name": f"Worth a stroke {rank}", "rank": rank})
-        for rank, (z, y, x) in enumerate(product.places.tolist(), 1)
+        for rank, (z, y, x) in enumerate(export.places.tolist(), 1)
     )
-    _write_features(features, product, path)
+    _write_features(features, export, path)
 
 
 def _write_features(
     features: Iterable[tuple[shapely.Geometry, int, dict[str, Any]]],
-    product: Product,
+    export: Export,
     path: str,
 ) -> None:
     """Stream ``(geometry on the grid, plane, properties)``, tagged as tiledseg's own."""
-    grid, time = product.grid, product.image.time
+    grid, time = export.grid, export.image.time
     crs, matrix = grid.crs, grid.to_annotations
     authority = geo.parse_crs(crs).to_authority(confidence_threshold=100) if crs else None
     # A system without a code becomes degrees if it can. GDAL also reads well-known text as a name.

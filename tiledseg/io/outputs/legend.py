@@ -14,7 +14,7 @@ from tiledseg.io.outputs.base import SOFTWARE
 
 
 def read_legend(location: str) -> dict[str, Any] | None:
-    """Return `Product.legend`, or None if tiledseg did not write this file."""
+    """Return `Export.legend`, or None if tiledseg did not write this file."""
     if storage.is_folder(location):
         return (storage.read_record(f"{location}/.zattrs") or {}).get(SOFTWARE)
     with reading(location), storage.open_binary(location) as file:

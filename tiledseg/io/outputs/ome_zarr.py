@@ -10,7 +10,7 @@ import numpy as np
 
 from tiledseg.io import storage
 from tiledseg.io.images.source import unit_name
-from tiledseg.io.outputs.base import SOFTWARE, Product
+from tiledseg.io.outputs.base import SOFTWARE, Export
 from tiledseg.io.pyramid import Pyramid
 
 _CHUNKS_PER_TASK = 512
@@ -28,20 +28,20 @@ def is_own(location: str) -> bool:
     return all(n.isdigit() or n in own or n.startswith(".") for n in names + labels)
 
 
-def write(product: Product, location: str) -> None:
+def write(export: Export, location: str) -> None:
     """Copy the pyramid's chunks, and then describe them."""
-    pyramid, classes = product.pyramid, product.classes
+    pyramid, classes = export.pyramid, export.classes
     targets = [location, f"{location}/{_LABELS}"] if classes else [location]
     batches = [
         (number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
         for number, level in enumerate(pyramid.levels)
         for first in range(0, len(level), _CHUNKS_PER_TASK)
     ]
-    for _ in product.map("Writing OME-Zarr", _copy_chunks, (pyramid, targets), batches):
+    for _ in export.map("Writing OME-Zarr", _copy_chunks, (pyramid, targets), batches):
         pass
     for number in range(len(pyramid.levels)):
         _copy(pyramid, f"{number}/.zarray", targets)
-    multiscales = {"multiscales": [_multiscale(product)]}
+    multiscales = {"multiscales": [_multiscale(export)]}
     if classes:
         image_label = {
             "version": "0.4",
@@ -51,18 +51,18 @@ def write(product: Product, location: str) -> None:
         }
         _write_group(targets[1], multiscales | {"image-label": image_label})
         _write_group(f"{location}/labels", {"labels": ["classes"]})
-    _write_group(location, multiscales | {SOFTWARE: product.legend})
+    _write_group(location, multiscales | {SOFTWARE: export.legend})
 
 
-def _multiscale(product: Product) -> dict[str, Any]:
-    grid = product.grid
+def _multiscale(export: Export) -> dict[str, Any]:
+    grid = export.grid
     letters, stated = "zyx"[-grid.ndim :], grid.coordinates
     # An image that states its position keeps it, in its own units, so that viewers overlay the two.
     if not all(letter in stated and stated[letter][1] > 0 for letter in letters):
         stated = {a: (0, size, grid.unit) for a, size in zip("zyx", grid.base_spacing, strict=True)}
     starts, steps, units = zip(*(stated[letter] for letter in letters), strict=True)
     datasets = []
-    for number in range(len(product.pyramid.levels)):
+    for number in range(len(export.pyramid.levels)):
         factors = np.multiply(grid.scale, (1, 2**number, 2**number))
         first_centre = np.multiply(grid.corner, grid.scale) + (factors - 1) / 2
         shift = starts + first_centre[-grid.ndim :] * steps
@@ -77,7 +77,7 @@ def _multiscale(product: Product) -> dict[str, Any]:
     ]
     return {
         "version": "0.4",
-        "name": "classes" if product.classes else "confidence",
+        "name": "classes" if export.classes else export.quantity,
         "axes": axes,
         "datasets": datasets,
     }

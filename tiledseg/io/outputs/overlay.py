@@ -8,7 +8,7 @@ from PIL import ImageDraw, ImageFont
 
 from tiledseg.box import Box, Tiling
 from tiledseg.io.image import Image
-from tiledseg.io.outputs.base import ClassArea, Product
+from tiledseg.io.outputs.base import ClassArea, Export
 
 _LONGEST_SIDE = 3072
 _SHORTEST_SIDE = 384
@@ -16,33 +16,33 @@ _OPACITY = 0.45
 _STORED_SIDE_PER_TASK = 4096
 
 
-def write(product: Product, path: str) -> None:
+def write(export: Export, path: str) -> None:
     """Write a JPEG. A volume is shown by its middle plane."""
-    levels = product.pyramid.levels
+    levels = export.pyramid.levels
     level = next(n for n, tiling in enumerate(levels) if max(tiling.shape[1:]) <= _LONGEST_SIDE)
     depth, height, width = levels[level].shape
     plane = Box((depth // 2, 0, 0), (depth // 2 + 1, height, width))
-    labels = product.pyramid.read(level, plane)[0]
-    shown = _as_rgb(*_thumbnail(product, level, plane), product.image)
-    values = np.array([0, *(entry.value for entry in product.classes)])
-    colours = np.array([(0, 0, 0), *(entry.colour for entry in product.classes)], np.uint8)
+    labels = export.pyramid.read(level, plane)[0]
+    shown = _as_rgb(*_thumbnail(export, level, plane), export.image)
+    values = np.array([0, *(entry.value for entry in export.classes)])
+    colours = np.array([(0, 0, 0), *(entry.colour for entry in export.classes)], np.uint8)
     order = np.argsort(values)
     tint = Pillow.fromarray(colours[order][np.searchsorted(values[order], labels)])
     picture = Pillow.blend(Pillow.fromarray(shown), tint, _OPACITY)
     zoom = max(_SHORTEST_SIDE // max(height, width), 1)
     picture = picture.resize((width * zoom, height * zoom), Pillow.Resampling.NEAREST)
     size = max(14, max(picture.size) // 60)
-    places = product.places[product.places[:, 0] == plane.start[0], :0:-1]
+    places = export.places[export.places[:, 0] == plane.start[0], :0:-1]
     _ring(picture, (places + 0.5) * zoom / 2**level, size)
-    _with_legend(picture, product.areas, size).save(path, "JPEG", quality=90)
+    _with_legend(picture, export.areas, size).save(path, "JPEG", quality=90)
 
 
-def _thumbnail(product: Product, level: int, plane: Box) -> tuple[np.ndarray, np.ndarray]:
-    image = product.image.reduced(2**level)
+def _thumbnail(export: Export, level: int, plane: Box) -> tuple[np.ndarray, np.ndarray]:
+    image = export.image.reduced(2**level)
     side = max(_STORED_SIDE_PER_TASK >> level, 64)
     pieces = [box.shifted(plane.start) for box in Tiling(plane.shape, (1, side, side))]
     pixels = np.empty((min(len(image.channels), 3), *plane.shape[1:]), np.float32)
-    for box, part in zip(pieces, product.map("Drawing", _read, image, pieces), strict=True):
+    for box, part in zip(pieces, export.map("Drawing", _read, image, pieces), strict=True):
         pixels[:, *box.slices[1:]] = part
     return pixels, ~np.isnan(pixels[0])
 

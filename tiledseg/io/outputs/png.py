@@ -9,7 +9,7 @@ from tiledseg.box import Box
 from tiledseg.classes import LabelClass, colour_table
 from tiledseg.grid import Grid
 from tiledseg.io.images.picture import MAX_PIXELS
-from tiledseg.io.outputs.base import SOFTWARE, Product
+from tiledseg.io.outputs.base import SOFTWARE, Export
 
 
 def objection(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
@@ -23,12 +23,12 @@ def objection(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
     return None
 
 
-def write(product: Product, path: str) -> None:
+def write(export: Export, path: str) -> None:
     """Write level 0."""
-    grid = product.grid
-    picture = Image.fromarray(product.pyramid.read(0, Box.of_shape(grid.shape))[0])
-    if product.classes and picture.mode == "L":
-        picture.putpalette(colour_table(product.classes).tobytes())
+    grid = export.grid
+    picture = Image.fromarray(export.pyramid.read(0, Box.of_shape(grid.shape))[0])
+    if export.classes and picture.mode == "L":
+        picture.putpalette(colour_table(export.classes).tobytes())
     text = PngImagePlugin.PngInfo()
-    text.add_text(SOFTWARE, json.dumps(product.legend))
+    text.add_text(SOFTWARE, json.dumps(export.legend))
     picture.save(path, "PNG", pnginfo=text, compress_level=3)

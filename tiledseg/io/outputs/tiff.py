@@ -10,7 +10,7 @@ import tifffile
 from tiledseg.box import Tiling
 from tiledseg.classes import colour_table
 from tiledseg.io.outputs import cog
-from tiledseg.io.outputs.base import SOFTWARE, Product
+from tiledseg.io.outputs.base import SOFTWARE, Export
 from tiledseg.io.pyramid import Pyramid
 
 _TILE = 512
@@ -18,22 +18,22 @@ _BAND_PIXELS = 2**26
 _BIGTIFF_FROM = 2**31
 
 
-def write(product: Product, path: str) -> None:
+def write(export: Export, path: str) -> None:
     """Stream the pyramid into one file."""
-    grid, pyramid = product.grid, product.pyramid
+    grid, pyramid = export.grid, export.pyramid
     if grid.georeference:
-        return cog.write(product, path)
+        return cog.write(export, path)
     metadata: dict[str, Any] = {
         "axes": "ZYX"[-grid.ndim :],
         "Creator": SOFTWARE,
-        "Description": json.dumps(product.legend),
+        "Description": json.dumps(export.legend),
     }
     if grid.unit:
         for axis, size in list(zip("ZYX", grid.spacing, strict=True))[-grid.ndim :]:
             metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
     style: dict[str, Any] = {"photometric": "minisblack"}
-    if product.classes and pyramid.dtype == "uint8":
-        palette = colour_table(product.classes).T.astype(np.uint16) * 257
+    if export.classes and pyramid.dtype == "uint8":
+        palette = colour_table(export.classes).T.astype(np.uint16) * 257
         style = {"photometric": "palette", "colormap": palette}
     big = np.prod(grid.shape, dtype=float) * np.dtype(pyramid.dtype).itemsize > _BIGTIFF_FROM
     with tifffile.TiffWriter(path, bigtiff=bool(big), ome=True) as writer:

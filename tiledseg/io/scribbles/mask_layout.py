@@ -100,7 +100,7 @@ def _match_axes(source: Source, canvas: Canvas) -> str | None:
 
 def _other_axes_fit(source: Source, axes: str, canvas: Canvas) -> bool:
     for letter, size in zip(axes, source.levels[0].shape, strict=True):
-        # Planes in front are colour only on the file's word; otherwise they may be one per class.
+        # Planes in front are colour only if the file says so; otherwise they may be one per class.
         is_colour = letter == "c" and size <= _MOST_COLOURS and (axes[-1] == "c" or source.rgb)
         if size > 1 and letter not in "zyx" and not is_colour and size != canvas.size(letter):
             return False

@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pytest
+import zarr
+from PIL import Image
+from scipy import ndimage
+
+import tiledseg
+from tests import scenes
+from tiledseg import InputError
+
+UNSEEN = scenes.tissue((600, 700), seed=5)
+
+
+@pytest.fixture(scope="module")
+def model(scene):
+    """Neither pair has all three classes, and their values differ."""
+    other = scenes.tissue((600, 700), seed=1)
+    names = dict(enumerate(["glass", "stroma", "tumour"], 1))
+
+    def points(mask, *values):
+        drawn = [(value, np.argwhere(mask == value)[:, ::-1].tolist()) for value in values]
+        return [scenes.feature("MultiPoint", xy, names[value]) for value, xy in drawn]
+
+    pairs = [
+        (scene.image, points(scene.scribbles, 2, 3)),
+        (other.image, points(other.scribbles, 1)),
+    ]
+    return tiledseg.train(pairs, spacing=[0.5])
+
+
+def test_classes_are_joined_by_name_and_carry_to_another_image(model):
+    assert [(c.name, c.value) for c in model.classes] == [
+        ("glass", 1),
+        ("stroma", 2),
+        ("tumour", 3),
+    ]
+    assert len({c.colour for c in model.classes}) == 3
+    result = model.apply(UNSEEN.image, spacing=[0.5])
+    assert np.mean(result.labels.compute() == UNSEEN.truth) > 0.97
+    far = result.unfamiliarity.compute() > 1
+    assert result.unfamiliar_share == pytest.approx(far.mean())
+    # No stroke lay on a border or deep in glass, but they covered the insides of the tissues.
+    inside = ndimage.minimum_filter(UNSEEN.truth, 31) == ndimage.maximum_filter(UNSEEN.truth, 31)
+    assert far[inside & (UNSEEN.truth > 1)].mean() < 0.02
+
+
+def test_the_same_labels_after_saving_for_any_tile_and_on_a_cluster(model, tmp_path, request):
+    expected = model.apply(UNSEEN.image, spacing=[0.5], tile=1024).labels.compute()
+    model.save(tmp_path / "model")
+    request.getfixturevalue("client")
+    result = tiledseg.open_model(tmp_path / "model").apply(UNSEEN.image, spacing=[0.5], tile=512)
+    np.testing.assert_array_equal(result.labels, expected)
+    assert json.loads((tmp_path / "model/.zattrs").read_text())["tiledseg"]["format"] == 1
+    np.testing.assert_array_equal(
+        zarr.open(tmp_path / "model")["representatives"], model.representatives
+    )
+
+
+def test_a_damaged_model_is_refused(model, tmp_path):
+    model.save(tmp_path / "model")
+    with pytest.raises(InputError, match="exists"):
+        model.save(tmp_path / "model")
+    model.save(tmp_path / "model", overwrite=True)
+    (tmp_path / "model/scores/0.0").unlink()
+    with pytest.raises(InputError, match="damaged"):
+        tiledseg.open_model(tmp_path / "model")
+
+
+def test_an_image_is_resampled_to_the_models_resolution(model):
+    finer = np.asarray(Image.fromarray(UNSEEN.image).resize((1400, 1200), Image.Resampling.LANCZOS))
+    labels = model.apply(finer, spacing=[0.25]).labels.compute()
+    assert np.mean(labels == UNSEEN.truth) > 0.96
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "cause"),
+    [
+        (UNSEEN.image[..., 0], {"spacing": [0.5]}, "has 1 channels, but the model is for 3"),
+        (UNSEEN.image.astype(np.uint16), {"spacing": [0.5]}, "uint16"),
+        (UNSEEN.image, {}, "spacing="),
+        (UNSEEN.image, {"level": 1}, "the model fixes `level=`"),
+    ],
+    ids=["channels", "type", "size", "level"],
+)
+def test_an_image_of_another_kind_is_refused(model, image, options, cause):
+    with pytest.raises(InputError, match=cause):
+        model.apply(image, **options)
+
+
+def test_ink_is_unfamiliar_and_suggested_and_gaps_are_not(model):
+    inked = np.dstack([UNSEEN.image, np.full(UNSEEN.truth.shape, 255, np.uint8)])
+    inked[300:380, 400:650, :3], inked[:100, :, 3] = (20, 110, 60), 0
+    result = model.apply(inked, spacing=[0.5])
+    assert (result.unfamiliarity[310:370, 410:640].compute() > 1).all()
+    assert not result.labels[:100].compute().any()
+    assert (inked[*result.places[0], :3] == (20, 110, 60)).all()
+
+
+def test_one_class_in_all_is_refused():
+    with pytest.raises(InputError, match="1 class in all"):
+        tiledseg.train([(UNSEEN.image, UNSEEN.scribbles == 1)] * 2)
+
+
+def test_a_model_of_volumes():
+    planes = np.stack([scenes.halves(seed=seed).image[..., 1] for seed in range(12)])
+    mask = np.zeros_like(planes)
+    mask[5] = scenes.halves().scribbles
+    result = tiledseg.train([(planes, mask)], axes="zyx").apply(planes[:7, :, ::-1], axes="zyx")
+    assert np.mean(result.labels.compute() == scenes.halves().truth[:, ::-1]) > 0.99
+
+
+def test_a_model_and_an_index_agree_on_their_own_image(scene):
+    noisy = scene.image + np.random.default_rng(0).normal(0, 60, scene.image.shape)
+    from_index = tiledseg.segment(noisy, scene.scribbles).labels.compute()
+    from_model = tiledseg.train([(noisy, scene.scribbles)]).apply(noisy).labels.compute()
+    assert np.mean(from_index != from_model) < 0.1 * np.mean(from_index != scene.truth)

@@ -1,0 +1,1 @@
+"""The calls and objects that the `tiledseg` namespace offers."""

@@ -1,0 +1,233 @@
+"""A finished index, ready to answer any set of strokes."""
+
+import dataclasses
+import functools
+from typing import Any, Literal, Unpack, get_args
+
+import numpy as np
+
+from tiledseg.algorithms.objects import appearance_table
+from tiledseg.algorithms.propagation import NeighbourGraph
+from tiledseg.algorithms.solvers import LabelledPixels, training_points
+from tiledseg.box import Box
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.hashing import digest
+from tiledseg.io.scribbles import check_options
+from tiledseg.io.scribbles.base import ScribbleOptions
+from tiledseg.pipeline.api.result import Result
+from tiledseg.pipeline.execution.dask_array import lazy_tiles
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
+from tiledseg.pipeline.indexing.ids import StoredIds
+from tiledseg.pipeline.indexing.manifest import reopen
+from tiledseg.pipeline.indexing.records import Merged, Pilot
+from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.predict.base import Predictor
+from tiledseg.pipeline.predict.classes import ClassPredictor, Solution, solve
+from tiledseg.pipeline.predict.objects import StrokedGraph, connect, require_objects_fit
+from tiledseg.pipeline.predict.segmentation import Segmentation
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
+from tiledseg.pipeline.strokes.rasterize import RasterCache
+from tiledseg.pipeline.strokes.samples import SampleCache, balance, sample_strokes
+from tiledseg.pipeline.strokes.strokes import Strokes, strokes_on
+from tiledseg.progress import Progress, silent
+
+Mode = Literal["classes", "objects"]
+Solver = Literal["guided", "published"]
+
+
+class Index:
+    """An image's representatives and I_x. Get one from `build_index` or `open_index`.
+
+    Attributes
+    ----------
+    location : str
+    image : Image
+    representatives : ndarray of shape (n, 16)
+    delta : float
+        The novelty threshold, in the embedding's units.
+    coverage : float
+        No pixel is farther than this from its representative.
+    tiles_indexed : int
+        Tiles that the call which returned this object had to index.
+    """
+
+    def __init__(
+        self,
+        store: IndexStore,
+        chunked: ChunkedImage,
+        pilot: Pilot,
+        merged: Merged,
+        tiles_indexed: int = 0,
+    ) -> None:
+        self.location, self.image, self.tiles_indexed = store.location, chunked.image, tiles_indexed
+        self.representatives, self.delta = merged.points, pilot.set.delta
+        self.coverage = merged.coverage
+        self.ids = StoredIds(
+            chunked, pilot, merged.points, merged.index_hash, store, merged.merge_id
+        )
+        self._rasters: RasterCache = {}
+        self._samples: SampleCache = {}
+        self._id_pyramid: IdPyramid | None = None
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all pixels look alike, so that no stroke can tell any apart."""
+        return len(self.representatives) == 1
+
+    @functools.cached_property
+    def pixels(self) -> Any:
+        """The image as it was indexed: a lazy dask array of shape ``(channels, [z,] y, x)``.
+
+        Computing a part that has changed since raises `StaleIndexError`.
+        """
+        tiles, image = choose_tiles(self.ids.chunked, None, VIEW_PIXELS), self.image
+        read = functools.partial(_checked_pixels, self.ids)
+        return lazy_tiles(
+            "pixels", read, tiles, image.grid.ndim, image.read_dtype, (len(image.channels),)
+        )
+
+    def segment(
+        self,
+        scribbles: Any,
+        *,
+        mode: Mode = "classes",
+        solver: Solver = "guided",
+        tile: int | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ScribbleOptions],
+    ) -> Result:
+        """Solve for a set of strokes.
+
+        Parameters
+        ----------
+        scribbles : path, array, parsed GeoJSON or Strokes
+            In a mask, 0 is "not scribbled".
+        mode : {"classes", "objects"}
+            Label all that looks like a stroke, or only what is connected to it.
+        solver : {"guided", "published"}
+            The second is the papers' method, unchanged.
+        tile : int, optional
+            Side, in pixels, of one task's work. It changes no label.
+        progress : callable, optional
+        **options
+            See `ScribbleOptions`.
+
+        Returns
+        -------
+        Result
+        """
+        check_method(mode, solver)
+        check_options(options, scribbles)
+        strokes = strokes_on(scribbles, self.ids.chunked, options, progress, 2, self._rasters)
+        if mode == "objects":
+            return self.connect(strokes, solver, tile, progress)
+        return self.label(strokes, self.propagate(strokes, solver, progress), tile)
+
+    def propagate(
+        self, strokes: Strokes, solver: Solver = "guided", progress: Progress = silent
+    ) -> Solution:
+        """Score every representative for every class: the solve of classes mode."""
+        check_method("classes", solver)
+        labelled, surroundings = self._sample(strokes, progress)
+        chosen, scales = self.ids.pilot.set, self.ids.chunked.scales
+        solution = solve(self._graph, chosen, labelled, surroundings, scales, solver)
+        return dataclasses.replace(solution, solved_for=self._hash_with(strokes))
+
+    def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> Result:
+        """Map the solution that `propagate` gave for these strokes back to the pixels, lazily."""
+        shape = len(strokes.classes), 1 + len(self.representatives)
+        if solution.solved_for != self._hash_with(strokes) or solution.scores.shape != shape:
+            raise InputError("this solution is of other strokes or another index; propagate again")
+        return self._result(
+            ClassPredictor(self.ids, solution), strokes, solution.training_points, tile
+        )
+
+    def connect(
+        self,
+        strokes: Strokes,
+        solver: Solver = "guided",
+        tile: int | None = None,
+        progress: Progress = silent,
+    ) -> Result:
+        """Run objects mode: a pass over all tiles and a join, after which labels are lazy."""
+        check_method("objects", solver)
+        labelled, _ = self._sample(strokes, progress)
+        require_objects_fit(self.ids.chunked, strokes, solver)
+        embedding, appearance = self.ids.pilot.set.embedding, None
+        if solver == "guided":
+            scores = self.propagate(strokes, solver, progress).scores
+            appearance = appearance_table(scores, self.representatives, embedding, labelled)
+        graph, tiles = (
+            StrokedGraph(self.ids, strokes, appearance),
+            choose_tiles(self.ids.chunked, tile),
+        )
+        predictor = connect(graph, tiles, Executor(progress))
+        return self._result(predictor, strokes, training_points(embedding, labelled), tile)
+
+    def id_pyramid(self, progress: Progress = silent) -> IdPyramid:
+        """Return the subsampled ids behind `Result.pyramid`. They are built once, and stored."""
+        if self._id_pyramid is None:
+            self._id_pyramid = IdPyramid.of(self.ids, Executor(progress))
+        return self._id_pyramid
+
+    def _result(
+        self, predictor: Predictor, strokes: Strokes, points: np.ndarray, tile: int | None
+    ) -> Result:
+        segmentation = Segmentation(self.ids, predictor, strokes.classes, points, strokes)
+        inputs = [self.location, *filter(None, [strokes.location])]
+        return Result(segmentation, inputs, tile, self.id_pyramid)
+
+    def _hash_with(self, strokes: Strokes) -> str:
+        return digest(self.ids.content_hash, strokes.content_hash)
+
+    def _sample(self, strokes: Strokes, progress: Progress) -> tuple[LabelledPixels, np.ndarray]:
+        strokes = strokes_on(strokes, self.ids.chunked, {}, progress, 2)  # Checks that they fit.
+        samples = sample_strokes(self.ids, strokes, Executor(progress), self._samples)
+        return balance(samples, strokes.classes)
+
+    @functools.cached_property
+    def _graph(self) -> NeighbourGraph:
+        return NeighbourGraph.of(self.representatives)
+
+
+def _checked_pixels(ids: StoredIds, tile: Box) -> np.ndarray:
+    block = ids.read(tile)
+    pixels = ids.chunked.picture(block)[:, *tile.within(block.box).slices]
+    return pixels.astype(ids.chunked.image.read_dtype)
+
+
+def check_method(mode: str, solver: str) -> None:
+    """Refuse an unknown mode or solver."""
+    for name, value, choices in (("mode", mode, Mode), ("solver", solver, Solver)):
+        if value not in get_args(choices):
+            raise InputError(f"`{name}=` must be {' or '.join(get_args(choices))}, not {value!r}")
+
+
+def open_index(path: storage.PathLike, *, image: Any = None, features: Any = None) -> Index:
+    """Open a finished index.
+
+    Parameters
+    ----------
+    path : path or URL
+    image : path, URL or Image, optional
+        Where the image is now, if it has moved. Its pixels are checked as they are read.
+    features : TileFeatures or Image, optional
+        The feature function that the index was built with; or ready-made features that moved.
+
+    Returns
+    -------
+    Index
+    """
+    store = IndexStore(storage.locate(path))
+    if (manifest := store.read_manifest()) is None:
+        problem = "is not an index" if storage.exists(store.location) else "does not exist"
+        raise InputError(f"{store.location} {problem}")
+    pilot, merged = store.read_pilot(), store.read_merged()
+    if pilot is None or merged is None:
+        raise InputError(
+            f"the index {store.location} is unfinished or corrupt; build it again, which resumes"
+        )
+    return Index(store, reopen(store, manifest, image, features), pilot, merged)

@@ -1,0 +1,126 @@
+"""What a model requires of an image, and how an image is brought to it."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiledseg.algorithms.scales import Scales
+from tiledseg.errors import InputError
+from tiledseg.io.image import Image, open_image
+from tiledseg.io.options import ImageOptions
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+
+_SAME_RESOLUTION = 0.02  # Closer than this, resampling would only blur.
+_FIXED = ("level", "mpp", "channels")
+
+
+class MismatchError(InputError):
+    """An image is sound, but not of the kind that a model is for."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """The form that all of a model's images have, once opened.
+
+    Attributes
+    ----------
+    ndim : int
+    dtype : str
+    channel_count : int
+        In the file, without alpha.
+    channels : list of int, or None
+        Those that are used, if not all.
+    mpp : float or None
+        The pixel size, in `unit`; None if the training images were not calibrated.
+    unit : str or None
+    level : int
+        The pyramid level, if there is no `mpp`.
+    depth : int
+        Of the feature pyramid.
+    nodata : float, "none" or None
+        The option that the training images were read with, and so the default for others.
+    """
+
+    ndim: int
+    dtype: str
+    channel_count: int
+    channels: list[int] | None
+    mpp: float | None
+    unit: str | None
+    level: int
+    depth: int
+    nodata: Any
+
+    @classmethod
+    def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
+        """Take the requirements from an image, as `options` open it."""
+        stored = _as_stored(image, options)
+        fixed: Any = {name: options.get(name) for name in _FIXED}
+        chosen = open_image(image, **{**stored.options, **fixed})
+        grid = chosen.grid
+        return cls(
+            grid.ndim,
+            stored.dtype.name,
+            len(stored.channels),
+            None if options.get("channels") is None else list(chosen.channels),
+            grid.spacing[2] if grid.unit else None,
+            grid.unit,
+            options.get("level") or 0,
+            ChunkedImage.of(chosen).scales.depth,
+            chosen.options.get("nodata"),
+        )
+
+    def open(self, image: Any, options: ImageOptions) -> ChunkedImage:
+        """Open an image at this resolution, or refuse it."""
+        if given := [name for name in _FIXED if options.get(name) is not None]:
+            raise InputError(f"the model fixes `{given[0]}=`; choose it when training")
+        if options.get("nodata") is None:
+            options = options | {"nodata": self.nodata}
+        stored = _as_stored(image, options)
+        self._require_alike(stored)
+        opening: Any = {"channels": self.channels, **self._resolution(stored)}
+        opened = open_image(image, **stored.options, **opening)
+        shape = opened.grid.shape
+        scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
+        return ChunkedImage.of(opened, scales=scales)
+
+    def _require_alike(self, image: Image) -> None:
+        for what, found, wanted in (
+            ("channels", len(image.channels), self.channel_count),
+            ("spatial axes", image.grid.ndim, self.ndim),
+            ("values", image.dtype.name, self.dtype),
+        ):
+            if found != wanted:
+                raise MismatchError(
+                    f"{image.handle.name} has {found} {what}, but the model is for {wanted}; "
+                    "leave it out, or train a model for its kind"
+                )
+        if self.unit and image.grid.unit != self.unit:
+            found = (
+                f"are in {image.grid.unit}s" if image.grid.unit else "have no size; give `spacing=`"
+            )
+            raise MismatchError(
+                f"the model is for pixels of {self.mpp:.4g} {self.unit}s, "
+                f"but those of {image.handle.name} {found}"
+            )
+
+    def _resolution(self, image: Image) -> ImageOptions:
+        if self.mpp is None:
+            return {"level": self.level}
+        grid = image.grid
+        for level, shape in enumerate(grid.level_shapes):
+            spacing = np.multiply(grid.base_spacing, grid.level_shapes[0]) / shape
+            if np.allclose(spacing[1:], self.mpp, _SAME_RESOLUTION, 0):
+                return {"level": level}
+        return {"mpp": self.mpp}
+
+
+def _as_stored(image: Any, options: ImageOptions) -> Image:
+    """Open level 0 with all channels. One `spacing` must not override a cohort's own."""
+    plain: Any = {k: v for k, v in options.items() if k not in (*_FIXED, "spacing")}
+    stored = open_image(image, **plain)
+    if stored.grid.unit or options.get("spacing") is None:
+        return stored
+    return open_image(image, **plain, spacing=options["spacing"])

@@ -1,0 +1,1 @@
+"""Running tasks on Dask, and the folders and memory that they use."""

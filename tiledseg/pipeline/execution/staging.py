@@ -1,0 +1,145 @@
+"""Copies of arrays that workers cannot open by path. A lazy array is computed once, here.
+
+A copy has the array's whole shape, so that the same options apply to it, but only the time point,
+channels and region in use are written.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
+
+from tiledseg.io import storage
+from tiledseg.io.image import Image
+from tiledseg.io.images import ome_zarr, open_source
+from tiledseg.io.images.source import Source
+from tiledseg.pipeline.execution.resources import is_inside_task
+from tiledseg.pipeline.execution.tempdir import TempDir
+
+Window = tuple[slice, ...]
+
+_CHUNK_SIDES = {2: 512, 3: 64}
+
+
+def copy_image(image: Image, location: str) -> None:
+    """Store the part of an array that `image` reads, as a zarr at `location`."""
+    copy_source(image.handle.open(), image.axes, location, _in_use(image), image.alpha_is_data)
+
+
+def copy_source(
+    source: Source,
+    axes: str,
+    location: str,
+    windows: list[Window] | None = None,
+    alpha_is_data: bool | None = None,
+) -> None:
+    """Store `windows` of an array, or all of it, with what the array knows about itself."""
+    import dask.array as da
+
+    array: Any = source.levels[0]
+    windows = windows or [tuple(slice(0, size) for size in array.shape)]
+    side = _CHUNK_SIDES[3 if "z" in axes else 2]
+    sizes = {"z": side, "y": side, "x": side, "t": 1} | ({"c": 1} if len(windows) > 1 else {})
+    chunks = tuple(min(sizes.get(a, size), size) for a, size in zip(axes, array.shape, strict=True))
+    storage.remove(location)
+    layout: Any = {"shape": array.shape, "chunks": chunks, "compressors": BloscCodec(cname="lz4")}
+    names = [None if letter == "?" else letter for letter in source.axes]
+    dtype = array.dtype.newbyteorder("=")
+    values = zarr.create_array(location, dtype=dtype, dimension_names=names, **layout)
+    target = _Target(values, f"{location}/{ome_zarr.MASK}")
+    if np.ma.isMaskedArray(getattr(array, "_meta", array)):
+        zarr.create_array(target.mask, dtype=bool, **layout)
+    if isinstance(array, da.Array):
+        parts = [array[w].rechunk(_whole_chunks(w, array.chunksize, chunks)) for w in windows]
+        scheduler = "synchronous" if is_inside_task() else None
+        targets: Any = [target] * len(parts)
+        da.store(parts, targets, False, windows, scheduler=scheduler)
+    else:
+        for band in _bands(windows, axes, side):
+            target[band] = array[band]
+    # Written last, so that it also says that the copy is complete.
+    known = ("spacing", "unit", "nodata", "coordinates")
+    facts = {name: getattr(source, name) for name in known}
+    values.attrs["tiledseg"] = facts | {"alpha_is_data": alpha_is_data}
+
+
+def shareable(image: Image) -> Image:
+    """Return a file as it is, and an array as a temporary copy that lasts as long as it does."""
+    if image.handle.location is not None:
+        return image
+    folder = TempDir()
+    copy_image(image, f"{folder.location}/image.zarr")
+    copy = image.moved_to(f"{folder.location}/image.zarr")
+    copy.owner = folder
+    return copy
+
+
+def is_complete(location: str) -> bool:
+    """Return whether `copy_source` finished there."""
+    metadata = storage.read_record(f"{location}/zarr.json")
+    return metadata is not None and "tiledseg" in metadata["attributes"]
+
+
+def matches_copy(image: Image, location: str) -> bool:
+    """Return whether the part of an array that `image` reads has the values of its copy."""
+    import dask.array as da
+
+    array: Any = image.handle.open().levels[0]
+    copy = open_source(location).levels[0]
+    if array.shape != copy.shape:
+        return False
+    if isinstance(array, da.Array):
+        stored = da.from_array(copy, array.chunks, name=False, asarray=False, meta=array._meta)
+        same = da.map_blocks(_equal, array, stored, meta=np.empty((0,) * array.ndim, bool))
+        return bool(da.stack([same[window].all() for window in _in_use(image)]).all().compute())
+    bands = _bands(_in_use(image), image.axes, _CHUNK_SIDES[image.grid.ndim])
+    return all(_equal(array[band], copy[band]).all() for band in bands)
+
+
+class _Target:
+    """Writes a window's values, and its mask if it has one."""
+
+    def __init__(self, values: zarr.Array, mask: str) -> None:
+        self._values, self.mask = values, mask
+
+    def __setitem__(self, window: Window, values: np.ndarray) -> None:
+        self._values[window] = np.ma.getdata(values)
+        if np.ma.is_masked(values):
+            zarr.open_array(self.mask, mode="r+")[window] = np.ma.getmaskarray(values)
+
+
+def _in_use(image: Image) -> list[Window]:
+    spans = dict(zip("zyx", image.footprint.slices, strict=True))
+    spans["t"] = slice(image.time, image.time + 1)
+    channels: list[dict[str, slice]] = [{}]
+    if image.axes.count("c") == 1 and image.options.get("channels"):
+        channels = [{"c": slice(number, number + 1)} for number in image.channels_read]
+    axes = list(zip(image.axes, image.stored_shape, strict=True))
+    return [tuple((spans | one).get(a, slice(0, size)) for a, size in axes) for one in channels]
+
+
+def _whole_chunks(window: Window, blocks: Any, chunks: tuple[int, ...]) -> tuple[Any, ...]:
+    """Return Dask's chunks for a window, such that no two tasks write to one chunk of the store."""
+    steps = (max(block // chunk, 1) * chunk for block, chunk in zip(blocks, chunks, strict=True))
+    return tuple(
+        tuple(np.diff(_cuts(span, step)).tolist()) for span, step in zip(window, steps, strict=True)
+    )
+
+
+def _cuts(span: slice, step: int) -> list[int]:
+    return [span.start, *range(span.start - span.start % step + step, span.stop, step), span.stop]
+
+
+def _bands(windows: list[Window], axes: str, side: int) -> Iterator[Window]:
+    axis = axes.index("z" if "z" in axes else "y")
+    for window in windows:
+        for start, stop in itertools.pairwise(_cuts(window[axis], side)):
+            yield (*window[:axis], slice(start, stop), *window[axis + 1 :])
+
+
+def _equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    x, y = np.ma.getdata(a), np.ma.getdata(b)
+    return ((x == y) | ((x != x) & (y != y))) & (np.ma.getmaskarray(a) == np.ma.getmaskarray(b))

@@ -1,0 +1,1 @@
+"""Computing a whole result once, and writing every output from it."""

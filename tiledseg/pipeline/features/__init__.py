@@ -1,0 +1,1 @@
+"""The features that an index is built from, behind one interface."""

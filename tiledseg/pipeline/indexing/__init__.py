@@ -1,0 +1,1 @@
+"""The pass that does not depend on strokes, and the store that keeps its result."""

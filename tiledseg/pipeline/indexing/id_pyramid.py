@@ -1,0 +1,106 @@
+"""An index's ids at every 2nd, 4th, ... pixel, which make a zoomed-out view a mere look-up."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.box import Box, Tiling, Triple
+from tiledseg.io import storage
+from tiledseg.io.chunk_files import assemble
+from tiledseg.io.hashing import checksum
+from tiledseg.io.pyramid import Pyramid
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.pyramids import build_levels, read_halved
+from tiledseg.pipeline.indexing.ids import StoredIds
+from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.source.tile_size import choose_tiles
+
+_FIRST_STORED = 2  # Finer levels are read from I_x nearly as fast.
+_RECORD = "overview/levels.json"
+
+
+@dataclass(frozen=True)
+class IdPyramid:
+    """Level n holds the global id of every ``2 ** n``-th pixel in y and x.
+
+    Attributes
+    ----------
+    ids : StoredIds
+    store : IndexStore
+        The index or, if that is read-only, a temporary folder.
+    stamp : str
+        Of the image's files, when all of its pixels were last found to be those of the index.
+    checksums : dict
+        Of each chunk of each stored level.
+    """
+
+    ids: StoredIds
+    store: IndexStore
+    stamp: str
+    checksums: dict[int, list[str]]
+
+    @classmethod
+    def of(cls, ids: StoredIds, executor: Executor) -> "IdPyramid":
+        """Check the image if its files have changed, and build the levels if they are missing."""
+        store, stamp = ids.store, ids.chunked.stamp()
+        if not store.is_verified(stamp, ids.pilot.content_hash):
+            executor.each(
+                "Checking the image", StoredIds.check, ids, choose_tiles(ids.chunked, None)
+            )
+            store.mark_verified(stamp, ids.pilot.content_hash)
+        record = storage.read_checked(store.path(_RECORD))
+        if record and record["index"] == ids.content_hash:
+            return cls(ids, store, stamp, dict(record["checksums"]))
+        if store.is_read_only:
+            store, executor = IndexStore.temporary(), Executor(executor.progress, locally=True)
+        empty = cls(ids, store, stamp, {})
+        finer = functools.partial(empty.read, _FIRST_STORED - 1)
+        written = build_levels(empty._files, "first", executor, "Overview", _FIRST_STORED, finer)
+        checksums = {level: [by[n] for n in sorted(by)] for level, by in written.items()}
+        record = {"index": ids.content_hash, "checksums": list(checksums.items())}
+        storage.write_checked(store.path(_RECORD), record)
+        return dataclasses.replace(empty, checksums=checksums)
+
+    @property
+    def levels(self) -> list[Tiling]:
+        """The shape and chunks of each level."""
+        return self._files.levels
+
+    def read(self, level: int, box: Box) -> np.ndarray:
+        """Return a window of a level."""
+        if level in self.checksums:
+            return assemble(self.levels[level], box, lambda number: self._read_chunk(level, number))
+        if not level:
+            return self.ids.read_ids(box)
+        finer = functools.partial(self.read, level - 1)
+        return read_halved(finer, self.levels[level - 1], "first", box)
+
+    def require_fresh(self, stamp: str, level: int, box: Box) -> None:
+        """Raise if the pixels under a window have changed. `stamp` is that of the files now."""
+        if stamp != self.stamp:
+            self.ids.check(box.scaled((1, 2**level, 2**level)))
+
+    def sample(self, stride: Triple) -> np.ndarray:
+        """Return the whole image at a stride of powers of two, equal in y and x."""
+        level = min(stride[2].bit_length(), len(self.levels)) - 1
+        step, whole = (stride[0], stride[1] >> level, stride[2] >> level), self.levels[level]
+        self.require_fresh(self.ids.chunked.stamp(), level, Box.of_shape(whole.shape))
+        ids = np.zeros(Tiling(whole.shape, step).counts, np.uint16)
+        for chunk in whole:
+            if (place := chunk.coarsened(step)).size:
+                ids[place.slices] = self.read(level, chunk)[chunk.every(step)]
+        return ids
+
+    @property
+    def _files(self) -> Pyramid:
+        return Pyramid(self.store.path("overview"), self.ids.chunked.chunks, 3, "<u2", "lz4")
+
+    def _read_chunk(self, level: int, number: int) -> np.ndarray:
+        ids = self._files.array(level).read_chunk(number)
+        if checksum(ids) != self.checksums[level][number]:
+            if not self.store.is_read_only:
+                storage.remove(self.store.path(_RECORD))
+            raise self.store.damaged("the overview")
+        return ids

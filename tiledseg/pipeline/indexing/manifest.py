@@ -1,0 +1,72 @@
+"""What an index records of the image and settings that it was built from."""
+
+import json
+from typing import Any
+
+from tiledseg.algorithms.scales import Scales
+from tiledseg.errors import InputError
+from tiledseg.io.image import Image
+from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+
+
+def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
+    """Return, as JSON, all that decides an index besides the pixels' values."""
+    image, grid = chunked.image, chunked.image.grid
+    settings = {
+        "shape": grid.shape,
+        "scale": grid.scale,
+        "region": grid.corner,
+        "channels": image.channels,
+        "rgb": image.rgb,
+        "series": image.options.get("series") or 0,
+        "time": image.time,
+        "nodata": str(image.options.get("nodata")),
+        "aspect": chunked.scales.aspect,
+        "depth": chunked.scales.depth,
+        "chunk": chunked.chunks.cell,
+        "delta": delta,
+        "features": chunked.features.spec(),
+    }
+    return json.loads(json.dumps(settings))
+
+
+def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
+    """Return the manifest. An array is named by the place of its copy, inside the index."""
+    images = [
+        {
+            "location": (image.handle.location or "").removeprefix(store.path(""))
+            or copy_name(number),
+            "options": image.options,
+        }
+        for number, image in enumerate(chunked.images)
+    ]
+    return {"images": images, "settings": settings_of(chunked, delta)}
+
+
+def copy_name(number: int) -> str:
+    """Return where, in an index, the copy of its image (0) or ready-made features (1) lies."""
+    return f"copies/{number}.zarr"
+
+
+def require_settings(store: IndexStore, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    """Raise if an index was built with other settings."""
+    for name, value in wanted.items():
+        if stored.get(name) != value:
+            raise store.stale(f"it was built with {name} {stored.get(name)}, not {value}")
+
+
+def reopen(store: IndexStore, manifest: dict[str, Any], image: Any, features: Any) -> ChunkedImage:
+    """Open what an index was built from, with `image` and `features` in its place if given."""
+    settings, opened = manifest["settings"], [image, features]
+    for number, entry in enumerate(manifest["images"]):
+        given, location = opened[number], entry["location"]
+        if given is None:
+            given = store.path(location) if location == copy_name(number) else location
+        opened[number] = given if isinstance(given, Image) else Image(given, entry["options"])
+    if settings["features"].startswith("function") and features is None:
+        raise InputError(f"{store.location} was built with your own features; pass them again")
+    scales = Scales(tuple(settings["aspect"]), settings["depth"])
+    chunked = ChunkedImage.of(opened[0], opened[1], scales, tuple(settings["chunk"]))
+    require_settings(store, settings, settings_of(chunked, settings["delta"]))
+    return chunked

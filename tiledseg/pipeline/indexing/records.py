@@ -1,0 +1,140 @@
+"""The records of an index, and their form as JSON. Changing one changes the stored format."""
+
+import base64
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.pilot import PilotSet
+from tiledseg.algorithms.pixel_search import CandidateTree
+from tiledseg.io.hashing import digest
+
+NO_DATA = 1
+"""Not 0, which is I_x's fill value, so that a lost chunk is never read as no data."""
+
+FIRST_ID = 2
+"""A chunk's ids count from here, through the pilot set and then its own representatives."""
+
+
+def pack(array: np.ndarray) -> dict[str, Any]:
+    """Return a small array as JSON."""
+    data = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.str, "shape": array.shape, "base64": data}
+
+
+def unpack(record: dict[str, Any]) -> np.ndarray:
+    """Undo `pack`. numpy makes no object array from a buffer, so this cannot run code."""
+    array = np.frombuffer(base64.b64decode(record["base64"]), record["dtype"])
+    return array.reshape(record["shape"]).copy()
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """What the pilot stage learned. An index and a model both hold one.
+
+    Attributes
+    ----------
+    mix : ChannelMix
+    set : PilotSet
+    checksums : dict
+        Of the pixels of each chunk that was sampled, by chunk number. A model keeps none.
+    """
+
+    mix: ChannelMix
+    set: PilotSet
+    checksums: dict[int, str]
+
+    @classmethod
+    def from_parts(cls, settings: dict[str, Any], a: dict[str, np.ndarray]) -> "Pilot":
+        """Undo `settings` and `arrays`."""
+        tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
+        embedding = Embedding(a["projection"], a["offset"], settings["colours"])
+        chosen = PilotSet(embedding, settings["delta"], a["points"], a["weights"], tree)
+        mix = ChannelMix(a["low"], a["high"], a["mix"])
+        return cls(mix, chosen, dict(settings.get("checksums", ())))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its numbers, by their stored names."""
+        return {"delta": self.set.delta, "colours": self.set.embedding.colours}
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Its arrays, by their stored names."""
+        return {
+            "low": self.mix.low,
+            "high": self.mix.high,
+            "mix": self.mix.matrix,
+            "projection": self.set.embedding.matrix,
+            "offset": self.set.embedding.offset,
+            "points": self.set.points,
+            "weights": self.set.weights,
+            "axes": self.set.tree.axes,
+            "thresholds": self.set.tree.thresholds,
+            "candidates": self.set.tree.candidates,
+        }
+
+    @cached_property
+    def content_hash(self) -> str:
+        """Ties each chunk's record to the pilot that it started from."""
+        return digest(self.to_record(""))
+
+    def to_record(self, content_hash: str) -> dict[str, Any]:
+        """Return the JSON of an index's pilot."""
+        arrays = {name: pack(array) for name, array in self.arrays.items()}
+        checksums = list(self.checksums.items())
+        return {"name": content_hash, **self.settings, "checksums": checksums, "arrays": arrays}
+
+
+@dataclass(frozen=True)
+class ChunkRecord:
+    """The record that marks a chunk as indexed.
+
+    Attributes
+    ----------
+    pixels : str
+        Checksum of the chunk and its halo: all that its ids depend on.
+    ids : str or int
+        Checksum of its I_x; or, if all pixels have one id, that id, and no I_x is stored.
+    delta : float
+    novel : ndarray of shape (n, DIMENSIONS)
+    """
+
+    pixels: str
+    ids: str | int
+    delta: float
+    novel: np.ndarray
+
+
+@dataclass(frozen=True)
+class ChunkTable:
+    """A chunk after the merge: `ChunkRecord`'s checksums, and the global id of each novel point."""
+
+    pixels: str
+    ids: str | int
+    table: np.ndarray
+
+
+@dataclass(frozen=True)
+class Merged:
+    """The final representative set. Global id 0 is no data, and id n is ``points[n - 1]``.
+
+    Attributes
+    ----------
+    points : ndarray of shape (n, DIMENSIONS)
+    coverage : float
+        No pixel is farther than this from its representative.
+    index_hash : str
+        A hash of the pilot and all chunks. Equal indexes have equal hashes.
+    merge_id : str
+        Unique to this merge, so that the tables of another merge are recognised.
+    """
+
+    points: np.ndarray
+    coverage: float
+    index_hash: str
+    merge_id: str

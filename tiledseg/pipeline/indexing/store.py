@@ -1,0 +1,208 @@
+"""An index on disk: zarr for I_x, and JSON for the rest."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiledseg.box import Box, Tiling
+from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
+from tiledseg.io import storage
+from tiledseg.io.chunk_files import ChunkFiles
+from tiledseg.pipeline.execution.shared_storage import require_visible
+from tiledseg.pipeline.execution.tempdir import TempDir
+from tiledseg.pipeline.indexing.records import ChunkRecord, ChunkTable, Merged, Pilot, pack, unpack
+
+FORMAT = 1
+KIND = "tiledseg index"
+PAGE = 64
+"""Chunks per folder of records, and per file of tables."""
+
+_MANIFEST = "index.json"
+# In the order of deletion: the completion markers go before what they mark as complete.
+_CONTENTS = (
+    *("merged.json", "pilot.json", "verified.json", "tables", "overview", "forests", "chunks"),
+    *("ids.zarr", "copies"),
+)
+
+
+@dataclass(frozen=True)
+class IndexStore:
+    """The files of one index. `owner` is its folder, if it is temporary."""
+
+    location: str
+    owner: TempDir | None = field(default=None, compare=False)
+
+    @classmethod
+    def temporary(cls) -> "IndexStore":
+        """Return a store that is deleted when nothing uses it."""
+        folder = TempDir()
+        return cls(folder.location, folder)
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the folder exists, and cannot be written to."""
+        return storage.exists(self.location) and not storage.is_writable(self.location)
+
+    def path(self, name: str) -> str:
+        """Return the location of an entry."""
+        return f"{self.location}/{name}"
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        """Return what the index was built from, or None if there is no readable manifest."""
+        manifest = storage.read_record(self.path(_MANIFEST))
+        if not isinstance(manifest, dict) or manifest.get("kind") != KIND:
+            return None
+        if manifest.get("format") != FORMAT:
+            raise InputError(
+                f"{self.location} has index format {manifest.get('format')}, and this tiledseg "
+                f"reads {FORMAT}; upgrade tiledseg, or choose another `index=`"
+            )
+        return manifest
+
+    def write_manifest(self, content: dict[str, Any]) -> None:
+        """Record what the index is built from."""
+        storage.write_record(self.path(_MANIFEST), {"kind": KIND, "format": FORMAT, **content})
+
+    def refuse_foreign(self) -> None:
+        """Refuse a location that holds anything but an index, whole or in part."""
+        if not storage.exists(self.location):
+            return storage.require_writable(self.location)
+        if storage.is_folder(self.location):
+            if self.read_manifest() is not None:
+                return
+            names = {n for n in storage.names_in(self.location) if not _is_transient(n)}
+            if not names or ({"pilot.json", "ids.zarr"} <= names <= {_MANIFEST, *_CONTENTS}):
+                return
+        raise InputError(f"{self.location} exists and is not an index; choose another name")
+
+    def require_visible(self) -> None:
+        """Stop a task that cannot see the index, and would write to a folder of its own."""
+        if self.owner:
+            self.owner.require_present()
+        require_visible(self.path(_MANIFEST), self.location)
+
+    def require_writable(self) -> None:
+        """Refuse to go on building in a read-only folder."""
+        if self.is_read_only:
+            raise InputError(
+                f"the index {self.location} is unfinished or damaged, and its folder is "
+                "read-only; copy it to a writable folder, and build it again there"
+            )
+
+    def require_same(self, found: str, expected: str, chunk: Box) -> None:
+        """Raise unless the window around `chunk` has the checksum that was recorded for it."""
+        pixels, *features = expected.split()
+        if not found.startswith(pixels):
+            raise self.stale(f"the pixels in or around {chunk} have changed")
+        if features and found != expected:
+            raise self.stale(f"the feature function gives other values in or around {chunk}")
+
+    def clear(self) -> None:
+        """Delete all that was computed."""
+        for name in _CONTENTS:
+            storage.remove(self.path(name))
+
+    def read_pilot(self) -> Pilot | None:
+        """Return the pilot, if it is finished and intact."""
+        try:
+            record = storage.read_record(self.path("pilot.json"))
+            pilot = Pilot.from_parts(record, {k: unpack(v) for k, v in record["arrays"].items()})
+            return pilot if pilot.content_hash == record["name"] else None
+        except (TypeError, KeyError, ValueError):
+            return None
+
+    def write_pilot(self, pilot: Pilot) -> None:
+        """Store the pilot."""
+        storage.write_record(self.path("pilot.json"), pilot.to_record(pilot.content_hash))
+
+    def ids(self, chunks: Tiling) -> ChunkFiles:
+        """Return I_x, unchecked; what is lost reads as 0."""
+        return ChunkFiles(self.path("ids.zarr"), chunks, "<u2")
+
+    def read_chunk(self, number: int, pilot: str) -> ChunkRecord | None:
+        """Return a chunk's record, if it was indexed from the pilot of that hash."""
+        r = storage.read_checked(self._chunk_path(number))
+        if r is None or r["pilot"] != pilot:
+            return None
+        return ChunkRecord(r["pixels"], r["ids"], r["delta"], unpack(r["novel"]))
+
+    def write_chunk(self, number: int, pilot: str, chunk: ChunkRecord) -> None:
+        """Record a chunk as done. Its I_x must be written first."""
+        facts = {"pilot": pilot, "pixels": chunk.pixels, "ids": chunk.ids, "delta": chunk.delta}
+        storage.write_checked(self._chunk_path(number), facts | {"novel": pack(chunk.novel)})
+
+    def read_table(self, number: int, merge_id: str) -> ChunkTable:
+        """Return a chunk's table from that merge."""
+        try:
+            return _read_page(self.location, number // PAGE, merge_id)[number % PAGE]
+        except LookupError:
+            self.require_visible()
+            raise self.damaged(f"table {number // PAGE}", merge_id) from None
+
+    def has_tables(self, chunk_count: int) -> bool:
+        """Return whether every page of tables is there."""
+        pages = {f"{page}.json" for page in range(-(-chunk_count // PAGE))}
+        return pages <= set(storage.names_in(self.path("tables")))
+
+    def write_tables(self, page: int, merge_id: str, tables: Sequence[ChunkTable]) -> None:
+        """Store a page of tables."""
+        rows = [[entry.pixels, entry.ids, pack(entry.table)] for entry in tables]
+        storage.write_checked(self.path(f"tables/{page}.json"), {"build": merge_id, "chunks": rows})
+
+    def read_merged(self) -> Merged | None:
+        """Return the final set, if the index is finished."""
+        r = storage.read_checked(self.path("merged.json"))
+        return r and Merged(unpack(r["points"]), r["coverage"], r["content"], r["build"])
+
+    def write_merged(self, merged: Merged) -> None:
+        """Mark the index as finished."""
+        facts = {
+            "coverage": merged.coverage,
+            "content": merged.index_hash,
+            "build": merged.merge_id,
+        }
+        storage.write_checked(self.path("merged.json"), facts | {"points": pack(merged.points)})
+
+    def is_verified(self, stamp: str, pilot: str) -> bool:
+        """Return whether every chunk was checked while the image's files had this stamp."""
+        return storage.read_record(self.path("verified.json")) == [stamp, pilot]
+
+    def mark_verified(self, stamp: str, pilot: str) -> None:
+        """Remember that every chunk has been checked, where the folder allows."""
+        if not self.is_read_only and not self.is_verified(stamp, pilot):
+            storage.write_record(self.path("verified.json"), [stamp, pilot])
+
+    def mark_unfinished(self) -> None:
+        """Make the next build check every chunk, and merge again."""
+        self.require_writable()
+        storage.remove(self.path("merged.json"))
+
+    def damaged(self, what: str, merge_id: str | None = None) -> DamagedIndexError:
+        """Return the error to raise for a part of that merge, and mark the merge unfinished."""
+        merged = self.read_merged()
+        if merged and merged.merge_id == merge_id and not self.is_read_only:
+            self.mark_unfinished()
+        return DamagedIndexError(
+            f"{what} of the index {self.location} is missing or corrupt, or was rebuilt while in "
+            "use; build the index again, which redoes that part alone"
+        )
+
+    def stale(self, reason: str) -> StaleIndexError:
+        """Return the error for an index that no longer matches its image or settings."""
+        return StaleIndexError(f"the index {self.location} is out of date: {reason}")
+
+    def _chunk_path(self, number: int) -> str:
+        return self.path(f"chunks/{number // PAGE}/{number}.json")
+
+
+def _is_transient(name: str) -> bool:
+    return name == "lock" or name.startswith("probe-") or name.endswith(".partial")
+
+
+@functools.lru_cache(maxsize=128)
+def _read_page(location: str, page: int, merge_id: str) -> list[ChunkTable]:
+    record = storage.read_checked(f"{location}/tables/{page}.json")
+    if record is None or record["build"] != merge_id:
+        raise LookupError  # Raised, and not returned, so that the cache does not keep it.
+    return [ChunkTable(pixels, ids, unpack(table)) for pixels, ids, table in record["chunks"]]

@@ -1,0 +1,49 @@
+"""What a mode provides: the classes of one chunk."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tiledseg.box import Box, Triple
+from tiledseg.io.block import Block
+from tiledseg.pipeline.indexing.ids import ChunkIds
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The classes of a chunk, and a function for what costs more and is seldom wanted.
+
+    Attributes
+    ----------
+    classes : ndarray of uint8, shape (z, y, x)
+        0 without data, else 1 + a position in the class table.
+    confidence : callable
+        Returns float32 of that shape.
+    """
+
+    classes: np.ndarray
+    confidence: Callable[[], np.ndarray]
+
+
+ChunkPredictor = Callable[[Box, Callable[[], ChunkIds]], Prediction]
+"""Takes a chunk, and a function that returns its ids."""
+
+
+class Predictor(Protocol):
+    """Classes mode or objects mode, for one set of strokes."""
+
+    @property
+    def content_hash(self) -> str:
+        """A hash that changes whenever a prediction might, for the same ids and pixels."""
+
+    @property
+    def margin(self) -> Triple:
+        """Pixels around a chunk whose ids it needs."""
+
+    def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
+        """Return what predicts each chunk of a tile, whose pixels and halo are `block`."""
+
+    def of_representatives(self) -> Prediction | None:
+        """Return a prediction for each global id, as ``(1, 1, ids)``; None if ids cannot decide."""

@@ -1,0 +1,157 @@
+"""Objects mode: a class spreads only to what is connected to its strokes."""
+
+import collections
+import contextlib
+import functools
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms import objects
+from tiledseg.algorithms.labelling import look_up
+from tiledseg.algorithms.smoothing import forward_offsets
+from tiledseg.box import Box, Tiling, Triple
+from tiledseg.io import storage
+from tiledseg.io.block import Block
+from tiledseg.io.hashing import checksum, digest
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.resources import memory_per_thread
+from tiledseg.pipeline.execution.shared_storage import require_shared
+from tiledseg.pipeline.indexing.ids import ChunkIds, StoredIds
+from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.predict.base import ChunkPredictor, Prediction
+from tiledseg.pipeline.predict.spanning_tree import SpanningTrees, join_levels, require_join_fits
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.strokes.strokes import Strokes
+
+_KEPT_STROKE_SETS = 2  # Another process may be using the one before ours.
+_in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDictionary()
+
+
+def require_objects_fit(chunked: ChunkedImage, strokes: Strokes, solver: str) -> int:
+    """Return the bytes that the largest join needs, or refuse if a worker has fewer."""
+    groups, seeds = join_levels(chunked.chunks)[1], collections.Counter[int]()
+    for number, part in strokes.chunks.items():
+        seeds[groups.number(chunked.chunks[number].start)] += int(part.pixels.sum())
+    columns = len(strokes.classes) * (solver == "published")
+    return require_join_fits(chunked.chunks, columns, max(seeds.values()), memory_per_thread())
+
+
+@dataclass(frozen=True)
+class StrokedGraph:
+    """The `PixelGraph` of an indexed image. `appearance` is None for the published solver."""
+
+    source: StoredIds
+    strokes: Strokes
+    appearance: np.ndarray | None
+
+    @property
+    def offsets(self) -> list[Triple]:
+        """The steps from a pixel to half of its 8 or 26 neighbours."""
+        return forward_offsets(self.source.chunked.scales.aspect)
+
+    def check(self, tile: Box) -> None:
+        """Raise if the tile's pixels have changed."""
+        self.source.read(tile)
+
+    def cells(self, tile: Box, boxes: list[Box]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each box's weights and seeds."""
+        chunked, block = self.source.chunked, self.source.read(tile)
+        all_ids, aspect = self.source.read_ids(block.box), chunked.scales.aspect
+        for box in boxes:
+            window = box.grown([objects.APPEARANCE_ROUNDS] * 3) & block.box
+            part, inner = window.within(block.box).slices, box.within(window)
+            colour, ids = (
+                self.source.pilot.mix(chunked.picture(block)[:, *part]),
+                all_ids[part].copy(),
+            )
+            if self.appearance is None:
+                weights = objects.published_weights(colour, ids, inner, aspect)
+            else:
+                weights = objects.guided_weights(colour, ids, self.appearance, inner, aspect)
+            drawn = self.strokes.read(box)
+            seeds = np.zeros(box.shape, np.uint8) if drawn is None else drawn
+            yield weights, seeds * (ids[inner.slices] != 0)
+
+
+@dataclass(frozen=True)
+class ObjectPredictor:
+    """The `Predictor` of objects mode."""
+
+    source: StoredIds
+    trees: SpanningTrees
+    content_hash: str
+    margin: Triple = (0, 0, 0)
+
+    def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
+        """Give each pixel the label of the tree node that it joined, and smooth."""
+        rounds = objects.ROUNDS["published" if self.trees.per_class else "guided"]
+        parts = functools.cache(lambda: list(self.trees.read(tile.grown([rounds] * 3) & block.box)))
+
+        def predict(chunk: Box, ids: Callable[[], ChunkIds]) -> Prediction:
+            window = block.crop(chunk.grown([rounds] * 3) & block.box)
+            inner = chunk.within(window.box).slices
+            found, share = (plane[inner] for plane in self._smoothed(parts(), window, rounds))
+            has_data = True if window.valid is None else window.valid[inner]
+            return Prediction(found * has_data, lambda: share * has_data)
+
+        return predict
+
+    def of_representatives(self) -> None:
+        """Return None, since pixels that look alike may be different objects."""
+
+    def _smoothed(
+        self, parts: list[tuple[Box, list[np.ndarray], np.ndarray]], window: Block, rounds: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def node_labels(column: int | None) -> np.ndarray:
+            """Return each pixel's class or, with `column`, its distance to that class."""
+            out = np.empty(window.box.shape, np.uint8 if column is None else np.uint16)
+            for box, planes, table in parts:
+                if (shared := box & window.box).size:
+                    owners, *heights = (plane[shared.within(box).slices] for plane in planes)
+                    found = look_up(table if column is None else table[:, column].copy(), owners)
+                    out[shared.within(window.box).slices] = (
+                        np.maximum(found, *heights) if heights else found
+                    )
+            return out
+
+        if self.trees.per_class:
+            planes = ((k, objects.similarity(node_labels(k))) for k in range(self.trees.classes))
+        else:
+            chosen = node_labels(None)
+            low, high = int(chosen.min()), int(chosen.max())
+            if low == high:
+                return chosen, np.broadcast_to(np.float32(1), chosen.shape)
+            masks = ((value - 1, chosen == value) for value in range(low, high + 1))
+            planes = ((k, mask.astype(np.float32)) for k, mask in masks if mask.any())
+        chunked = self.source.chunked
+        colour = self.source.pilot.mix(chunked.picture(window))
+        return objects.smooth_labels(planes, colour, window.valid, chunked.scales.aspect, rounds)
+
+
+def connect(graph: StrokedGraph, tiles: Tiling, executor: Executor) -> ObjectPredictor:
+    """Run the full pass for one set of strokes, resuming if it was begun before."""
+    source, strokes = graph.source, graph.strokes
+    appearance = None if graph.appearance is None else checksum(graph.appearance)
+    name = digest(source.content_hash, strokes.content_hash, appearance)
+    store = IndexStore.temporary() if source.store.is_read_only else source.store
+    require_shared(store.location, source.chunked.locations)
+    layout = source.chunked.chunks, len(strokes.classes), appearance is None
+    trees = SpanningTrees(store.path(f"forests/{name}"), *layout, store.owner)
+    _in_use[id(trees)] = trees
+    storage.write_record(f"{trees.location}/used.json", time.time())
+    _discard_old_trees(store.path("forests"))
+    trees.build(graph, tiles, executor)
+    return ObjectPredictor(source, trees, name)
+
+
+def _discard_old_trees(folder: str) -> None:
+    locations = [f"{folder}/{name}" for name in storage.names_in(folder)]
+    locations.sort(key=lambda location: storage.read_record(f"{location}/used.json") or 0)
+    in_use = {trees.location for trees in _in_use.values()}
+    for location in set(locations[:-_KEPT_STROKE_SETS]) - in_use:
+        with contextlib.suppress(OSError):  # Another run is discarding it too.
+            storage.remove(location)

@@ -1,0 +1,179 @@
+"""Objects mode's stored pass: each chunk is contracted to a tree, and the trees are joined."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tiledseg.algorithms.connectivity import JoinedTrees, Tree, contract_chunk, with_shared_border
+from tiledseg.box import Box, Tiling, Triple, triple
+from tiledseg.errors import DamagedIndexError, InputError
+from tiledseg.io import storage
+from tiledseg.io.chunk_files import ChunkFiles
+from tiledseg.io.hashing import checksum
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.shared_storage import require_visible
+from tiledseg.pipeline.execution.tempdir import TempDir
+from tiledseg.pipeline.indexing.records import pack, unpack
+from tiledseg.pipeline.indexing.store import PAGE
+
+_BYTES_PER_NODE = 300  # With its edge, their sorting, and their JSON.
+_BYTES_PER_DISTANCE = 24
+
+
+class PixelGraph(Protocol):
+    """The weighted grid and its seeds."""
+
+    @property
+    def offsets(self) -> list[Triple]:
+        """The steps from a pixel to half of its neighbours."""
+
+    def check(self, tile: Box) -> None:
+        """Raise if the tile's pixels have changed."""
+
+    def cells(self, tile: Box, boxes: list[Box]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the weights and seeds of each of a tile's boxes, as `contract_chunk` takes them."""
+
+
+def join_levels(chunks: Tiling) -> list[Tiling]:
+    """Return the chunks, and ever larger groups of them up to the whole image."""
+    factor = (1, 4, 4) if chunks.shape[0] == 1 else (2, 2, 2)
+    levels = [chunks]
+    while len(levels) < 2 or len(levels[-1]) > 1:
+        levels.append(Tiling(chunks.shape, triple(np.multiply(levels[-1].cell, factor))))
+    return levels
+
+
+def require_join_fits(chunks: Tiling, columns: int, seeds: int, memory: int) -> int:
+    """Return the bytes of the largest join, or refuse if that is over `memory`.
+
+    `columns` is the number of classes if distances to each are kept, and `seeds` the most
+    scribbled pixels that one join then holds.
+    """
+    nodes = 0
+    for parts, groups in itertools.pairwise(join_levels(chunks)):
+        size = np.minimum(groups.cell, chunks.shape).astype(float)
+        cuts = np.ceil(size / parts.cell) - 1
+        faces = 2 * cuts + np.minimum(np.subtract(groups.counts, 1), 2)  # A cut has two sides.
+        nodes = max(nodes, int((faces * size.prod() / size).sum()))
+    nodes += seeds * bool(columns)
+    if (needed := nodes * (_BYTES_PER_NODE + columns * _BYTES_PER_DISTANCE)) > memory:
+        raise InputError(
+            f"objects mode must join {nodes:,} pixels in one task, which needs about "
+            f"{needed / 1e9:.1f} GB, and a worker thread has {memory / 1e9:.1f} GB; use a coarser "
+            "`level=`, a `region=`, or fewer workers with more memory each"
+        )
+    return needed
+
+
+@dataclass(frozen=True)
+class SpanningTrees:
+    """The files of one set of strokes. Their content is deterministic, so two runs may share them.
+
+    Attributes
+    ----------
+    location : str
+    chunks : Tiling
+    classes : int
+    per_class : bool
+        Whether pixels get a distance to each class, and not the seeded forest's one class.
+    owner : TempDir or None
+        The folder that they are in, if it is temporary.
+    """
+
+    location: str
+    chunks: Tiling
+    classes: int
+    per_class: bool
+    owner: TempDir | None = None
+
+    def build(self, graph: PixelGraph, tiles: Tiling, executor: Executor) -> None:
+        """Contract each chunk, join the trees level by level, and label their nodes top down."""
+        for array in self._arrays:
+            array.create()
+        executor.each("Connecting", self._contract_tile, graph, tiles)
+        levels = list(enumerate(join_levels(self.chunks)))[1:]
+        for level, groups in levels[:-1]:
+            executor.each("Joining", self._join, level, range(len(groups)))
+        for level, groups in reversed(levels):
+            executor.each("Resolving", self._label_nodes, level, range(len(groups)))
+
+    def read(self, box: Box) -> Iterator[tuple[Box, list[np.ndarray], np.ndarray]]:
+        """Yield each chunk's part of `box`, its stored planes, and the node labels that they index.
+
+        The planes are each pixel's owner and, if `per_class`, its distance to that owner.
+        """
+        for number in self.chunks.touching(box):
+            chunk, record = self.chunks[number], self._record("labels", 0, number)
+            planes = [array.read_chunk(number) for array in self._arrays]
+            if checksum(*planes) != record["owners"]:
+                raise self._damaged()
+            part = (chunk & box).within(chunk).slices
+            yield chunk & box, [plane[part] for plane in planes], unpack(record["labels"])
+
+    @property
+    def _arrays(self) -> list[ChunkFiles]:
+        kinds = [("owners", "<u4"), ("heights", "<u2")][: 1 + self.per_class]
+        return [ChunkFiles(f"{self.location}/{name}", self.chunks, dtype) for name, dtype in kinds]
+
+    def _is_contracted(self, number: int) -> bool:
+        record = storage.read_checked(self._path("trees", 0, number))
+        planes = (array.read_chunk(number) for array in self._arrays)
+        return record is not None and record["owners"] == checksum(*planes)
+
+    def _contract_tile(self, graph: PixelGraph, tile: Box) -> None:
+        require_visible(f"{self._arrays[0].location}/.zarray", self.location)
+        chunks = self.chunks
+        numbers = [number for number in chunks.touching(tile) if not self._is_contracted(number)]
+        if not numbers:
+            return graph.check(tile)
+        cells = graph.cells(tile, [with_shared_border(chunks[n], chunks.shape) for n in numbers])
+        for number, (weights, seeds) in zip(numbers, cells, strict=True):
+            chunk = chunks[number]
+            tree, *planes = contract_chunk(
+                weights, graph.offsets, seeds, chunk, chunks.shape, self.classes, self.per_class
+            )
+            stored = []
+            for array, plane in zip(self._arrays, planes, strict=False):
+                stored.append(plane[Box.of_shape(chunk.shape).slices].astype(array.dtype))
+                array.write_chunk(number, stored[-1])
+            self._write_tree(0, number, tree, checksum(*stored))
+
+    def _join(self, level: int, number: int) -> None:
+        self._write_tree(level, number, self._joined(level, number)[0].contracted())
+
+    def _label_nodes(self, level: int, number: int) -> None:
+        is_top = level == len(join_levels(self.chunks)) - 1
+        outer = None if is_top else unpack(self._record("labels", level, number)["labels"])
+        joined, parts = self._joined(level, number)
+        for (part, record), labels in zip(parts.items(), joined.labels(outer), strict=True):
+            content = {"labels": pack(labels), "owners": record["owners"]}
+            storage.write_checked(self._path("labels", level - 1, part), content)
+
+    def _path(self, kind: str, level: int, number: int) -> str:
+        return f"{self.location}/{kind}/{level}/{number // PAGE}/{number}.json"
+
+    def _record(self, kind: str, level: int, number: int) -> dict:
+        if (record := storage.read_checked(self._path(kind, level, number))) is None:
+            raise self._damaged()
+        return record
+
+    def _write_tree(self, level: int, number: int, tree: Tree, owners: str | None = None) -> None:
+        arrays = {name: pack(array) for name, array in dataclasses.asdict(tree).items()}
+        storage.write_checked(
+            self._path("trees", level, number), {"tree": arrays, "owners": owners}
+        )
+
+    def _joined(self, level: int, number: int) -> tuple[JoinedTrees, dict[int, dict]]:
+        parts, groups = join_levels(self.chunks)[level - 1 : level + 1]
+        records = {n: self._record("trees", level - 1, n) for n in parts.touching(groups[number])}
+        trees = [Tree(**{k: unpack(v) for k, v in r["tree"].items()}) for r in records.values()]
+        return JoinedTrees(trees, groups[number], self.chunks.shape), records
+
+    def _damaged(self) -> DamagedIndexError:
+        return DamagedIndexError(
+            f"part of {self.location} is missing or corrupt; segment again, which redoes that part"
+        )

@@ -1,0 +1,75 @@
+"""A regular subsample of an image's pixels, to say what is unfamiliar and where to draw next."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.familiarity import suggest_places
+from tiledseg.box import Box, Tiling, Triple
+from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+
+MEASURES = (ChunkPixels.ids, ChunkPixels.unfamiliarity)
+"""What a subsample is made from."""
+
+_MOST_PIXELS = 2**20
+_PLACES = 6
+_STROKE_PIXELS = 15
+
+
+@dataclass(frozen=True)
+class Subsample:
+    """The global id (0 without data) and the unfamiliarity of every `subsample_stride`-th pixel."""
+
+    ids: np.ndarray
+    unfamiliarity: np.ndarray
+
+    @classmethod
+    def joined(
+        cls, parts: Iterable[tuple[Box, list[np.ndarray]]], chunked: ChunkedImage
+    ) -> "Subsample":
+        """Put together what `subsample_tile` returned for each tile."""
+        stride = subsample_stride(chunked)
+        shape = Tiling(chunked.chunks.shape, stride).counts
+        whole = cls(np.zeros(shape, np.uint16), np.zeros(shape, np.float32))
+        for tile, part in parts:
+            place = tile.coarsened(stride).slices
+            whole.ids[place], whole.unfamiliarity[place] = part
+        return whole
+
+    @property
+    def unfamiliar_share(self) -> float:
+        """Of the pixels with data."""
+        return int((self.unfamiliarity > 1).sum()) / max(int((self.ids != 0).sum()), 1)
+
+    def places(self, segmentation: Segmentation) -> np.ndarray:
+        """Return the pixels ``(n, 3)`` that are most worth a stroke, the best first."""
+        source = segmentation.source
+        stride, points, delta = (
+            subsample_stride(source.chunked),
+            source.representatives,
+            source.pilot.set.delta,
+        )
+        patch = (1, *(max(_STROKE_PIXELS // step, 3) | 1 for step in stride[1:]))
+        return suggest_places(self.ids, self.unfamiliarity, points, delta, patch, _PLACES) * stride
+
+
+def subsample_stride(chunked: ChunkedImage) -> Triple:
+    """Return powers of two, equal in y and x, that leave about a million pixels at most."""
+    planes, side, shape, aspect = 1, 1, chunked.chunks.shape, chunked.scales.aspect
+    while len(cells := Tiling(shape, (planes, side, side))) > _MOST_PIXELS:
+        if cells.counts[0] > 1 and (planes * aspect[0] <= side or math.prod(cells.counts[1:]) == 1):
+            planes *= 2
+        else:
+            side *= 2
+    return planes, side, side
+
+
+def subsample_tile(
+    segmentation: Segmentation, tile: Box, measured: list[np.ndarray] | None = None
+) -> list[np.ndarray]:
+    """Return a tile's part of the subsample, from its `MEASURES` if those are already known."""
+    every = tile.every(subsample_stride(segmentation.source.chunked))
+    return [values[every].copy() for values in measured or segmentation.measure(MEASURES, tile)]

@@ -1,0 +1,68 @@
+"""Grouping chunks into the tiles that tasks handle. No result depends on the grouping."""
+
+import math
+
+import numpy as np
+
+from tiledseg.box import Tiling, Triple, triple
+from tiledseg.errors import InputError
+from tiledseg.pipeline.execution.resources import memory_per_thread, thread_count
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+
+TASK_PIXELS = 2048 * 4096
+"""About a second of work, which keeps the halo's and the scheduler's costs small."""
+
+VIEW_PIXELS = 1024 * 1024
+"""The tile of a lazy array, where a view should cost little more than it shows."""
+
+_TILES_PER_THREAD = 4
+_MEMORY_SHARE = 0.4
+_BYTES_PER_TILE_PIXEL = 16  # Ids, labels and confidence, and their copies on the way to the store.
+_BYTES_PER_WINDOW_PIXEL = 100  # Embedding and smoothing weights of one chunk.
+
+
+def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIXELS) -> Tiling:
+    """Round `side` up to whole chunks, or grow a tile to `pixels` as far as memory allows."""
+    chunks, limit = chunked.chunks, memory_per_thread()
+    aspect = np.maximum(chunked.scales.aspect, 1)
+    if side is not None:
+        if not isinstance(side, int | np.integer) or side < 1:
+            raise InputError(f"`tile=` must be a positive whole number of pixels, not {side!r}")
+        tile = triple(np.ceil(side / aspect / chunks.cell) * chunks.cell)
+    else:
+        tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()
+        while short := [axis for axis in (2, 1, 0) if tile[axis] < chunks.shape[axis]]:
+            # A strip is decoded across its whole width, so there a tile grows sideways first.
+            sideways = 2 in short and tile[2] < chunked.image.block_width
+            axis = 2 if sideways else min(short, key=lambda axis: tile[axis] * aspect[axis])
+            larger = triple(size * (2 if n == axis else 1) for n, size in enumerate(tile))
+            too_large = math.prod(larger) > pixels * (4 if sideways else 1)
+            if too_large or len(Tiling(chunks.shape, larger)) < enough:
+                break
+            if task_memory(chunked, larger) > _MEMORY_SHARE * limit:
+                break
+            tile = larger
+    if (needed := task_memory(chunked, tile)) > limit:
+        raise InputError(
+            f"a task needs about {needed / 1e9:.1f} GB, and each worker thread has "
+            f"{limit / 1e9:.1f} GB; use a smaller `tile=`, fewer workers or fewer `channels=`"
+        )
+    return Tiling(chunks.shape, tile)
+
+
+def task_memory(chunked: ChunkedImage, tile: Triple) -> int:
+    """Estimate the bytes that one task holds."""
+
+    def with_halo(shape: Triple) -> int:
+        return math.prod(
+            triple(np.minimum(np.add(shape, np.multiply(2, chunked.halo)), chunked.chunks.shape))
+        )
+
+    stored = sum(image.bytes_per_pixel for image in chunked.images)
+    per_tile = with_halo(tile) * (2 * stored + _BYTES_PER_TILE_PIXEL)
+    per_group = (
+        with_halo(triple(np.minimum(chunked.groups.cell, tile))) * chunked.features.bytes_per_pixel
+    )
+    return (
+        per_tile + per_group + with_halo(chunked.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
+    )

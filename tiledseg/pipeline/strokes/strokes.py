@@ -1,0 +1,228 @@
+"""Scribbles read once, into a small snapshot with a checked class table."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Unpack
+
+import numpy as np
+
+from tiledseg.box import Box, Tiling
+from tiledseg.classes import LabelClass, assign_values, default_colour
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.hashing import digest
+from tiledseg.io.image import Image, open_image
+from tiledseg.io.scribbles import check_options, is_document, open_scribbles
+from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.staging import copy_source
+from tiledseg.pipeline.execution.tempdir import TempDir
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.strokes.rasterize import ChunkStrokes, RasterCache, rasterize
+from tiledseg.progress import Note, Progress, silent
+
+
+@dataclass(frozen=True)
+class Strokes:
+    """Scribbles on an image's chunks.
+
+    Attributes
+    ----------
+    classes : tuple of LabelClass
+        Those with a pixel on the image, by value.
+    pixels : tuple of int
+        Scribbled pixels of each.
+    skipped : dict
+        Objects that were left out, by reason.
+    location : str or None
+        The file that they came from.
+    is_mask : bool
+    canvas : Canvas
+    tiling : Tiling
+    chunks : dict of ChunkStrokes
+        By chunk number.
+    """
+
+    classes: tuple[LabelClass, ...]
+    pixels: tuple[int, ...]
+    skipped: dict[str, int]
+    location: str | None
+    is_mask: bool
+    canvas: Canvas
+    tiling: Tiling
+    chunks: dict[int, ChunkStrokes]
+
+    @property
+    def unscribbled(self) -> int:
+        """Pixels of the image that no stroke covers."""
+        return math.prod(self.tiling.shape) - sum(self.pixels)
+
+    @cached_property
+    def content_hash(self) -> str:
+        """A hash that changes with any stroke or class."""
+        chunks = [
+            (number, part.content_hash, part.keys.tolist()) for number, part in self.chunks.items()
+        ]
+        return digest(chunks, [entry.value for entry in self.classes])
+
+    def notes(self) -> Iterator[Note]:
+        """Say what was read of the strokes, and what was not."""
+        counts = [f"{c.name}: {n:,}" for c, n in zip(self.classes, self.pixels, strict=True)]
+        yield Note(
+            f"Scribbled pixels of class {'; '.join(counts)}. Not scribbled: {self.unscribbled:,}."
+        )
+        if self.skipped:
+            yield Note(f"Skipped: {'; '.join(f'{n} {why}' for why, n in self.skipped.items())}.")
+        if self.is_mask and self.unscribbled == 0:
+            yield Note(
+                "Every pixel is scribbled; if one class is background, give it as `unlabelled=`."
+            )
+        elif self.is_mask and self.unscribbled < 9 * sum(self.pixels):
+            yield Note("0 or black counts as not scribbled; if it is a class, use `unlabelled=`.")
+
+    def read(self, box: Box) -> np.ndarray | None:
+        """Return 0, or 1 + the position in `classes`, for each pixel; None if all would be 0."""
+        numbers = [number for number in self.tiling.touching(box) if number in self.chunks]
+        if not numbers:
+            return None
+        drawn = np.zeros(box.shape, np.uint8)
+        for number in numbers:
+            chunk, part = self.tiling[number], self.chunks[number]
+            raster = part.unpack(chunk.shape)[(chunk & box).within(chunk).slices]
+            drawn[(chunk & box).within(box).slices] = np.r_[0, part.keys].astype(np.uint8)[raster]
+        return drawn
+
+
+def read_strokes(
+    scribbles: Any,
+    image: Image,
+    *,
+    progress: Progress = silent,
+    fewest_classes: int = 2,
+    **options: Unpack[ScribbleOptions],
+) -> Strokes:
+    """Read and check scribbles.
+
+    Parameters
+    ----------
+    scribbles : path, array or parsed GeoJSON
+        `Strokes` are returned as they are.
+    image : Image
+    progress : callable, optional
+    fewest_classes : int
+        Fewer on the image is an error.
+    **options
+        See `ScribbleOptions`.
+
+    Returns
+    -------
+    Strokes
+    """
+    check_options(options, scribbles)
+    return strokes_on(
+        scribbles, ChunkedImage.of(open_image(image)), options, progress, fewest_classes
+    )
+
+
+def strokes_on(
+    scribbles: Any,
+    chunked: ChunkedImage,
+    options: ScribbleOptions,
+    progress: Progress,
+    fewest_classes: int,
+    cache: RasterCache | None = None,
+) -> Strokes:
+    """Do `read_strokes`' work on the chunks of `chunked`."""
+    image = chunked.image
+    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape)
+    if isinstance(scribbles, Strokes):
+        read_for, grid = scribbles.canvas.grid, image.grid
+        place = [(one.shape, one.corner, one.scale) for one in (read_for, grid)]
+        if place[0] != place[1] or (scribbles.tiling, scribbles.canvas.time) != (
+            chunked.chunks,
+            image.time,
+        ):
+            raise InputError(
+                "these strokes were read for another shape, region, scale or time point"
+            )
+        if given := [name for name, value in options.items() if value is not None]:
+            raise InputError(f"these strokes are already read; give `{given[0]}=` to read_strokes")
+        return scribbles
+    source, is_mask = (
+        open_scribbles(scribbles, canvas, options),
+        not is_document(scribbles),
+    )
+    location = source.name if storage.is_path(scribbles) else None
+    executor = Executor(progress)
+    if isinstance(source, MaskScribbles):
+        location, mask = source.handle.location, source.handle.open()
+        if hasattr(mask.levels[0], "dask"):
+            folder = TempDir()
+            copy_source(mask, source.layout.axes, f"{folder.location}/mask.zarr")
+            source = open_scribbles(f"{folder.location}/mask.zarr", canvas, options)
+            source.name = "the mask"
+        if location is None:  # Reading an array here costs less than sending it to a cluster.
+            executor = Executor(progress, locally=True)
+    chunks, pixels = rasterize(source, chunked, executor, {} if cache is None else cache)
+    table = _class_table(source, sorted(pixels), options)
+    _require_classes(source, list(table.values()), fewest_classes, image)
+    position = {key: number for number, key in enumerate(table, 1)}
+    for number, part in chunks.items():
+        keys = np.array([position[key] for key in part.keys.tolist()])
+        chunks[number] = ChunkStrokes(part.raster, keys, part.pixels)
+    counts = tuple(pixels[key] for key in table)
+    return Strokes(
+        tuple(table.values()),
+        counts,
+        dict(+source.skipped),
+        location,
+        is_mask,
+        canvas,
+        chunked.chunks,
+        chunks,
+    )
+
+
+def _class_table(
+    source: Scribbles, keys: list[int], options: ScribbleOptions
+) -> dict[int, LabelClass]:
+    """Return the classes of `keys`, in order of value."""
+    described, pinned = source.describe(keys), options.get("classes") or {}
+    names = [entry.name for entry in described.values()]
+    if unpinned := [name for name in names if pinned and name not in pinned]:
+        raise InputError(
+            f"`classes=` gives no value for {', '.join(map(repr, unpinned[:8]))} in {source.name}"
+        )
+    values = assign_values(names, {entry.name: entry.value for entry in described.values()}, pinned)
+    table = {}
+    for key in sorted(keys, key=lambda key: values[described[key].name]):
+        name = described[key].name
+        table[key] = LabelClass(
+            name, values[name], described[key].colour or default_colour(values[name])
+        )
+    for key in described.keys() - table.keys():
+        source.skipped[f"class with no pixel on the image: {described[key].name}"] = 1
+    return table
+
+
+def _require_classes(
+    source: Scribbles, classes: list[LabelClass], fewest: int, image: Image
+) -> None:
+    if len(classes) >= max(fewest, 1):
+        return
+    found = f"only one class ({classes[0].name})" if classes else "no strokes"
+    reasons = [f"{n} {why}" for why, n in (+source.skipped).items() if not why.startswith("class ")]
+    skipped = f" (skipped: {', '.join(reasons)})" if reasons else ""
+    remedy = "draw strokes of at least two classes"
+    if image.grid.shape != image.grid.whole_shape:
+        remedy = "choose a `region=` that holds strokes of at least two classes"
+    elif source.skipped["off the image"]:
+        remedy = (
+            f"check that they were drawn on this image, of shape {image.grid.level_shapes[0][1:]}"
+        )
+    elif isinstance(source, MaskScribbles) and classes:
+        remedy += ", or if 0 is a class too, name another value with `unlabelled=`"
+    raise InputError(f"{source.name} has {found} on the image{skipped}; {remedy}")

@@ -1,0 +1,1 @@
+"""Services for the command line and the viewer."""

@@ -1,0 +1,63 @@
+"""What the commands check before any work, and what they print in place of it in a dry run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tiledseg.io import storage
+from tiledseg.io.image import Image
+from tiledseg.pipeline.api.build import check_delta
+from tiledseg.pipeline.api.cohort import Batch
+from tiledseg.pipeline.api.model import Model
+from tiledseg.pipeline.api.train import TrainingSet
+from tiledseg.pipeline.export.outputs import Outputs
+from tiledseg.pipeline.predict.objects import require_objects_fit
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.strokes.strokes import Strokes
+from tiledseg.pipeline.tools.estimate import SERIAL_SECONDS, estimate
+from tiledseg.pipeline.tools.info import describe_classes
+from tiledseg.progress import Progress
+
+__all__ = ["Outputs", "check_delta", "check_mode", "plan_apply", "plan_image", "plan_training"]
+
+_TIMED_IMAGES = 3
+
+
+def check_mode(image: Image, strokes: Strokes, mode: str, solver: str) -> dict[str, int]:
+    """Refuse objects mode if its largest join cannot fit in memory; else say what that needs."""
+    if mode != "objects":
+        return {}
+    return {"join_memory_mb": require_objects_fit(ChunkedImage.of(image), strokes, solver) // 10**6}
+
+
+def plan_image(
+    image: Image, tile: int | None, classes: int = 0, mode: str = "classes"
+) -> dict[str, Any]:
+    """Estimate the run of ``segment`` or, with no `classes`, of ``index``."""
+    return estimate(ChunkedImage.of(image), tile, classes, mode)
+
+
+def plan_training(pairs: Sequence[Any], options: Any, progress: Progress) -> dict[str, Any]:
+    """Open and check the pairs, and return their classes."""
+    return {"classes": describe_classes(TrainingSet.of(pairs, options, progress).classes)}
+
+
+def plan_apply(
+    model: Model, images: Sequence[str], folder: str, tile: int | None, **settings: Any
+) -> dict[str, Any]:
+    """Check a batch, time its first few images, and scale by the chunks of all."""
+    batch = Batch(model, folder, **settings)
+    waiting, skipped, failed = batch.check([storage.locate(image) for image in images])
+    chunks = sum(len(batch.open(image).chunks) for image in waiting)
+    plans = [
+        estimate(batch.open(image), tile, len(model.classes)) for image in waiting[:_TIMED_IMAGES]
+    ]
+    scale = chunks / max(sum(one["chunks"] for one in plans), 1)
+    return {
+        "images_to_label": len(waiting),
+        "already_finished": len(skipped),
+        "failed": failed,
+        "chunks": chunks,
+        "memory_per_worker_mb": max((one["memory_per_worker_mb"] for one in plans), default=0),
+        "labels_mb": scale * sum(one["labels_mb"] for one in plans),
+        "seconds": SERIAL_SECONDS + scale * sum(one["seconds"] - SERIAL_SECONDS for one in plans),
+    }
