@@ -6,9 +6,10 @@ from scipy import ndimage
 from skimage import color
 from sklearn.mixture import GaussianMixture
 
-from tiledseg.algorithms.connectivity import JoinedTrees, contract_chunk
-from tiledseg.algorithms.edges import edge_weights
-from tiledseg.algorithms.objects import similarity, smooth_labels
+from tiledseg.algorithms.labelling import strongest
+from tiledseg.algorithms.objects.appearance import similarity, smooth_labels
+from tiledseg.algorithms.objects.connectivity import JoinedTrees, contract_chunk
+from tiledseg.algorithms.objects.edges import edge_weights
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box
 
@@ -31,7 +32,7 @@ tree, owners, heights = contract_chunk(
 (known,) = JoinedTrees([tree], whole, shape).labels(None)
 similarities = [similarity(np.maximum(column[owners], heights)) for column in known.T]
 for rounds in (0, 1, 20):
-    labels, _ = smooth_labels(enumerate(similarities), planes, None, FLAT, rounds)
+    labels, _ = strongest(smooth_labels(enumerate(similarities), planes, None, FLAT, rounds), shape)
     results[f"Connectivity, LNP x {rounds}"] = labels[0]
 
 figure, (drawn, *axes) = panels(["Strokes", *results], 1.5)

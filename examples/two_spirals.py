@@ -4,7 +4,7 @@ import numpy as np
 from common import command_line, panels, save
 from scipy.spatial.distance import cdist
 
-from tiledseg.algorithms.spanning import UNREACHED, minimax_distances
+from tiledseg.algorithms.objects.spanning import UNREACHED, minimax_distances
 
 PER_SPIRAL = 400
 

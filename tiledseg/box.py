@@ -38,7 +38,8 @@ class Box:
     @property
     def shape(self) -> Triple:
         """Pixels along each axis."""
-        return triple(map(sub, map(max, self.start, self.stop), self.start))
+        (a, b, c), (d, e, f) = self.start, self.stop
+        return max(d - a, 0), max(e - b, 0), max(f - c, 0)
 
     @property
     def size(self) -> int:
@@ -81,10 +82,9 @@ class Box:
         return self._combined(mul, mul, factors)
 
     def _combined(self, at_start: Operator, at_stop: Operator, values: Sequence[int]) -> "Box":
-        assert len(values) == len(self.start)
-        return Box(
-            triple(map(at_start, self.start, values)), triple(map(at_stop, self.stop, values))
-        )
+        (a, b, c), (d, e, f), (z, y, x) = self.start, self.stop, map(int, values)
+        start = at_start(a, z), at_start(b, y), at_start(c, x)
+        return Box(start, (at_stop(d, z), at_stop(e, y), at_stop(f, x)))
 
     def __and__(self, other: "Box") -> "Box":
         return Box(tuple(map(max, self.start, other.start)), tuple(map(min, self.stop, other.stop)))

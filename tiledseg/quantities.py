@@ -22,8 +22,8 @@ class Pixels(Protocol):
     def labels(self) -> np.ndarray:
         """Return each pixel's class value."""
 
-    def confidence(self) -> np.ndarray:
-        """Return the winning class's score."""
+    def probabilities(self) -> np.ndarray:
+        """Return ``(classes, z, y, x)``, which sum to 1 where there is data."""
 
     def unfamiliarity(self) -> np.ndarray:
         """Return the distance, in appearance, to the nearest scribbled pixel. Over 1 is far."""
@@ -44,6 +44,8 @@ class Quantity:
         None for the smallest type that holds the class values.
     full_scale : float or None
         If given, files hold one byte a pixel: 0 for no data, and up to 255 for this value.
+    per_class : bool
+        Whether there is a first axis, with a value for each class.
     """
 
     summary: str
@@ -51,12 +53,18 @@ class Quantity:
     halving: Literal["mode", "mean"] = "mean"
     dtype: str | None = "float32"
     full_scale: float | None = None
+    per_class: bool = False
 
 
 QUANTITIES = {
     "labels": Quantity("the class values", lambda pixels: pixels.labels(), "mode", None),
     "confidence": Quantity(
-        "confidence, from 1 to 255", lambda pixels: pixels.confidence(), full_scale=1
+        "the winning class's probability, from 1 to 255",
+        lambda pixels: pixels.probabilities().max(axis=0),
+        full_scale=1,
+    ),
+    "probabilities": Quantity(
+        "each class's probability", lambda pixels: pixels.probabilities(), per_class=True
     ),
     "unfamiliarity": Quantity(
         "how unlike every stroke each pixel is; over 1 is far",

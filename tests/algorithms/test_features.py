@@ -5,7 +5,7 @@ from scipy import ndimage
 from tiledseg.algorithms.channels import MAX_PLANES, ChannelMix
 from tiledseg.algorithms.embedding import UNIT, Embedding, as_points
 from tiledseg.algorithms.features import feature_pyramid, sample_features
-from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, LIGHT, blur, hessian_eigenvalues
+from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, LIGHT, blur, curvatures
 from tiledseg.algorithms.scales import Scales
 from tiledseg.box import Box, Tiling
 
@@ -30,8 +30,7 @@ def test_blur_matches_scipy(shape, taps, steps):
 
 def test_curvature_of_a_quadratic():
     y, x = np.mgrid[:9, :9]
-    out = np.empty((2, 1, 9, 9), "f4")
-    hessian_eigenvalues((3 * x * x + 2 * x * y - y * y).astype("f4")[None], out)
+    out = curvatures((3 * x * x + 2 * x * y - y * y).astype("f4")[None])
     np.testing.assert_allclose(out[::-1, 0, 4, 4], np.linalg.eigvalsh([[6, 2], [2, -2]]), rtol=1e-5)
 
 

@@ -38,3 +38,17 @@ def test_a_model_still_gives_its_labels(stored):
     image = np.dstack(tiledseg.open_index(stored / "index").pixels.compute())
     labels = tiledseg.open_model(stored / "model").apply(image).labels.compute()
     assert np.mean(labels == np.load(stored / "labels.npy")) > 0.99
+
+
+def test_an_index_is_checked_and_used_without_being_rebuilt(stored):
+    index = tiledseg.open_index(stored / "index")
+    ids = {path: path.read_bytes() for path in stored.glob("index/ids.zarr/**/*") if path.is_file()}
+    again = tiledseg.build_index(
+        np.dstack(index.pixels.compute()), stored / "index", delta=index.delta
+    )
+    assert (again.tiles_indexed, again.stride, again.ids.merge_id) == (
+        0,
+        index.stride,
+        index.ids.merge_id,
+    )
+    assert all(path.read_bytes() == content for path, content in ids.items())

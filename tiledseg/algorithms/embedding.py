@@ -8,6 +8,7 @@ from tiledseg.algorithms.channels import principal_axes
 from tiledseg.algorithms.features import FeaturePyramid
 from tiledseg.algorithms.jit import inlined, kernel
 from tiledseg.algorithms.novelty import DIMENSIONS
+from tiledseg.algorithms.simd import LANES, load, scratch, store
 from tiledseg.box import Box
 
 UNIT = 32
@@ -19,7 +20,7 @@ MOST_COLOURS = 4
 """Coordinates that may hold a pixel's own colour."""
 
 _LARGEST = 511  # About 500 deviations. The search must fit 64 times this in 16 bits.
-_GROUP = 3  # Features that are added in one loop.
+_GROUP = 3  # Features that are summed first. It fixes the order of rounding.
 _KNEE = 2.0  # Coordinates are linear up to here, and logarithmic beyond.
 _COLOUR_WEIGHT = 1.5  # Colour also stands for the part of the context that it predicts.
 _MIN_VARIANCE = 1e-3
@@ -140,8 +141,8 @@ def _enlarge_and_add(
     depth, height, planes, width = out.shape
     last_z, last_y, known = coarse.shape[0] - 1, coarse.shape[1] - 1, coarse.shape[3]
     line = np.empty(max(width + 2, known + 1), np.float32)
-    sums = np.empty((2, width), np.float32)
-    needed = width // steps[2] + 1
+    sums = scratch(2, width)
+    needed, last = width // steps[2] + 1, len(stack) - 1
     half, quarter = np.float32(0.5), np.float32(0.25)
     for z in range(depth):
         z0, z1 = min(z // steps[0], last_z), min((z + steps[0] - 1) // steps[0], last_z)
@@ -167,18 +168,17 @@ def _enlarge_and_add(
                         row[2 * x] = line[x]
                         row[2 * x + 1] = half * (line[x] + line[x + 1])
                     if width % 2:
-                        row[-1] = line[width // 2]
-                for first in range(0, len(stack), _GROUP):
-                    u, v, w = (
-                        weights[axis, first],
-                        weights[axis, first + 1],
-                        weights[axis, first + 2],
-                    )
-                    f = stack[first, z, y]
-                    g = stack[min(first + 1, len(stack) - 1), z, y]
-                    h = stack[min(first + 2, len(stack) - 1), z, y]
-                    for x in range(width):
-                        row[x] += u * f[x] + v * g[x] + w * h[x]
+                        row[width - 1] = line[width // 2]
+                for x in range(0, width, LANES):
+                    total = load(sums, (axis % 2, x))
+                    for first in range(0, len(stack), _GROUP):
+                        second, third = min(first + 1, last), min(first + 2, last)
+                        u = weights[axis, first] * load(stack, (first, z, y, x))
+                        v = weights[axis, first + 1] * load(stack, (second, z, y, x))
+                        total = total + (
+                            u + v + weights[axis, first + 2] * load(stack, (third, z, y, x))
+                        )
+                    store(sums, (axis % 2, x), total)
                 if planes == DIMENSIONS:
                     target = out[z, y, axis]
                     for x in range(width):

@@ -1,7 +1,7 @@
 """How unlike every stroke a pixel is, and where a new stroke would teach the most.
 
-Distance to the training points finds material that no stroke covers. Low confidence does not: it
-finds borders between known classes, and strokes placed by it do worse than random ones.
+Distance to the training points finds material that no stroke covers. Low confidence at single
+pixels does not: it finds borders between known classes. So a place must stand out as a whole patch.
 """
 
 import numpy as np

@@ -2,14 +2,18 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.filters import blur, decimate, hessian_eigenvalues
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.filters import absolute_difference, blur, curvatures, decimate
 from tiledseg.algorithms.scales import TEXTURE_LEVELS, Scales
 from tiledseg.box import Triple
 
 _CURVATURE_LEVEL = 1
+_BANDED_LEVELS = 2
+_BAND_PIXELS = 2**18
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class FeatureLevel:
     ----------
     stride : tuple of int
         Pixels per cell; cell 0 is centred on the window's first pixel.
-    planes : list of ndarray of shape (z, y, x)
+    planes : sequence of ndarray of shape (z, y, x)
     sigma : float
         Blur of these features in pixels, or 0 if unknown.
     roots : int
@@ -28,12 +32,22 @@ class FeatureLevel:
     """
 
     stride: Triple
-    planes: list[np.ndarray]
+    planes: Any
     sigma: float = 0.0
     roots: int = 0
 
 
 FeaturePyramid = list[FeatureLevel]
+
+
+@dataclass(frozen=True)
+class _Input:
+    """What one level passes to the next: its colour, its textures so far, and where data lies."""
+
+    colour: np.ndarray
+    textures: np.ndarray
+    weight: np.ndarray | None
+    new_textures: int = 0
 
 
 def feature_pyramid(colour: np.ndarray, valid: np.ndarray | None, scales: Scales) -> FeaturePyramid:
@@ -50,32 +64,97 @@ def feature_pyramid(colour: np.ndarray, valid: np.ndarray | None, scales: Scales
         Pixels with data. The others take no part in any filter.
     scales : Scales
     """
-    weight = None if valid is None else valid[None].astype(np.float32)
-    textures = np.empty((0, *colour.shape[1:]), np.float32)
-    fresh = 0
-    pyramid = []
-    for number, level in enumerate(scales.levels):
-        smooth = blur(colour, level.taps, weight)
-        pooled = blur(textures, level.taps, weight)
-        planes = list(smooth)
-        if number == _CURVATURE_LEVEL:
-            curvature = np.empty((2, *smooth.shape[1:]), np.float32)
-            hessian_eigenvalues(smooth[0], curvature)
-            planes += list(curvature)
-        top = number == scales.depth - 1
-        roots = np.sqrt(pooled if top else pooled[len(pooled) - fresh :])
-        pyramid.append(FeatureLevel(level.stride, planes + list(roots), level.sigma, len(roots)))
-        if top:
-            break
-        bands = _band_pass(colour, smooth, number)
-        fresh = len(bands)
-        textures = np.concatenate(
-            [decimate(pooled, level.steps), blur(bands, level.taps, weight, level.steps)]
+    return _levels(_first_input(colour, valid), scales, range(scales.depth))[0]
+
+
+def strided_pyramid(
+    pixels: np.ndarray, mix: ChannelMix, valid: np.ndarray | None, scales: Scales, step: Triple
+) -> FeaturePyramid:
+    """Return ``on_coarser_grid(feature_pyramid(mix(pixels), ...), step)``, but faster.
+
+    The two finest levels are most of the work. They are computed in bands of rows that fit the
+    processor's cache, and only what is needed of them is kept.
+    """
+    if step == (1, 1, 1):
+        return feature_pyramid(mix(pixels), valid, scales)
+    if scales.depth <= _BANDED_LEVELS or step[1] < 2:
+        return on_coarser_grid(feature_pyramid(mix(pixels), valid, scales), step)
+    height, next_step = pixels.shape[2], scales.levels[_BANDED_LEVELS].stride[1]
+    cell = max(step[1], next_step)
+    halo = -(-Scales(scales.aspect, _BANDED_LEVELS + 1).halo[1] // cell) * cell
+    rows = max(_BAND_PIXELS // (pixels[0, :, 0].size * cell), 8 * halo // cell) * cell
+    pyramids, inputs = [], []
+    for top in range(0, height, rows):
+        first = max(top - halo, 0)
+        band = np.s_[..., first : top + rows + halo, :]
+        given = _first_input(mix(pixels[band]), None if valid is None else valid[band])
+        pyramid, passed = _levels(given, scales, range(_BANDED_LEVELS), step)
+
+        def own_rows(array: np.ndarray, stride: int, skipped: int = top - first) -> np.ndarray:
+            return array[..., skipped // stride : (skipped + rows) // stride, :]
+
+        pyramid = on_coarser_grid(pyramid, step)
+        pyramids.append(
+            [
+                np.stack([own_rows(p, level.stride[1] * step[1]) for p in level.planes])
+                for level in pyramid
+            ]
         )
-        colour = np.ascontiguousarray(decimate(smooth, level.steps))
-        if weight is not None:
-            weight = blur(weight, level.taps, steps=level.steps)
-    return pyramid
+        inputs.append(
+            [
+                own_rows(a, next_step)
+                for a in (passed.colour, passed.textures, passed.weight)
+                if a is not None
+            ]
+        )
+    colour, textures, *weight = (
+        np.concatenate(parts, axis=2) for parts in zip(*inputs, strict=True)
+    )
+    passed = _Input(colour, textures, weight[0] if weight else None, passed.new_textures)
+    fine = [
+        FeatureLevel(level.stride, list(np.concatenate(parts, axis=2)))
+        for level, parts in zip(pyramid, zip(*pyramids, strict=True), strict=True)
+    ]
+    coarse, _ = _levels(passed, scales, range(_BANDED_LEVELS, scales.depth))
+    return on_coarser_grid(fine + on_coarser_grid(coarse, step), (1, 1, 1))
+
+
+def _first_input(colour: np.ndarray, valid: np.ndarray | None) -> _Input:
+    return _Input(colour, colour[:0], None if valid is None else valid[None].astype(np.float32))
+
+
+def _levels(
+    given: _Input, scales: Scales, numbers: range, step: Triple = (1, 1, 1)
+) -> tuple[FeaturePyramid, _Input]:
+    pyramid = []
+    for number in numbers:
+        level, weight, is_top = scales.levels[number], given.weight, number == scales.depth - 1
+        if not number and not is_top and min(np.subtract(step, level.steps)) >= 0:
+            # Only the texture needs a blur at every pixel, and only of the first plane.
+            detail = _band_pass(given.colour, blur(given.colour[:1], level.taps, weight), number)
+            smooth, bands = (
+                blur(s, level.taps, weight, level.steps) for s in (given.colour, detail)
+            )
+            pyramid.append(FeatureLevel(level.steps, [*smooth], level.sigma))
+            weight = None if weight is None else blur(weight, level.taps, steps=level.steps)
+            given = _Input(smooth, bands, weight, len(bands))
+            continue
+        smooth, pooled = (
+            blur(stack, level.taps, weight) for stack in (given.colour, given.textures)
+        )
+        bends = list(curvatures(smooth[0])) if number == _CURVATURE_LEVEL else []
+        roots = np.sqrt(pooled if is_top else pooled[len(pooled) - given.new_textures :])
+        pyramid.append(
+            FeatureLevel(level.stride, [*smooth, *bends, *roots], level.sigma, len(roots))
+        )
+        if not is_top:
+            bands = blur(_band_pass(given.colour, smooth, number), level.taps, weight, level.steps)
+            textures = (
+                np.concatenate([decimate(pooled, level.steps), bands]) if len(pooled) else bands
+            )
+            weight = None if weight is None else blur(weight, level.taps, steps=level.steps)
+            given = _Input(decimate(smooth, level.steps), textures, weight, len(bands))
+    return pyramid, given
 
 
 def _band_pass(colour: np.ndarray, smooth: np.ndarray, level: int) -> np.ndarray:
@@ -83,10 +162,27 @@ def _band_pass(colour: np.ndarray, smooth: np.ndarray, level: int) -> np.ndarray
     if level >= TEXTURE_LEVELS:
         return colour[:0]
     if level != 1 or len(colour) == 1:
-        detail = colour[:1] - smooth[:1]
-        return np.abs(detail, out=detail)
-    detail = np.abs(colour - smooth)
-    return np.stack([detail[0], sum(detail[1:])])
+        return absolute_difference(colour[:1], smooth[:1])
+    return np.concatenate(
+        [absolute_difference(colour[some], smooth[some]) for some in np.s_[:1, 1:]]
+    )
+
+
+def on_coarser_grid(pyramid: FeaturePyramid, stride: Triple) -> FeaturePyramid:
+    """Return the same features on the grid of every `stride`-th pixel, in powers of two."""
+    levels: FeaturePyramid = []
+    for level in pyramid:
+        every = tuple(
+            slice(None, None, max(s // own, 1)) for s, own in zip(stride, level.stride, strict=True)
+        )
+        coarser = tuple(max(own // s, 1) for s, own in zip(stride, level.stride, strict=True))
+        planes = [plane[every] for plane in level.planes]
+        if every[2].step == 2:  # A kernel copies these faster than numpy would.
+            planes = [decimate(p[None, every[0], every[1]], (1, 1, 2))[0] for p in level.planes]
+        if levels and levels[-1].stride == coarser:
+            planes = levels.pop().planes + planes
+        levels.append(FeatureLevel(coarser, planes))
+    return levels
 
 
 def sample_features(pyramid: FeaturePyramid, points: np.ndarray) -> np.ndarray:
@@ -119,6 +215,8 @@ def feature_roots(pyramid: FeaturePyramid) -> np.ndarray:
 
 def activity(colour: np.ndarray, valid: np.ndarray | None, scales: Scales) -> FeaturePyramid:
     """Return one feature: local contrast, which is near 0 on glass, sky or padding."""
-    texture = feature_pyramid(colour, valid, Scales(scales.aspect, 3))[-1]
+    texture = _levels(_first_input(colour, valid), Scales(scales.aspect, 3), range(3), (2, 2, 2))[
+        0
+    ][-1]
     means = np.square(texture.planes[-texture.roots :])
     return [FeatureLevel(texture.stride, [means.sum(axis=0)])]

@@ -5,10 +5,22 @@ enough halo reproduces the whole image's bits. Edges repeat the last pixel.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.jit import by_rows, empty_aligned, inlined, kernel
+from tiledseg.algorithms.simd import (
+    LANES,
+    absolute,
+    even_lanes,
+    load,
+    load_whole,
+    scratch,
+    square_root,
+    store,
+    vector,
+)
 
 Taps = tuple[float, float, float]
 """Weights of a symmetric filter at distances 0, 1 and 2."""
@@ -38,82 +50,150 @@ def blur(
     if weight is not None:
         total = blur(weight, taps, steps=steps)
         return blur(stack * weight, taps, steps=steps) / np.maximum(total, np.float32(1e-20))
-    shape = [-(-size // step) for size, step in zip(stack.shape[1:], steps, strict=True)]
-    out = np.empty((len(stack), *shape), np.float32)
-    _blur(np.ascontiguousarray(stack), np.array(taps, np.float32), np.array(steps), out)
+    out = _smaller(stack, steps)
+    _blur(by_rows(stack), np.array(taps, np.float32), np.array(steps), out)
     return out
 
 
 def decimate(stack: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    """Return a view of every `steps`-th pixel."""
-    return stack[:, :: steps[0], :: steps[1], :: steps[2]]
+    """Return every `steps`-th pixel (1 or 2) of each axis."""
+    rows = stack[:, :: steps[0], :: steps[1]]
+    if steps[2] == 1:
+        return rows
+    out = _smaller(stack, steps)
+    _even_columns(by_rows(rows), out)
+    return out
+
+
+def curvatures(volume: np.ndarray) -> np.ndarray:
+    """Return the larger and the smaller eigenvalue of the in-plane Hessian of ``(z, y, x)``."""
+    out = empty_aligned((2, *volume.shape))
+    _hessian_eigenvalues(by_rows(volume), out)
+    return out
+
+
+def absolute_difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return ``abs(a - b)``, summed over the planes into one."""
+    out = empty_aligned((1, *a.shape[1:]))
+    _absolute_difference(by_rows(a), by_rows(b), out)
+    return out
 
 
 @kernel
-def _blur_across(rows: np.ndarray, at: int, taps: np.ndarray, out: np.ndarray) -> None:
-    last = len(rows) - 1
-    a, b, c = rows[max(at - 2, 0)], rows[max(at - 1, 0)], rows[at]
-    d, e = rows[min(at + 1, last)], rows[min(at + 2, last)]
-    near, middle, far = taps[0], taps[1], taps[2]
-    for x in range(len(out)):
-        out[x] = near * c[x] + middle * (b[x] + d[x]) + far * (a[x] + e[x])
+def _absolute_difference(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
+    for z, y in np.ndindex(out.shape[1:3]):
+        for x in range(0, out.shape[3], LANES):
+            total = vector(0)
+            for plane in range(len(a)):
+                total = total + absolute(load(a, (plane, z, y, x)) - load(b, (plane, z, y, x)))
+            store(out, (0, z, y, x), total)
+
+
+def _smaller(stack: np.ndarray, steps: Sequence[int]) -> np.ndarray:
+    shape = (-(-size // step) for size, step in zip(stack.shape[1:], steps, strict=True))
+    return empty_aligned((len(stack), *shape))
+
+
+@kernel
+def _even_columns(stack: np.ndarray, out: np.ndarray) -> None:
+    for index, z, y in np.ndindex(out.shape[:3]):
+        for x in range(0, out.shape[3], LANES):
+            pair = load(stack, (index, z, y, 2 * x)), load(stack, (index, z, y, 2 * x + LANES))
+            store(out, (index, z, y, x), even_lanes(pair[0], pair[1]))
+
+
+@inlined
+def _five(taps: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
+    return taps[0] * c + taps[1] * (b + d) + taps[2] * (a + e)
+
+
+@inlined
+def _around(at: int, size: int) -> tuple[int, int, int, int, int]:
+    return max(at - 2, 0), max(at - 1, 0), at, min(at + 1, size - 1), min(at + 2, size - 1)
+
+
+@inlined
+def _along(row: np.ndarray, x: int, taps: Any) -> Any:
+    a, b, c = load_whole(row, (x - 2,)), load_whole(row, (x - 1,)), load_whole(row, (x,))
+    return _five(taps, a, b, c, load_whole(row, (x + 1,)), load_whole(row, (x + 2,)))
+
+
+@kernel
+def _blur_plane(
+    stack: np.ndarray,
+    index: int,
+    z: int,
+    taps: np.ndarray,
+    steps: np.ndarray,
+    row: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    height, width = stack.shape[2:]
+    down, across = (taps[1, 0], taps[1, 1], taps[1, 2]), (taps[2, 0], taps[2, 1], taps[2, 2])
+    for y in range(len(out)):
+        j = _around(y * steps[1], height)
+        for x in range(0, width, LANES):
+            a, b = load(stack, (index, z, j[0], x)), load(stack, (index, z, j[1], x))
+            d, e = load(stack, (index, z, j[3], x)), load(stack, (index, z, j[4], x))
+            store(row, (LANES + x,), _five(down, a, b, load(stack, (index, z, j[2], x)), d, e))
+        row[LANES - 2] = row[LANES - 1] = row[LANES]
+        row[LANES + width] = row[LANES + width + 1] = row[LANES + width - 1]
+        if steps[2] == 1:
+            for x in range(0, width, LANES):
+                store(out, (y, x), _along(row, LANES + x, across))
+        else:
+            for x in range(0, out.shape[1], LANES):
+                left, right = (
+                    _along(row, LANES + 2 * x, across),
+                    _along(row, 2 * (LANES + x), across),
+                )
+                store(out, (y, x), even_lanes(left, right))
 
 
 @kernel
 def _blur(stack: np.ndarray, taps: np.ndarray, steps: np.ndarray, out: np.ndarray) -> None:
     _, depth, height, width = stack.shape
-    padded = np.empty(width + 4, np.float32)
-    mixed = np.empty(height * width if taps[0, 1] else 0, np.float32)
-    near, middle, far = taps[2, 0], taps[2, 1], taps[2, 2]
-    for index in range(len(stack)):
-        for z in range(out.shape[1]):
-            plane = stack[index, z * steps[0]]
-            if taps[0, 1]:
-                _blur_across(stack[index].reshape(depth, -1), z * steps[0], taps[0], mixed)
-                plane = mixed.reshape(height, width)
-            for y in range(out.shape[2]):
-                _blur_across(plane, y * steps[1], taps[1], padded[2:-2])
-                padded[0] = padded[1] = padded[2]
-                padded[-1] = padded[-2] = padded[-3]
-                row = out[index, z, y]
-                # Two loops, because only a constant stride vectorises.
-                if steps[2] == 1:
-                    for x in range(len(row)):
-                        row[x] = (
-                            near * padded[x + 2]
-                            + middle * (padded[x + 1] + padded[x + 3])
-                            + far * (padded[x] + padded[x + 4])
-                        )
-                else:
-                    for x in range(len(row)):
-                        row[x] = (
-                            near * padded[2 * x + 2]
-                            + middle * (padded[2 * x + 1] + padded[2 * x + 3])
-                            + far * (padded[2 * x] + padded[2 * x + 4])
-                        )
+    row, deep = scratch(1, width + 5 * LANES)[0], (taps[0, 0], taps[0, 1], taps[0, 2])
+    mixed = np.empty((1, 1, height if taps[0, 1] else 0, width), np.float32)
+    for index, z in np.ndindex(out.shape[:2]):
+        if not taps[0, 1]:
+            _blur_plane(stack, index, z * steps[0], taps, steps, row, out[index, z])
+            continue
+        k = _around(z * steps[0], depth)
+        for y in range(height):
+            for x in range(0, width, LANES):
+                a, b = load(stack, (index, k[0], y, x)), load(stack, (index, k[1], y, x))
+                d, e = load(stack, (index, k[3], y, x)), load(stack, (index, k[4], y, x))
+                store(
+                    mixed, (0, 0, y, x), _five(deep, a, b, load(stack, (index, k[2], y, x)), d, e)
+                )
+        _blur_plane(mixed, 0, 0, taps, steps, row, out[index, z])
 
 
 @kernel
-def hessian_eigenvalues(volume: np.ndarray, out: np.ndarray) -> None:
-    """Write the larger and the smaller in-plane curvature of ``(z, y, x)`` into two planes."""
+def _hessian_eigenvalues(volume: np.ndarray, out: np.ndarray) -> None:
     depth, height, width = volume.shape
-    rows = np.empty((3, width + 2), np.float32)
-    above, centre, below = rows[0], rows[1], rows[2]
-    half, quarter = np.float32(0.5), np.float32(0.25)
+    rows = scratch(3, width + 3 * LANES)  # The last three, each with its border.
     for z in range(depth):
-        for y in range(height):
-            for offset in range(3):
-                source, row = volume[z, min(max(y + offset - 1, 0), height - 1)], rows[offset]
-                for x in range(width):
-                    row[x + 1] = source[x]
-                row[0], row[-1] = source[0], source[-1]
-            larger, smaller = out[0, z, y], out[1, z, y]
-            for x in range(width):
-                twice = centre[x + 1] + centre[x + 1]
-                xx = centre[x] + centre[x + 2] - twice
-                yy = above[x + 1] + below[x + 1] - twice
-                xy = quarter * ((above[x] + below[x + 2]) - (above[x + 2] + below[x]))
-                mean, gap = half * (xx + yy), half * (xx - yy)
-                spread = np.sqrt(gap * gap + xy * xy)
-                larger[x] = mean + spread
-                smaller[x] = mean - spread
+        for y in range(-2, height):
+            new, source = (y + 2) % 3, min(max(y + 1, 0), height - 1)
+            for x in range(0, width, LANES):
+                store(rows, (new, LANES + x), load(volume, (z, source, x)))
+            rows[new, LANES - 1], rows[new, LANES + width] = (
+                rows[new, LANES],
+                rows[new, LANES + width - 1],
+            )
+            above, centre, below = y % 3, (y + 1) % 3, new
+            for column in range(0, width * (y >= 0), LANES):
+                x = column + LANES - 1  # In `rows`, the pixel to the left.
+                twice = 2 * load_whole(rows, (centre, x + 1))
+                xx = load_whole(rows, (centre, x)) + load_whole(rows, (centre, x + 2)) - twice
+                yy = load_whole(rows, (above, x + 1)) + load_whole(rows, (below, x + 1)) - twice
+                falling = load_whole(rows, (above, x)) + load_whole(rows, (below, x + 2))
+                xy = 0.25 * (
+                    falling - (load_whole(rows, (above, x + 2)) + load_whole(rows, (below, x)))
+                )
+                mean, gap = 0.5 * (xx + yy), 0.5 * (xx - yy)
+                spread = square_root(gap * gap + xy * xy)
+                store(out, (0, z, y, column), mean + spread)
+                store(out, (1, z, y, column), mean - spread)

@@ -1,5 +1,6 @@
 """The one way in which kernels are compiled, and the memory that they run fastest on."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -19,8 +20,8 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 def kernel(function: Function) -> Function:
     """Compile `function` on first call, and keep the machine code on disk where possible.
 
-    Numba's cache notices edits to the kernel's own file only, so a kernel must not call
-    compiled code in another file.
+    Numba's cache notices edits to the kernel's own file only, so kernels call no compiled
+    code in other files but `simd` and `interpolation`. After editing those, delete the cache.
     """
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
@@ -42,7 +43,9 @@ def empty_aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray
     """Return an array that starts on a cache line; a vector across two loads at half the speed."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = np.empty(size + 64, np.uint8)
-    return spare[-spare.__array_interface__["data"][0] % 64 :][:size].view(dtype).reshape(shape)
+    return np.ndarray(
+        shape, dtype, spare, -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % 64
+    )
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
@@ -50,3 +53,8 @@ def aligned(array: np.ndarray) -> np.ndarray:
     copy = empty_aligned(array.shape, array.dtype)
     copy[:] = array
     return copy
+
+
+def by_rows(array: np.ndarray) -> np.ndarray:
+    """Return an array whose last axis is contiguous, as `simd` needs; a copy only if need be."""
+    return array if array.strides[-1] == array.itemsize else np.ascontiguousarray(array)

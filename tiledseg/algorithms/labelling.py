@@ -83,11 +83,11 @@ def choose_smoothing(
     return WIDE_CHOICES[np.flatnonzero(losses <= _TOLERATED_LOSS)[-1]]
 
 
-def scatter(count: int, aspect: Sequence[float], samples: int = 12) -> np.ndarray:
-    """Return offsets ``(count, len(WIDE_CHOICES), samples, 3)`` that mimic each choice's reach."""
+def scatter(hashes: np.ndarray, aspect: Sequence[float], samples: int = 12) -> np.ndarray:
+    """Return offsets ``(n, len(WIDE_CHOICES), samples, 3)`` that mimic each choice's reach."""
     sigmas = np.hypot([c.sigma for c in WIDE_CHOICES], np.sqrt(_SPREAD_PER_ROUND * _FINE_ROUNDS))
     per_pixel = [1 / size if size else 0 for size in aspect]
-    normal = np.random.default_rng(0).standard_normal((count, 1, samples, 3))
+    normal = np.random.default_rng(0).standard_normal((256, 1, samples, 3))[hashes % np.uint64(256)]
     return np.rint(normal * sigmas[:, None, None] * per_pixel).astype(np.intp)
 
 
@@ -118,8 +118,8 @@ def label_chunk(
     -------
     classes : ndarray of uint8
         1 + the winning row of `scores`, or 0 without data.
-    confidence : callable
-        Returns the winner's smoothed score, as float32.
+    probabilities : callable
+        Returns the smoothed scores as ``(classes, z, y, x)``. They sum to 1 where there is data.
     """
     near = core.grown(_fine_reach(aspect)) & Box.of_shape(ids.shape)
     near_ids, inner = np.ascontiguousarray(ids[near.slices]), core.within(near).slices
@@ -133,10 +133,6 @@ def label_chunk(
     # A class that wins no pixel before smoothing is not worth a pass.
     rows = np.unique(scores[:, present].argmax(axis=0)).tolist()
     has_data = near_ids[inner] != 0
-    if len(present) <= 1:
-        return np.uint8(
-            sum(rows) + 1
-        ) * has_data, lambda: scores[:, present].max(initial=0) * has_data
 
     @functools.cache
     def neighbourhoods() -> tuple[Neighbourhood, Neighbourhood | None]:
@@ -154,14 +150,24 @@ def label_chunk(
             _blend(spread, far_ids, np.array(stride), corner, np.float32(wide.share), seeds)
         return fine.propagate(seeds, _FINE_ROUNDS, ALPHA)
 
+    def probabilities() -> np.ndarray:
+        shares = np.zeros((len(scores), *core.shape), np.float32)
+        for row, plane in zip(scores, shares, strict=True):
+            plane[:] = smoothed(row)[inner]
+        # A class that was not worth a pass must not come out ahead of the winner.
+        others = np.setdiff1d(range(len(scores)), rows)
+        shares[others] = np.minimum(shares[others], 0.999 * shares[rows].max(axis=0, initial=0))
+        return shares * (has_data / np.maximum(shares.sum(axis=0), np.float32(1e-20)))
+
+    if len(rows) <= 1:
+        return np.uint8(sum(rows) + 1) * has_data, probabilities
     # Smoothing is linear, so each class's lead over the first decides, and the first needs no pass.
     base = scores[rows[0]]
     leads = ((row, smoothed(_LEVEL + scores[row] - base)) for row in rows[1:])
     level = rows[0], np.full(near.shape, _LEVEL)
-    classes, best = strongest(itertools.chain([level], leads), near.shape)
-    return classes[
+    return strongest(itertools.chain([level], leads), near.shape)[0][
         inner
-    ] * has_data, lambda: np.clip(best - _LEVEL + smoothed(base), 0, 1)[inner] * has_data
+    ] * has_data, probabilities
 
 
 def strongest(

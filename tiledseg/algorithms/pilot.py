@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.embedding import UNIT, Embedding
-from tiledseg.algorithms.novelty import RepresentativeSet, choose_delta, nearest
-from tiledseg.algorithms.pixel_search import CandidateTree
+from tiledseg.algorithms.novelty import RepresentativeSet, choose_delta
+from tiledseg.algorithms.pixel_search import CandidateTree, Merger
 
 _TARGET_SIZE = 2000
 _MAX_SIZE = 8192  # Reached only when the user sets a small delta.
@@ -73,7 +73,7 @@ def _centred(pool: np.ndarray, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarra
     A novel point lies at the edge of the samples that it represents, so a class score at that point
     would fit them poorly.
     """
-    _, owners = np.unique(nearest(pool, seeds, 1)[0][:, 0], return_inverse=True)
+    _, owners = np.unique(Merger(seeds, len(seeds)).match(pool).ids, return_inverse=True)
     means = np.transpose([np.bincount(owners, axis) / np.bincount(owners) for axis in pool.T])
     points, merged = np.unique(np.rint(means * UNIT) / UNIT, axis=0, return_inverse=True)
     return points.astype(np.float32), merged.ravel()[owners]

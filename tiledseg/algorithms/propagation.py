@@ -32,10 +32,14 @@ class NeighbourGraph:
         neighbours, distances = nearest(points, points, NEIGHBOURS + 1)
         return cls(points, neighbours[:, 1:], distances[:, 1:])
 
-    def affinities(self, labelled: np.ndarray) -> sparse.csr_array:
-        """Return symmetric Gaussian weights over the representatives followed by `labelled`."""
+    def affinities(self, labelled: np.ndarray, widest: float = np.inf) -> sparse.csr_array:
+        """Return symmetric Gaussian weights over the representatives followed by `labelled`.
+
+        The Gaussian's width is the median link, but at most `widest`: in a set of a few points,
+        the links span the whole set.
+        """
         links, gaps = nearest(labelled, self.points, NEIGHBOURS)
-        width = float(np.median(self.distances)) if self.distances.size else 1.0
+        width = min(float(np.median(self.distances)) if self.distances.size else 1.0, widest)
         known, total = len(self.points), len(self.points) + len(labelled)
         rows = np.r_[
             np.arange(known).repeat(self.neighbours.shape[1]),

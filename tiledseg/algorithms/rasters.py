@@ -4,21 +4,15 @@ import numpy as np
 
 from tiledseg.algorithms.jit import kernel
 
+_FEW_VALUES = 32  # Up to here, a pass for each is faster than one pass of `bincount`.
 
-@kernel
+
 def count_values(values: np.ndarray, count: int) -> np.ndarray:
     """Return how many pixels hold each value under `count`."""
-    depth, height, width = values.shape
-    totals = np.zeros(count, np.int64)
-    for z in range(depth):
-        for y in range(height):
-            row, start = values[z, y], 0
-            for x in range(1, width):  # By runs: adding to one bin again and again is slow.
-                if row[x] != row[x - 1]:
-                    totals[row[start]] += x - start
-                    start = x
-            totals[row[start]] += width - start
-    return totals
+    if count > _FEW_VALUES:
+        return np.bincount(values.ravel(), minlength=count)
+    values = np.ascontiguousarray(values)
+    return np.array([np.count_nonzero(values == value) for value in range(count)])
 
 
 def halve(values: np.ndarray, rule: str) -> np.ndarray:

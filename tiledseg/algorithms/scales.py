@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,8 @@ LONGEST_STEP = 2.0
 """Smoothing does not cross an axis whose pixels are more than this many times the finest."""
 
 _MAX_LEVELS = 6
+_STRIDE = 4
+_FEWEST_IDS = 32
 _CHUNK_PIXELS = 512 * 512
 _MAX_WINDOW_PIXELS = 3_000_000  # A chunk with its halo; in a volume the halo soon dwarfs the chunk.
 _MIN_HALO = 20  # The most rounds of smoothing, each of which reaches one pixel.
@@ -72,7 +75,7 @@ class Scales:
                 return scales
         return cls(aspect, 2)
 
-    @property
+    @cached_property
     def levels(self) -> list[Level]:
         """The levels, finest first."""
         levels, stride = [], (1, 1, 1)
@@ -85,7 +88,7 @@ class Scales:
             stride = (stride[0] * steps[0], stride[1] * steps[1], stride[2] * steps[2])
         return levels
 
-    @property
+    @cached_property
     def halo(self) -> Triple:
         """Pixels around a chunk that its features and smoothing read; whole coarsest cells."""
         levels = self.levels
@@ -98,8 +101,39 @@ class Scales:
         halo = -(-np.maximum(reach, floor) // stride) * stride
         return triple(np.where(self.aspect, halo, 0))
 
-    def chunk(self, shape: Triple) -> Triple:
-        """Return the unit of selection: 512 squared, or twice as many voxels in a physical cube."""
+    @property
+    def reach(self) -> float:
+        """The halo in y and x, in pixels of the finest axis."""
+        return min(
+            (h * size for h, size in zip(self.halo[1:], self.aspect[1:], strict=True) if size),
+            default=_MIN_HALO,
+        )
+
+    def stride(self, shape: Triple, given: int | None) -> Triple:
+        """Return the pixels between ids along each axis, for `given` along the finest.
+
+        The default is 4, but less along an axis that would otherwise have few ids.
+        """
+        steps = [
+            max(int((given or _STRIDE) / size + 0.3), 1) if size else 1 for size in self.aspect
+        ]
+        if given is None:
+            limits = (
+                min(step, max(size // _FEWEST_IDS, 1))
+                for step, size in zip(steps, shape, strict=True)
+            )
+            steps = [2 ** (limit.bit_length() - 1) for limit in limits]
+        return triple(steps)
+
+    def chunk(self, shape: Triple, stride: Triple = (1, 1, 1)) -> Triple:
+        """Return the unit of selection: 512 squared, or twice as many voxels in a physical cube.
+
+        It is rounded to hold whole cells of every level, and of the grid of ids.
+        """
+        cell = np.lcm(self.levels[-1].stride, stride)
+        return triple(np.maximum(np.rint(self._plain_chunk(shape) / cell), 1) * cell)
+
+    def _plain_chunk(self, shape: Triple) -> Triple:
         if shape[0] == 1:
             return (1, 512, 512)
         chunk = list(self.levels[-1].stride)

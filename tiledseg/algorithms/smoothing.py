@@ -6,16 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
 
-from tiledseg.algorithms.jit import empty_aligned, intrinsic, kernel
+from tiledseg.algorithms.jit import empty_aligned, kernel
 from tiledseg.algorithms.scales import LONGEST_STEP
+from tiledseg.algorithms.simd import LANES, load_whole, scratch, store, vector, where_greater
 from tiledseg.box import Triple
 
 _STRIP = 1024  # Pixels that pass through all rounds together, so that they stay in cache.
-_LANES = 32
 _MIN_WEIGHT = 1e-6  # Keeps every row of W defined, and products clear of denormal floats.
 
 
@@ -58,19 +55,25 @@ class Neighbourhood:
         self._jumps = flat_jumps(offsets, shape)
         # Planes are flat, with a margin at both ends so that the kernels need no edge cases.
         self._margin = margin = _whole_vectors(self._jumps.max(initial=1))
-        self._inside = slice(margin, margin + colour[0].size)
-        self._weights = empty_aligned((len(offsets), _whole_vectors(colour[0].size) + 2 * margin))
-        self._weights.fill(0)
+        size = _whole_vectors(colour[0].size) + 2 * margin
+        self._weights, self._scales = (
+            empty_aligned((len(offsets), size)),
+            np.zeros(size, np.float32),
+        )
         flat = np.ascontiguousarray(colour).reshape(len(colour), -1)
-        for step, jump, row in zip(offsets, self._jumps, self._weights, strict=True):
-            weights = row[self._inside]
-            _affinities(flat, int(jump), np.float32(contrast), weights)
-            if valid is not None:
-                weights *= valid.ravel() & np.roll(valid.ravel(), -jump)
-            for axis in itertools.compress(range(3), step):
-                weights.reshape(shape).swapaxes(0, axis)[-1 if step[axis] > 0 else 0] = 0
-        self._scales = np.zeros(self._weights.shape[1], np.float32)
-        _inverse_degrees(self._weights, self._jumps, margin, self._scales)
+        has_data = np.ones(0, np.bool_) if valid is None else valid.ravel()
+        steps = np.array(offsets, np.intp).reshape(-1, 3)
+        _link(
+            flat,
+            has_data,
+            shape,
+            steps,
+            self._jumps,
+            np.float32(contrast),
+            margin,
+            self._weights,
+            self._scales,
+        )
 
     @classmethod
     def of(
@@ -85,23 +88,78 @@ class Neighbourhood:
 
         A pixel with no neighbour keeps its seed.
         """
-        planes = empty_aligned((3, len(self._scales)))
-        planes[:, : self._inside.start] = planes[:, self._inside.stop :] = 0
-        planes[2, self._inside] = seeds.ravel()
-        _propagate(
-            self._weights,
-            self._jumps,
-            self._scales,
-            self._margin,
-            planes,
-            rounds,
-            np.float32(alpha),
-        )
-        return planes[(rounds - 1) % 2 if rounds else 2, self._inside].reshape(self._shape)
+        return self.propagate_all(seeds[None], rounds, alpha)[0]
+
+    def propagate_all(
+        self, seeds: np.ndarray, rounds: int, alpha: float, ids: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Propagate each of ``(planes, z, y, x)``, or with `ids` each row of a table by id."""
+        out = np.empty((len(seeds), *self._shape), np.float32)
+        flat = np.ascontiguousarray(seeds, np.float32).reshape(len(seeds), -1)
+        by_id = np.zeros(0, np.uint16) if ids is None else ids.ravel()
+        graph = self._weights, self._jumps, self._scales, self._margin
+        _propagate_all(*graph, flat, by_id, rounds, np.float32(alpha), out.reshape(len(out), -1))
+        return out
 
 
 def _whole_vectors(count: Any) -> int:
-    return -(-int(count) // _LANES) * _LANES
+    return -(-int(count) // LANES) * LANES
+
+
+@kernel
+def _link(
+    colour: np.ndarray,
+    valid: np.ndarray,
+    shape: Triple,
+    steps: np.ndarray,
+    jumps: np.ndarray,
+    contrast: np.float32,
+    margin: int,
+    weights: np.ndarray,
+    scales: np.ndarray,
+) -> None:
+    """Fill the weight of each pixel's edge along each step, and the inverse of its degree."""
+    weights[:] = 0
+    for n in range(len(steps)):
+        along = weights[n, margin : margin + colour.shape[1]]
+        _affinities(colour, jumps[n], contrast, along)
+        for i in range(len(valid) - jumps[n]):
+            along[i] *= valid[i] & valid[i + jumps[n]]
+        grid = along.reshape(shape)  # Edges that would leave it wrap round in the flat array.
+        if steps[n, 0]:
+            grid[-1] = 0
+        if steps[n, 1]:
+            grid[:, -1 if steps[n, 1] > 0 else 0] = 0
+        if steps[n, 2]:
+            grid[:, :, -1 if steps[n, 2] > 0 else 0] = 0
+    _inverse_degrees(weights, jumps, margin, scales)
+
+
+@kernel
+def _propagate_all(
+    weights: np.ndarray,
+    jumps: np.ndarray,
+    scales: np.ndarray,
+    margin: int,
+    seeds: np.ndarray,
+    ids: np.ndarray,
+    rounds: int,
+    alpha: np.float32,
+    out: np.ndarray,
+) -> None:
+    planes = scratch(3, len(scales))
+    start, end = planes[2, margin:], planes[(rounds - 1) % 2 if rounds else 2, margin:]
+    for k in range(len(seeds)):
+        given, result = seeds[k], out[k]
+        if len(ids):
+            for i in range(len(ids)):
+                start[i] = given[ids[i]]
+        else:
+            for i in range(len(given)):
+                start[i] = given[i]
+        _propagate(weights, jumps, scales, margin, planes, rounds, alpha)
+        for i in range(len(result)):
+            result[i] = end[i]
 
 
 @kernel
@@ -134,61 +192,6 @@ def _inverse_degrees(weights: np.ndarray, jumps: np.ndarray, margin: int, out: n
         total[i] = np.float32(1) / total[i] if total[i] > 0 else np.float32(0)
 
 
-@intrinsic
-def _update(
-    context: Any,
-    weights: Any,
-    jumps: Any,
-    scales: Any,
-    source: Any,
-    seeds: Any,
-    out: Any,
-    at: Any,
-    alpha: Any,
-) -> Any:
-    """Apply eq. 5 to `_LANES` pixels.
-
-    Written in LLVM's vectors, to keep the sum in registers: the loop vectoriser gives up on this
-    many arrays that might overlap.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        weights, jumps, scales, source, seeds, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:6], arguments, strict=False)
-        )
-        at, alpha = arguments[6:]
-        floats = ir.VectorType(ir.FloatType(), _LANES)
-        zero, first = floats([0.0] * _LANES), ir.VectorType(ir.IntType(32), _LANES)([0] * _LANES)
-
-        def address(array: Any, position: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [position]), floats.as_pointer())
-
-        def load(array: Any, position: Any) -> Any:
-            return builder.load(address(array, position), align=4)
-
-        total = cgutils.alloca_once_value(builder, zero)
-        with cgutils.for_range(builder, jumps.nitems) as loop:
-            jump = builder.load(builder.gep(jumps.data, [loop.index]))
-            row = builder.add(at, builder.mul(loop.index, scales.nitems))
-            ahead = builder.fmul(load(weights, row), load(source, builder.add(at, jump)))
-            behind = builder.fmul(
-                load(weights, builder.sub(row, jump)), load(source, builder.sub(at, jump))
-            )
-            builder.store(builder.fadd(builder.load(total), builder.fadd(ahead, behind)), total)
-        seed, scale = load(seeds, at), load(scales, at)
-        mean = builder.fmul(builder.load(total), scale)
-        mean = builder.select(builder.fcmp_ordered(">", scale, zero), mean, seed)
-        alpha = builder.shuffle_vector(
-            builder.insert_element(zero, alpha, ir.IntType(32)(0)), zero, first
-        )
-        updated = builder.fadd(seed, builder.fmul(alpha, builder.fsub(mean, seed)))
-        builder.store(updated, address(out, at), align=4)
-        return context.get_dummy_value()
-
-    return types.none(weights, jumps, scales, source, seeds, out, types.intp, types.float32), emit
-
-
 @kernel
 def _propagate(
     weights: np.ndarray,
@@ -200,10 +203,22 @@ def _propagate(
     alpha: np.float32,
 ) -> None:
     """Run the rounds as a wavefront: each trails the last by `margin`, the longest jump."""
-    end, seeds = len(scales) - margin, planes[2]
+    end = len(scales) - margin
     for front in range(margin, end + rounds * margin, _STRIP):
         for turn in range(rounds):
             start = front - turn * margin
-            source, out = planes[(turn - 1) % 2 if turn else 2], planes[turn % 2]
-            for at in range(max(start, margin), min(start + _STRIP, end), _LANES):
-                _update(weights, jumps, scales, source, seeds, out, at, alpha)
+            source, out = (turn - 1) % 2 if turn else 2, turn % 2
+            for at in range(max(start, margin), min(start + _STRIP, end), LANES):
+                total = vector(0)
+                for step in range(len(jumps)):
+                    jump = jumps[step]
+                    ahead = load_whole(weights, (step, at)) * load_whole(
+                        planes, (source, at + jump)
+                    )
+                    behind = load_whole(weights, (step, at - jump)) * load_whole(
+                        planes, (source, at - jump)
+                    )
+                    total = total + (ahead + behind)
+                seed, scale = load_whole(planes, (2, at)), load_whole(scales, (at,))
+                mean = where_greater(scale, 0, total * scale, seed)
+                store(planes, (out, at), seed + alpha * (mean - seed))

@@ -1,47 +1,25 @@
 """The two ways from labelled pixels to class scores for every representative."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import ndtr
 
-from tiledseg.algorithms.channels import principal_axes
 from tiledseg.algorithms.embedding import MOST_COLOURS, Embedding
-from tiledseg.algorithms.extra_trees import tree_votes
 from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.logistic import class_moments, fit_logistic, softmax
 from tiledseg.algorithms.novelty import nearest
+from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.propagation import NeighbourGraph, propagate
+from tiledseg.algorithms.samples import LabelledPixels, hash_of, uniform
 
 _BORDER_DISTANCES = (3.0, 45.0)  # Pixels.
+_LANDMARKS = 256
 _SHRINKAGE = 0.1
-_PRIOR_POWER = 0.5
-_PRIOR_FLOOR = 0.01
-
-
-@dataclass(frozen=True)
-class LabelledPixels:
-    """A sample of the scribbled pixels.
-
-    Attributes
-    ----------
-    features : ndarray of shape (n, features)
-    classes : ndarray of shape (n,)
-        From 0; every class occurs.
-    sigmas : ndarray of shape (features,)
-        Each feature's blur in pixels, or 0 if unknown.
-    roots : ndarray of bool, shape (features,)
-        Features that are the square root of a local mean.
-    """
-
-    features: np.ndarray
-    classes: np.ndarray
-    sigmas: np.ndarray
-    roots: np.ndarray
-
-    @property
-    def one_hot(self) -> np.ndarray:
-        """Class membership, of shape ``(n, classes)``."""
-        return np.eye(self.classes.max() + 1, dtype=np.float32)[self.classes]
+_DISCRIMINANT_WEIGHT = 0.7
+_PENALTY = 5e-5
+_ROUNDS = 20
+_GUIDED_ALPHA = 0.7
+_AREA_FLOOR = 0.01
+_WIDTH = 0.7  # Of the kernel, as a share of the points' spread.
 
 
 def solve_published(
@@ -56,22 +34,79 @@ def solve_published(
 
 
 def solve_guided(
-    graph: NeighbourGraph, embedding: Embedding, labelled: LabelledPixels, weights: np.ndarray
-) -> np.ndarray:
-    """Spread extra trees' scores over the graph; return scores ``(representatives, classes)``.
+    graph: NeighbourGraph, pilot: PilotSet, labelled: LabelledPixels, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Spread a kernel classifier's scores over the graph.
 
-    `weights` are the shares of the image that the first representatives stand for. Strokes make
-    all classes look equally common, so rare ones would claim every doubtful pixel; the square root
-    of each class's estimated area corrects part of that.
+    Parameters
+    ----------
+    graph : NeighbourGraph
+    pilot : PilotSet
+    labelled : LabelledPixels
+    weights : ndarray of shape (fits, n)
+        From `LabelledPixels.folds`. Only the first fit, which is the one in use, is spread.
+
+    Returns
+    -------
+    scores : ndarray of shape (fits, representatives, classes)
+        They take all classes to be equally common.
+    areas : ndarray of shape (classes,)
+        Each class's estimated share of the image.
     """
-    examples = training_points(embedding, labelled)
+    examples = training_points(pilot.embedding, labelled)
     nodes = examples[: len(labelled.classes)]
-    guesses = tree_scores(examples, np.tile(labelled.classes, 2), graph.points)
-    seeds = np.r_[guesses, labelled.one_hot]
-    scores = _shares(propagate(graph.affinities(nodes), seeds, 0.5)[: len(graph.points)])
-    areas = np.bincount(scores[: len(weights)].argmax(axis=1), weights, scores.shape[1])
-    scores *= colour_support(graph.points, nodes, labelled.classes, embedding.colours)
-    return _shares(scores * (areas + _PRIOR_FLOOR) ** _PRIOR_POWER)
+    twice = np.tile(labelled.classes, 2), np.tile(weights, 2) / 2
+    scores = kernel_scores(examples, *twice, pilot.points, graph.points)
+    seeds = np.r_[scores[0], labelled.one_hot]
+    affinities = graph.affinities(nodes, 2 * pilot.delta)
+    scores[0] = _shares(propagate(affinities, seeds, _GUIDED_ALPHA)[: len(graph.points)])
+    # A high power stands in for the winner, and keeps the areas continuous in the strokes.
+    areas = pilot.weights @ _shares(scores[0, : len(pilot.weights)].astype(float) ** 8)
+    for fit, kept in enumerate(weights > 0):
+        scores[fit] *= colour_support(
+            graph.points, nodes[kept], labelled.classes[kept], pilot.embedding.colours
+        )
+    return _shares(scores), areas + _AREA_FLOOR
+
+
+def kernel_scores(
+    examples: np.ndarray,
+    classes: np.ndarray,
+    weights: np.ndarray,
+    typical: np.ndarray,
+    queries: np.ndarray,
+) -> np.ndarray:
+    """Return kernel logistic regression's probabilities, as ``(fits, queries, classes)``.
+
+    The kernel is Cauchy's, with distances stretched along the classes' linear discriminants. It is
+    approximated by Nyström's method, on the class means and on some of the `typical` points.
+    """
+    means, covariances = class_moments(examples, classes, weights[0])
+    within = covariances.mean(axis=0)
+    within += (_SHRINKAGE * within.diagonal().mean() + 1e-6) * np.eye(len(within))
+    directions = np.linalg.solve(within, (means - means.mean(axis=0)).T)
+    directions *= _DISCRIMINANT_WEIGHT / np.sqrt(
+        (np.r_[typical, means] @ directions).var(axis=0).sum() + 1e-9
+    )
+    spread = max(typical.var(axis=0).sum(), 1.0)
+    metric = np.linalg.cholesky(np.eye(len(within)) / spread + directions @ directions.T) / _WIDTH
+    chosen = np.argsort(hash_of(np.arange(len(typical))))[:_LANDMARKS]
+    landmarks = (np.r_[typical[chosen], means] @ metric).astype(np.float32)
+
+    def similarities(points: np.ndarray) -> np.ndarray:
+        squares = points @ (-2 * landmarks.T)
+        squares += np.square(points).sum(axis=1, keepdims=True) + 1
+        squares += np.square(landmarks, dtype=points.dtype).sum(axis=1)
+        return np.reciprocal(np.maximum(squares, 1, out=squares), out=squares)
+
+    gram = similarities(landmarks.astype(float)) + 1e-3 * np.eye(len(landmarks))
+    whitening = np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)
+    known, asked = (
+        similarities(points @ metric.astype(np.float32)) for points in (examples, queries)
+    )
+    fitted = fit_logistic(known @ whitening, classes, weights, _PENALTY, _ROUNDS) @ whitening.T
+    logits = (fitted.reshape(-1, len(landmarks)) @ asked.T).reshape(*fitted.shape[:2], -1)
+    return softmax(logits, axis=1).swapaxes(1, 2)
 
 
 def colour_support(
@@ -79,7 +114,7 @@ def colour_support(
 ) -> np.ndarray:
     """Return ``(points, classes)`` weights: 1 where a class's strokes have a point's colour.
 
-    This finds a class such as ink on any background, where trees that saw one background fail.
+    This finds a class such as ink on any background, though its strokes lay on only one.
     """
     queries = np.zeros((MOST_COLOURS, len(points)), np.float32)
     known = np.zeros((len(nodes), MOST_COLOURS), np.float32)
@@ -114,30 +149,13 @@ def augment_boundaries(labelled: LabelledPixels) -> np.ndarray:
     overlap tissue, and calls it tissue. A straight border mixes each feature with the far side's
     by the share of its Gaussian that lies across.
     """
-    rng = np.random.default_rng(0)
     means = np.where(labelled.roots, np.square(labelled.features), labelled.features)
-    nearest_border, farthest = np.log(_BORDER_DISTANCES)
-    distances = np.exp(rng.uniform(nearest_border, farthest, (len(means), 1)))
-    across = ndtr(-distances / np.maximum(labelled.sigmas, 1e-3))
-    mixed = means + across * (rng.permutation(means) - means)
+    nearest_border, farthest = _BORDER_DISTANCES
+    distances = nearest_border * (farthest / nearest_border) ** uniform(labelled.hashes, 1)
+    across = ndtr(-distances[:, None] / np.maximum(labelled.sigmas, 1e-3))
+    mixed = means + across * (means[labelled.partners] - means)
     return np.where(labelled.roots, np.sqrt(np.abs(mixed)), mixed)
 
 
-def tree_scores(examples: np.ndarray, classes: np.ndarray, queries: np.ndarray) -> np.ndarray:
-    """Return class-balanced extra trees' probabilities, of shape ``(queries, classes)``.
-
-    Trees split along axes, so each class's linear discriminant is offered as one more.
-    """
-    means = np.array([examples[classes == k].mean(axis=0) for k in range(classes.max() + 1)])
-    variances, axes = principal_axes(examples - means[classes])
-    precision = 1 / (variances + _SHRINKAGE * variances.mean() + 1e-6)
-    discriminants = np.einsum("kd,ad,a,ae->ke", means - means.mean(axis=0), axes, precision, axes)
-
-    def extended(points: np.ndarray) -> np.ndarray:
-        return np.c_[points, np.einsum("nd,kd->nk", points, discriminants)]
-
-    return tree_votes(extended(examples), classes, extended(queries))
-
-
 def _shares(scores: np.ndarray) -> np.ndarray:
-    return scores / scores.sum(axis=1, keepdims=True)
+    return scores / scores.sum(axis=-1, keepdims=True)

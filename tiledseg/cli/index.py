@@ -19,10 +19,17 @@ def run(arguments: Namespace) -> None:
         open_image(arguments.image, **image_options(arguments)),
         storage.locate(arguments.output),
     )
-    settings = {"rebuild": arguments.overwrite, "delta": arguments.delta, "tile": arguments.tile}
+    settings = {
+        "rebuild": arguments.overwrite,
+        "delta": arguments.delta,
+        "stride": arguments.stride,
+        "tile": arguments.tile,
+    }
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
-            return display.print_facts(plan_image(image, arguments.tile), arguments.json)
+            return display.print_facts(
+                plan_image(image, arguments.stride, arguments.tile), arguments.json
+            )
         index, _ = with_index(
             lambda built: built.id_pyramid(progress), image, location, progress, **settings
         )

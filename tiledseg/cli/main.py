@@ -3,16 +3,18 @@
 import gc
 import importlib
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from tiledseg.cli.parser import build_parser
 from tiledseg.errors import InputError, TiledsegError, with_flags
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return 0 for success, 2 for bad input and 1 otherwise."""
+    from tiledseg.cli.parser import build_parser  # It imports numpy, which `run` must precede.
+
     options = build_parser().parse_args(arguments)
     try:
         # Imported only now, so that --help and usage errors are instant.
@@ -29,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """Be the process."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads would spin.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as for Ctrl-C.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is raised as an error.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

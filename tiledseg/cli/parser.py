@@ -160,6 +160,12 @@ def _add_index_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--delta", type=float, help="novelty threshold; default: chosen from the image"
     )
+    parser.add_argument(
+        "--stride",
+        type=int,
+        metavar="N",
+        help="index every Nth pixel; default: 4, or 1 for the published solver",
+    )
 
 
 def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = True) -> None:

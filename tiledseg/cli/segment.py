@@ -12,7 +12,13 @@ from tiledseg.io.outputs.areas import area_rows
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.index_cache import default_location, with_index
 from tiledseg.pipeline.tools.info import index_summary
-from tiledseg.pipeline.tools.preflight import Outputs, check_delta, check_mode, plan_image
+from tiledseg.pipeline.tools.preflight import (
+    Outputs,
+    check_delta,
+    check_mode,
+    plan_image,
+    stride_for,
+)
 from tiledseg.quantities import QUANTITIES
 
 
@@ -23,7 +29,10 @@ def run(arguments: Namespace) -> None:
     names = (*QUANTITIES, "places", "overwrite", "min_area")
     extras = {name: value for name, value in vars(arguments).items() if name in names}
     outputs = Outputs.of(*arguments.output, **extras)
-    location = default_location(image, arguments.delta, storage.split(outputs.locations[0])[0])
+    stride = stride_for(arguments.solver, arguments.stride)
+    location = default_location(
+        image, {"delta": arguments.delta, "stride": stride}, storage.split(outputs.locations[0])[0]
+    )
     location = storage.locate(arguments.index or location)
     inputs = [*image.files, storage.locate(arguments.scribbles), location]
     outputs.check(image.grid, (), inputs)
@@ -37,7 +46,7 @@ def run(arguments: Namespace) -> None:
         for note in strokes.notes():
             progress(note)
         if arguments.dry_run:
-            facts = plan_image(image, arguments.tile, len(strokes.classes), arguments.mode)
+            facts = plan_image(image, stride, arguments.tile, len(strokes.classes), arguments.mode)
             return display.print_facts(facts | needs, arguments.json)
 
         def work(index: Index) -> list[ClassArea]:
@@ -46,7 +55,12 @@ def run(arguments: Namespace) -> None:
             return result.save(*arguments.output, progress=progress, **extras)
 
         # Labelling checks every tile, so the index needs no check of its own first.
-        settings = {"delta": arguments.delta, "tile": arguments.tile, "verify": False}
+        settings = {
+            "delta": arguments.delta,
+            "stride": stride,
+            "tile": arguments.tile,
+            "verify": False,
+        }
         rebuild = arguments.overwrite or not arguments.index
         index, areas = with_index(work, image, location, progress, rebuild=rebuild, **settings)
         summary = index_summary(index, arguments.tile)

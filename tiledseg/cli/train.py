@@ -22,9 +22,14 @@ def run(arguments: Namespace) -> None:
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
             return display.print_facts(
-                plan_training(arguments.pair, options, progress), arguments.json
+                plan_training(arguments.pair, options, arguments.stride, progress), arguments.json
             )
-        method = {"solver": arguments.solver, "delta": arguments.delta, "tile": arguments.tile}
+        method = {
+            "solver": arguments.solver,
+            "delta": arguments.delta,
+            "stride": arguments.stride,
+            "tile": arguments.tile,
+        }
         model = train(arguments.pair, progress=progress, **method, **options)
     model.save(location, overwrite=arguments.overwrite)
     display.print_facts({"model": location, **describe_model(model)}, arguments.json)

@@ -19,7 +19,12 @@ def run(arguments: Namespace) -> None:
     check_delta(arguments.delta)
     options = image_options(arguments)
     session = Session(
-        arguments.image, arguments.scribbles, arguments.index, arguments.delta, options
+        arguments.image,
+        arguments.scribbles,
+        arguments.index,
+        arguments.delta,
+        options,
+        arguments.stride,
     )
     os.environ["NAPARI_ASYNC"] = "1"  # From here, it stays out of the user's saved settings.
     napari = require("napari", "napari", "tiledseg view")

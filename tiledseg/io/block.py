@@ -44,6 +44,15 @@ class Block:
             self._is_uniform = all(plane.min() == plane.max() for part in parts for plane in part)
         return self._is_uniform
 
+    def valid_in(self, box: Box) -> np.ndarray | None:
+        """Return which pixels of a part have data, or None if all do."""
+        valid = None if self.valid is None else self.valid[box.within(self.box).slices]
+        return None if valid is None or valid.all() else valid
+
+    def view(self, box: Box) -> "Block":
+        """Return a part, without copying."""
+        return Block(box, self.pixels[box.within(self.box).index], self.valid_in(box))
+
     def crop(self, box: Box) -> "Block":
         """Return a part, as a contiguous copy unless this block is uniform."""
         inner = box.within(self.box).slices

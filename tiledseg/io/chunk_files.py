@@ -105,7 +105,7 @@ class ChunkFiles:
 
     @cached_property
     def _codec(self) -> numcodecs.Blosc:
-        return numcodecs.Blosc(self.compression, 2, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
+        return numcodecs.Blosc(self.compression, 1, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
 
 
 def decode(codec: Codec, content: bytes, out: np.ndarray | None = None) -> Any:

@@ -153,7 +153,7 @@ class Image:
         self._nodata = None if nodata == "none" else source.nodata if nodata is None else nodata
         self._obeys_masks = nodata != "none"
         self._alpha = None if nodata == "none" or source.alpha in self.channels else source.alpha
-        self.block_width, self.stored_shape = source.block_width, source.levels[0].shape
+        self.block_shape, self.stored_shape = source.block_shape, source.levels[0].shape
         self._decisive: list[int] | None = None
         if self.handle.location:  # An array is not read until it has been copied.
             self._decisive_channels()

@@ -79,16 +79,20 @@ class Session:
         index: storage.PathLike | None = None,
         delta: float | None = None,
         options: ImageOptions | Any = None,
+        stride: int | None = None,
     ) -> None:
         # An index from elsewhere knows how its image was read.
         if known := index and settings_of_index(storage.locate(index)):
             options, delta = options or known[0], delta or known[1]
-        self.image, self._delta = open_image(image, **(options or {})), delta
+        self.image = open_image(image, **(options or {}))
+        self._settings: dict[str, Any] = {"delta": delta, "stride": stride}
         if self.image.grid.orientation_tag != 1 and not self.image.grid.orientation:
             # Strokes are drawn, and seen, on the picture as it is shown.
             self.image = open_image(image, **self.image.options | {"orientation": "upright"})
         self.sketch = Sketch(storage.locate(scribbles or _own_strokes(self.image)), self.image)
-        own_index = default_location(self.image, delta, storage.split(self.sketch.location)[0])
+        own_index = default_location(
+            self.image, self._settings, storage.split(self.sketch.location)[0]
+        )
         self._location, self._may_rebuild = storage.locate(index or own_index), not index
         self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self.extras: set[str] = set()
@@ -114,9 +118,9 @@ class Session:
         if scribbles and not storage.exists(scribbles):
             Sketch(scribbles, self.image)  # For its refusals.
             storage.write_record(scribbles, self.sketch.document())
-        settings = (None, None) if index else (self._delta, self.image.options)
+        settings = {} if index else {"options": self.image.options, **self._settings}
         scribbles = scribbles or self.sketch.location
-        return Session(self.image.handle.name, scribbles, index or self._location, *settings)
+        return Session(self.image.handle.name, scribbles, index or self._location, **settings)
 
     def start(self) -> None:
         """Prepare the picture, open or build the index, and solve. After `cancel`, it resumes."""
@@ -165,7 +169,7 @@ class Session:
         """Return the shell command that writes what `export` does."""
         words = ["tiledseg", "segment", self.image.handle.name, self.sketch.location]
         words += ["-o", storage.locate(path), "--index", self._location]
-        given: dict[str, Any] = {**self.image.options, "delta": self._delta, "mode": self.mode}
+        given: dict[str, Any] = {**self.image.options, **self._settings, "mode": self.mode}
         for name, value in given.items():
             if value not in (None, "classes"):
                 words.append(f"--{name}={','.join(map(str, np.atleast_1d(value).tolist()))}")
@@ -205,7 +209,7 @@ class Session:
             progress(Note("Draw strokes of at least two classes."))
 
     def _with_index(self, work: Callable[[Index], Any], progress: Progress) -> Any:
-        settings: Any = {"rebuild": self._may_rebuild, "delta": self._delta, "verify": False}
+        settings: Any = {"rebuild": self._may_rebuild, **self._settings, "verify": False}
         self._index, outcome = with_index(work, self.image, self._location, progress, **settings)
         return outcome
 

@@ -7,7 +7,7 @@ kernel each time, and faulting them in again costs a quarter of the run.
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From malloc.h.
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8  # From malloc.h.
 
 
 def keep_freed_memory() -> None:
@@ -15,8 +15,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_ARENA_MAX, 1)  # A thread's own arena shrinks whatever the threshold.
-        mallopt(_MMAP_THRESHOLD, 32 * 2**20)
-        mallopt(_TRIM_THRESHOLD, 256 * 2**20)
+        mallopt(_MMAP_MAX, 0)  # A mapped block is always handed back.
+        mallopt(_TRIM_THRESHOLD, 512 * 2**20)
 
 
 def dask_setup(worker: object) -> None:

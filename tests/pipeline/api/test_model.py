@@ -52,7 +52,7 @@ def test_the_same_labels_after_saving_for_any_tile_and_on_a_cluster(model, tmp_p
     request.getfixturevalue("client")
     result = tiledseg.open_model(tmp_path / "model").apply(UNSEEN.image, spacing=[0.5], tile=512)
     np.testing.assert_array_equal(result.labels, expected)
-    assert json.loads((tmp_path / "model/.zattrs").read_text())["tiledseg"]["format"] == 1
+    assert json.loads((tmp_path / "model/.zattrs").read_text())["tiledseg"]["format"] == 2
     np.testing.assert_array_equal(
         zarr.open(tmp_path / "model")["representatives"], model.representatives
     )
@@ -115,4 +115,9 @@ def test_a_model_and_an_index_agree_on_their_own_image(scene):
     noisy = scene.image + np.random.default_rng(0).normal(0, 60, scene.image.shape)
     from_index = tiledseg.segment(noisy, scene.scribbles).labels.compute()
     from_model = tiledseg.train([(noisy, scene.scribbles)]).apply(noisy).labels.compute()
-    assert np.mean(from_index != from_model) < 0.1 * np.mean(from_index != scene.truth)
+    # Only an index has the strokes at hand, and favours their class around them.
+    far = ndimage.distance_transform_edt(scene.scribbles == 0) > 100
+    assert np.mean(from_index[far] != from_model[far]) < 0.1 * np.mean(
+        from_index[far] != scene.truth[far]
+    )
+    assert np.mean(from_index == from_model) > 0.997

@@ -6,7 +6,9 @@ from tiledseg.quantities import QUANTITIES, Quantity
 
 
 def test_one_entry_adds_an_output_everywhere(workdir, cli, index, scene, monkeypatch):
-    monkeypatch.setitem(QUANTITIES, "doubt", Quantity("doubt", lambda p: 1 - p.confidence()))
+    monkeypatch.setitem(
+        QUANTITIES, "doubt", Quantity("doubt", lambda p: 1 - p.probabilities().max(axis=0))
+    )
     result = index.segment(scene.scribbles)
     expected = 1 - result.confidence.compute()
     np.testing.assert_array_equal(result.doubt, expected)

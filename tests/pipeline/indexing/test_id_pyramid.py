@@ -6,28 +6,28 @@ from tests import scenes
 from tiledseg.box import Box
 
 
-def test_coarse_levels_are_every_nth_id(index):
-    ids, overview = index.ids.read_ids(Box.of_shape(index.image.grid.shape)), index.id_pyramid()
-    for level, chunks in enumerate(overview.levels):
-        found = overview.read(level, Box.of_shape(chunks.shape))
+@pytest.mark.parametrize("stride", [1, 3, 4])
+def test_coarse_levels_are_the_nearest_ids(stride):
+    index = tiledseg.build_index(scenes.tissue((300, 4300)).image, stride=stride)
+    ids = index.ids.read_ids(Box.of_shape(index.image.grid.shape).coarsened((1, stride, stride)))
+    ids, pyramid = ids.repeat(stride, 1).repeat(stride, 2)[:, :300, :4300], index.id_pyramid()
+    assert pyramid.checksums
+    for level, chunks in enumerate(pyramid.levels):
+        found = pyramid.read(level, Box.of_shape(chunks.shape))
         np.testing.assert_array_equal(found, ids[:, :: 2**level, :: 2**level])
-    np.testing.assert_array_equal(overview.sample((1, 16, 16)), ids[:, ::16, ::16])
+    np.testing.assert_array_equal(pyramid.sample((1, 32, 32)), ids[:, ::32, ::32])
 
 
-def test_coarse_levels_are_exactly_the_unsmoothed_classes(index, scene):
+def test_coarse_levels_are_exactly_the_unsmoothed_context(index, scene):
     strokes = tiledseg.read_strokes(scene.scribbles, index.image)
     solution = index.propagate(strokes)
     result = index.label(strokes, solution)
-    ids = index.ids.read_ids(Box.of_shape(index.image.grid.shape))[0]
-    np.testing.assert_array_equal(result.pyramid[0], result.labels)
-    for level in (1, 2):
-        every = np.s_[:: 2**level, :: 2**level]
-        np.testing.assert_array_equal(
-            result.pyramid[level], 1 + solution.scores.argmax(0)[ids[every]]
-        )
-        np.testing.assert_array_equal(
-            result.pyramid_of("unfamiliarity")[level], result.unfamiliarity[every]
-        )
+    ids = index.ids.read_ids(Box.of_shape((1, 175, 275)))[0]
+    np.testing.assert_array_equal(result.pyramid[1], result.labels[::2, ::2])
+    np.testing.assert_array_equal(result.pyramid[2], 1 + solution.scores.argmax(0)[ids])
+    np.testing.assert_array_equal(
+        result.pyramid_of("unfamiliarity")[2], result.unfamiliarity[::4, ::4]
+    )
 
 
 def test_how_far_coarse_levels_are_from_the_labels_of_a_hard_scene():
@@ -36,7 +36,7 @@ def test_how_far_coarse_levels_are_from_the_labels_of_a_hard_scene():
     full, _, quarter = (
         level.compute() for level in tiledseg.segment(noisy, scene.scribbles).pyramid
     )
-    assert 0.95 < np.mean(quarter == full[::4, ::4]) < 1
+    assert 0.94 < np.mean(quarter == full[::4, ::4]) < 1
 
 
 def test_objects_mode_subsamples_its_labels(index, scene):
@@ -51,7 +51,7 @@ def test_areas_are_estimated_from_counts(index, scene, labels):
 
 def test_a_damaged_overview_is_an_error_and_is_then_rebuilt(scene, tmp_path):
     expected = (
-        tiledseg.build_index(scene.image, tmp_path / "i")
+        tiledseg.build_index(scene.image, tmp_path / "i", stride=1)
         .segment(scene.scribbles)
         .pyramid[2]
         .compute()

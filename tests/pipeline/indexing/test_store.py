@@ -26,13 +26,17 @@ def farthest_pixel(index):
         block = stored.chunked.read(chunk)
         pyramid = stored.chunked.features.pyramid(block, stored.pilot.mix)
         points = stored.pilot.set.embedding.of_window(pyramid, chunk.within(block.box))
-        chosen = index.representatives[stored.read_ids(chunk) - 1]
-        gaps.append(np.linalg.norm(as_points(points.swapaxes(2, 3)) - chosen, axis=-1).max())
+        points = as_points(points.swapaxes(2, 3))[chunk.every(stored.chunked.stride)]
+        chosen = index.representatives[stored.read_ids(chunk.coarsened(stored.chunked.stride)) - 1]
+        gaps.append(np.linalg.norm(points - chosen, axis=-1).max())
     return max(gaps)
 
 
-def test_every_pixel_is_within_the_reported_coverage(index):
-    assert index.delta < farthest_pixel(index) <= index.coverage * 1.0001
+@pytest.mark.parametrize("stride", [1, 4])
+def test_every_pixel_is_within_the_reported_coverage(scene, stride):
+    index = tiledseg.build_index(scene.image, stride=stride)
+    # At stride 4 the pilot has seen every pixel of so small an image, so none need be beyond delta.
+    assert index.delta * (stride == 1) < farthest_pixel(index) <= index.coverage * 1.0001
     assert index.coverage == 2 * index.delta
 
 

@@ -70,8 +70,8 @@ def test_degenerate_images(kind, solver):
     assert index.delta > 0.1
     assert np.isfinite(result.confidence.compute()).all()
     assert index.is_constant == (kind in ("zero", "constant"))
-    if index.is_constant:
-        assert len(np.unique(labels[scribbles == 0])) == 1
+    if index.is_constant:  # Only nearness to a stroke can tell pixels apart.
+        assert len(np.unique(labels[:, 270:330])) == 1
     else:
         assert (labels[:, :150] == 1).all()
         assert (labels[:, 450:] == 2).all()

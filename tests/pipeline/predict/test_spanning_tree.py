@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.reference import mu_zhou
 from tiledseg import InputError
-from tiledseg.algorithms.connectivity import JoinedTrees, contract_chunk
-from tiledseg.algorithms.edges import decode, edge_weights
+from tiledseg.algorithms.objects.connectivity import JoinedTrees, contract_chunk
+from tiledseg.algorithms.objects.edges import decode, edge_weights
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box, Tiling
 from tiledseg.pipeline.execution.executor import Executor

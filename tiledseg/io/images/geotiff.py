@@ -55,7 +55,7 @@ def open_geotiff(location: str) -> Source:
             "cyx",
             rgb=tuple(map(roles.index, primaries)) if set(primaries) <= set(roles) else None,
             alpha=roles.index("alpha") if "alpha" in roles else None,
-            block_width=dataset.block_shapes[0][1],
+            block_shape=dataset.block_shapes[0],
             **_position(dataset, location),
         )
 

@@ -66,7 +66,7 @@ def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
     names: Any = getattr(array.metadata, "dimension_names", None)
     names = names or array.attrs.get("_ARRAY_DIMENSIONS") or "?" * array.ndim
     axes, level = axis_letters(names), direct(array)
-    facts = _storage_facts(array, location)
+    facts = _storage_facts(array, axes, location)
     # An index's copy of an array in memory keeps what that array knew about itself.
     if (known := array.attrs.get("tiledseg")) is not None:
         assert isinstance(known, dict)
@@ -116,7 +116,7 @@ def _open_multiscale(group: zarr.Group, multiscale: Any, attributes: Any, locati
     colours = tuple(str(channel.get("color", "")).upper() for channel in channels)
     # Fluorescence is often shown in the primaries too, so those leave the question open.
     rgb = None if colours in ((), _PRIMARIES) else ()
-    facts = _storage_facts(levels[0], f"{location}/{datasets[0]['path']}")
+    facts = _storage_facts(levels[0], letters, f"{location}/{datasets[0]['path']}")
     return Source(
         [*map(direct, levels)],
         letters,
@@ -134,11 +134,13 @@ def _series_names(group: zarr.Group, location: str) -> list[str]:
     return ["" for name in storage.names_in(location) if name.isdigit() and name in group]
 
 
-def _storage_facts(array: zarr.Array, location: str | None) -> dict[str, Any]:
+def _storage_facts(array: zarr.Array, axes: str, location: str | None) -> dict[str, Any]:
     if location is None:
         return {}
     stored = functools.partial(_stored_windows, location, array.shards or array.chunks)
-    return {"stored": stored, "fill": array.fill_value or 0}
+    # Unnamed axes are most often y, x and colour.
+    block = [array.chunks[axes.index(a)] for a in "yx" if a in axes] or array.chunks[:2]
+    return {"stored": stored, "fill": array.fill_value or 0, "block_shape": (*block, 1, 1)[:2]}
 
 
 def _stored_windows(location: str, chunk: tuple[int, ...]) -> list[tuple[slice, ...]]:

@@ -46,7 +46,7 @@ def upright(source: Source) -> Source:
         swap = source.axes.index("y"), source.axes.index("x")
         spacing = {{"y": "x", "x": "y"}.get(axis, axis): size for axis, size in spacing.items()}
     levels = [Reoriented(level, flips, swap) for level in source.levels]
-    return dataclasses.replace(source, levels=levels, spacing=spacing, block_width=1)
+    return dataclasses.replace(source, levels=levels, spacing=spacing, block_shape=(1, 1))
 
 
 def require_known_frame(grid: Grid, name: str, mask_shape: tuple[int, ...] | None = None) -> None:

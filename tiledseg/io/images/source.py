@@ -71,8 +71,8 @@ class Source:
         Other files that the image depends on.
     palette : ndarray of shape (n, 3 or 4), or None
         Colours to show values in.
-    block_width : int
-        Columns that are decoded together, so that a narrower read saves nothing.
+    block_shape : tuple of int
+        Rows and columns that are decoded together, so that a smaller read saves nothing.
     stored : callable or None
         Lists the windows of level 0 that are stored, for formats in which all else is `fill`.
     """
@@ -91,7 +91,7 @@ class Source:
     orientation: int = 1
     parts: tuple[str, ...] = ()
     palette: np.ndarray | None = None
-    block_width: int = 1
+    block_shape: tuple[int, ...] = (1, 1)
     stored: Callable[[], list[tuple[slice, ...]]] | None = None
     fill: float = 0
 

@@ -99,6 +99,7 @@ def _describe(
     has_alpha = any(page.extrasamples[-1:]) and page.samplesperpixel in (2, 4)
     channels_are_known = is_rgb or series.kind in ("ome", "imagej")
     nodata = page.tags.valueof(_NODATA_TAG)
+    block_shape = page.tilelength or page.rowsperstrip or 1, page.tilewidth or page.imagewidth
     source = Source(
         [_level(level, location) for level in levels],
         axis_letters(series.axes),
@@ -110,7 +111,7 @@ def _describe(
         if series.kind in _PLAIN_KINDS
         else 1,
         palette=None if page.colormap is None else (page.colormap.T >> 8).astype(np.uint8),
-        block_width=1 if series.dataoffset else page.tilewidth or page.imagewidth,
+        block_shape=(1, 1) if series.dataoffset else block_shape,
         **calibration(ome_sizes or _pixel_sizes(file, page)),
     )
     if is_placed:

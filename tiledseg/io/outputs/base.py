@@ -64,7 +64,6 @@ class Export:
     quantity : str
     pyramid : Pyramid
     areas : sequence of ClassArea
-        Empty unless the quantity is the labels.
     outlines : callable
         Traces the regions.
     map : ParallelMap
@@ -91,10 +90,15 @@ class Export:
         return [area.label for area in self.areas]
 
     @property
+    def palette(self) -> list[LabelClass]:
+        """The classes if the raster holds their values, and otherwise none."""
+        return self.classes if self.quantity == "labels" else []
+
+    @property
     def legend(self) -> dict[str, Any]:
         """The JSON that every raster carries: its class table, and where it lies on its image."""
         return {
-            "classes": [dataclasses.asdict(entry) for entry in self.classes],
+            "classes": [dataclasses.asdict(entry) for entry in self.palette],
             "grid": dataclasses.asdict(self.grid),
             "time": self.image.time,
         }

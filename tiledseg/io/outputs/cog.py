@@ -15,14 +15,14 @@ def write(export: Export, path: str) -> None:
     """Stream a plain GeoTIFF, which GDAL then rewrites in a COG's order with overviews."""
     rasterio = require("rasterio", "geo", "a georeferenced output")
     copy = require("rasterio.shutil", "geo", "a georeferenced output").copy
-    grid, classes, plain = export.grid, export.classes, f"{path}.plain"
+    grid, classes, plain = export.grid, export.palette, f"{path}.plain"
     assert grid.georeference is not None
     profile = {
         "height": grid.shape[1],
         "width": grid.shape[2],
-        "count": 1,
+        "count": max(export.pyramid.channels, 1) * grid.shape[0],
         "dtype": export.pyramid.dtype,
-        "nodata": 0,
+        "nodata": None if export.pyramid.dtype == "float32" else 0,
         "crs": grid.georeference.crs,
         "transform": rasterio.Affine(*grid.to_annotations[:2].ravel()),
     }
@@ -30,11 +30,15 @@ def write(export: Export, path: str) -> None:
     with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
         with rasterio.open(plain, "w", driver="GTiff", tiled=True, **profile, **packing) as dataset:
             dataset.update_tags(**{SOFTWARE: json.dumps(export.legend)})
-            if classes and export.pyramid.dtype == "uint8":
+            if classes and export.pyramid.dtype == "uint8" and grid.ndim == 2:
                 dataset.write_colormap(1, {c.value: (*c.colour, 255) for c in classes})
-            for box in Tiling(grid.shape, (1, 2048, 2048)):
+            for band, entry in enumerate(export.classes[: export.pyramid.channels], 1):
+                dataset.set_band_description(band, entry.name)
+            for box in Tiling(grid.shape, (grid.shape[0], 1024, 1024)):  # A plane is a band.
                 window = tuple(zip(box.start[1:], box.stop[1:], strict=True))
-                dataset.write(export.pyramid.read(0, box), window=window)
+                dataset.write(
+                    export.pyramid.read(0, box).reshape(-1, *box.shape[1:]), window=window
+                )
         resampling = {"mode": "mode", "mean": "average"}[QUANTITIES[export.quantity].halving]
         copy(plain, path, driver="COG", resampling=resampling, **packing)
     os.unlink(plain)

@@ -14,6 +14,7 @@ from tiledseg.io.outputs.base import SOFTWARE, Export
 from tiledseg.io.pyramid import Pyramid
 
 _CHUNKS_PER_TASK = 512
+_UNIT_WINDOW = {"min": 0, "max": 1, "start": 0, "end": 1}
 _LABELS = "labels/classes"
 
 
@@ -30,7 +31,7 @@ def is_own(location: str) -> bool:
 
 def write(export: Export, location: str) -> None:
     """Copy the pyramid's chunks, and then describe them."""
-    pyramid, classes = export.pyramid, export.classes
+    pyramid, classes = export.pyramid, export.palette
     targets = [location, f"{location}/{_LABELS}"] if classes else [location]
     batches = [
         (number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
@@ -41,7 +42,13 @@ def write(export: Export, location: str) -> None:
         pass
     for number in range(len(pyramid.levels)):
         _copy(pyramid, f"{number}/.zarray", targets)
-    multiscales = {"multiscales": [_multiscale(export)]}
+    multiscales: dict[str, Any] = {"multiscales": [_multiscale(export)]}
+    if pyramid.channels:
+        channels = [
+            {"label": c.name, "color": bytes(c.colour).hex().upper(), "window": _UNIT_WINDOW}
+            for c in export.classes
+        ]
+        multiscales["omero"] = {"channels": channels}
     if classes:
         image_label = {
             "version": "0.4",
@@ -61,23 +68,28 @@ def _multiscale(export: Export) -> dict[str, Any]:
     if not all(letter in stated and stated[letter][1] > 0 for letter in letters):
         stated = {a: (0, size, grid.unit) for a, size in zip("zyx", grid.base_spacing, strict=True)}
     starts, steps, units = zip(*(stated[letter] for letter in letters), strict=True)
-    datasets = []
+    datasets, leading = [], export.pyramid.array(0).leading
     for number in range(len(export.pyramid.levels)):
         factors = np.multiply(grid.scale, (1, 2**number, 2**number))
         first_centre = np.multiply(grid.corner, grid.scale) + (factors - 1) / 2
         shift = starts + first_centre[-grid.ndim :] * steps
         transforms = [
-            {"type": "scale", "scale": (factors[-grid.ndim :] * steps).tolist()},
-            {"type": "translation", "translation": shift.tolist()},
+            {
+                "type": "scale",
+                "scale": [1.0] * len(leading) + (factors[-grid.ndim :] * steps).tolist(),
+            },
+            {"type": "translation", "translation": [0.0] * len(leading) + shift.tolist()},
         ]
         datasets.append({"path": str(number), "coordinateTransformations": transforms})
     axes = [
         {"name": letter, "type": "space"} | ({"unit": name} if (name := unit_name(unit)) else {})
         for letter, unit in zip(letters, units, strict=True)
     ]
+    if export.pyramid.channels:
+        axes.insert(0, {"name": "c", "type": "channel"})
     return {
         "version": "0.4",
-        "name": "classes" if export.classes else export.quantity,
+        "name": "classes" if export.palette else export.quantity,
         "axes": axes,
         "datasets": datasets,
     }

@@ -27,7 +27,7 @@ def write(export: Export, path: str) -> None:
     """Write level 0."""
     grid = export.grid
     picture = Image.fromarray(export.pyramid.read(0, Box.of_shape(grid.shape))[0])
-    if export.classes and picture.mode == "L":
+    if export.palette and picture.mode == "L":
         picture.putpalette(colour_table(export.classes).tobytes())
     text = PngImagePlugin.PngInfo()
     text.add_text(SOFTWARE, json.dumps(export.legend))

@@ -1,5 +1,6 @@
 """A tiled, pyramidal OME-TIFF; for a georeferenced image, a COG."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -24,24 +25,31 @@ def write(export: Export, path: str) -> None:
     if grid.georeference:
         return cog.write(export, path)
     metadata: dict[str, Any] = {
-        "axes": "ZYX"[-grid.ndim :],
+        "axes": "C" * bool(pyramid.channels) + "ZYX"[-grid.ndim :],
         "Creator": SOFTWARE,
         "Description": json.dumps(export.legend),
     }
+    if pyramid.channels:
+        metadata["Channel"] = {"Name": [entry.name for entry in export.classes]}
     if grid.unit:
         for axis, size in list(zip("ZYX", grid.spacing, strict=True))[-grid.ndim :]:
             metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
     style: dict[str, Any] = {"photometric": "minisblack"}
-    if export.classes and pyramid.dtype == "uint8":
+    if export.palette and pyramid.dtype == "uint8":
         palette = colour_table(export.classes).T.astype(np.uint16) * 257
         style = {"photometric": "palette", "colormap": palette}
-    big = np.prod(grid.shape, dtype=float) * np.dtype(pyramid.dtype).itemsize > _BIGTIFF_FROM
+    big = (
+        np.prod(grid.shape, dtype=float)
+        * max(pyramid.channels, 1)
+        * np.dtype(pyramid.dtype).itemsize
+        > _BIGTIFF_FROM
+    )
     with tifffile.TiffWriter(path, bigtiff=bool(big), ome=True) as writer:
         for number, level in enumerate(pyramid.levels):
             per_centimetre = tuple(1e4 / (size * 2**number) for size in grid.spacing[:0:-1])
             writer.write(
                 _tiles(pyramid, number),
-                shape=level.shape[-grid.ndim :],
+                shape=pyramid.array(0).leading + level.shape[-grid.ndim :],
                 dtype=pyramid.dtype,
                 tile=(_TILE, _TILE),
                 compression="zlib",
@@ -61,9 +69,12 @@ def _tiles(pyramid: Pyramid, number: int) -> Iterator[np.ndarray]:
     """Yield tiles plane by plane. Reads span many planes where they fit, as chunks do."""
     level = pyramid.levels[number]
     _, height, width = level.shape
-    planes = min(_BAND_PIXELS // (height * width), level.cell[0])
-    band = (planes, height, width) if planes > 1 else (1, _TILE, _BAND_PIXELS // _TILE)
-    for box in Tiling(level.shape, band):
-        values = pyramid.read(number, box)
+    pixels = _BAND_PIXELS // np.dtype(pyramid.dtype).itemsize // max(pyramid.channels, 1)
+    planes = min(pixels // (height * width), level.cell[0])
+    band = (planes, height, width) if planes > 1 else (1, _TILE, max(pixels // _TILE**2, 1) * _TILE)
+    for channel, box in itertools.product(
+        np.ndindex(pyramid.array(0).leading), Tiling(level.shape, band)
+    ):
+        values = pyramid.read(number, box)[channel]
         for tile in Tiling(box.shape, (1, _TILE, _TILE)):
             yield values[tile.slices][0]

@@ -18,11 +18,11 @@ from tiledseg.pipeline.api.index import Index
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
-from tiledseg.pipeline.indexing.manifest import copy_name, manifest_of, require_settings
+from tiledseg.pipeline.indexing.manifest import copy_name, manifest_of, require_settings, shards_of
 from tiledseg.pipeline.indexing.merge import merge_chunks
 from tiledseg.pipeline.indexing.pilot import fit_pilot
 from tiledseg.pipeline.indexing.records import Pilot
-from tiledseg.pipeline.indexing.select import select_chunks
+from tiledseg.pipeline.indexing.select import Selection, select_chunks
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
@@ -53,17 +53,25 @@ class Build:
         store, pilot = self.store, self.pilot()
         if store.read_merged() is None:
             store.require_writable()
-        self.tiles_indexed += select_chunks(store, self.chunked, pilot, self.tiles, self.executor)
+        self.tiles_indexed += select_chunks(
+            store, Selection(self.chunked, pilot), self._shards, self.tiles, self.executor
+        )
         # Every chunk has now been checked, so an image at a new path is known to be the same.
         stored, manifest = store.read_manifest() or {}, manifest_of(store, self.chunked, self.delta)
         if stored.get("images") != manifest["images"] and not store.is_read_only:
-            store.write_manifest(manifest)
+            store.write_manifest(stored | {"images": manifest["images"]})
+
+    @property
+    def _shards(self) -> Tiling:
+        return shards_of(self.chunked, self.store.read_manifest() or {})
 
     def merge(self) -> Index:
         """Merge the chunks' representatives, and return the finished index."""
         pilot, merged = self.pilot(), self.store.read_merged()
         if merged is None or not self.store.has_tables(len(self.chunked.chunks)):
-            merged = merge_chunks(self.store, pilot, len(self.chunked.chunks), self.executor)
+            merged = merge_chunks(
+                self.store, pilot, (self.chunked.chunks, self._shards), self.executor
+            )
         index = Index(self.store, self.chunked, pilot, merged, self.tiles_indexed)
         if index.is_constant:
             self.executor.progress(
@@ -84,6 +92,7 @@ def building(
     path: storage.PathLike | None,
     *,
     delta: float | None = None,
+    stride: int | None = None,
     features: Any = None,
     tile: int | None = None,
     overwrite: bool = False,
@@ -93,9 +102,12 @@ def building(
     """Lock an index and prepare it for its stages. The parameters are `build_index`'s."""
     check_delta(delta)
     delta = delta and float(delta)
-    chunked = ChunkedImage.of(open_image(image, **options), features)
-    tiles = choose_tiles(chunked, tile)
     store = IndexStore.temporary() if path is None else IndexStore(storage.locate(path))
+    stored = None if overwrite or stride is not None else store.read_manifest()
+    # An index that is there keeps its stride, unless another is asked for.
+    steps = tuple(stored["settings"]["stride"]) if stored else stride
+    chunked = ChunkedImage.of(open_image(image, **options), features, steps)
+    tiles = choose_tiles(chunked, tile)
     own = [store.path(copy_name(number)) for number in (0, 1)]
     refuse_overlap(store.location, [found for found in chunked.locations if found not in own])
     store.refuse_foreign()
@@ -128,6 +140,8 @@ def _prepare(
         require_settings(store, stored["settings"], manifest["settings"])
     if stored is None or overwrite:
         store.require_writable()
+        if stored is None:  # Without its manifest, what is there may be of other settings.
+            store.mark_unfinished()
         store.write_manifest(stored := manifest)
     is_elsewhere = [e["location"] for e in stored["images"]] != [
         e["location"] for e in manifest["images"]
@@ -170,6 +184,7 @@ def build_index(
     path: storage.PathLike | None = None,
     *,
     delta: float | None = None,
+    stride: int | None = None,
     features: Any = None,
     tile: int | None = None,
     overwrite: bool = False,
@@ -187,6 +202,9 @@ def build_index(
         Where to keep the index. Without it, a temporary folder lasts while the index is in use.
     delta : float, optional
         The novelty threshold. By default, that which selects about 2,000 of the pilot's pixels.
+    stride : int, optional
+        The index holds every so many pixels: 4 by default, or fewer in a small image. The papers'
+        method holds them all.
     features : TileFeatures, or array of shape (features, [z,] y, x), optional
         In place of the built-in bank.
     tile : int, optional
@@ -209,7 +227,7 @@ def build_index(
         If the index there was built from other pixels or settings, and `overwrite` is not set.
     """
     settings: Any = {"delta": delta, "features": features, "tile": tile, "overwrite": overwrite}
-    with building(image, path, progress=progress, **settings, **options) as build:
+    with building(image, path, stride=stride, progress=progress, **settings, **options) as build:
         build.pilot()
         if verify or build.store.read_merged() is None:
             build.select()

@@ -6,9 +6,10 @@ from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
-from tiledseg.algorithms.objects import appearance_table
+from tiledseg.algorithms.objects.appearance import appearance_table
 from tiledseg.algorithms.propagation import NeighbourGraph
-from tiledseg.algorithms.solvers import LabelledPixels, training_points
+from tiledseg.algorithms.samples import LabelledPixels
+from tiledseg.algorithms.solvers import training_points
 from tiledseg.box import Box
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -20,7 +21,7 @@ from tiledseg.pipeline.execution.dask_array import lazy_tiles
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
 from tiledseg.pipeline.indexing.ids import StoredIds
-from tiledseg.pipeline.indexing.manifest import reopen
+from tiledseg.pipeline.indexing.manifest import reopen, shards_of
 from tiledseg.pipeline.indexing.records import Merged, Pilot
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.predict.base import Predictor
@@ -49,7 +50,9 @@ class Index:
     delta : float
         The novelty threshold, in the embedding's units.
     coverage : float
-        No pixel is farther than this from its representative.
+        No indexed pixel is farther than this from its representative.
+    stride : int
+        The index holds every so many pixels along the finest axis.
     tiles_indexed : int
         Tiles that the call which returned this object had to index.
     """
@@ -64,9 +67,10 @@ class Index:
     ) -> None:
         self.location, self.image, self.tiles_indexed = store.location, chunked.image, tiles_indexed
         self.representatives, self.delta = merged.points, pilot.set.delta
-        self.coverage = merged.coverage
+        self.coverage, self.stride = merged.coverage, max(chunked.stride)
+        shards = shards_of(chunked, store.read_manifest() or {})
         self.ids = StoredIds(
-            chunked, pilot, merged.points, merged.index_hash, store, merged.merge_id
+            chunked, pilot, merged.points, merged.index_hash, store, shards, merged.merge_id
         )
         self._rasters: RasterCache = {}
         self._samples: SampleCache = {}
@@ -131,18 +135,20 @@ class Index:
     ) -> Solution:
         """Score every representative for every class: the solve of classes mode."""
         check_method("classes", solver)
-        labelled, surroundings = self._sample(strokes, progress)
+        strokes = self._fitted(strokes)
+        labelled = self._sample(strokes, progress)
         chosen, scales = self.ids.pilot.set, self.ids.chunked.scales
-        solution = solve(self._graph, chosen, labelled, surroundings, scales, solver)
+        solution = solve(self._graph, chosen, labelled, scales, solver)
         return dataclasses.replace(solution, solved_for=self._hash_with(strokes))
 
     def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> Result:
         """Map the solution that `propagate` gave for these strokes back to the pixels, lazily."""
+        strokes = self._fitted(strokes)
         shape = len(strokes.classes), 1 + len(self.representatives)
         if solution.solved_for != self._hash_with(strokes) or solution.scores.shape != shape:
             raise InputError("this solution is of other strokes or another index; propagate again")
         return self._result(
-            ClassPredictor(self.ids, solution), strokes, solution.training_points, tile
+            ClassPredictor(self.ids, solution, strokes), strokes, solution.training_points, tile
         )
 
     def connect(
@@ -154,7 +160,8 @@ class Index:
     ) -> Result:
         """Run objects mode: a pass over all tiles and a join, after which labels are lazy."""
         check_method("objects", solver)
-        labelled, _ = self._sample(strokes, progress)
+        strokes = self._fitted(strokes)
+        labelled = self._sample(strokes, progress)
         require_objects_fit(self.ids.chunked, strokes, solver)
         embedding, appearance = self.ids.pilot.set.embedding, None
         if solver == "guided":
@@ -180,11 +187,14 @@ class Index:
         inputs = [self.location, *filter(None, [strokes.location])]
         return Result(segmentation, inputs, tile, self.id_pyramid)
 
+    def _fitted(self, strokes: Strokes) -> Strokes:
+        """Return strokes on this index's chunks, or refuse those of another grid."""
+        return strokes_on(strokes, self.ids.chunked, {}, silent, 2)
+
     def _hash_with(self, strokes: Strokes) -> str:
         return digest(self.ids.content_hash, strokes.content_hash)
 
-    def _sample(self, strokes: Strokes, progress: Progress) -> tuple[LabelledPixels, np.ndarray]:
-        strokes = strokes_on(strokes, self.ids.chunked, {}, progress, 2)  # Checks that they fit.
+    def _sample(self, strokes: Strokes, progress: Progress) -> LabelledPixels:
         samples = sample_strokes(self.ids, strokes, Executor(progress), self._samples)
         return balance(samples, strokes.classes)
 
@@ -204,6 +214,11 @@ def check_method(mode: str, solver: str) -> None:
     for name, value, choices in (("mode", mode, Mode), ("solver", solver, Solver)):
         if value not in get_args(choices):
             raise InputError(f"`{name}=` must be {' or '.join(get_args(choices))}, not {value!r}")
+
+
+def stride_for(solver: str, stride: int | None) -> int | None:
+    """Return the stride to index at. The papers' method gives every pixel a representative."""
+    return 1 if stride is None and solver == "published" else stride
 
 
 def open_index(path: storage.PathLike, *, image: Any = None, features: Any = None) -> Index:

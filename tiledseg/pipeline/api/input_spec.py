@@ -41,6 +41,8 @@ class InputSpec:
         Of the feature pyramid.
     nodata : float, "none" or None
         The option that the training images were read with, and so the default for others.
+    stride : int
+        Pixels between ids along the finest axis.
     """
 
     ndim: int
@@ -52,6 +54,7 @@ class InputSpec:
     level: int
     depth: int
     nodata: Any
+    stride: int = 1
 
     @classmethod
     def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
@@ -84,7 +87,7 @@ class InputSpec:
         opened = open_image(image, **stored.options, **opening)
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
-        return ChunkedImage.of(opened, scales=scales)
+        return ChunkedImage.of(opened, stride=self.stride, scales=scales)
 
     def _require_alike(self, image: Image) -> None:
         for what, found, wanted in (

@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 
 from tiledseg.algorithms.labelling import WideSmoothing
+from tiledseg.algorithms.stacking import Stack
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -27,7 +28,7 @@ from tiledseg.pipeline.indexing.records import Pilot
 from tiledseg.pipeline.predict.classes import ClassPredictor, Solution
 from tiledseg.pipeline.predict.segmentation import Segmentation
 
-FORMAT = 1
+FORMAT = 2
 KIND = "tiledseg model"
 
 
@@ -101,16 +102,21 @@ class Model:
             destination.publish(destination.draft)
 
     def _settings(self) -> dict[str, Any]:
+        spec, method = dataclasses.asdict(self.input_spec), self.solution.method
+        if spec["stride"] == 1:  # Left out as in format 1, so that those models keep their hash.
+            del spec["stride"]
         settings = {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
-            "standard": dataclasses.asdict(self.input_spec),
-            "smoothing": dataclasses.asdict(self.solution.smoothing),
+            "standard": spec,
+            "smoothing": dataclasses.asdict(method) if isinstance(method, WideSmoothing) else None,
             **self.pilot.settings,
         }
         return json.loads(json.dumps(settings))
 
     def _arrays(self) -> dict[str, np.ndarray]:
         solved = {"scores": self.solution.scores, "nodes": self.solution.training_points}
+        if isinstance(self.solution.method, Stack):
+            solved |= self.solution.method.arrays
         return {**self.pilot.arrays, "representatives": self.representatives, **solved}
 
 
@@ -127,20 +133,25 @@ def open_model(path: storage.PathLike) -> Model:
     if (record := model_record(location)) is None:
         problem = "is not a model" if storage.exists(location) else "does not exist"
         raise InputError(f"{location} {problem}; make one with tiledseg train")
-    if record["format"] != FORMAT:
+    if record["format"] not in (1, FORMAT):
         raise InputError(
-            f"{location} has model format {record['format']}, and this tiledseg reads {FORMAT}; "
-            "upgrade tiledseg"
+            f"{location} has model format {record['format']}, and this tiledseg reads up to "
+            f"{FORMAT}; upgrade tiledseg"
         )
     with reading(location):
         group = ome_zarr.open_node(location)
         arrays = {name: group[name][:] for name in record["arrays"]}
+        method = (
+            WideSmoothing(**record["smoothing"])
+            if record["smoothing"]
+            else Stack.from_arrays(arrays)
+        )
         model = Model(
             tuple(map(LabelClass.from_record, record["classes"])),
             InputSpec(**record["standard"]),
             Pilot.from_parts(record, arrays),
             arrays["representatives"],
-            Solution(arrays["scores"], WideSmoothing(**record["smoothing"]), arrays["nodes"]),
+            Solution(arrays["scores"], method, arrays["nodes"]),
         )
     if model.content_hash != record["name"]:
         raise InputError(f"the model {location} is damaged or was edited; copy or train it again")

@@ -33,7 +33,9 @@ class Result:
     labels : array of unsigned integers
         Each pixel's class value; 0 where there is no data.
     confidence : array of float32
-        The winning class's score, from 0 to 1. It is not a calibrated probability.
+        The winning class's probability.
+    probabilities : array of float32
+        With a first axis in the order of `classes`. They sum to 1 where there is data.
     unfamiliarity : array of float32
         Distance to the nearest scribbled pixel in appearance. Over 1 is far.
     classes : tuple of LabelClass
@@ -71,18 +73,18 @@ class Result:
     def pyramid_of(self, quantity: str) -> list[Any]:
         """Return dask arrays, of which number n has every ``2 ** n``-th pixel in y and x.
 
-        In classes mode on an index, all but the first are look-ups that skip the smoothing, and
-        cost only what they show. Otherwise they compute the full-size tiles under them.
+        In classes mode on an index, those at least as coarse as the ids are look-ups of the context
+        alone, and cost only what they show. The others compute the full-size tiles under them.
         """
         full, levels = self._lazy(quantity), halvings(self._chunked.chunks)
         table = self.segmentation.by_id(QUANTITIES[quantity].compute) if self._id_pyramid else None
-        if table is None or self._id_pyramid is None:
-            return [full[..., :: 2**level, :: 2**level] for level in range(len(levels))]
-        table, arrays = table.astype(full.dtype), [full]
-        for level, chunks in list(enumerate(levels))[1:]:
-            function = functools.partial(_look_up_level, self._id_pyramid(), level, table)
-            layout = chunks, self.grid.ndim, full.dtype, table.shape[:-1]
-            arrays.append(lazy_tiles(quantity, function, *layout, self._chunked.stamp))
+        arrays = [full[..., :: 2**level, :: 2**level] for level in range(len(levels))]
+        if table is not None and self._id_pyramid:
+            ids, table = self._id_pyramid(), table.astype(full.dtype)
+            for level in range(max(ids.first_level, 1), len(levels)):
+                function = functools.partial(_look_up_level, ids, level, table)
+                layout = levels[level], self.grid.ndim, full.dtype, table.shape[:-1]
+                arrays[level] = lazy_tiles(quantity, function, *layout, self._chunked.stamp)
         return arrays
 
     @functools.cached_property
@@ -145,7 +147,12 @@ class Result:
     def _lazy(self, name: str) -> Any:
         function = functools.partial(self.segmentation.compute, name)
         return lazy_tiles(
-            name, function, self._view_tiles, self.grid.ndim, self.segmentation.dtype_of(name)
+            name,
+            function,
+            self._view_tiles,
+            self.grid.ndim,
+            self.segmentation.dtype_of(name),
+            self.segmentation.leading_shape(name),
         )
 
     def _subsampled(self) -> Subsample:

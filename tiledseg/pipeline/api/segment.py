@@ -7,7 +7,7 @@ from tiledseg.io.image import open_image
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.api.build import build_index
-from tiledseg.pipeline.api.index import Mode, Solver, check_method
+from tiledseg.pipeline.api.index import Mode, Solver, check_method, stride_for
 from tiledseg.pipeline.api.result import Result
 from tiledseg.pipeline.predict.objects import require_objects_fit
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -33,6 +33,7 @@ def segment(
     solver: Solver = "guided",
     index: storage.PathLike | None = None,
     delta: float | None = None,
+    stride: int | None = None,
     features: Any = None,
     tile: int | None = None,
     progress: Progress = silent,
@@ -50,8 +51,8 @@ def segment(
     index : path or URL, optional
         Where to keep or find the index; by default a temporary folder. On a cluster, give a
         path that the workers share.
-    delta, features, tile, progress
-        See `build_index`.
+    delta, stride, features, tile, progress
+        See `build_index`. For the published solver, the stride is 1 by default.
     **options
         See `ImageOptions` and `ScribbleOptions`.
 
@@ -75,6 +76,13 @@ def segment(
     if mode == "objects":
         require_objects_fit(ChunkedImage.of(opened), strokes, solver)
     built = build_index(
-        opened, index, delta=delta, features=features, tile=tile, verify=False, progress=progress
+        opened,
+        index,
+        delta=delta,
+        stride=stride_for(solver, stride),
+        features=features,
+        tile=tile,
+        verify=False,
+        progress=progress,
     )
     return built.segment(strokes, mode=mode, solver=solver, tile=tile, progress=progress)

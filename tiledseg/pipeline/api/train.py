@@ -8,11 +8,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from tiledseg.algorithms.propagation import NeighbourGraph
+from tiledseg.algorithms.samples import hash_of
 from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour
 from tiledseg.errors import InputError
 from tiledseg.io.scribbles import check_options
 from tiledseg.pipeline.api.build import check_delta
-from tiledseg.pipeline.api.index import Solver, check_method
+from tiledseg.pipeline.api.index import Solver, check_method, stride_for
 from tiledseg.pipeline.api.input_spec import InputSpec
 from tiledseg.pipeline.api.model import Model
 from tiledseg.pipeline.api.segment import SegmentOptions, split_options
@@ -25,7 +26,7 @@ from tiledseg.pipeline.indexing.select import Selection
 from tiledseg.pipeline.predict.classes import solve
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
-from tiledseg.pipeline.strokes.samples import ChunkSample, balance, sample_strokes
+from tiledseg.pipeline.strokes.samples import balance, sample_strokes
 from tiledseg.pipeline.strokes.strokes import Strokes, strokes_on
 from tiledseg.progress import Note, Progress, silent
 
@@ -44,7 +45,7 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, pairs: Sequence[tuple[Any, Any]], options: Any, progress: Progress
+        cls, pairs: Sequence[tuple[Any, Any]], options: Any, stride: int | None, progress: Progress
     ) -> "TrainingSet":
         """Open the pairs at one resolution, and join their classes by name."""
         if not pairs or not all(isinstance(p, tuple | list) and len(p) == 2 for p in pairs):
@@ -54,10 +55,13 @@ class TrainingSet:
         specs = [InputSpec.of(image, for_image) for image, _ in pairs]
         spec = next((one for one in specs if one.unit), specs[0])
         for_image |= dict.fromkeys(("level", "mpp", "channels"))
-        depth = max(
-            ChunkedImage.of(spec.open(image, for_image).image).scales.depth for image, _ in pairs
+        alone = [
+            ChunkedImage.of(spec.open(image, for_image).image, stride=stride) for image, _ in pairs
+        ]
+        depth = max(one.scales.depth for one in alone)
+        spec = dataclasses.replace(
+            spec, depth=depth, stride=stride or max(max(one.stride) for one in alone)
         )
-        spec = dataclasses.replace(spec, depth=depth)
         images = [spec.open(image, for_image) for image, _ in pairs]
         strokes = [
             strokes_on(scribbles, chunked, for_scribbles, progress, fewest_classes=1)
@@ -88,16 +92,20 @@ class TrainingSet:
         points = merge_points(pilot, np.concatenate(novel))
         if len(points) == 1:
             raise InputError("the images are constant, so no stroke can tell their pixels apart")
-        samples: dict[str, list[ChunkSample]] = {entry.name: [] for entry in self.classes}
-        for selection, strokes in zip(selections, self.strokes, strict=True):
-            by_class = sample_strokes(
-                ComputedIds(selection.chunked, pilot, points, ""), strokes, executor, {}
-            )
-            for entry, found in zip(strokes.classes, by_class, strict=True):
-                samples[entry.name] += found
-        labelled, surroundings = balance(list(samples.values()), self.classes)
+        samples, positions = [], {entry.name: n for n, entry in enumerate(self.classes)}
+        for number, (chunked, strokes) in enumerate(zip(images, self.strokes, strict=True)):
+            joined = np.array([positions[entry.name] for entry in strokes.classes])
+            for one in sample_strokes(
+                ComputedIds(chunked, pilot, points, ""), strokes, executor, {}
+            ):
+                # Equal positions in two images must not make equal choices.
+                hashes = {
+                    name: hash_of(getattr(one, name), number) if number else getattr(one, name)
+                    for name in ("hashes", "strokes")
+                }
+                samples.append(dataclasses.replace(one, classes=joined[one.classes], **hashes))
         graph, scales = NeighbourGraph.of(points), images[0].scales
-        solution = solve(graph, pilot.set, labelled, surroundings, scales, solver)
+        solution = solve(graph, pilot.set, balance(samples, self.classes), scales, solver)
         return Model(self.classes, self.input_spec, pilot, points, solution)
 
 
@@ -106,6 +114,7 @@ def train(
     *,
     solver: Solver = "guided",
     delta: float | None = None,
+    stride: int | None = None,
     tile: int | None = None,
     progress: Progress = silent,
     **options: Unpack[SegmentOptions],
@@ -118,7 +127,8 @@ def train(
         Each as `segment` takes it. Classes are joined by name, and a pair need not have them all.
         The first calibrated image sets the resolution, to which the others are resampled.
     solver : {"guided", "published"}
-    delta : float, optional
+    delta, stride
+        See `build_index`.
     tile : int, optional
         Side, in pixels, of one task's work. It changes nothing in the model.
     progress : callable, optional
@@ -131,7 +141,7 @@ def train(
     """
     check_method("classes", solver)
     check_delta(delta)
-    return TrainingSet.of(list(pairs), options, progress).learn(
+    return TrainingSet.of(list(pairs), options, stride_for(solver, stride), progress).learn(
         solver, delta, tile, Executor(progress)
     )
 

@@ -122,7 +122,7 @@ def save(
                 chunked.image,
                 name,
                 labels if name == "places" else rasters.pyramid(name),
-                areas if name == "labels" else (),
+                areas,
                 lambda: trace_outlines(labels, grid, classes, outputs.min_area, executor),
                 executor.map,
                 places,

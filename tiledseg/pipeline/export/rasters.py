@@ -47,7 +47,14 @@ class Rasters:
         """Return where one quantity is stored."""
         dtype = "uint8" if QUANTITIES[name].full_scale else self.segmentation.dtype_of(name).name
         chunks = self.segmentation.source.chunked.chunks
-        return Pyramid(f"{self.location}/{name}", chunks, self.grid.ndim, dtype)
+        return Pyramid(
+            f"{self.location}/{name}",
+            chunks,
+            self.grid.ndim,
+            dtype,
+            "zstd",
+            *self.segmentation.leading_shape(name),
+        )
 
     def compute(self, executor: Executor) -> tuple[list[ClassArea], Subsample | None]:
         """Write every level, keeping the tiles that an interrupted run of the same job finished."""

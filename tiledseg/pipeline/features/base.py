@@ -24,7 +24,8 @@ class FeatureExtractor(Protocol):
         Whether a pixel's features are the same bits in any window that holds its halo. Chunks can
         then share the work on their halos, and a uniform chunk needs only one pixel's.
     starts_with_colour : bool
-        Whether the first features are the pixel's own colour, in `ChannelMix`'s units.
+        Whether the first features are the pixel's own colour, in `ChannelMix`'s units. Only then
+        does labelling add detail from the pixels.
     inputs : tuple of Image
         Other arrays that it reads. In a block, their channels follow the image's.
     """
@@ -39,8 +40,8 @@ class FeatureExtractor(Protocol):
     def spec(self) -> str:
         """Return the text by which an index knows that it was built with these features."""
 
-    def pyramid(self, block: Block, mix: ChannelMix) -> FeaturePyramid:
-        """Compute the features of a window."""
+    def pyramid(self, block: Block, mix: ChannelMix, step: Triple = (1, 1, 1)) -> FeaturePyramid:
+        """Compute the features of a window on the grid of every `step`, which divides `stride`."""
 
     def checksum(self, block: Block) -> str:
         """Return a hash that changes whenever the window's features would."""

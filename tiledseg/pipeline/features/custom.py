@@ -8,7 +8,7 @@ import numpy as np
 
 from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.features import FeatureLevel, FeaturePyramid
-from tiledseg.box import Box
+from tiledseg.box import Box, Triple
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum
@@ -57,7 +57,7 @@ class FunctionFeatures(FeatureExtractor):
         """Return a hash of the function's output on a test pattern."""
         return self._spec
 
-    def pyramid(self, block: Block, mix: ChannelMix) -> FeaturePyramid:
+    def pyramid(self, block: Block, mix: ChannelMix, step: Triple = (1, 1, 1)) -> FeaturePyramid:
         """Run the function on a window."""
         return [FeatureLevel((1, 1, 1), list(self._planes(block)))]
 
@@ -94,7 +94,7 @@ class ArrayFeatures(FeatureExtractor):
         """Return the number of features. Their values are checked with the image's."""
         return f"array of {len(self.inputs[0].channels)}"
 
-    def pyramid(self, block: Block, mix: ChannelMix) -> FeaturePyramid:
+    def pyramid(self, block: Block, mix: ChannelMix, step: Triple = (1, 1, 1)) -> FeaturePyramid:
         """Return the channels that follow the image's."""
         planes = block.pixels[-len(self.inputs[0].channels) :]
         return [FeatureLevel((1, 1, 1), list(_finite(planes)))]

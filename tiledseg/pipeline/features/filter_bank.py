@@ -1,8 +1,9 @@
 """The built-in features: colour, texture and curvature at several scales."""
 
 from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.features import FeaturePyramid, feature_pyramid
+from tiledseg.algorithms.features import FeaturePyramid, strided_pyramid
 from tiledseg.algorithms.scales import Scales
+from tiledseg.box import Triple
 from tiledseg.io.block import Block
 from tiledseg.pipeline.features.base import FeatureExtractor
 
@@ -19,6 +20,6 @@ class FilterBank(FeatureExtractor):
         """Return a constant, since an index records the scales on their own."""
         return "built-in"
 
-    def pyramid(self, block: Block, mix: ChannelMix) -> FeaturePyramid:
+    def pyramid(self, block: Block, mix: ChannelMix, step: Triple = (1, 1, 1)) -> FeaturePyramid:
         """Compute the features of a window."""
-        return feature_pyramid(mix(block.pixels), block.valid, self._scales)
+        return strided_pyramid(block.pixels, mix, block.valid, self._scales, step)

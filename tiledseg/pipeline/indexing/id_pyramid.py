@@ -6,24 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.box import Box, Tiling, Triple
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import assemble
 from tiledseg.io.hashing import checksum
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.execution.pyramids import build_levels, read_halved
+from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.indexing.ids import StoredIds
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.tile_size import choose_tiles
 
-_FIRST_STORED = 2  # Finer levels are read from I_x nearly as fast.
+_LEVELS_FROM_IDS = 2  # These are read from I_x nearly as fast as from files of their own.
 _RECORD = "overview/levels.json"
 
 
 @dataclass(frozen=True)
 class IdPyramid:
-    """Level n holds the global id of every ``2 ** n``-th pixel in y and x.
+    """Level n holds the global id nearest to every ``2 ** n``-th pixel in y and x.
 
     Attributes
     ----------
@@ -56,8 +56,9 @@ class IdPyramid:
         if store.is_read_only:
             store, executor = IndexStore.temporary(), Executor(executor.progress, locally=True)
         empty = cls(ids, store, stamp, {})
-        finer = functools.partial(empty.read, _FIRST_STORED - 1)
-        written = build_levels(empty._files, "first", executor, "Overview", _FIRST_STORED, finer)
+        first = empty.first_level + _LEVELS_FROM_IDS
+        finer = functools.partial(empty.read, first - 1)
+        written = build_levels(empty._files, "first", executor, "Overview", first, finer)
         checksums = {level: [by[n] for n in sorted(by)] for level, by in written.items()}
         record = {"index": ids.content_hash, "checksums": list(checksums.items())}
         storage.write_checked(store.path(_RECORD), record)
@@ -68,14 +69,24 @@ class IdPyramid:
         """The shape and chunks of each level."""
         return self._files.levels
 
+    @property
+    def first_level(self) -> int:
+        """The finest level that has an id of its own for each pixel."""
+        return (max(self.ids.chunked.stride[1:]) - 1).bit_length()
+
     def read(self, level: int, box: Box) -> np.ndarray:
         """Return a window of a level."""
         if level in self.checksums:
             return assemble(self.levels[level], box, lambda number: self._read_chunk(level, number))
-        if not level:
-            return self.ids.read_ids(box)
-        finer = functools.partial(self.read, level - 1)
-        return read_halved(finer, self.levels[level - 1], "first", box)
+        spans = zip(
+            box.start, box.stop, (1, 2**level, 2**level), self.ids.chunked.stride, strict=True
+        )
+        cells = [np.arange(start, stop) * step // stride for start, stop, step, stride in spans]
+        window = Box(triple(at[0] for at in cells), triple(at[-1] + 1 for at in cells))
+        ids = self.ids.read_ids(window)
+        for axis, at in enumerate(cells):
+            ids = ids.take(at - at[0], axis)
+        return ids
 
     def require_fresh(self, stamp: str, level: int, box: Box) -> None:
         """Raise if the pixels under a window have changed. `stamp` is that of the files now."""

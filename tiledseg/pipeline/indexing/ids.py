@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tiledseg.algorithms.interpolation import fill_gaps
 from tiledseg.algorithms.labelling import look_up
 from tiledseg.algorithms.novelty import DIMENSIONS, nearest
-from tiledseg.box import Box, Triple, triple
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum
 from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, Pilot
@@ -25,7 +26,12 @@ class ChunkIds:
     Attributes
     ----------
     box : Box
+        In pixels.
+    stride : tuple of int
+    valid : ndarray of bool, or None
+        Which pixels of `box` have data, if not all.
     ids : ndarray of uint16, shape (z, y, x)
+        Of the pixels in `box` that lie on multiples of `stride`.
     own_ids : ndarray of uint16, shape (z, y, x)
         The same, but counting on through `novel` for pixels that only borrow a representative.
     novel : ndarray of shape (n, DIMENSIONS)
@@ -33,9 +39,36 @@ class ChunkIds:
     """
 
     box: Box
+    stride: Triple
+    valid: np.ndarray | None
     ids: np.ndarray
     own_ids: np.ndarray
     novel: np.ndarray = field(default_factory=lambda: np.empty((0, DIMENSIONS), np.float32))
+
+    @property
+    def cells(self) -> Box:
+        """Where `ids` lie on the grid of ids."""
+        return self.box.coarsened(self.stride)
+
+    def nearest_cells(self, axis: int, pixels: np.ndarray) -> np.ndarray:
+        """Return the positions in `ids` that are nearest to coordinates along one axis."""
+        cells = (pixels + (self.stride[axis] - 1) // 2) // self.stride[axis] - self.cells.start[
+            axis
+        ]
+        return np.clip(cells, 0, self.ids.shape[axis] - 1)
+
+    def at_pixels(self, part: Box, own: bool = False) -> np.ndarray:
+        """Give every pixel of `part` that has data the nearest id that has data too."""
+        ids = self.own_ids if own else self.ids
+        if self.stride == (1, 1, 1):
+            return ids[part.within(self.box).slices]
+        if self.valid is not None:
+            ids = fill_gaps(ids, ids != 0) if ids.any() else np.ones_like(ids)
+        for axis in (2, 1, 0):
+            ids = ids.take(
+                self.nearest_cells(axis, np.arange(part.start[axis], part.stop[axis])), axis
+            )
+        return ids if self.valid is None else ids * self.valid[part.within(self.box).slices]
 
 
 @dataclass(frozen=True)
@@ -64,6 +97,7 @@ class StoredIds(IdSource):
     """A finished index. Pixels and ids are checked against their checksums as they are read."""
 
     store: IndexStore
+    shards: Tiling
     merge_id: str
 
     def read(self, tile: Box) -> Block:
@@ -82,32 +116,43 @@ class StoredIds(IdSource):
 
     def of_block(self, block: Block, margin: Triple) -> Callable[[Box], ChunkIds]:
         """Read the ids of the whole block, when the first chunk asks for them."""
-        whole = functools.cache(lambda: self.read_ids(block.box))
+        stride = self.chunked.stride
+        cells = block.box.coarsened(stride)
+        whole = functools.cache(lambda: self.read_ids(cells))
 
         def of_chunk(chunk: Box) -> ChunkIds:
             box = self.chunked.window(chunk)
-            ids = whole()[box.within(block.box).slices]
-            return ChunkIds(box, ids, ids)
+            ids = whole()[box.coarsened(stride).within(cells).slices]
+            return ChunkIds(box, stride, block.valid_in(box), ids, ids)
 
         return of_chunk
 
     def read_ids(self, box: Box) -> np.ndarray:
-        """Return the global ids of any window."""
-        chunks, ids = self.chunked.chunks, np.empty(box.shape, np.uint16)
-        stored = self.store.ids(chunks)
+        """Return the global ids in any window of the grid of ids."""
+        chunks, stride, ids = (
+            self.chunked.chunks,
+            self.chunked.stride,
+            np.empty(box.shape, np.uint16),
+        )
+        stored = self.store.ids(self.shards, stride)
+        read_shard = functools.cache(stored.read_chunk)
         shared = np.r_[np.zeros(FIRST_ID), 1 : len(self.pilot.set.points) + 1].astype(np.uint16)
-        for number in chunks.touching(box):
-            chunk, entry = chunks[number], self.store.read_table(number, self.merge_id)
-            table, part = np.concatenate([shared, entry.table]), chunk & box
+        for number in chunks.touching(box.scaled(stride)):
+            cells, entry = (
+                chunks[number].coarsened(stride),
+                self.store.read_table(number, self.merge_id),
+            )
+            table, part = np.concatenate([shared, entry.table]), cells & box
             if table.max() > len(self.representatives):  # Kernels would read out of bounds.
                 raise self.store.damaged("the set of representatives", self.merge_id)
             if isinstance(entry.ids, int):
                 ids[part.within(box).slices] = table[entry.ids]
                 continue
-            local = stored.read_chunk(number)
+            shard = stored.chunks.number(cells.start)
+            local = read_shard(shard)[cells.within(stored.chunks[shard]).slices]
             if checksum(local) != entry.ids:
-                raise self.store.damaged(f"I_x at or around {chunk}", self.merge_id)
-            ids[part.within(box).slices] = look_up(table, local[part.within(chunk).slices])
+                raise self.store.damaged(f"I_x at or around {chunks[number]}", self.merge_id)
+            ids[part.within(box).slices] = look_up(table, local[part.within(cells).slices])
         return ids
 
 
@@ -129,13 +174,16 @@ class ComputedIds(IdSource):
             window = block.crop(self.chunked.window(chunk))
             box = chunk.grown(margin) & window.box
             record, found = self.selection(window, box)
-            local = np.full(box.shape, record.ids, np.uint16) if found is None else found
+            shape = box.coarsened(self.chunked.stride).shape
+            local = np.full(shape, record.ids, np.uint16) if found is None else found
             local = local - np.uint16(NO_DATA)
             known = np.arange(1 + len(self.pilot.set.points))
             borrowed = 1 + nearest(record.novel, self.representatives, 1)[0][:, 0]
             own = 1 + len(self.representatives) + np.arange(len(record.novel))
             tables = (np.r_[known, added].astype(np.uint16) for added in (borrowed, own))
             ids, own_ids = (look_up(table, local) for table in tables)
-            return ChunkIds(box, ids, own_ids, record.novel)
+            return ChunkIds(
+                box, self.chunked.stride, block.valid_in(box), ids, own_ids, record.novel
+            )
 
         return of_chunk

@@ -1,13 +1,20 @@
 """What an index records of the image and settings that it was built from."""
 
 import json
+import math
 from typing import Any
 
+import numpy as np
+
 from tiledseg.algorithms.scales import Scales
+from tiledseg.box import Tiling, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
+
+_ENOUGH_SHARDS = 100
+_MOST_CHUNKS = 16
 
 
 def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
@@ -25,6 +32,7 @@ def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
         "aspect": chunked.scales.aspect,
         "depth": chunked.scales.depth,
         "chunk": chunked.chunks.cell,
+        "stride": chunked.stride,
         "delta": delta,
         "features": chunked.features.spec(),
     }
@@ -41,7 +49,29 @@ def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -
         }
         for number, image in enumerate(chunked.images)
     ]
-    return {"images": images, "settings": settings_of(chunked, delta)}
+    return {
+        "images": images,
+        "settings": settings_of(chunked, delta),
+        "shard": _shard(chunked.chunks),
+    }
+
+
+def shards_of(chunked: ChunkedImage, manifest: dict[str, Any]) -> Tiling:
+    """Return the groups of chunks that are stored together."""
+    return Tiling(chunked.chunks.shape, triple(np.multiply(chunked.chunks.cell, manifest["shard"])))
+
+
+def _shard(chunks: Tiling) -> Triple:
+    """Return the chunks in a shard along each axis. A small image needs no sharding."""
+    shard = [1, 1, 1]
+    while (
+        len(grid := Tiling(chunks.counts, tuple(shard))) > _ENOUGH_SHARDS
+        and math.prod(shard) < _MOST_CHUNKS
+    ):
+        shard[
+            min((axis for axis in (2, 1, 0) if grid.counts[axis] > 1), key=shard.__getitem__)
+        ] *= 2
+    return tuple(shard)
 
 
 def copy_name(number: int) -> str:
@@ -67,6 +97,8 @@ def reopen(store: IndexStore, manifest: dict[str, Any], image: Any, features: An
     if settings["features"].startswith("function") and features is None:
         raise InputError(f"{store.location} was built with your own features; pass them again")
     scales = Scales(tuple(settings["aspect"]), settings["depth"])
-    chunked = ChunkedImage.of(opened[0], opened[1], scales, tuple(settings["chunk"]))
+    chunked = ChunkedImage.of(
+        opened[0], opened[1], tuple(settings["stride"]), scales, tuple(settings["chunk"])
+    )
     require_settings(store, settings, settings_of(chunked, settings["delta"]))
     return chunked

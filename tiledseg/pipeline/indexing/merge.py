@@ -1,5 +1,6 @@
 """The merge stage: join the chunks' representatives in order, with a global delta re-check."""
 
+import functools
 import itertools
 import uuid
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ import numpy as np
 
 from tiledseg.algorithms.novelty import GROWTH
 from tiledseg.algorithms.pixel_search import Matches, Merger
+from tiledseg.box import Tiling
 from tiledseg.io.hashing import digest
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
@@ -25,13 +27,15 @@ Outcome = TypeVar("Outcome")
 Matched = tuple[ChunkRecord, Matches]
 
 
-def merge_chunks(store: IndexStore, pilot: Pilot, chunk_count: int, executor: Executor) -> Merged:
+def merge_chunks(
+    store: IndexStore, pilot: Pilot, layout: tuple[Tiling, Tiling], executor: Executor
+) -> Merged:
     """Write each chunk's table and the final set, which finishes the index.
 
     A set that outgrows its cap starts again with a larger delta. I_x is never rewritten.
     """
     store.mark_unfinished()
-    merged = _first_to_fit(pilot, lambda delta: _merge(store, pilot, chunk_count, delta, executor))
+    merged = _first_to_fit(pilot, lambda delta: _merge(store, pilot, layout, delta, executor))
     store.write_merged(merged)
     return merged
 
@@ -51,12 +55,12 @@ def _first_to_fit(pilot: Pilot, attempt: Callable[[float], Outcome | None]) -> O
 
 
 def _merge(
-    store: IndexStore, pilot: Pilot, chunk_count: int, delta: float, executor: Executor
+    store: IndexStore, pilot: Pilot, layout: tuple[Tiling, Tiling], delta: float, executor: Executor
 ) -> Merged | None:
     chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
     merge_id, index_hash, widest = uuid.uuid4().hex, pilot.content_hash, 0.0
-    matched = _matched_records(store, pilot.content_hash, chunk_count, chosen, executor.quiet())
-    pages = -(-chunk_count // PAGE)
+    matched = _matched_records(store, pilot.content_hash, layout, chosen, executor.quiet())
+    pages = -(-len(layout[0]) // PAGE)
     executor.progress(Step("Merging", 0, pages))
     for page in range(pages):
         tables = []
@@ -72,26 +76,31 @@ def _merge(
 
 
 def _matched_records(
-    store: IndexStore, pilot: str, chunk_count: int, chosen: Merger, executor: Executor
+    store: IndexStore, pilot: str, layout: tuple[Tiling, Tiling], chosen: Merger, executor: Executor
 ) -> Iterator[Matched]:
     """Yield each chunk's record, which a worker has matched to a recent copy of `chosen`.
 
     Representatives that are newer than the copy are searched on the client. Few are added late in
     the merge, so the copy is renewed less and less often.
     """
-    chunks, done = range(chunk_count), 0
+    chunks, done = range(len(layout[0])), 0
     tasks = [chunks[first : first + _CHUNKS_PER_TASK] for first in chunks[::_CHUNKS_PER_TASK]]
     while batch := tasks[done : done + max(_TASKS_PER_THREAD * thread_count(), done // 2)]:
-        for part in executor.map("Merging", _match_chunks, (store, pilot, chosen.copy()), batch):
+        for part in executor.map(
+            "Merging", _match_chunks, (store, pilot, layout, chosen.copy()), batch
+        ):
             yield from part
         done += len(batch)
 
 
-def _match_chunks(shared: tuple[IndexStore, str, Merger], numbers: range) -> list[Matched]:
-    store, pilot, chosen = shared
+def _match_chunks(
+    shared: tuple[IndexStore, str, tuple[Tiling, Tiling], Merger], numbers: range
+) -> list[Matched]:
+    store, pilot, (chunks, shards), chosen = shared
+    read = functools.cache(store.read_shard)
     matched = []
     for number in numbers:
-        if (record := store.read_chunk(number, pilot)) is None:
+        if (record := read(shards.number(chunks[number].start), pilot).get(number)) is None:
             raise store.damaged(f"the record of chunk {number}")
         matched.append((record, chosen.match(record.novel)))
     return matched

@@ -1,5 +1,6 @@
 """The pilot stage: find where the image has content, and fit the pilot set to a sample of it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,8 +10,9 @@ from threadpoolctl import threadpool_limits
 from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.embedding import MOST_COLOURS
 from tiledseg.algorithms.features import activity, sample_features
+from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, blur
 from tiledseg.algorithms.pilot import fit_pilot_set
-from tiledseg.box import Box
+from tiledseg.box import Box, Triple
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block
 from tiledseg.pipeline.execution.executor import Executor
@@ -21,10 +23,11 @@ _SAMPLED_CHUNKS = 32
 _BLANK_CHUNKS = 6
 _BLANK_WEIGHT = 0.02
 _POOL_SIZE = 64_000
-_FIRST_SURVEY = 128
+_FIRST_SURVEY = 64
 _SURVEY_BATCH = 16
-_SURVEY_PATCH = 8  # Averaging over patches tells structure from noise.
+_SURVEY_HALVINGS = 2  # Averaging over patches tells structure from noise.
 _MIN_CONTRAST = 0.01  # Of a chunk's brightness.
+_BUSY_SHARE = 0.1  # Of the greatest contrast in the survey.
 _BANK_NOISE = 0.05  # In the built-in bank's units, where black to white is 100.
 _NO_DATA = -1.0
 
@@ -83,7 +86,7 @@ def _find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list
         contrast = np.concatenate(
             [contrast, *executor.map("Surveying", _contrasts, chunked, batches)]
         )
-        busy = contrast > _MIN_CONTRAST
+        busy = contrast > max(_MIN_CONTRAST, _BUSY_SHARE * contrast.max())
     usable = order[: len(contrast)][contrast != _NO_DATA]
     if not len(usable):
         raise InputError(
@@ -102,30 +105,34 @@ def _contrasts(chunked: ChunkedImage, numbers: np.ndarray) -> list[float]:
 
 
 def _contrast(block: Block) -> float:
-    """Return how much the means of a chunk's patches vary, relative to its brightness."""
+    """Return how much neighbouring patches of a chunk differ, relative to its brightness.
+
+    Uneven illumination changes too slowly to count.
+    """
     if block.is_uniform:
         return 0.0 if block.valid is None else _NO_DATA
-    pixels = block.pixels[:, :, ::2, ::2].astype(np.float64)
+    pixels = block.pixels[:, :, ::2, ::2].astype(np.float32)
     if block.valid is not None:
         valid = block.valid[:, ::2, ::2]
         pixels[:, ~valid] = pixels[:, valid].mean(axis=1, keepdims=True) if valid.any() else 0
-    for axis in (2, 3):
-        starts = np.arange(0, pixels.shape[axis], _SURVEY_PATCH // 2)
-        sizes = np.diff(starts, append=pixels.shape[axis]).reshape(-1, *[1] * (3 - axis))
-        pixels = np.add.reduceat(pixels, starts, axis) / sizes
-    return float(
-        pixels.std(axis=(1, 2, 3)).sum() / max(np.abs(pixels).mean(axis=(1, 2, 3)).sum(), 1e-300)
+    for _ in range(_SURVEY_HALVINGS):
+        pixels = blur(pixels, (IDENTITY, BINOMIAL, BINOMIAL), steps=(1, 2, 2))
+    squares = sum(
+        np.square(np.diff(pixels, axis=a), dtype=float).sum(axis=(1, 2, 3)) for a in (2, 3)
     )
+    brightness = np.abs(pixels).mean(axis=(1, 2, 3), dtype=float).sum()
+    return float(np.sqrt(squares / pixels[0].size).sum() / max(brightness, 1e-300))
 
 
-def _points(pick: SampledChunk, block: Block, share: float) -> np.ndarray:
-    """Choose pixels with data in a chunk, as ``(n, 3)`` positions in `block`."""
+def _points(pick: SampledChunk, block: Block, share: float, step: Triple = (1, 1, 1)) -> np.ndarray:
+    """Choose pixels with data in a chunk, as ``(n, 3)`` positions on `block`'s grid of `step`."""
     core = pick.chunk.within(block.box)
-    usable = core.size if block.valid is None else np.flatnonzero(block.valid[core.slices])
+    cells, valid = core.coarsened(step), block.valid_in(pick.chunk)
+    usable = cells.size if valid is None else np.flatnonzero(valid[core.every(step)])
     available = usable if isinstance(usable, int) else len(usable)
     count = min(int(np.ceil(share * pick.weight * core.size)), available)
     flat = np.random.default_rng(pick.number).choice(usable, count, replace=False)
-    return np.transpose(np.unravel_index(flat, core.shape)) + core.start
+    return np.transpose(np.unravel_index(flat, cells.shape)) + cells.start
 
 
 def _sample_values(share: float, pick: SampledChunk) -> np.ndarray:
@@ -138,7 +145,12 @@ def _sample_features(
 ) -> tuple[str, np.ndarray, np.ndarray]:
     (share, mix), chunked = shared, pick.chunked
     block = chunked.read(pick.chunk)
-    points = _points(pick, block, share)
-    contrast = activity(mix(chunked.picture(block)), block.valid, chunked.scales)
-    features = sample_features(chunked.features.pyramid(block, mix), points)
-    return chunked.features.checksum(block), features, sample_features(contrast, points)[:, 0]
+    # The coarser grid is faster, where it has enough pixels to choose from.
+    step = (
+        chunked.step if share * math.prod(chunked.step) < 0.5 and block.valid is None else (1, 1, 1)
+    )
+    points, core = _points(pick, block, share, step), block.view(pick.chunk)
+    features = sample_features(chunked.features.pyramid(block, mix, step), points)
+    contrast = activity(mix(chunked.picture(core)), core.valid, chunked.scales)
+    in_core = points * step - pick.chunk.within(block.box).start
+    return chunked.features.checksum(block), features, sample_features(contrast, in_core)[:, 0]

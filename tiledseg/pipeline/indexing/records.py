@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.embedding import Embedding
+from tiledseg.algorithms.embedding import Embedding, as_pairs, as_points
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.pixel_search import CandidateTree
 from tiledseg.io.hashing import digest
@@ -54,13 +54,14 @@ class Pilot:
         tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
         embedding = Embedding(a["projection"], a["offset"], settings["colours"])
         chosen = PilotSet(embedding, settings["delta"], a["points"], a["weights"], tree)
-        mix = ChannelMix(a["low"], a["high"], a["mix"])
+        mix = ChannelMix(a["low"], a["high"], a["mix"], settings.get("knee", 0.0))
         return cls(mix, chosen, dict(settings.get("checksums", ())))
 
     @property
     def settings(self) -> dict[str, Any]:
         """Its numbers, by their stored names."""
-        return {"delta": self.set.delta, "colours": self.set.embedding.colours}
+        knee = {"knee": self.mix.knee} if self.mix.knee else {}  # Format 1 has none.
+        return {"delta": self.set.delta, "colours": self.set.embedding.colours, **knee}
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -108,6 +109,17 @@ class ChunkRecord:
     ids: str | int
     delta: float
     novel: np.ndarray
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "ChunkRecord":
+        """Undo `to_record`. Format 1 stored the points as floats."""
+        novel = unpack(record["novel"])
+        novel = novel if novel.dtype.kind == "f" else as_points(novel)
+        return cls(record["pixels"], record["ids"], record["delta"], novel)
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the JSON."""
+        return vars(self) | {"novel": pack(as_pairs(self.novel))}
 
 
 @dataclass(frozen=True)

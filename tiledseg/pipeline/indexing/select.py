@@ -1,15 +1,14 @@
 """The select stage: novelty selection in each chunk, starting from the pilot set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
-from tiledseg.algorithms.features import FeaturePyramid
 from tiledseg.algorithms.novelty import DIMENSIONS
 from tiledseg.algorithms.pixel_search import ChunkSelector
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Box, Tiling, triple
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum
 from tiledseg.pipeline.execution.executor import Executor
@@ -20,7 +19,7 @@ from tiledseg.pipeline.source.chunked_image import ChunkedImage
 CHUNK_BUDGET = 2048
 """Most new representatives in one chunk."""
 
-Features = Callable[[], tuple[Box, FeaturePyramid]]
+Embedded = Callable[[], tuple[Box, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -36,35 +35,39 @@ class Selection:
         return ChunkSelector(self.pilot.set.points, self.pilot.set.tree)
 
     def __call__(
-        self, window: Block, chunk: Box, features: Features | None = None
+        self, window: Block, box: Box, embedded: Embedded | None = None
     ) -> tuple[ChunkRecord, np.ndarray | None]:
-        """Return a chunk's record, and its I_x unless one id covers it.
+        """Return the record of a chunk, or of any `box` in `window`, and its I_x unless uniform.
 
-        `features` may give those of a larger window, which neighbouring chunks share.
+        `embedded` may give `embed` of a larger box, which neighbouring chunks share.
         """
-        extractor, core = self.chunked.features, chunk.within(window.box)
-        pixels = extractor.checksum(window)
-        valid = None if window.valid is None else window.valid[core.slices]
+        extractor, stride = self.chunked.features, self.chunked.stride
+        pixels, valid = extractor.checksum(window), window.valid_in(box)
+        valid = None if valid is None else valid[box.every(stride)]
         if valid is not None and not valid.any():
             nothing = np.empty((0, DIMENSIONS), np.float32)
             return ChunkRecord(pixels, NO_DATA, self.pilot.set.delta, nothing), None
         if window.is_uniform and extractor.is_local:
             if pixels not in self._uniform:  # One pixel stands for all windows of its colour.
                 first = Box.of_shape((1, 1, 1))
-                _, pyramid = self.features_of(Block(first, window.pixels[:, *first.slices]))
-                self._uniform[pixels], _ = self._select(pyramid, first, None, pixels)
+                _, point = self.embed(Block(first, window.pixels[first.index]), first)
+                self._uniform[pixels], _ = self._select(point, None, pixels)
             return self._uniform[pixels], None
-        box, pyramid = features() if features and extractor.is_local else self.features_of(window)
-        return self._select(pyramid, chunk.within(box), valid, pixels)
+        cells, points = embedded() if embedded and extractor.is_local else self.embed(window, box)
+        z, y, x = box.coarsened(stride).within(cells).slices
+        return self._select(np.ascontiguousarray(points[z, y, :, x]), valid, pixels)
 
-    def features_of(self, window: Block) -> tuple[Box, FeaturePyramid]:
-        """Return a window's box and features."""
-        return window.box, self.chunked.features.pyramid(window, self.pilot.mix)
+    def embed(self, window: Block, box: Box) -> tuple[Box, np.ndarray]:
+        """Return the cells of `box` on the grid of ids, and `Embedding.of_window` for them."""
+        stride, step = self.chunked.stride, self.chunked.step
+        pyramid = self.chunked.features.pyramid(window, self.pilot.mix, step)
+        points = self.pilot.set.embedding.of_window(pyramid, box.within(window.box).coarsened(step))
+        z, y, x = box.coarsened(step).every(np.floor_divide(stride, step).tolist())
+        return box.coarsened(stride), points[z, y, :, x]
 
     def _select(
-        self, pyramid: FeaturePyramid, core: Box, valid: np.ndarray | None, pixels: str
+        self, points: np.ndarray, valid: np.ndarray | None, pixels: str
     ) -> tuple[ChunkRecord, np.ndarray | None]:
-        points = self.pilot.set.embedding.of_window(pyramid, core)
         nearest, novel, delta = self._selector(points, valid, self.pilot.set.delta, CHUNK_BUDGET)
         ids = nearest.astype(np.uint16) + np.uint16(FIRST_ID)  # NOWHERE wraps round to NO_DATA.
         if ids.min() == ids.max():
@@ -73,50 +76,85 @@ class Selection:
 
 
 def select_chunks(
-    store: IndexStore, chunked: ChunkedImage, pilot: Pilot, tiles: Tiling, executor: Executor
+    store: IndexStore, selection: Selection, shards: Tiling, tiles: Tiling, executor: Executor
 ) -> int:
     """Index every chunk that has no sound record, and check the pixels of those that have.
 
-    Returns the number of tiles that needed indexing.
+    A task takes whole shards, and reads them one of `tiles` at a time. Returns the number of those
+    tiles that needed indexing.
     """
-    store.ids(chunked.chunks).create()
-    job = _Job(store, Selection(chunked, pilot), store.read_merged() is not None)
+    chunked = selection.chunked
+    store.ids(shards, chunked.stride).create()
+    job = _Job(store, selection, shards, tiles, store.read_merged() is not None)
+    tasks = Tiling(
+        shards.shape, triple(np.multiply(Tiling(tiles.cell, shards.cell).counts, shards.cell))
+    )
     stamp = chunked.stamp()  # Taken first, so that a write during the pass is noticed later.
-    indexed = sum(executor.map("Indexing", _Job.index_tile, job, tiles))
-    store.mark_verified(stamp, pilot.content_hash)
-    return indexed
+    indexed = set().union(*executor.map("Indexing", _Job.index_shards, job, tasks))
+    store.mark_verified(stamp, selection.pilot.content_hash)
+    return len(indexed)
 
 
 @dataclass(frozen=True)
 class _Job:
     store: IndexStore
     selection: Selection
+    shards: Tiling
+    tiles: Tiling
     was_finished: bool
 
-    def index_tile(self, tile: Box) -> bool:
-        self.store.require_visible()
-        block, groups = self.selection.chunked.read(tile), self.selection.chunked.groups
-        return sum(self._index_group(block, groups[n] & tile) for n in groups.touching(tile)) > 0
-
-    def _index_group(self, block: Block, group: Box) -> int:
-        store, chunked, pilot = self.store, self.selection.chunked, self.selection.pilot
-        features = cache(lambda: self.selection.features_of(block.crop(chunked.window(group))))
-        stored, indexed = store.ids(chunked.chunks), 0
-        for number in chunked.chunks.touching(group):
-            chunk, record = chunked.chunks[number], store.read_chunk(number, pilot.content_hash)
-            window = block.crop(chunked.window(chunk))
-            expected = record.pixels if record else pilot.checksums.get(number)
-            if expected is not None:
-                store.require_same(chunked.features.checksum(window), expected, chunk)
-            if record and (
-                isinstance(record.ids, int) or record.ids == checksum(stored.read_chunk(number))
-            ):
-                continue
-            if self.was_finished:  # Another release or CPU may give the chunk other ids.
+    def index_shards(self, box: Box) -> set[int]:
+        """Index the shards in `box`, and return the numbers of the tiles that needed it."""
+        store, chunked, pilot = (
+            self.store,
+            self.selection.chunked,
+            self.selection.pilot.content_hash,
+        )
+        store.require_visible()
+        stored = store.ids(self.shards, chunked.stride)
+        old = {
+            n: r
+            for shard in self.shards.touching(box)
+            for n, r in store.read_shard(shard, pilot).items()
+        }
+        cells = box.coarsened(chunked.stride)
+        ids = stored.read(cells) if old else np.zeros(cells.shape, np.uint16)
+        new = dict(self._index_chunks(box, old, ids))
+        for shard in sorted({self.shards.number(chunked.chunks[number].start) for number in new}):
+            numbers = chunked.chunks.touching(self.shards[shard])
+            records = {number: new.get(number) or old[number] for number in numbers}
+            if self.was_finished:  # Another release or CPU may give the chunks other ids.
                 store.mark_unfinished()
-            record, ids = self.selection(window, chunk, features)
-            if ids is not None:
-                stored.write_chunk(number, ids)
-            store.write_chunk(number, pilot.content_hash, record)
-            indexed += 1
-        return indexed
+            if not all(isinstance(record.ids, int) for record in records.values()):
+                stored.write_chunk(shard, ids[stored.chunks[shard].within(cells).slices])
+            store.write_shard(shard, pilot, records)
+        return {self.tiles.number(chunked.chunks[number].start) for number in new}
+
+    def _index_chunks(
+        self, box: Box, old: dict[int, ChunkRecord], ids: np.ndarray
+    ) -> Iterator[tuple[int, ChunkRecord]]:
+        """Yield a record for each chunk that lacks a sound one, and fill in its part of `ids`."""
+        chunked, cells = self.selection.chunked, box.coarsened(self.selection.chunked.stride)
+        for tile in self.tiles.cells_in(box):
+            block = chunked.read(tile & box)
+            for group in chunked.groups.cells_in(tile & box):
+                group &= tile & box
+                embedded = cache(
+                    partial(self.selection.embed, block.view(chunked.window(group)), group)
+                )
+                for number in chunked.chunks.touching(group):
+                    chunk, record = chunked.chunks[number], old.get(number)
+                    window = block.crop(chunked.window(chunk))
+                    part = ids[chunk.coarsened(chunked.stride).within(cells).slices]
+                    if (
+                        expected := record.pixels
+                        if record
+                        else self.selection.pilot.checksums.get(number)
+                    ):
+                        self.store.require_same(chunked.features.checksum(window), expected, chunk)
+                    if not (
+                        record and (isinstance(record.ids, int) or record.ids == checksum(part))
+                    ):
+                        record, found = self.selection(window, chunk, embedded)
+                        part[:] = record.ids if found is None else found
+                        yield number, record

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Box, Tiling, Triple
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import ChunkFiles
@@ -13,10 +13,10 @@ from tiledseg.pipeline.execution.shared_storage import require_visible
 from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.indexing.records import ChunkRecord, ChunkTable, Merged, Pilot, pack, unpack
 
-FORMAT = 1
+FORMAT = 2
 KIND = "tiledseg index"
 PAGE = 64
-"""Chunks per folder of records, and per file of tables."""
+"""Shards per folder of records, and chunks per file of tables."""
 
 _MANIFEST = "index.json"
 # In the order of deletion: the completion markers go before what they mark as complete.
@@ -53,16 +53,21 @@ class IndexStore:
         manifest = storage.read_record(self.path(_MANIFEST))
         if not isinstance(manifest, dict) or manifest.get("kind") != KIND:
             return None
-        if manifest.get("format") != FORMAT:
+        if (
+            manifest.get("format") == 1
+        ):  # It holds an id for every pixel, and a file for each chunk.
+            manifest["settings"].setdefault("stride", [1, 1, 1])
+            manifest.setdefault("shard", [1, 1, 1])
+        elif manifest.get("format") != FORMAT:
             raise InputError(
                 f"{self.location} has index format {manifest.get('format')}, and this tiledseg "
-                f"reads {FORMAT}; upgrade tiledseg, or choose another `index=`"
+                f"reads up to {FORMAT}; upgrade tiledseg, or choose another `index=`"
             )
         return manifest
 
     def write_manifest(self, content: dict[str, Any]) -> None:
         """Record what the index is built from."""
-        storage.write_record(self.path(_MANIFEST), {"kind": KIND, "format": FORMAT, **content})
+        storage.write_record(self.path(_MANIFEST), content | {"kind": KIND, "format": FORMAT})
 
     def refuse_foreign(self) -> None:
         """Refuse a location that holds anything but an index, whole or in part."""
@@ -116,21 +121,23 @@ class IndexStore:
         """Store the pilot."""
         storage.write_record(self.path("pilot.json"), pilot.to_record(pilot.content_hash))
 
-    def ids(self, chunks: Tiling) -> ChunkFiles:
-        """Return I_x, unchecked; what is lost reads as 0."""
-        return ChunkFiles(self.path("ids.zarr"), chunks, "<u2")
+    def ids(self, shards: Tiling, stride: Triple) -> ChunkFiles:
+        """Return I_x, with a file for each shard. It is unchecked, and what is lost reads as 0."""
+        shape, cell = (Tiling(sizes, stride).counts for sizes in (shards.shape, shards.cell))
+        return ChunkFiles(self.path("ids.zarr"), Tiling(shape, cell), "<u2")
 
-    def read_chunk(self, number: int, pilot: str) -> ChunkRecord | None:
-        """Return a chunk's record, if it was indexed from the pilot of that hash."""
-        r = storage.read_checked(self._chunk_path(number))
-        if r is None or r["pilot"] != pilot:
-            return None
-        return ChunkRecord(r["pixels"], r["ids"], r["delta"], unpack(r["novel"]))
+    def read_shard(self, number: int, pilot: str) -> dict[int, ChunkRecord]:
+        """Return the records, by chunk number, that a shard has from the pilot of that hash."""
+        record = storage.read_checked(self._shard_path(number))
+        if record is None or record["pilot"] != pilot:
+            return {}
+        entries = record.get("chunks", [(number, record)])  # Format 1 holds a single chunk.
+        return {n: ChunkRecord.from_record(entry) for n, entry in entries}
 
-    def write_chunk(self, number: int, pilot: str, chunk: ChunkRecord) -> None:
-        """Record a chunk as done. Its I_x must be written first."""
-        facts = {"pilot": pilot, "pixels": chunk.pixels, "ids": chunk.ids, "delta": chunk.delta}
-        storage.write_checked(self._chunk_path(number), facts | {"novel": pack(chunk.novel)})
+    def write_shard(self, number: int, pilot: str, records: dict[int, ChunkRecord]) -> None:
+        """Record a shard's chunks as done. Their I_x must be written first."""
+        entries = [(n, record.to_record()) for n, record in records.items()]
+        storage.write_checked(self._shard_path(number), {"pilot": pilot, "chunks": entries})
 
     def read_table(self, number: int, merge_id: str) -> ChunkTable:
         """Return a chunk's table from that merge."""
@@ -192,7 +199,7 @@ class IndexStore:
         """Return the error for an index that no longer matches its image or settings."""
         return StaleIndexError(f"the index {self.location} is out of date: {reason}")
 
-    def _chunk_path(self, number: int) -> str:
+    def _shard_path(self, number: int) -> str:
         return self.path(f"chunks/{number // PAGE}/{number}.json")
 
 

@@ -19,12 +19,12 @@ class Prediction:
     ----------
     classes : ndarray of uint8, shape (z, y, x)
         0 without data, else 1 + a position in the class table.
-    confidence : callable
-        Returns float32 of that shape.
+    probabilities : callable
+        Returns float32 of shape ``(classes, z, y, x)``; 0 without data.
     """
 
     classes: np.ndarray
-    confidence: Callable[[], np.ndarray]
+    probabilities: Callable[[], np.ndarray]
 
 
 ChunkPredictor = Callable[[Box, Callable[[], ChunkIds]], Prediction]

@@ -1,37 +1,46 @@
-"""Classes mode: one propagation on the reduced set, and then a look-up and smoothing by chunk."""
+"""Classes mode: one solve on the reduced set, and then scores for the pixels of each chunk."""
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
+from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.combining import combine, detail_halo
+from tiledseg.algorithms.context import CONTEXT_FLOOR, WIDE_REACH, Cells
+from tiledseg.algorithms.detail import FLOOR
+from tiledseg.algorithms.interpolation import fill_gaps
 from tiledseg.algorithms.labelling import WideSmoothing, choose_smoothing, label_chunk
+from tiledseg.algorithms.logistic import softmax
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.propagation import NeighbourGraph
+from tiledseg.algorithms.samples import LabelledPixels
 from tiledseg.algorithms.scales import Scales
-from tiledseg.algorithms.solvers import (
-    LabelledPixels,
-    solve_guided,
-    solve_published,
-    training_points,
-)
+from tiledseg.algorithms.solvers import solve_guided, solve_published, training_points
+from tiledseg.algorithms.stacking import Stack, fit_stack, with_prior
 from tiledseg.box import Box, Triple
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
 from tiledseg.pipeline.predict.base import ChunkPredictor, Prediction
+from tiledseg.pipeline.strokes.strokes import Strokes
+
+_thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries takes a while.
 
 
 @dataclass(frozen=True)
 class Solution:
-    """What the strokes say about every representative.
+    """What the strokes say about every representative, and how that reaches the pixels.
 
     Attributes
     ----------
     scores : ndarray of float32, shape (classes, 1 + representatives)
         By global id; each column sums to 1.
-    smoothing : WideSmoothing
+    method : Stack or WideSmoothing
+        The guided solver adds detail to the scores. The published one only smooths them.
     training_points : ndarray of shape (n, 16)
         The embedded sample of scribbled pixels, followed by its boundary augmentation.
     solved_for : str
@@ -39,65 +48,150 @@ class Solution:
     """
 
     scores: np.ndarray
-    smoothing: WideSmoothing
+    method: Stack | WideSmoothing
     training_points: np.ndarray
     solved_for: str = ""
 
 
 def solve(
-    graph: NeighbourGraph,
-    pilot: PilotSet,
-    labelled: LabelledPixels,
-    surroundings: np.ndarray,
-    scales: Scales,
-    solver: str,
+    graph: NeighbourGraph, pilot: PilotSet, labelled: LabelledPixels, scales: Scales, solver: str
 ) -> Solution:
-    """Propagate the labels over the graph, and choose how widely to smooth."""
-    with threadpool_limits(1):
-        if solver == "guided":
-            shares = solve_guided(graph, pilot.embedding, labelled, pilot.weights)
-        else:
-            shares = solve_published(graph, pilot.embedding, labelled)
-    # The floor keeps smoothing clear of denormal floats, which are slow.
-    scores = np.ascontiguousarray(np.maximum(np.pad(shares, [(1, 0), (0, 0)]).T, 1e-6), np.float32)
-    smoothing = choose_smoothing(scores, surroundings, labelled.classes, scales)
-    return Solution(scores, smoothing, training_points(pilot.embedding, labelled))
+    """Score the representatives, and fit what takes their scores to the pixels."""
+
+    def by_id(shares: np.ndarray) -> np.ndarray:
+        # The floor keeps smoothing clear of denormal floats, which are slow.
+        return np.ascontiguousarray(
+            np.maximum(np.pad(shares, [(1, 0), (0, 0)]).T, 1e-6), np.float32
+        )
+
+    points = training_points(pilot.embedding, labelled)
+    with _thread_pools().limit(limits=1):  # BLAS's bits depend on its thread count.
+        if solver == "published":
+            scores = by_id(solve_published(graph, pilot.embedding, labelled))
+            return Solution(
+                scores,
+                choose_smoothing(scores, labelled.surroundings, labelled.classes, scales),
+                points,
+            )
+        fits, areas = solve_guided(graph, pilot, labelled, labelled.folds()[0])
+        return Solution(
+            by_id(with_prior(fits[0], areas)), fit_stack(labelled, fits, areas, scales), points
+        )
 
 
 @dataclass(frozen=True)
 class ClassPredictor:
-    """The `Predictor` of classes mode, for an index or a model."""
+    """The `Predictor` of classes mode. `strokes` are those on this image, if any."""
 
     source: IdSource
     solution: Solution
+    strokes: Strokes | None = None
 
     @property
     def content_hash(self) -> str:
         """A hash of the solution."""
-        return digest(checksum(self.solution.scores), repr(self.solution.smoothing))
+        method = self.solution.method
+        if isinstance(method, WideSmoothing):
+            return digest(checksum(self.solution.scores), repr(method))
+        return digest(checksum(self.solution.scores, *method.arrays.values()))
 
     @property
     def margin(self) -> Triple:
         """The reach of the smoothing."""
-        return self.solution.smoothing.reach(self.source.chunked.scales.aspect)
+        method, scales = self.solution.method, self.source.chunked.scales
+        if isinstance(method, WideSmoothing):
+            return method.reach(scales.aspect)
+        return tuple(math.ceil(WIDE_REACH / size) if size else 0 for size in scales.aspect)
 
     def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
-        """Look the scores up, smooth them, and take the best."""
-        chunked, solution = self.source.chunked, self.solution
-
-        def predict(chunk: Box, ids: Callable[[], ChunkIds]) -> Prediction:
-            box = ids().box
-            pixels = chunked.picture(block)[:, *box.within(block.box).slices]
-            settings = self.source.pilot.mix, chunked.scales.aspect, solution.smoothing
-            return Prediction(
-                *label_chunk(ids().ids, pixels, chunk.within(box), solution.scores, *settings)
-            )
-
-        return predict
+        """Predict by the solution's method."""
+        if isinstance(method := self.solution.method, WideSmoothing):
+            return functools.partial(self._smoothed, method, block)
+        return functools.partial(
+            self._with_detail, method, method.detail.mix(self.source.pilot.mix), block
+        )
 
     def of_representatives(self) -> Prediction:
-        """Take each representative's best score, without smoothing."""
-        scores = self.solution.scores[:, None, None, 1:]
-        no_data_first = [(0, 0), (0, 0), (1, 0)]
-        classes = np.pad(1 + scores.argmax(axis=0), no_data_first).astype(np.uint8)
-        return Prediction(classes, lambda: np.pad(scores.max(axis=0), no_data_first))
+        """Take each representative's own scores, without smoothing or detail."""
+        scores = self.solution.scores[:, None, None].copy()
+        scores[..., 0] = 0
+        return Prediction(
+            (scores.any(axis=0) + scores.argmax(axis=0)).astype(np.uint8), lambda: scores
+        )
+
+    def _smoothed(
+        self, method: WideSmoothing, block: Block, chunk: Box, ids: Callable[[], ChunkIds]
+    ) -> Prediction:
+        chunked, box = self.source.chunked, ids().box
+        pixels = chunked.picture(block)[box.within(block.box).index]
+        settings = self.solution.scores, self.source.pilot.mix, chunked.scales.aspect, method
+        return Prediction(*label_chunk(ids().at_pixels(box), pixels, chunk.within(box), *settings))
+
+    def _with_detail(
+        self, stack: Stack, mix: ChannelMix, block: Block, chunk: Box, ids: Callable[[], ChunkIds]
+    ) -> Prediction:
+        chunked, valid = self.source.chunked, block.valid_in(chunk)
+        shape = (len(stack.bias), *chunk.shape)
+        if valid is not None and not valid.any():
+            return Prediction(np.zeros(chunk.shape, np.uint8), lambda: np.zeros(shape, np.float32))
+        context = self._context(block, chunk, ids(), stack)
+        window = chunk.grown(detail_halo(chunked.scales)) & chunked.window(chunk)
+
+        def with_detail(with_logits: bool) -> tuple[np.ndarray, np.ndarray]:
+            pixels = chunked.picture(block)[window.within(block.box).index]
+            inputs = context, chunked.stride, pixels, block.valid_in(window), chunk.within(window)
+            return combine(*inputs, stack, mix, chunked.scales, with_logits)
+
+        def probabilities() -> np.ndarray:
+            shares = softmax(with_detail(True)[1] * np.float32(stack.sharpness))
+            return shares if valid is None else shares * valid
+
+        # Where one class leads everywhere by more than the detail can add, as on glass, it wins.
+        leader = int(context[:, 0, 0, 0].argmax())
+        needed = context[leader] - FLOOR * stack.weights[2:].sum() - 1e-3
+        if all((plane < needed).all() for k, plane in enumerate(context) if k != leader):
+            classes = np.full(chunk.shape, leader + 1, np.uint8)
+        else:
+            classes = with_detail(False)[0]
+        return Prediction(classes if valid is None else classes * valid, probabilities)
+
+    def _context(self, block: Block, chunk: Box, found: ChunkIds, stack: Stack) -> np.ndarray:
+        """Return the log scores of the cells in a chunk, and of the next ones along each axis."""
+        chunked, mix, scores = self.source.chunked, self.source.pilot.mix, self.solution.scores
+        pixels = chunked.picture(block)[found.box.within(block.box).index]
+        sizes = np.multiply(chunked.scales.aspect, chunked.stride).tolist()
+        cells = Cells(
+            found.ids,
+            pixels[:, *found.box.every(chunked.stride)],
+            mix,
+            found.cells,
+            sizes,
+            chunked.scales.reach,
+        )
+        part = chunk.coarsened(chunked.stride)
+        part = Box(part.start, tuple(stop + 1 for stop in part.stop)) & found.cells
+        drawn = self.strokes.read(found.box) if self.strokes else None
+        # The distance from strokes is measured through the narrow scores of the whole window.
+        known = part if drawn is None else found.cells
+        narrow, inner = cells.narrow(scores, known), part.within(known).index
+        logs = np.log(np.stack([narrow[inner], cells.wide(scores, part)]) + CONTEXT_FLOOR)
+        context = np.einsum("s,s...", stack.weights[:2], logs)
+        if drawn is not None:
+            points = np.unravel_index(
+                np.flatnonzero(drawn if found.valid is None else drawn * found.valid), drawn.shape
+            )
+            nearest = np.transpose(
+                [found.nearest_cells(a, points[a] + found.box.start[a]) for a in range(3)]
+            )
+            colours, classes = mix(pixels[:, *points][:, None, None])[:, 0, 0], drawn[points]
+            for number in np.unique(classes):
+                members = classes == number
+                context[number - 1] += (
+                    stack.weights[:2].sum()
+                    * cells.closeness(narrow, nearest[members], colours[:, members])[inner]
+                )
+        has_data = found.ids[part.within(found.cells).slices] != 0
+        return (
+            fill_gaps(context if has_data.any() else 0 * context, has_data)
+            + stack.bias[:, None, None, None]
+        )

@@ -5,13 +5,13 @@ import contextlib
 import functools
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.algorithms import objects
-from tiledseg.algorithms.labelling import look_up
+from tiledseg.algorithms.labelling import look_up, strongest
+from tiledseg.algorithms.objects import appearance as objects
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box, Tiling, Triple
 from tiledseg.io import storage
@@ -60,13 +60,15 @@ class StrokedGraph:
     def cells(self, tile: Box, boxes: list[Box]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each box's weights and seeds."""
         chunked, block = self.source.chunked, self.source.read(tile)
-        all_ids, aspect = self.source.read_ids(block.box), chunked.scales.aspect
+        ids_of, aspect = self.source.of_block(block, (0, 0, 0)), chunked.scales.aspect
         for box in boxes:
             window = box.grown([objects.APPEARANCE_ROUNDS] * 3) & block.box
             part, inner = window.within(block.box).slices, box.within(window)
             colour, ids = (
                 self.source.pilot.mix(chunked.picture(block)[:, *part]),
-                all_ids[part].copy(),
+                np.ascontiguousarray(
+                    ids_of(chunked.chunks[chunked.chunks.number(box.start)]).at_pixels(window)
+                ),
             )
             if self.appearance is None:
                 weights = objects.published_weights(colour, ids, inner, aspect)
@@ -94,9 +96,16 @@ class ObjectPredictor:
         def predict(chunk: Box, ids: Callable[[], ChunkIds]) -> Prediction:
             window = block.crop(chunk.grown([rounds] * 3) & block.box)
             inner = chunk.within(window.box).slices
-            found, share = (plane[inner] for plane in self._smoothed(parts(), window, rounds))
             has_data = True if window.valid is None else window.valid[inner]
-            return Prediction(found * has_data, lambda: share * has_data)
+
+            def probabilities() -> np.ndarray:
+                shares = np.zeros((self.trees.classes, *chunk.shape), np.float32)
+                for row, plane in self._smoothed(parts(), window, rounds):
+                    shares[row] = plane[inner]
+                return shares * has_data / np.maximum(shares.sum(axis=0), np.float32(1e-20))
+
+            classes, _ = strongest(self._smoothed(parts(), window, rounds), window.box.shape)
+            return Prediction(classes[inner] * has_data, probabilities)
 
         return predict
 
@@ -105,7 +114,9 @@ class ObjectPredictor:
 
     def _smoothed(
         self, parts: list[tuple[Box, list[np.ndarray], np.ndarray]], window: Block, rounds: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Iterable[tuple[int, np.ndarray]]:
+        """Return a score plane for each class that is near."""
+
         def node_labels(column: int | None) -> np.ndarray:
             """Return each pixel's class or, with `column`, its distance to that class."""
             out = np.empty(window.box.shape, np.uint8 if column is None else np.uint16)
@@ -124,7 +135,7 @@ class ObjectPredictor:
             chosen = node_labels(None)
             low, high = int(chosen.min()), int(chosen.max())
             if low == high:
-                return chosen, np.broadcast_to(np.float32(1), chosen.shape)
+                return [(low - 1, np.ones(chosen.shape, np.float32))]
             masks = ((value - 1, chosen == value) for value in range(low, high + 1))
             planes = ((k, mask.astype(np.float32)) for k, mask in masks if mask.any())
         chunked = self.source.chunked

@@ -59,6 +59,10 @@ class Segmentation:
         """Return the type of a quantity."""
         return np.dtype(quantity(name).dtype or value_table(self.classes).dtype)
 
+    def leading_shape(self, name: str) -> tuple[int, ...]:
+        """Return a quantity's shape before its spatial axes."""
+        return (len(self.classes),) if quantity(name).per_class else ()
+
     def measure(self, measures: Sequence[Measure], tile: Box) -> list[np.ndarray]:
         """Return each function's values over a tile of whole chunks. They share all the work."""
         block = self.source.read(tile)
@@ -95,7 +99,9 @@ class Segmentation:
         )
         try:
             return measure(
-                ChunkPixels(without_strokes, box, lambda: ChunkIds(box, ids, ids), predict)
+                ChunkPixels(
+                    without_strokes, box, lambda: ChunkIds(box, (1, 1, 1), None, ids, ids), predict
+                )
             )[..., 0, 0, :]
         except LookupError:
             return None
@@ -112,12 +118,13 @@ class ChunkPixels(Pixels):
         predict: Callable[[], Prediction],
     ) -> None:
         self._segmentation, self._chunk, self._ids = segmentation, chunk, ids
-        self._prediction = functools.cache(predict)
+        self._prediction = prediction = functools.cache(predict)
+        self._probabilities = functools.cache(lambda: prediction().probabilities())
         self._drawn = segmentation.strokes and segmentation.strokes.read(chunk)
 
     def ids(self) -> np.ndarray:
-        """Return each pixel's global id."""
-        return self._ids().ids[self._chunk.within(self._ids().box).slices]
+        """Return the global id that is nearest to each pixel."""
+        return self._ids().at_pixels(self._chunk)
 
     def classes(self) -> np.ndarray:
         """Return 1 + each pixel's position in the class table."""
@@ -125,18 +132,20 @@ class ChunkPixels(Pixels):
 
     def labels(self) -> np.ndarray:
         """Return each pixel's class value."""
-        return look_up(value_table(self._segmentation.classes), self.classes())
+        values = value_table(self._segmentation.classes)
+        return self.classes() if values[-1] == len(values) - 1 else look_up(values, self.classes())
 
-    def confidence(self) -> np.ndarray:
-        """Return the winning class's score."""
-        return self._under_strokes(self._prediction().confidence(), np.float32(1))
+    def probabilities(self) -> np.ndarray:
+        """Return ``(classes, z, y, x)``, which sum to 1 where there is data."""
+        numbers = np.arange(1, 1 + len(self._segmentation.classes)).reshape(-1, 1, 1, 1)
+        return self._under_strokes(self._probabilities(), numbers == self._drawn)
 
     def unfamiliarity(self) -> np.ndarray:
         """Return the distance, in appearance, to the nearest scribbled pixel."""
         found, table = self._ids(), self._segmentation.unfamiliarity_table
         if len(found.novel):
             table = np.r_[table, self._segmentation.unfamiliarity_of(found.novel)]
-        return look_up(table, found.own_ids[self._chunk.within(found.box).slices])
+        return look_up(table, found.at_pixels(self._chunk, own=True))
 
     def _under_strokes(self, values: np.ndarray, replacement: Any) -> np.ndarray:
         if self._drawn is None:

@@ -8,7 +8,12 @@ from typing import Protocol
 
 import numpy as np
 
-from tiledseg.algorithms.connectivity import JoinedTrees, Tree, contract_chunk, with_shared_border
+from tiledseg.algorithms.objects.connectivity import (
+    JoinedTrees,
+    Tree,
+    contract_chunk,
+    with_shared_border,
+)
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.errors import DamagedIndexError, InputError
 from tiledseg.io import storage

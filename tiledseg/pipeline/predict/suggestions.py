@@ -53,7 +53,12 @@ class Subsample:
             source.pilot.set.delta,
         )
         patch = (1, *(max(_STROKE_PIXELS // step, 3) | 1 for step in stride[1:]))
-        return suggest_places(self.ids, self.unfamiliarity, points, delta, patch, _PLACES) * stride
+        # A patch that is doubtful throughout counts too, though for less than an unfamiliar one.
+        doubt = segmentation.by_id(lambda pixels: 1 - pixels.probabilities().max(axis=0))
+        worth = (
+            self.unfamiliarity if doubt is None else np.maximum(self.unfamiliarity, doubt[self.ids])
+        )
+        return suggest_places(self.ids, worth, points, delta, patch, _PLACES) * stride
 
 
 def subsample_stride(chunked: ChunkedImage) -> Triple:

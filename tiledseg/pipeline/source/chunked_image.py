@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.channels import planar
+from tiledseg.algorithms.channels import copy_planar
 from tiledseg.algorithms.scales import Scales
 from tiledseg.box import Box, Tiling, Triple, triple
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import digest
@@ -18,39 +19,61 @@ from tiledseg.io.image import Image
 from tiledseg.pipeline.features.base import FeatureExtractor
 from tiledseg.pipeline.features.choice import extractor_for
 
+MAX_STRIDE = 32
+
+_BAND_ROWS = 512
+
 
 @dataclass(frozen=True)
 class ChunkedImage:
-    """Reads chunks with their halo."""
+    """Reads chunks with their halo. `stride` is the pixels between ids along each axis."""
 
     image: Image
     scales: Scales
     chunks: Tiling
     features: FeatureExtractor
+    stride: Triple
 
     @classmethod
     def of(
         cls,
         image: Image,
         features: Any = None,
+        stride: int | Triple | None = None,
         scales: Scales | None = None,
         chunk: Triple | None = None,
     ) -> "ChunkedImage":
-        """Choose the scales and the chunk shape for `image`, unless they are given."""
+        """Choose the stride, the scales and the chunk shape for `image`, unless they are given."""
         shape = image.grid.shape
         scales = scales or Scales.fit(shape, image.grid.spacing)
-        chunks = Tiling(shape, chunk or scales.chunk(shape))
-        return cls(image, scales, chunks, extractor_for(features, image, scales))
+        extractor = extractor_for(features, image, scales)
+        if not isinstance(stride, tuple):
+            if stride is not None and not (
+                isinstance(stride, int | np.integer) and 1 <= stride <= MAX_STRIDE
+            ):
+                raise InputError(
+                    f"`stride=` must be a whole number from 1 to {MAX_STRIDE}, not {stride!r}"
+                )
+            # A user's own features get no detail added, so their index must hold it.
+            stride = scales.stride(shape, stride or (None if extractor.starts_with_colour else 1))
+        chunks = Tiling(shape, chunk or scales.chunk(shape, stride))
+        return cls(image, scales, chunks, extractor, stride)
 
     @cached_property
     def halo(self) -> Triple:
         """Pixels read around a chunk, for its features and for smoothing."""
         return triple(np.maximum(self.scales.halo, self.features.halo))
 
+    @cached_property
+    def step(self) -> Triple:
+        """The grid on which features are embedded: the coarsest with every id and window start."""
+        return triple(np.gcd(self.stride, self.features.stride))
+
     @property
     def groups(self) -> Tiling:
         """Chunks whose features are computed together, to share their halos."""
-        factor = (1, 2, 2) if self.features.is_local else 1
+        is_small = self.chunks.shape[0] == 1 and min(self.step[1:]) >= 4
+        factor = ((1, 4, 4) if is_small else (1, 2, 2)) if self.features.is_local else 1
         return Tiling(self.chunks.shape, triple(np.multiply(self.chunks.cell, factor)))
 
     @property
@@ -79,13 +102,25 @@ class ChunkedImage:
 
     def read(self, box: Box) -> Block:
         """Read `box` with its halo."""
-        window = self.window(box)
-        blocks = [image.read(window) for image in self.images]
-        if len(blocks) == 1:  # Interleaved channels are pulled apart once, not for every chunk.
-            return Block(window, planar(blocks[0].pixels), blocks[0].valid)
-        masks = [block.valid for block in blocks if block.valid is not None]
-        pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
-        return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
+        window, image = self.window(box), self.image
+        if len(self.images) > 1:
+            blocks = [one.read(window) for one in self.images]
+            masks = [block.valid for block in blocks if block.valid is not None]
+            pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
+            return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
+        # Channels are pulled apart once, in bands of whole stored blocks that are still in cache.
+        pixels, valid = np.empty((len(image.channels), *window.shape), image.read_dtype), None
+        rows = -(-_BAND_ROWS // image.block_shape[0]) * image.block_shape[0]
+        grid = image.grid
+        for band in Tiling(
+            grid.whole_shape, (grid.whole_shape[0], rows, grid.whole_shape[2])
+        ).cells_in(window.shifted(grid.corner)):
+            part = image.read(band.within(Box(grid.corner, grid.corner)) & window)
+            copy_planar(part.pixels, pixels[part.box.within(window).index])
+            if part.valid is not None:
+                valid = np.ones(window.shape, np.bool_) if valid is None else valid
+                valid[part.box.within(window).slices] = part.valid
+        return Block(window, pixels, valid)
 
     def picture(self, block: Block) -> np.ndarray:
         """Return the image's own channels of a block."""

@@ -9,15 +9,15 @@ from tiledseg.errors import InputError
 from tiledseg.pipeline.execution.resources import memory_per_thread, thread_count
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
-TASK_PIXELS = 2048 * 4096
-"""About a second of work, which keeps the halo's and the scheduler's costs small."""
+TASK_PIXELS = 4096 * 4096
+"""Under a second of work, which keeps the halo's and the scheduler's costs small."""
 
 VIEW_PIXELS = 1024 * 1024
 """The tile of a lazy array, where a view should cost little more than it shows."""
 
 _TILES_PER_THREAD = 4
 _MEMORY_SHARE = 0.4
-_BYTES_PER_TILE_PIXEL = 16  # Ids, labels and confidence, and their copies on the way to the store.
+_BYTES_PER_TILE_PIXEL = 8  # Ids and labels, and their copies on the way to the store.
 _BYTES_PER_WINDOW_PIXEL = 100  # Embedding and smoothing weights of one chunk.
 
 
@@ -33,7 +33,7 @@ def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIX
         tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()
         while short := [axis for axis in (2, 1, 0) if tile[axis] < chunks.shape[axis]]:
             # A strip is decoded across its whole width, so there a tile grows sideways first.
-            sideways = 2 in short and tile[2] < chunked.image.block_width
+            sideways = 2 in short and tile[2] < chunked.image.block_shape[1]
             axis = 2 if sideways else min(short, key=lambda axis: tile[axis] * aspect[axis])
             larger = triple(size * (2 if n == axis else 1) for n, size in enumerate(tile))
             too_large = math.prod(larger) > pixels * (4 if sideways else 1)
@@ -59,9 +59,11 @@ def task_memory(chunked: ChunkedImage, tile: Triple) -> int:
         )
 
     stored = sum(image.bytes_per_pixel for image in chunked.images)
-    per_tile = with_halo(tile) * (2 * stored + _BYTES_PER_TILE_PIXEL)
+    per_tile = with_halo(tile) * (stored + _BYTES_PER_TILE_PIXEL)
     per_group = (
-        with_halo(triple(np.minimum(chunked.groups.cell, tile))) * chunked.features.bytes_per_pixel
+        with_halo(triple(np.minimum(chunked.groups.cell, tile)))
+        * chunked.features.bytes_per_pixel
+        // min(math.prod(chunked.step), 4)
     )
     return (
         per_tile + per_group + with_halo(chunked.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)

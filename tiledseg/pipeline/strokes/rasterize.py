@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -39,6 +40,11 @@ class ChunkStrokes:
     raster: bytes
     keys: np.ndarray
     pixels: np.ndarray
+
+    @classmethod
+    def of(cls, raster: Any, keys: np.ndarray, pixels: np.ndarray) -> "ChunkStrokes":
+        """Compress a raster."""
+        return cls(bytes(imagecodecs.zstd_encode(raster, 1)), keys, pixels)
 
     def unpack(self, shape: Sequence[int]) -> np.ndarray:
         """Return the raster."""
@@ -125,9 +131,7 @@ def _rasterize_chunks(
             raster.ravel()[drawn] = inverse + 1
             contacts = np.bincount(inverse[_beside_another(raster, drawn)], minlength=len(present))
             touching.update(dict(zip(present.tolist(), contacts.tolist(), strict=True)))
-        found[number] = ChunkStrokes(
-            bytes(imagecodecs.zstd_encode(raster, 1)), present.copy(), counts
-        )
+        found[number] = ChunkStrokes.of(raster, present.copy(), counts)
     return found, touching
 
 

@@ -1,99 +1,71 @@
-"""The training pixels: a bounded, class-balanced sample of pixels, spread over all strokes."""
+"""The training pixels: a bounded, class-balanced sample that is spread over all strokes."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
+from tiledseg.algorithms.detail import MEASUREMENTS, channel_basis, sample_details
 from tiledseg.algorithms.features import feature_roots, feature_sigmas, sample_features
 from tiledseg.algorithms.labelling import scatter
-from tiledseg.algorithms.solvers import LabelledPixels
+from tiledseg.algorithms.samples import LabelledPixels, hash_of, uniform
+from tiledseg.box import Box, triple
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
+from tiledseg.io.block import Block
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.pipeline.strokes.rasterize import ChunkStrokes
 from tiledseg.pipeline.strokes.strokes import Strokes
 
-_PER_CLASS = 800
+_PER_CLASS = 400
 _IN_ALL = 6000
-_PER_CHUNK = 400
-_LEAST_PER_CHUNK = 8
 _CHUNKS_PER_CLASS = 200
 _CHUNKS_IN_ALL = 1024
-_CELL = (
-    32  # Each cell that a class touches counts the same, so a filled area cannot outweigh a line.
-)
-_MOST_CELLS = 32
+_CELL = 32  # Each cell that a class touches counts the same, so an area cannot outweigh a line.
+_CHANNELS_AT_ONCE = 8
 
-
-@dataclass(frozen=True)
-class ChunkSample:
-    """Pixels of one class in one chunk, ordered so that the first few are well spread.
-
-    Attributes
-    ----------
-    pixels : LabelledPixels
-    surroundings : ndarray
-        Ids around each, for `choose_smoothing`.
-    cells : int
-        How much of the chunk the strokes reach.
-    """
-
-    pixels: LabelledPixels
-    surroundings: np.ndarray
-    cells: int
-
-
-SampleCache = dict[tuple[int, str], list[ChunkSample]]
+SampleCache = dict[tuple[int, str], LabelledPixels | None]
 """Samples by chunk number and raster, so that a correction computes only what it changed."""
 
 
 def sample_strokes(
     source: IdSource, strokes: Strokes, executor: Executor, cache: SampleCache
-) -> list[list[ChunkSample]]:
-    """Return each class's samples. `cache` is left holding just those."""
+) -> list[LabelledPixels]:
+    """Return a sample for each of some chunks with strokes. `cache` is left holding just those."""
     wanted = {
-        (number, strokes.chunks[number].content_hash): number for number in _choose_chunks(strokes)
+        (n, strokes.chunks[n].content_hash): strokes.chunks[n] for n in _choose_chunks(strokes)
     }
     for key in cache.keys() - wanted.keys():
         del cache[key]
     missing = [key for key in wanted if key not in cache]
-    tasks = [(number, strokes.chunks[number]) for number, _ in missing]
+    tasks = [(key[0], wanted[key]) for key in missing]
     cache.update(
-        zip(missing, executor.map("Stroke features", _sample_chunk, source, tasks), strict=True)
+        zip(missing, executor.map("Stroke features", sample_chunk, source, tasks), strict=True)
     )
-    by_class: list[list[ChunkSample]] = [[] for _ in strokes.classes]
-    for key, number in wanted.items():
-        for position, sample in zip(strokes.chunks[number].keys, cache[key], strict=True):
-            if sample.cells:
-                by_class[position - 1].append(sample)
-    return by_class
+    found = ((cache[key], part.keys - 1) for key, part in wanted.items())
+    return [dataclasses.replace(one, classes=keys[one.classes]) for one, keys in found if one]
 
 
-def balance(
-    by_class: Sequence[Sequence[ChunkSample]], classes: Sequence[LabelClass]
-) -> tuple[LabelledPixels, np.ndarray]:
-    """Take about as many pixels from each class; return them, and their surroundings."""
-    quota = min(_PER_CLASS, _IN_ALL // len(by_class))
-    features, surroundings, numbers = [], [], []
-    for number, (samples, label) in enumerate(zip(by_class, classes, strict=True)):
-        if not samples:
+def balance(samples: Sequence[LabelledPixels], classes: Sequence[LabelClass]) -> LabelledPixels:
+    """Take as many pixels from each class, and put them in an order that ignores the classes."""
+    present = {number for sample in samples for number in np.unique(sample.classes).tolist()}
+    for number, label in enumerate(classes):
+        if number not in present:
             raise InputError(
                 f"the strokes of class {label.name} lie only where the image has no data; "
                 "move them, or try `nodata='none'`"
             )
-        cells = sum(sample.cells for sample in samples)
-        for sample in samples:
-            count = max(quota * sample.cells // cells, _LEAST_PER_CHUNK)
-            features.append(sample.pixels.features[:count])
-            surroundings.append(sample.surroundings[:count])
-            numbers.append(np.full(len(features[-1]), number))
-    first = by_class[0][0].pixels
-    pixels = LabelledPixels(
-        np.concatenate(features), np.concatenate(numbers), first.sigmas, first.roots
-    )
-    return pixels, np.concatenate(surroundings)
+    pixels = LabelledPixels.joined(samples)
+    kept = _lowest(pixels.priorities, pixels.classes, min(_PER_CLASS, _IN_ALL // len(classes)))
+    return pixels.take(kept[np.argsort(pixels.hashes[kept], kind="stable")])
+
+
+def _lowest(priorities: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """Return the rows that are among the `count` lowest of their class."""
+    order = np.lexsort((priorities, classes))
+    return order[np.arange(len(order)) - np.searchsorted(classes[order], classes[order]) < count]
 
 
 def _choose_chunks(strokes: Strokes) -> list[int]:
@@ -101,31 +73,83 @@ def _choose_chunks(strokes: Strokes) -> list[int]:
     limit = min(_CHUNKS_PER_CLASS, _CHUNKS_IN_ALL // len(strokes.classes))
     ranked: list[list[tuple[float, int]]] = [[] for _ in strokes.classes]
     for number, part in strokes.chunks.items():
-        lot = (number + 1) * 0.6180339887498949 % 1  # Spreads evenly, and stays put between runs.
+        lot = (number + 1) * 0.6180339887498949 % 1  # Spreads evenly, and is the same in every run.
         for key, pixels in zip(part.keys.tolist(), part.pixels.tolist(), strict=True):
             ranked[key - 1].append(((lot + 0.1) * (1 + pixels / 4096), number))
     return sorted({number for entries in ranked for _, number in sorted(entries)[:limit]})
 
 
-def _sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> list[ChunkSample]:
-    number, strokes = task
-    chunk = source.chunked.chunks[number]
-    block = source.read(chunk)
+def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPixels | None:
+    """Sample a chunk's strokes. The classes are positions in the chunk's own keys."""
+    (number, strokes), chunked = task, source.chunked
+    chunk = chunked.chunks[number]
+    block, raster = source.read(chunk), strokes.unpack(chunk.shape)
+    if (valid := block.valid_in(chunk)) is not None:
+        raster = raster * valid
+    if not len(drawn := np.flatnonzero(raster)):
+        return None
+    classes = raster.ravel()[drawn].astype(np.intp) - 1
+    points = np.transpose(np.unravel_index(drawn, chunk.shape))
+    hashes = hash_of(np.ravel_multi_index((points + chunk.start).T, chunked.chunks.shape))
+    cells = np.ravel_multi_index((points // (1, _CELL, _CELL)).T, chunk.shape) * 256 + classes
+    _, cell_of, crowds = np.unique(cells, return_inverse=True, return_counts=True)
+    priorities = uniform(hashes, 0) * np.maximum(crowds[cell_of], _CELL)
+    stroke_hashes = _stroke_hashes(points, classes, hashes)
+    rows = _lowest(priorities, classes, _PER_CLASS)
+    points, hashes = points[rows] + chunk.start, hashes[rows]
+
     found = source.of_block(block, (0, 0, 0))(chunk)
-    ids = found.ids[chunk.within(found.box).slices]
-    pyramid = source.chunked.features.pyramid(block, source.pilot.mix)
-    sigmas, roots = feature_sigmas(pyramid), feature_roots(pyramid)
-    raster = strokes.unpack(chunk.shape) * (ids != 0)
-    drawn = np.flatnonzero(raster)
-    rng, samples = np.random.default_rng(number), []
-    for key in range(1, len(strokes.keys) + 1):
-        points = np.transpose(np.unravel_index(drawn[raster.ravel()[drawn] == key], chunk.shape))
-        cell = np.ravel_multi_index((points // (1, _CELL, _CELL)).T, chunk.shape)
-        _, member_of, crowd = np.unique(cell, return_inverse=True, return_counts=True)
-        points = points[np.argsort(rng.exponential(crowd[member_of]))[:_PER_CHUNK]]
-        features = sample_features(pyramid, points + chunk.within(block.box).start)
-        around = points[:, None, None] + scatter(len(points), source.chunked.scales.aspect)
-        surroundings = ids[*np.moveaxis(np.clip(around, 0, np.array(chunk.shape) - 1), -1, 0)]
-        pixels = LabelledPixels(features, np.zeros(len(points), np.intp), sigmas, roots)
-        samples.append(ChunkSample(pixels, surroundings, min(len(crowd), _MOST_CELLS)))
-    return samples
+    around = points[:, None, None] + scatter(hashes, chunked.scales.aspect)
+    surroundings = found.ids[*(found.nearest_cells(axis, around[..., axis]) for axis in range(3))]
+    window = _window_around(points, block, source)
+    pyramid, points = chunked.features.pyramid(window, source.pilot.mix), points - window.box.start
+    return LabelledPixels(
+        classes[rows],
+        hashes,
+        stroke_hashes[rows],
+        priorities[rows],
+        sample_features(pyramid, points),
+        _details(source, window, points),
+        surroundings,
+        feature_sigmas(pyramid),
+        feature_roots(pyramid),
+    )
+
+
+def _stroke_hashes(points: np.ndarray, classes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Name each connected stroke after its pixels' least hash, which an edit seldom changes."""
+    names, local = np.empty_like(hashes), points - points.min(axis=0)
+    for members in (classes == k for k in np.unique(classes)):
+        drawn = np.zeros(local[members].max(axis=0) + 1, np.bool_)
+        drawn[*local[members].T] = True
+        components, count = ndimage.label(drawn, np.ones((3, 3, 3)))
+        stroke_of, least = components[*local[members].T], np.full(count + 1, hashes.max())
+        np.minimum.at(least, stroke_of, hashes[members])
+        names[members] = hash_of(least[stroke_of])
+    return names
+
+
+def _window_around(points: np.ndarray, block: Block, source: IdSource) -> Block:
+    """Return as little of a chunk's window as gives `points` the same features."""
+    chunked = source.chunked
+    if not chunked.features.is_local:
+        return block
+    cell = np.array(chunked.features.stride)
+    box = Box(
+        triple(points.min(axis=0) // cell * cell), triple((points.max(axis=0) // cell + 1) * cell)
+    )
+    return block.crop(chunked.window(box) & block.box)
+
+
+def _details(source: IdSource, window: Block, points: np.ndarray) -> np.ndarray:
+    if not source.chunked.features.starts_with_colour:
+        # A user's own features replace all others, and equal details favour no class.
+        return np.zeros((len(points), MEASUREMENTS, len(source.chunked.image.channels)), np.float32)
+    basis, pixels, parts = channel_basis(source.pilot.mix), source.chunked.picture(window), []
+    for first in range(0, len(pixels), _CHANNELS_AT_ONCE):  # Hundreds would not fit in memory.
+        some = slice(first, first + _CHANNELS_AT_ONCE)
+        mix = dataclasses.replace(
+            basis, low=basis.low[some], high=basis.high[some], matrix=basis.matrix[some, some]
+        )
+        parts.append(sample_details(mix(pixels[some]), window.valid, source.chunked.scales, points))
+    return np.concatenate(parts, axis=2)

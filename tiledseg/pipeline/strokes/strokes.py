@@ -1,5 +1,6 @@
 """Scribbles read once, into a small snapshot with a checked class table."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from tiledseg.algorithms.labelling import look_up
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import LabelClass, assign_values, default_colour
 from tiledseg.errors import InputError
@@ -83,6 +85,22 @@ class Strokes:
         elif self.is_mask and self.unscribbled < 9 * sum(self.pixels):
             yield Note("0 or black counts as not scribbled; if it is a class, use `unlabelled=`.")
 
+    def on_chunks(self, tiling: Tiling) -> "Strokes":
+        """Return the same strokes on another grid of chunks."""
+        if tiling == self.tiling:
+            return self
+        chunks = {}
+        for number in sorted({n for own in self.chunks for n in tiling.touching(self.tiling[own])}):
+            drawn = self.read(tiling[number])
+            assert drawn is not None
+            if len(keys := np.unique(drawn[drawn > 0])):
+                positions = np.zeros(256, np.uint8)
+                positions[keys] = 1 + np.arange(len(keys))
+                chunks[number] = ChunkStrokes.of(
+                    positions[drawn], keys.astype(np.intp), np.bincount(drawn.ravel())[keys]
+                )
+        return dataclasses.replace(self, tiling=tiling, chunks=chunks)
+
     def read(self, box: Box) -> np.ndarray | None:
         """Return 0, or 1 + the position in `classes`, for each pixel; None if all would be 0."""
         numbers = [number for number in self.tiling.touching(box) if number in self.chunks]
@@ -92,7 +110,9 @@ class Strokes:
         for number in numbers:
             chunk, part = self.tiling[number], self.chunks[number]
             raster = part.unpack(chunk.shape)[(chunk & box).within(chunk).slices]
-            drawn[(chunk & box).within(box).slices] = np.r_[0, part.keys].astype(np.uint8)[raster]
+            drawn[(chunk & box).within(box).slices] = look_up(
+                np.r_[0, part.keys].astype(np.uint8), raster
+            )
         return drawn
 
 
@@ -141,16 +161,13 @@ def strokes_on(
     if isinstance(scribbles, Strokes):
         read_for, grid = scribbles.canvas.grid, image.grid
         place = [(one.shape, one.corner, one.scale) for one in (read_for, grid)]
-        if place[0] != place[1] or (scribbles.tiling, scribbles.canvas.time) != (
-            chunked.chunks,
-            image.time,
-        ):
+        if place[0] != place[1] or scribbles.canvas.time != image.time:
             raise InputError(
                 "these strokes were read for another shape, region, scale or time point"
             )
         if given := [name for name, value in options.items() if value is not None]:
             raise InputError(f"these strokes are already read; give `{given[0]}=` to read_strokes")
-        return scribbles
+        return scribbles.on_chunks(chunked.chunks)
     source, is_mask = (
         open_scribbles(scribbles, canvas, options),
         not is_document(scribbles),

@@ -6,35 +6,40 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tiledseg.algorithms.connectivity import contract_chunk
-from tiledseg.algorithms.labelling import WIDE_CHOICES, label_chunk
-from tiledseg.algorithms.objects import APPEARANCE_ROUNDS, guided_weights
+from tiledseg.algorithms.objects.appearance import APPEARANCE_ROUNDS, guided_weights
+from tiledseg.algorithms.objects.connectivity import contract_chunk
+from tiledseg.algorithms.propagation import NeighbourGraph
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box
+from tiledseg.classes import LabelClass
 from tiledseg.io.block import Block
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
+from tiledseg.pipeline.indexing.ids import ChunkIds, ComputedIds
 from tiledseg.pipeline.indexing.pilot import SampledChunk, fit_to_chunks
-from tiledseg.pipeline.indexing.records import pack
-from tiledseg.pipeline.indexing.select import Selection
 from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.predict.classes import ClassPredictor, solve
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles, task_memory
+from tiledseg.pipeline.strokes.rasterize import ChunkStrokes
+from tiledseg.pipeline.strokes.samples import balance, sample_chunk
 
 Outcome = TypeVar("Outcome")
 
-SERIAL_SECONDS = 4
+SERIAL_SECONDS = 3
 """The part of a run's time that a command spends once: starting, the pilot and the solve."""
 
 _READ_CHUNKS = 24
 _WORKED_CHUNKS = 4
 _PROCESS_BYTES = 300_000_000  # The interpreter, the libraries and the compiled kernels.
 _DISK_BLOCK = 4096
-_RECORD_SECONDS = 0.002
+_PILOT_BYTES = 800_000  # With the merged set.
+_RECORD_SECONDS = 0.0005
+_RECORD_BYTES = 400
 _FURTHER_THREAD = 0.8  # What each adds to the first, with which it shares caches and memory.
-_OVERVIEW_SHARE = 0.15  # Of I_x.
+_OVERVIEW_SHARE = 0.1  # Of I_x.
 _LABEL_COPIES = 2 * 4 / 3  # An OME-Zarr holds its pyramid as an image, and again as labels.
 
 
@@ -51,17 +56,18 @@ def estimate(
         reading.append(seconds * chunks[number].size / block.box.size)
         busy += [] if block.is_uniform else [number]
     costs = np.array(
-        [passes * np.median(reading) + _RECORD_SECONDS, _DISK_BLOCK, _DISK_BLOCK * bool(classes)]
+        [passes * np.median(reading) + _RECORD_SECONDS, _RECORD_BYTES, _DISK_BLOCK * bool(classes)]
     )
     if worked := busy[:_WORKED_CHUNKS]:
         pilot = fit_to_chunks(
             [SampledChunk(chunked, n, 1) for n in worked], None, Executor(locally=True)
         )
-        selection = Selection(chunked, pilot)
+        source = ComputedIds(chunked, pilot, pilot.set.points, "")
+        predictor = _stand_in(source, worked[0], classes) if classes else None
         # The first call loads the kernels, so that chunk is done twice.
-        trials = [_trial(selection, chunks[n], classes, mode) for n in [worked[0], *worked]]
+        trials = [_trial(source, predictor, chunks[n], mode) for n in [worked[0], *worked]]
         costs += np.mean(trials[1:], axis=0) * len(busy) / len(numbers)
-    seconds, index_bytes, label_bytes = costs * len(chunks)
+    seconds, index_bytes, label_bytes = costs * len(chunks) + (0, _PILOT_BYTES, 0)
     speedup = 1 + _FURTHER_THREAD * (min(threads, len(tiles)) - 1)
     return {
         "shape": chunked.image.grid.spatial_shape,
@@ -80,47 +86,61 @@ def estimate(
     }
 
 
-def _trial(selection: Selection, chunk: Box, classes: int, mode: str) -> np.ndarray:
+def _stand_in(source: ComputedIds, number: int, classes: int) -> ClassPredictor | None:
+    """Solve for made-up strokes, in which the classes are bands of local brightness."""
+    chunk = source.chunked.chunks[number]
+    found = source.of_block(source.read(chunk), (0, 0, 0))(chunk)
+    ids, raster = found.at_pixels(chunk), np.zeros(chunk.shape, np.uint8)
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(ids))[: 100 * classes]
+    if len(drawn) < classes:
+        return None
+    brightness = source.representatives[ids.ravel()[drawn] - 1, 0]
+    raster.ravel()[drawn[np.argsort(brightness)]] = 1 + np.arange(len(drawn)) * classes // len(
+        drawn
+    )
+    keys = 1 + np.arange(classes)
+    sample = sample_chunk(source, (number, ChunkStrokes.of(raster, keys, keys)))
+    assert sample is not None
+    labelled = balance([sample], [LabelClass("", key, ()) for key in range(classes)])
+    graph = NeighbourGraph.of(source.representatives)
+    return ClassPredictor(
+        source, solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided")
+    )
+
+
+def _trial(
+    source: ComputedIds, predictor: ClassPredictor | None, chunk: Box, mode: str
+) -> np.ndarray:
     """Return a chunk's seconds, and its bytes in the index and in one raster of labels."""
-    chunked, pilot = selection.chunked, selection.pilot
-    window = chunked.read(chunk)
-    (record, ids), seconds = _timed(selection, window, chunk)
+    chunked, window = source.chunked, source.read(chunk)
+    (record, ids), seconds = _timed(source.selection, window, chunk)
     if ids is None:
         return np.array([seconds, 0, 0])
-    as_ids, as_labels = IndexStore("").ids(chunked.chunks), Pyramid("", chunked.chunks, 3, "u1")
-    packed, packing = _timed(as_ids.encode, ids)
-    stored = len(packed) * (1 + _OVERVIEW_SHARE) + len(pack(record.novel)["base64"])
-    if not classes:
-        return np.array([seconds + packing, stored, 0])
-    # In place of strokes, a few representatives each attract a class.
-    points = np.r_[pilot.set.points[:2], pilot.set.points, record.novel]
-    gaps = np.square(points - np.resize(points[2:], (classes, 1, points.shape[1]))).sum(axis=2)
-    scores = (1 / (1 + gaps)).astype(np.float32)
-    core, aspect = chunk.within(window.box), chunked.scales.aspect
-    margins = zip(core.start, np.subtract(window.box.shape, core.stop), strict=True)
-    ids = np.pad(ids, list(margins), "symmetric")
-    given = ids, chunked.picture(window), core, scores, pilot.mix, aspect
-    # The widest smoothing takes the most time, and the narrowest leaves the most to store.
-    _, spent = _timed(label_chunk, *given, WIDE_CHOICES[-1])
-    labels, _ = label_chunk(*given, WIDE_CHOICES[0])
+    packed = IndexStore("").ids(chunked.chunks, chunked.stride).encode(ids)
+    stored = len(packed) * (1 + _OVERVIEW_SHARE) + len(str(record.to_record()))
+    if predictor is None:
+        return np.array([seconds, stored, 0])
+    found = source.of_block(window, chunked.halo)(chunk)
+    prediction, spent = _timed(predictor.of_block(window, chunk), chunk, lambda: found)
     if mode == "objects":
-        owners, connecting = _timed(_connect, selection, window, core, ids, scores)
+        owners, connecting = _timed(_connect, predictor, window, chunk, found)
         spent += connecting
         stored += len(ChunkFiles("", chunked.chunks, "<u4").encode(owners))
-    return np.array([seconds + packing + spent, stored, len(as_labels.array(0).encode(labels))])
+    labels = Pyramid("", chunked.chunks, 3, "u1").array(0).encode(prediction.classes)
+    return np.array([seconds + spent, stored, len(labels)])
 
 
-def _connect(
-    selection: Selection, window: Block, core: Box, ids: np.ndarray, scores: np.ndarray
-) -> np.ndarray:
-    aspect = selection.chunked.scales.aspect
-    near = core.grown([APPEARANCE_ROUNDS] * 3) & Box.of_shape(ids.shape)
-    colour = selection.pilot.mix(selection.chunked.picture(window)[:, *near.slices])
-    weights = guided_weights(colour, ids[near.slices], scores, core.within(near), aspect)
-    seeds = np.zeros(core.shape, np.uint8)
+def _connect(predictor: ClassPredictor, window: Block, chunk: Box, found: ChunkIds) -> np.ndarray:
+    chunked, near = predictor.source.chunked, chunk.grown([APPEARANCE_ROUNDS] * 3) & window.box
+    colour, aspect = (
+        predictor.source.pilot.mix(chunked.picture(window.view(near))),
+        chunked.scales.aspect,
+    )
+    ids = np.ascontiguousarray(found.at_pixels(near))
+    weights = guided_weights(colour, ids, predictor.solution.scores, chunk.within(near), aspect)
+    seeds, whole = np.zeros(chunk.shape, np.uint8), Box.of_shape(chunk.shape)
     seeds[..., 0] = 1
-    whole = Box.of_shape(core.shape)
-    return contract_chunk(weights, forward_offsets(aspect), seeds, whole, core.shape, 1, False)[1]
+    return contract_chunk(weights, forward_offsets(aspect), seeds, whole, chunk.shape, 1, False)[1]
 
 
 def _timed(function: Callable[..., Outcome], *arguments: Any) -> tuple[Outcome, float]:

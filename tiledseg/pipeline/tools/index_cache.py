@@ -18,9 +18,12 @@ Outcome = TypeVar("Outcome")
 _ATTEMPTS = 3
 
 
-def default_location(image: Image, delta: float | None, folder: str) -> str:
+def default_location(image: Image, settings: dict[str, Any], folder: str) -> str:
     """Name an index after its image's path and its settings."""
-    name = digest(image.handle.location, image.options, delta)[:8]
+    given = {name: value for name, value in settings.items() if value is not None}
+    name = digest(image.handle.location, image.options, given.pop("delta", None), *given.items())[
+        :8
+    ]
     return os.path.join(folder, f"{storage.stem(image.handle.name)}-{name}.tsindex")
 
 

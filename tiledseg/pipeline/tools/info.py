@@ -22,7 +22,7 @@ from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.pipeline.api.index import Index
 from tiledseg.pipeline.api.model import Model, model_record, open_model
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.indexing.store import FORMAT, IndexStore
+from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
 from tiledseg.pipeline.strokes.strokes import read_strokes
@@ -76,6 +76,7 @@ def index_summary(index: Index, tile: int | None) -> dict[str, Any]:
         "index": index.location,
         "representatives": len(index.representatives),
         "delta": index.delta,
+        "stride": index.stride,
         "coverage": index.coverage,
         "constant": index.is_constant,
         "tiles": len(choose_tiles(index.ids.chunked, tile)),
@@ -103,11 +104,12 @@ def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, An
     pilot, merged = store.read_pilot(), store.read_merged()
     return {
         "kind": "index",
-        "format": FORMAT,
+        "format": manifest["format"],
         "finished": merged is not None,
         "image": manifest["images"][0]["location"],
         "options": manifest["images"][0]["options"],
         "shape": manifest["settings"]["shape"][manifest["settings"]["shape"][0] == 1 :],
+        "stride": max(manifest["settings"]["stride"]),
         "features": manifest["settings"]["features"],
         "delta": pilot and pilot.set.delta,
         "representatives": merged and len(merged.points),

@@ -7,6 +7,7 @@ from tiledseg.io import storage
 from tiledseg.io.image import Image
 from tiledseg.pipeline.api.build import check_delta
 from tiledseg.pipeline.api.cohort import Batch
+from tiledseg.pipeline.api.index import stride_for
 from tiledseg.pipeline.api.model import Model
 from tiledseg.pipeline.api.train import TrainingSet
 from tiledseg.pipeline.export.outputs import Outputs
@@ -17,7 +18,15 @@ from tiledseg.pipeline.tools.estimate import SERIAL_SECONDS, estimate
 from tiledseg.pipeline.tools.info import describe_classes
 from tiledseg.progress import Progress
 
-__all__ = ["Outputs", "check_delta", "check_mode", "plan_apply", "plan_image", "plan_training"]
+__all__ = [
+    "Outputs",
+    "check_delta",
+    "check_mode",
+    "plan_apply",
+    "plan_image",
+    "plan_training",
+    "stride_for",
+]
 
 _TIMED_IMAGES = 3
 
@@ -30,15 +39,17 @@ def check_mode(image: Image, strokes: Strokes, mode: str, solver: str) -> dict[s
 
 
 def plan_image(
-    image: Image, tile: int | None, classes: int = 0, mode: str = "classes"
+    image: Image, stride: int | None, tile: int | None, classes: int = 0, mode: str = "classes"
 ) -> dict[str, Any]:
     """Estimate the run of ``segment`` or, with no `classes`, of ``index``."""
-    return estimate(ChunkedImage.of(image), tile, classes, mode)
+    return estimate(ChunkedImage.of(image, stride=stride), tile, classes, mode)
 
 
-def plan_training(pairs: Sequence[Any], options: Any, progress: Progress) -> dict[str, Any]:
+def plan_training(
+    pairs: Sequence[Any], options: Any, stride: int | None, progress: Progress
+) -> dict[str, Any]:
     """Open and check the pairs, and return their classes."""
-    return {"classes": describe_classes(TrainingSet.of(pairs, options, progress).classes)}
+    return {"classes": describe_classes(TrainingSet.of(pairs, options, stride, progress).classes)}
 
 
 def plan_apply(

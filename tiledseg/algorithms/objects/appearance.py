@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from tiledseg.algorithms.edges import decode, edge_weights
 from tiledseg.algorithms.embedding import Embedding
 from tiledseg.algorithms.filters import IDENTITY, LIGHT, blur
-from tiledseg.algorithms.labelling import ALPHA, CONTRAST, look_up, strongest
+from tiledseg.algorithms.labelling import ALPHA, CONTRAST, look_up
 from tiledseg.algorithms.novelty import nearest
+from tiledseg.algorithms.objects.edges import decode, edge_weights
+from tiledseg.algorithms.samples import LabelledPixels
 from tiledseg.algorithms.scales import LONGEST_STEP
 from tiledseg.algorithms.smoothing import Neighbourhood, forward_offsets
-from tiledseg.algorithms.solvers import LabelledPixels, colour_support
+from tiledseg.algorithms.solvers import colour_support
 from tiledseg.box import Box
 
 ROUNDS = {"guided": 6, "published": 20}
@@ -96,16 +97,8 @@ def smooth_labels(
     valid: np.ndarray | None,
     aspect: Sequence[float],
     rounds: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Run LNP on ``(class, similarity)`` planes; return 1 + the winners, and their shares."""
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Run LNP on ``(class, similarity)`` planes, one at a time."""
     neighbourhood = Neighbourhood.of(colour, valid, aspect, CONTRAST)
-    total = np.zeros(colour.shape[1:], np.float32)
-
-    def smoothed() -> Iterator[tuple[int, np.ndarray]]:
-        for row, plane in planes:
-            scores = neighbourhood.propagate(plane + _FLOOR, rounds, ALPHA)
-            np.add(total, scores, out=total)
-            yield row, scores
-
-    classes, best = strongest(smoothed(), total.shape)
-    return classes, best / total
+    for row, plane in planes:
+        yield row, neighbourhood.propagate(plane + _FLOOR, rounds, ALPHA)

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.jit import kernel
-from tiledseg.algorithms.smoothing import flat_jumps
-from tiledseg.algorithms.spanning import (
+from tiledseg.algorithms.objects.spanning import (
     FREE,
     ID_BITS,
     UNREACHED,
@@ -21,6 +20,7 @@ from tiledseg.algorithms.spanning import (
     minimax_distances,
     order_by_weight,
 )
+from tiledseg.algorithms.smoothing import flat_jumps
 from tiledseg.box import Box, Triple
 
 

@@ -1,0 +1,1 @@
+"""Objects mode: minimax distances and seeded spanning forests on the pixel grid."""

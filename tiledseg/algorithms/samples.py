@@ -1,0 +1,109 @@
+"""The sample of scribbled pixels that the solvers learn from.
+
+Every random choice about a pixel is a hash of its position. So neither the order of the classes
+nor a stroke elsewhere changes which pixels are chosen, or how they are used.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+FOLDS = 4
+
+_MOST_CLASSES_HELD_OUT = 24  # Each fold costs a solve, and so many classes have few strokes each.
+
+
+def hash_of(values: np.ndarray, salt: int = 0) -> np.ndarray:
+    """Return well-mixed 64-bit hashes of integers, by SplitMix64's finaliser."""
+    mixed = values.astype(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
+    return mixed ^ mixed >> np.uint64(31)
+
+
+def uniform(hashes: np.ndarray, salt: int) -> np.ndarray:
+    """Return a number between 0 and 1 for each hash; another `salt` gives independent ones."""
+    return ((hash_of(hashes, salt) >> np.uint64(11)) + 0.5) * 2.0**-53
+
+
+@dataclass(frozen=True)
+class LabelledPixels:
+    """Scribbled pixels, and all that is known of each.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n,)
+        From 0.
+    hashes : ndarray of uint64, shape (n,)
+        Of each pixel's position.
+    strokes : ndarray of uint64, shape (n,)
+        A hash that the pixels of one stroke share.
+    priorities : ndarray of shape (n,)
+        The lowest are kept when there are too many.
+    features : ndarray of shape (n, features)
+        Those of the index.
+    details : ndarray of shape (n, measurements, channels)
+        From `detail.sample_details`.
+    surroundings : ndarray of shape (n, reaches, samples)
+        Global ids around each pixel, at `labelling.scatter`'s offsets.
+    sigmas : ndarray of shape (features,)
+        Each feature's blur in pixels, or 0 if unknown.
+    roots : ndarray of bool, shape (features,)
+        Features that are the square root of a local mean.
+    """
+
+    classes: np.ndarray
+    hashes: np.ndarray
+    strokes: np.ndarray
+    priorities: np.ndarray
+    features: np.ndarray
+    details: np.ndarray
+    surroundings: np.ndarray
+    sigmas: np.ndarray
+    roots: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["LabelledPixels"]) -> "LabelledPixels":
+        """Put several samples together."""
+        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _PER_PIXEL}
+        return dataclasses.replace(parts[0], **columns)
+
+    def take(self, rows: np.ndarray) -> "LabelledPixels":
+        """Return some of the pixels."""
+        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _PER_PIXEL})
+
+    @property
+    def one_hot(self) -> np.ndarray:
+        """Class membership, of shape ``(n, classes)``."""
+        return np.eye(self.classes.max() + 1, dtype=np.float32)[self.classes]
+
+    @property
+    def partners(self) -> np.ndarray:
+        """For each pixel, another at random: the next in the order of their hashes."""
+        order, partners = np.argsort(self.hashes, kind="stable"), np.empty_like(self.classes)
+        partners[order] = np.roll(order, 1)
+        return partners
+
+    def folds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Split the strokes for cross-validation, with every class in every fit.
+
+        Returns
+        -------
+        weights : ndarray of shape (fits, n)
+            Class-balanced. Fit 0 has all pixels, and each other fit lacks some whole strokes.
+        held_out_by : ndarray of shape (n,)
+            The fit that lacks each pixel, or 0 if its class has no other stroke to learn from.
+        """
+        fold = 1 + (self.strokes % np.uint64(FOLDS)).astype(np.intp)
+        counts = self.one_hot.T @ np.eye(1 + FOLDS)[fold]
+        is_alone = counts[self.classes, fold] == counts.sum(axis=1)[self.classes]
+        fold[is_alone | (len(counts) > _MOST_CLASSES_HELD_OUT)] = 0
+        used, held_out_by = np.unique(np.r_[0, fold], return_inverse=True)
+        kept = (fold != used[:, None]) | (used[:, None] == 0)
+        sizes = (kept @ self.one_hot)[:, self.classes]
+        return kept / sizes / len(counts), held_out_by[1:]
+
+
+_PER_PIXEL = ("classes", "hashes", "strokes", "priorities", "features", "details", "surroundings")
