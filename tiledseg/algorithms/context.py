@@ -30,7 +30,7 @@ WIDE_REACH = 3 * _WIDE_STRIDE * math.sqrt(_SPREAD_PER_ROUND * _WIDE_ROUNDS)
 _LOCAL_HEIGHT = 3.0  # At a stroke, the bonus nearly cancels the most that the context can object.
 _LOCAL_REACH = 160.0
 _SCORE_STEP = 100.0  # Pixels of distance for a change of 1 in the scores.
-_COLOUR_STEP = 0.3  # The same for colour, where black to white is 100.
+_COLOUR_STEP = 0.2  # The same for colour, where black to white is 100.
 _START_STEP = 2.0  # The same from a scribbled pixel to its cell, which a thin stroke may miss.
 
 

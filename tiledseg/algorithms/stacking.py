@@ -14,7 +14,7 @@ from tiledseg.algorithms.scales import Scales
 
 # Narrow and wide context; then colour, contrast, curvature and the linear term.
 _USUAL_WEIGHTS = np.array([0.5, 0.5, 0.07, 0.1, 0.1, 0.1])
-_PENALTY = 0.6
+_PENALTY = 0.7
 _SHARPNESS_PENALTY = 1.0
 _LONE_STROKE_DOUBT = 0.6
 _LEAST_LOSS = 0.005
