@@ -10,6 +10,7 @@ from benchmarks.cases import DATA
 SUITES = {
     "accuracy": accuracy.given_strokes,
     "fresh": accuracy.fresh_strokes,
+    "corrections": accuracy.corrections,
     "hard": hard_cases.run,
     "speed": speed.run,
     "plot": plot.run,

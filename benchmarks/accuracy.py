@@ -9,6 +9,8 @@ from pathlib import Path
 
 import dask
 import numpy as np
+from scipy import ndimage
+from skimage import measure
 from threadpoolctl import threadpool_limits
 
 import tiledseg
@@ -18,6 +20,7 @@ from benchmarks.cases import (
     area_error,
     best_recorded_peer,
     by_set,
+    calibration_error,
     load_cases,
     mean_iou,
     simulate_strokes,
@@ -80,33 +83,78 @@ def given_strokes(folder: Path) -> None:
         (folder / f"{mode}.json").write_text(json.dumps(rows))
 
 
-def score_fresh(mode: str, case: Case) -> list[list[float]]:
-    """Return our mean IoU and the best peer's, at each density of strokes."""
+def score_fresh(mode: str, case: Case) -> list[list[tuple[float, float]]]:
+    """Return our mean IoU and calibration error, and the best peer's, at each density."""
     forest, scores = peers.FORESTS[_BEST_PEERS["classes"]], []
     with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         index = tiledseg.build_index(case.image)
         features = forest.features(case.image) if mode == "classes" else None
         for count in _DENSITIES:
             mask = simulate_strokes(case, count, _FRESH_SEED)
+            classes = np.unique(mask[mask > 0])
             if features is None:
-                theirs = peers.watershed(case.image, mask)
+                theirs = 1.0 * (peers.watershed(case.image, mask) == classes[:, None, None])
             else:
-                theirs = forest.predict(forest.fit([(features, mask)]), features)
-            found = index.segment(mask, mode=mode).labels.compute(), theirs
-            scores.append([mean_iou(labels, mask, case.truth) for labels in found])
+                theirs = np.moveaxis(forest.scores(forest.fit([(features, mask)]), features), 2, 0)
+            scores.append(
+                [
+                    (
+                        mean_iou(classes[shares.argmax(axis=0)], mask, case.truth),
+                        calibration_error(shares, mask, case.truth),
+                    )
+                    for shares in (index.segment(mask, mode=mode).probabilities.compute(), theirs)
+                ]
+            )
     return scores
 
 
 def fresh_strokes(folder: Path) -> None:
     """Score the default and the best peer on newly simulated strokes, of three densities."""
-    rows = {}
+    ious, errors = {}, {}
     with workers() as pool:
         for mode, peer in _BEST_PEERS.items():
             cases = load_cases(mode)
             scores = np.array(list(pool.map(functools.partial(score_fresh, mode), cases)))
-            for name, by_density in zip(("tiledseg", peer), scores.T, strict=True):
-                rows[f"{mode}: {name}"] = {
-                    f"{count} per class": by_set(cases, list(ious))["mean"]
-                    for count, ious in zip(_DENSITIES, by_density, strict=True)
-                }
-    print_table("Mean IoU on fresh strokes", rows)
+            for table, by_method in zip((ious, errors), scores.T, strict=True):
+                for name, by_density in zip(("tiledseg", peer), by_method, strict=True):
+                    table[f"{mode}: {name}"] = {
+                        f"{count} per class": by_set(cases, list(values))["mean"]
+                        for count, values in zip(_DENSITIES, by_density, strict=True)
+                    }
+    print_table("Mean IoU on fresh strokes", ious)
+    print_table("Calibration error", {k: v for k, v in errors.items() if k.startswith("classes")})
+
+
+def correct(case: Case) -> list[tuple[float, float]]:
+    """Draw five times in the largest wrong region; return what each stroke fixes and breaks."""
+    mask, truth, outcomes = case.scribbles.copy(), case.truth, []
+    with dask.config.set(scheduler="synchronous"):
+        index = tiledseg.build_index(case.image)
+        labels = index.segment(mask).labels.compute()
+        for _ in range(5):
+            wrong = measure.label(truth * (labels != truth) * np.isin(truth, mask), connectivity=1)
+            region = wrong == 1 + np.bincount(wrong.ravel())[1:].argmax()
+            depth = ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
+            middle = np.unravel_index(depth.argmax(), truth.shape)
+            dy, dx = np.abs(np.indices(truth.shape) - np.reshape(middle, (2, 1, 1)))
+            bars = (region & (across <= 1) & (along < 20) for across, along in ((dy, dx), (dx, dy)))
+            mask[stroke := max(bars, key=np.sum)] = truth[middle]
+            far = (ndimage.distance_transform_edt(~stroke) > 150) & (labels == truth)
+            labels = index.segment(mask).labels.compute()
+            is_right = labels == truth
+            outcomes.append((is_right[region].mean(), (far & ~is_right).sum() / max(far.sum(), 1)))
+    return outcomes
+
+
+def corrections(folder: Path) -> None:
+    """Show how near to a correction its effects stay."""
+    with workers() as pool:
+        fixed, broken = 100 * np.concatenate(list(pool.map(correct, load_cases("classes")))).T
+    rows = {
+        "Of its region, fixed": {"median": np.median(fixed)},
+        "Of right pixels over 150 away, broken": {
+            "median": np.median(broken),
+            "worst": max(broken),
+        },
+    }
+    print_table(f"{len(fixed)} corrections, %", rows, 1)

@@ -55,6 +55,15 @@ def area_error(labels: np.ndarray, scribbles: np.ndarray, truth: np.ndarray) -> 
     return float(np.abs(found.mean(axis=1) - true.mean(axis=1)).sum() / 2)
 
 
+def calibration_error(shares: np.ndarray, scribbles: np.ndarray, truth: np.ndarray) -> float:
+    """Return the mean gap between confidence and accuracy in 15 bins, from ``(classes, y, x)``."""
+    classes = np.unique(scribbles[scribbles > 0])
+    counted = (scribbles == 0) & np.isin(truth, classes)
+    confidence, is_right = shares.max(axis=0), classes[shares.argmax(axis=0)] == truth
+    bins = np.minimum(15 * confidence[counted], 14).astype(int)
+    return float(np.abs(np.bincount(bins, (confidence - is_right)[counted])).sum() / len(bins))
+
+
 def by_set(cases: list[Case], scores: list[float]) -> dict[str, float]:
     """Average the cases of each set, and then the sets, under ``mean``."""
     groups = defaultdict(list)

@@ -64,13 +64,15 @@ class Forest:
         examples = np.concatenate([features[mask > 0] for features, mask in pairs])
         return forest.fit(examples, np.concatenate([mask[mask > 0] for _, mask in pairs]))
 
-    def predict(self, forest: RandomForestClassifier, features: np.ndarray) -> np.ndarray:
-        """Label every pixel."""
+    def scores(self, forest: RandomForestClassifier, features: np.ndarray) -> np.ndarray:
+        """Return ``(y, x, classes)`` probabilities."""
         scores = forest.predict_proba(features.reshape(-1, features.shape[-1]))
         scores = scores.reshape(*features.shape[:2], -1)
-        if self.tuned:
-            scores = ndimage.gaussian_filter(scores, (2, 2, 0))
-        return forest.classes_[scores.argmax(axis=-1)]
+        return ndimage.gaussian_filter(scores, (2, 2, 0)) if self.tuned else scores
+
+    def predict(self, forest: RandomForestClassifier, features: np.ndarray) -> np.ndarray:
+        """Label every pixel."""
+        return forest.classes_[self.scores(forest, features).argmax(axis=-1)]
 
     def __call__(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """Learn from one image, and label it."""

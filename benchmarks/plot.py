@@ -18,8 +18,8 @@ def run(folder: Path) -> None:
         point = 1e3 / costs[name]["CPU ns per pixel"], scores[name]["mean"]
         axes.scatter(*point, s=60, color="tab:red" if name == "tiledseg" else "tab:gray")
         axes.annotate(name, point, _OFFSETS.get(name, (8, -3)), textcoords="offset points")
-    ticks = [0.1, 0.3, 1, 3, 10]
-    axes.set(xscale="log", xlim=(0.08, 15), xlabel="Megapixels per CPU second", ylabel="Mean IoU")
+    ticks = [0.1, 0.3, 1, 3, 10, 30]
+    axes.set(xscale="log", xlim=(0.08, 50), xlabel="Megapixels per CPU second", ylabel="Mean IoU")
     axes.set_xticks(ticks, map(str, ticks))
     axes.margins(y=0.12)
     axes.grid(alpha=0.25)

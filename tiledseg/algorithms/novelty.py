@@ -7,10 +7,8 @@ share this file because they inline one search primitive.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from tiledseg.algorithms.jit import aligned, intrinsic, kernel
+from tiledseg.algorithms.jit import aligned, inlined, kernel
 from tiledseg.errors import InputError
 
 DIMENSIONS = 16
@@ -125,42 +123,21 @@ def _limit(delta: float) -> int:
     return int(np.float32(min(delta, 1e12) ** 2).view(np.int32)) | _LANE_BITS
 
 
-@intrinsic
-def _closest(context: Any, blocks: Any, block: Any, points: Any, row: Any) -> Any:
+@inlined
+def _closest(blocks: np.ndarray, block: int, points: np.ndarray, row: int) -> Any:
     """Search one block for ``points[row]``, and return a key.
 
     The key is the bits of the least squared distance with the lane in place of the last five, so
-    one integer minimum finds both. Written in LLVM's portable vectors, because the loop
-    vectoriser gives up on loops this short.
+    one integer minimum finds both.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        blocks, points = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]).data
-            for i in (0, 2)
-        )
-        _, block, _, row = arguments
-        int32, size = ir.IntType(32), row.type
-        floats, integers = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(int32, LANES)
-        first = builder.mul(block, size(DIMENSIONS * LANES))
-        sums = [floats([0.0] * LANES)] * 2  # Two chains hide the latency of addition.
+    least = np.int32(2**31 - 1)
+    for lane in range(LANES):
+        square = np.float32(0)
         for axis in range(DIMENSIONS):
-            address = builder.gep(blocks, [builder.add(first, size(axis * LANES))])
-            column = builder.load(builder.bitcast(address, floats.as_pointer()), align=4)
-            at = builder.add(builder.mul(row, size(DIMENSIONS)), size(axis))
-            value = builder.load(builder.gep(points, [at]))
-            value = builder.insert_element(floats(ir.Undefined), value, int32(0))
-            gap = builder.fsub(builder.shuffle_vector(value, value, integers([0] * LANES)), column)
-            square = builder.fmul(gap, gap, flags=["contract"])
-            sums[axis % 2] = builder.fadd(sums[axis % 2], square, flags=["contract"])
-        keys = builder.bitcast(builder.fadd(*sums), integers)
-        keys = builder.and_(keys, integers([~_LANE_BITS] * LANES))
-        keys = builder.or_(keys, integers(list(range(LANES))))
-        name = f"llvm.vector.reduce.smin.v{LANES}i32"
-        least = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(int32, [integers]))
-        return builder.call(least, [keys])
-
-    return types.int32(blocks, types.intp, points, types.intp), emit
+            gap = points[row, axis] - blocks[block, axis, lane]
+            square += gap * gap
+        least = min(least, np.int32(np.float32(square).view(np.int32) & ~_LANE_BITS | lane))
+    return least
 
 
 @kernel

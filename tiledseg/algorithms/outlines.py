@@ -1,4 +1,7 @@
-"""Polygons along pixel edges, traced tile by tile and joined exactly."""
+"""Polygons along pixel edges, traced tile by tile and joined exactly.
+
+GDAL traces faster, but it is not part of the core install, and pathologists need GeoJSON too.
+"""
 
 from collections.abc import Iterator, Sequence
 

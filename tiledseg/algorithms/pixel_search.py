@@ -216,7 +216,8 @@ def _closest(context: Any, blocks: Any, block: Any, pixels: Any, places: Any) ->
     """Return the least key of one block for each of a tuple of pixels.
 
     `pixels` has the shape ``(..., PAIRS, x)``, and `places` are flat positions of first pairs.
-    Fetching a block takes longer than searching it, so several pixels share one fetch.
+    Fetching a block takes longer than searching it, so several pixels share one fetch. numba does
+    not emit the paired 16-bit multiply, and without it a whole command takes a third longer.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -1,4 +1,8 @@
-"""Windows of a TIFF series, decoded from just the tiles or strips that they touch."""
+"""Windows of a TIFF series, decoded from just the tiles or strips that they touch.
+
+tifffile's zarr store reads a tile that was never written as zeros, which would count as black
+pixels, and does not show a tile's JPEG 2000 header, which says whether it is still YCbCr.
+"""
 
 import functools
 import itertools

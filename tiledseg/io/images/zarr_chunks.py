@@ -1,7 +1,7 @@
 """Windows of a local zarr array, decoded on the thread that asks for them.
 
 zarr passes each chunk through an event loop and a pool of threads. That doubles the CPU time of a
-read, and its threads contend with the workers for the interpreter.
+read, and adds a tenth to a whole command.
 """
 
 import itertools
