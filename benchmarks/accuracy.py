@@ -1,6 +1,7 @@
 """Mean IoU, area error and CPU time on the images with truth, beside the peers."""
 
 import functools
+import itertools
 import json
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -29,7 +30,7 @@ from benchmarks.report import print_table
 
 _DENSITIES = (1, 3, 9)
 _BEST_PEERS = {"classes": "ilastik-style-tuned", "objects": "watershed"}
-_FRESH_SEED = 2026  # No setting was chosen on strokes from this seed.
+_FRESH_SEEDS = (2026, 2027, 2028)  # No setting was chosen on strokes from these.
 
 
 def ours(image: np.ndarray, mask: np.ndarray, **method: str) -> np.ndarray:
@@ -83,14 +84,14 @@ def given_strokes(folder: Path) -> None:
         (folder / f"{mode}.json").write_text(json.dumps(rows))
 
 
-def score_fresh(mode: str, case: Case) -> list[list[tuple[float, float]]]:
+def score_fresh(mode: str, case: Case) -> np.ndarray:
     """Return our mean IoU and calibration error, and the best peer's, at each density."""
     forest, scores = peers.FORESTS[_BEST_PEERS["classes"]], []
     with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         index = tiledseg.build_index(case.image)
         features = forest.features(case.image) if mode == "classes" else None
-        for count in _DENSITIES:
-            mask = simulate_strokes(case, count, _FRESH_SEED)
+        for count, seed in itertools.product(_DENSITIES, _FRESH_SEEDS):
+            mask = simulate_strokes(case, count, seed)
             classes = np.unique(mask[mask > 0])
             if features is None:
                 theirs = 1.0 * (peers.watershed(case.image, mask) == classes[:, None, None])
@@ -105,7 +106,7 @@ def score_fresh(mode: str, case: Case) -> list[list[tuple[float, float]]]:
                     for shares in (index.segment(mask, mode=mode).probabilities.compute(), theirs)
                 ]
             )
-    return scores
+    return np.reshape(scores, (len(_DENSITIES), -1, 2, 2)).mean(axis=1)
 
 
 def fresh_strokes(folder: Path) -> None:

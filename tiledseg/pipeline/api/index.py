@@ -167,11 +167,8 @@ class Index:
         if solver == "guided":
             scores = self.propagate(strokes, solver, progress).scores
             appearance = appearance_table(scores, self.representatives, embedding, labelled)
-        graph, tiles = (
-            StrokedGraph(self.ids, strokes, appearance),
-            choose_tiles(self.ids.chunked, tile),
-        )
-        predictor = connect(graph, tiles, Executor(progress))
+        tiles = choose_tiles(self.ids.chunked, tile, 4 * VIEW_PIXELS)
+        predictor = connect(StrokedGraph(self.ids, strokes, appearance), tiles, Executor(progress))
         return self._result(predictor, strokes, training_points(embedding, labelled), tile)
 
     def id_pyramid(self, progress: Progress = silent) -> IdPyramid:
