@@ -6,9 +6,11 @@ import dask.array as da
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import tifffile
 import xarray
 from PIL import Image
+from scipy import ndimage
 
 import tiledseg
 from tests import scenes
@@ -102,3 +104,36 @@ def test_feathered_alpha_is_still_alpha():
     image = np.dstack([SCENE.image, alpha.astype("u1")])
     assert open_image(image).channels == (0, 1, 2)
     np.testing.assert_array_equal(missing(image), alpha == 0)
+
+
+def test_sentinels_that_are_rounded_or_lie_near_real_values(tmp_path):
+    least = np.where(GAP, np.finfo("f4").min, PLANES[:1].astype("f4"))
+    np.testing.assert_array_equal(missing(least[0], nodata=-3.40282e38), GAP)
+    wide = PLANES * np.float32(3000)
+    wide[1, GAP] = -9999
+    np.testing.assert_array_equal(missing(wide, axes="cyx", nodata=-9999), GAP)
+
+
+def test_feathered_alpha_and_a_mask_file(tmp_path):
+    alpha = np.minimum(ndimage.distance_transform_edt(~GAP) * 8, 255).astype("u1")
+    Image.fromarray(np.dstack([SCENE.image, alpha])).save(tmp_path / "a.png")
+    scenes.write_geotiff(tmp_path / "b.tif", PLANES)
+    with rasterio.open(tmp_path / "b.tif", "r+") as dataset:
+        dataset.write_mask(~GAP)
+    rasterio.shutil.copy(tmp_path / "b.tif", tmp_path / "c.png", driver="PNG")
+    for name in ("a.png", "c.png"):
+        np.testing.assert_array_equal(missing(tmp_path / name), GAP)
+
+
+def test_zero_as_the_fill_value_of_xarray_s_zarr_2(tmp_path):
+    data = xarray.DataArray(np.where(GAP, np.nan, PLANES[0]), dims=("y", "x")).to_dataset(name="v")
+    data.to_zarr(tmp_path, zarr_format=2, encoding={"v": {"dtype": "u2", "_FillValue": 0}})
+    np.testing.assert_array_equal(missing(tmp_path / "v"), GAP)
+
+
+def test_a_cog_that_kept_the_description_of_its_source(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", PLANES[0], imagej=True)
+    rasterio.shutil.copy(tmp_path / "a.tif", tmp_path / "b.tif", driver="COG", blocksize=64)
+    np.testing.assert_array_equal(
+        scenes.pixels_of(open_image(tmp_path / "b.tif")).pixels[0], PLANES[:1]
+    )

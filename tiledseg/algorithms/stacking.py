@@ -16,7 +16,7 @@ from tiledseg.algorithms.scales import Scales
 _USUAL_WEIGHTS = np.array([0.5, 0.5, 0.07, 0.1, 0.1, 0.1])
 _PENALTY = 0.7
 _SHARPNESS_PENALTY = 1.0
-_LONE_STROKE_DOUBT = 0.6
+_LONE_STROKE_DOUBT = 0.75
 _LEAST_LOSS = 0.005
 _BORDER_SHARE = 0.15  # Of the pixels, for calibration.
 _PRIOR_IN_CONTEXT = 0.5

@@ -8,7 +8,7 @@ import numpy as np
 
 from tiledseg.box import Box
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid, apply_matrix
+from tiledseg.grid import Georeference, Grid, apply_matrix
 from tiledseg.io.extras import require
 
 LONGITUDE_LATITUDE = "OGC:CRS84"
@@ -27,6 +27,18 @@ def parse_crs(text: str) -> Any:
         return crs.from_user_input(text)
     except ValueError as error:
         raise InputError(f"unknown coordinate system {text!r}") from error
+
+
+def on_map(crs: str | None, transform: tuple[float, ...]) -> dict[str, Any]:
+    """Return the fields of a `Source` that has this `Georeference`."""
+    system = parse_crs(crs) if crs else None
+    metres = system.units_factor[1] if system and not system.is_geographic else None
+    sizes = np.hypot(transform[:2], transform[3:5]) * (metres or 1)
+    return {
+        "spacing": dict(zip("xy", sizes.tolist(), strict=True)),
+        "unit": "meter" if metres else None,
+        "georeference": Georeference(crs, transform),
+    }
 
 
 def is_on_earth(crs: str) -> bool:

@@ -21,7 +21,7 @@ from tiledseg.io.hashing import digest
 from tiledseg.io.images import arrays, ome_zarr, open_source, reading
 from tiledseg.io.images.orientation import upright
 from tiledseg.io.images.source import LazyArray, Source, choose_series
-from tiledseg.io.no_data import decisive_channels, sample_pixels, varies_like_data
+from tiledseg.io.no_data import decisive_channels, differs_from, sample_pixels, varies_like_data
 from tiledseg.io.options import (
     ImageOptions,
     checked_options,
@@ -31,6 +31,8 @@ from tiledseg.io.options import (
     resolve_time,
 )
 from tiledseg.io.resampling import resample
+
+_ALPHA_SIDE = 512
 
 
 class SourceHandle:
@@ -145,8 +147,13 @@ class Image:
         alpha = source.alpha if self.axes.count("c") == 1 and count > 1 else None
         self.alpha_is_data = source.alpha_is_data
         if alpha is not None and alpha not in (chosen or ()) and self.alpha_is_data is None:
-            samples = self._sample(Box.of_shape(self.grid.level_shapes[0]), slice(None))
-            self.alpha_is_data = varies_like_data(samples, alpha)
+            # A coarse level shows all of the image, where windows might miss a narrow strip.
+            shapes = self.grid.level_shapes
+            level = max((n for n, s in enumerate(shapes) if max(s[1:]) >= _ALPHA_SIDE), default=0)
+            samples = self._sample(Box.of_shape(shapes[0]), slice(None))
+            if level and not samples[alpha].any():
+                samples = self._sample(Box.of_shape(shapes[level]), slice(None), level)
+            self.alpha_is_data = varies_like_data(samples, alpha, source.opaque_share)
         source = dataclasses.replace(source, alpha=None if self.alpha_is_data else alpha)
         self.channels = _choose_channels(source, count, chosen, name)
         self.rgb = None if source.rgb is None else self.channels == source.rgb
@@ -245,8 +252,8 @@ class Image:
         """The stored channels that a read needs: those in use, and any alpha."""
         return [*self.channels, *(() if self._alpha is None else (self._alpha,))]
 
-    def _sample(self, box: Box, channels: slice) -> np.ndarray:
-        level = self.handle.open().levels[0]
+    def _sample(self, box: Box, channels: slice, number: int = 0) -> np.ndarray:
+        level = self.handle.open().levels[number]
         with reading(self.handle.name):
             return sample_pixels(
                 lambda w: read_window(level, self.axes, w, self.time, channels), box
@@ -287,7 +294,7 @@ class Image:
         if pixels.dtype.kind == "f":
             tests.append(np.isfinite(pixels).all(axis=0))
         if self._nodata is not None:
-            differs = pixels != self._nodata
+            differs = differs_from(pixels, self._nodata)
             tests += [differs.any(axis=0), *differs[self._decisive_channels()]]
         if self._alpha is not None:
             tests.append(stored[self._alpha - span.start] != 0)

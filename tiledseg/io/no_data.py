@@ -12,8 +12,9 @@ from tiledseg.box import Box
 
 _WINDOWS = 4  # Along y and along x.
 _WINDOW_SIDE = 256
+_FLOAT_LIMIT = float(np.finfo(np.float32).max)
 _NEAR = 0.05  # Of a channel's range.
-_OPAQUE = (1, 100, 255, 4095, 65535)
+_OPAQUE = (1, 100, 255, 4095, 32767, 65535)
 
 
 def sample_pixels(read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:
@@ -33,7 +34,7 @@ def sample_pixels(read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:
     return np.concatenate([window.reshape(len(window), -1) for window in windows], axis=1)
 
 
-def varies_like_data(samples: np.ndarray, channel: int) -> bool:
+def varies_like_data(samples: np.ndarray, channel: int, opaque_share: float) -> bool:
     """Return whether a channel tagged as alpha is data. True alpha is mostly opaque or 0."""
     alpha = samples[channel]
     visible = alpha[alpha > 0]
@@ -42,8 +43,15 @@ def varies_like_data(samples: np.ndarray, channel: int) -> bool:
     if len(visible) == len(alpha) and not np.ptp(visible):
         return False
     # Whole numbers may fade out at an edge. Floats that do so are more often probabilities.
-    least = 0.999 if alpha.dtype.kind == "f" else 0.8
+    least = 0.999 if alpha.dtype.kind == "f" else opaque_share
     return bool(visible.max() not in _OPAQUE or np.mean(visible == visible.max()) < least)
+
+
+def differs_from(values: np.ndarray, nodata: float) -> np.ndarray:
+    """Return where values are not `nodata`. Writers round the least and greatest float32."""
+    if values.dtype.kind == "f" and np.isclose(abs(nodata), _FLOAT_LIMIT, rtol=1e-5):
+        return values * np.sign(nodata) < _FLOAT_LIMIT * (1 - 1e-5)
+    return values != nodata
 
 
 def decisive_channels(samples: np.ndarray, nodata: float, is_photograph: bool) -> list[int]:
@@ -53,7 +61,7 @@ def decisive_channels(samples: np.ndarray, nodata: float, is_photograph: bool) -
     decisive = []
     for channel, values in enumerate(samples):
         real = values[(values != nodata) & np.isfinite(values)].astype(float)
-        if not len(real):  # A sentinel such as -9999, or a channel that is simply black?
+        if abs(nodata) > 255 or not len(real):  # Nobody chooses -9999 or 65535 as a real value.
             is_apart = abs(nodata) > 255
         else:
             step = 1 if values.dtype.kind in "iu" else 0

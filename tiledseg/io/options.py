@@ -151,7 +151,7 @@ def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) ->
     placement: Any = {
         "origin": source.origin,
         "georeference": source.georeference,
-        "coordinates": {} if options.get("spacing") else source.coordinates,
+        "coordinates": source.coordinates,
         "orientation_tag": source.orientation,
         "orientation": options.get("orientation"),
     }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 import xarray
+from PIL import Image
 
 from tests import scenes
 from tiledseg import InputError, open_image, read_strokes
@@ -31,7 +32,7 @@ def test_names_and_coordinates_count(tmp_path):
     "mask", [MASK.assign_coords(x=TICKS["x"] + 4), MASK.roll(x=5, roll_coords=True)]
 )
 def test_a_mask_that_lies_elsewhere_is_refused(mask):
-    with pytest.raises(InputError, match="x coordinates"):
+    with pytest.raises(InputError, match="coordinates put it elsewhere"):
         placed(mask)
 
 
@@ -73,3 +74,34 @@ def test_a_mask_at_any_one_scale():
 
 def test_masked_pixels_are_not_scribbled():
     np.testing.assert_array_equal(placed(np.ma.masked_equal(np.where(DRAWN, DRAWN, 9), 9)), DRAWN)
+
+
+def test_a_crop_from_the_origin_is_not_stretched():
+    image = IMAGE.assign_coords(y=np.arange(48) / 2, x=np.arange(48) / 2)
+    with pytest.raises(InputError, match="elsewhere"):
+        placed(image.copy(data=DRAWN)[:24, :24], image)
+
+
+def test_coordinates_are_compared_with_a_map_position(tmp_path):
+    path = scenes.write_geotiff(tmp_path / "a.tif", DRAWN[None], transform=(2, 0, 29, 0, -2, 501))
+    np.testing.assert_array_equal(placed(MASK.sortby("y"), path), DRAWN)
+    np.testing.assert_array_equal(placed(path, IMAGE.sortby("y")), DRAWN[::-1])
+    np.testing.assert_array_equal(placed(MASK.sortby("y"), spacing=[3]), DRAWN)
+    with pytest.raises(InputError, match="elsewhere"):
+        placed(MASK.assign_coords(y=TICKS["y"] + 900), path)
+
+
+def test_a_region_s_mask_at_full_size_on_a_coarser_grid():
+    options = {"region": (0, 0, 32, 32), "spacing": [1], "mpp": 4}
+    image = np.zeros_like(DRAWN)
+    expected = placed(DRAWN, image, **options)
+    np.testing.assert_array_equal(placed(DRAWN[:32, :32], image, **options), expected)
+
+
+def test_colours_give_the_same_classes_however_they_are_stored(tmp_path):
+    colours = np.uint8([(0, 0, 0), (0, 0, 255), (0, 255, 0)])[DRAWN]
+    Image.fromarray(colours).quantize().save(tmp_path / "palette.png")
+    white = np.moveaxis(np.where(DRAWN[..., None], colours, np.uint8(255)), 2, 0)
+    scenes.write_geotiff(tmp_path / "white.tif", white, nodata=255)
+    for mask in (np.moveaxis(colours, 2, 0), tmp_path / "palette.png", tmp_path / "white.tif"):
+        np.testing.assert_array_equal(placed(mask, np.zeros((3, 48, 48)), axes="cyx"), DRAWN)

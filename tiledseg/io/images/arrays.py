@@ -1,7 +1,7 @@
 """Arrays in memory (numpy, dask, xarray) and ``.npy`` files."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.grid import Coordinates, Grid
+from tiledseg.io import geo
 from tiledseg.io.images.source import Source, axis_letters, calibration
 
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -58,8 +59,20 @@ def wrap_array(array: Any) -> Source:
         for letter, name in zip(axes, array.dims, strict=True)
         if letter in "zyx" and name in array.coords
     }
-    nodata = nodata_in(array.attrs)
-    return Source([array.data], axes, nodata=nodata, **placed(coordinates, array.shape, axes))
+    name = array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping", "spatial_ref")
+    crs = crs_in(array.attrs | (array[name].attrs if name in array.coords else {}), array.dims)
+    position = placed(coordinates, array.shape, axes, crs)
+    return Source([array.data], axes, nodata=nodata_in(array.attrs), **position)
+
+
+def crs_in(attributes: Mapping[str, Any], dimensions: Sequence[Any]) -> str | None:
+    """Return the coordinate system that CF, rioxarray or GDAL names, or that the axes imply."""
+    names = {str(name).lower() for name in dimensions}
+    stated = (attributes.get(name) for name in ("crs_wkt", "spatial_ref", "crs"))
+    in_degrees = names & {"lat", "latitude"} and names & {"lon", "longitude"}
+    crs = next(filter(None, stated), None) or attributes.get("_CRS", {}).get("wkt")
+    crs = crs or (in_degrees and "EPSG:4326")
+    return geo.parse_crs(str(crs)).to_wkt() if crs else None
 
 
 def along_ticks(ticks: np.ndarray, unit: Any) -> Coordinates | None:
@@ -72,11 +85,16 @@ def along_ticks(ticks: np.ndarray, unit: Any) -> Coordinates | None:
     return float(ticks[0]), step, unit and str(unit)
 
 
-def placed(coordinates: Mapping[str, Coordinates | None], shape: Any, axes: str) -> dict[str, Any]:
-    """Return a `Source`'s `coordinates`, `spacing` and `unit`. A z of one plane is left out."""
+def placed(
+    coordinates: Mapping[str, Coordinates | None], shape: Any, axes: str, crs: str | None = None
+) -> dict[str, Any]:
+    """Return a `Source`'s position and pixel size. A z of one plane is left out."""
     known = {
         a: one for a, one in coordinates.items() if one and (a != "z" or shape[axes.index(a)] > 1)
     }
+    if crs and all(letter in known and known[letter][1] for letter in "yx"):
+        (y, dy, _), (x, dx, _) = known["y"], known["x"]
+        return geo.on_map(crs, (dx, 0, x - dx / 2, 0, dy, y - dy / 2))
     sizes = {axis: (abs(step), unit) for axis, (_, step, unit) in known.items()}
     return {"coordinates": known, **calibration(sizes)}
 
@@ -110,8 +128,12 @@ def like_xarray(array: Any, original: Any, axes: str, grid: Grid, time: int) -> 
             name: (start + np.arange(size) + 0.5) * scale - 0.5
             for name, start, size, scale in spans
         }
-        coordinates = {
-            name: np.interp(at, np.arange(frame.sizes[name]), frame[name])
-            for name, at in centres.items()
-        }
+        coordinates = {name: one for name, one in coordinates.items() if not one.dims}
+        for name, at in centres.items():
+            ticks = frame[name].values
+            if ticks.dtype.kind in "iuf":
+                ticks = np.interp(at, np.arange(len(ticks)), ticks)
+            else:  # Dates and text cannot be interpolated.
+                ticks = ticks.take(np.rint(at).astype(np.intp), mode="clip")
+            coordinates[name] = (name, ticks, frame[name].attrs)
     return type(original)(array, dims=names, coords=coordinates)

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.grid import Georeference
-from tiledseg.io import storage
+from tiledseg.io import geo, storage
 from tiledseg.io.extras import require
-from tiledseg.io.images.source import Source
+from tiledseg.io.images.source import LazyArray, Source
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,25 @@ class _Bands:
             else:
                 return values
         return np.ma.MaskedArray(values, np.broadcast_to(missing, values.shape))
+
+
+class _WithMaskFile:
+    """An array under the mask that GDAL keeps in a ``.msk`` file."""
+
+    def __init__(self, values: LazyArray, axes: str, location: str) -> None:
+        self._values, self._axes, self._location = values, axes, location
+        self.shape, self.dtype = values.shape, values.dtype
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        places = [self._axes.index(letter) for letter in "yx"]
+        window = tuple(key[axis].indices(self.shape[axis])[:2] for axis in places)
+        with _open(self._location, 0) as dataset:
+            missing = dataset.read_masks(1, window=window) == 0
+        others = tuple(axis for axis in range(len(key)) if axis not in places)
+        values = self._values[key]
+        return np.ma.MaskedArray(
+            values, np.broadcast_to(np.expand_dims(missing, others), values.shape)
+        )
 
 
 def open_geotiff(location: str) -> Source:
@@ -82,7 +100,12 @@ def with_sidecars(source: Source, location: str) -> Source:
 def with_position(source: Source, location: str) -> Source:
     """Add the position and no-data value that GDAL finds. It ignores orientation tags."""
     with _open(location, 0) as dataset:
-        return dataclasses.replace(source, orientation=1, **_position(dataset, location))
+        facts = _position(dataset, location)
+        if dataset.colorinterp[0].name == "palette" and source.axes.endswith("c"):
+            facts["nodata"] = None  # It is an index, and the picture's alpha already shows it.
+        if storage.exists(f"{location}.msk"):
+            facts["levels"] = [_WithMaskFile(source.levels[0], source.axes, location)]
+        return dataclasses.replace(source, orientation=1, **facts)
 
 
 def _open(location: str, level: int) -> Any:
@@ -111,13 +134,8 @@ def _position(dataset: Any, location: str) -> dict[str, Any]:
                 "rectify it first, for example with gdalwarp"
             )
         return facts
-    crs = dataset.crs
-    metres = crs.units_factor[1] if crs and not crs.is_geographic else None
-    return facts | {
-        "spacing": {a: size * (metres or 1) for a, size in zip("xy", dataset.res, strict=True)},
-        "unit": "meter" if metres else None,
-        "georeference": Georeference(crs.to_wkt() if crs else None, tuple(dataset.transform)[:6]),
-    }
+    crs = dataset.crs.to_wkt() if dataset.crs else None
+    return facts | geo.on_map(crs, tuple(dataset.transform)[:6])
 
 
 def _never_written(dataset: Any, window: Any, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Zarr arrays, OME-Zarr 0.4 and 0.5, and bioformats2raw's layout of several series."""
 
 import contextlib
+import copy
 import functools
 import re
 from typing import Any
@@ -10,8 +11,9 @@ import numpy as np
 import zarr
 
 from tiledseg.errors import InputError
+from tiledseg.grid import Georeference
 from tiledseg.io import storage
-from tiledseg.io.images.arrays import along_ticks, nodata_in, placed
+from tiledseg.io.images.arrays import along_ticks, crs_in, nodata_in, placed
 from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
 from tiledseg.io.images.zarr_chunks import direct
 
@@ -68,22 +70,36 @@ def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
     axes, level = axis_letters(names), direct(array)
     facts = _storage_facts(array, axes, location)
     # An index's copy of an array in memory keeps what that array knew about itself.
-    if (known := array.attrs.get("tiledseg")) is not None:
-        assert isinstance(known, dict)
+    known: Any = copy.copy(array.attrs.get("tiledseg"))
+    if known is not None:
         if location and storage.exists(f"{location}/{MASK}"):
             level = _WithMask(level, direct(open_node(f"{location}/{MASK}")))
+        if placed_at := known.get("georeference"):
+            known["georeference"] = Georeference(placed_at[0], tuple(placed_at[1]))
         return Source([level], axes, **facts | known)
+
+    def sibling(name: str) -> Any:
+        with contextlib.suppress(FileNotFoundError):
+            return open_node(f"{storage.split(location)[0]}/{name}") if location else None
+
     coordinates = {}
     for letter, name, size in zip(axes, names, array.shape, strict=True):
-        if location and letter in "zyx":
-            with contextlib.suppress(FileNotFoundError):
-                ticks = open_node(f"{storage.split(location)[0]}/{name}")
-                if getattr(ticks, "shape", None) == (size,):
-                    coordinates[letter] = along_ticks(ticks[:], ticks.attrs.get("units"))
+        if letter in "zyx" and getattr(ticks := sibling(name), "shape", None) == (size,):
+            coordinates[letter] = along_ticks(ticks[:], ticks.attrs.get("units"))
+    mapping = sibling(str(array.attrs.get("grid_mapping", "spatial_ref"))) if coordinates else None
+    crs = crs_in({**array.attrs, **(mapping.attrs if mapping is not None else {})}, names)
     nodata = nodata_in(array.attrs)
-    if nodata is None and "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value:
-        nodata = float(array.fill_value)  # In zarr 2, this is where xarray keeps _FillValue.
-    return Source([level], axes, nodata=nodata, **placed(coordinates, array.shape, axes), **facts)
+    # In zarr 2, xarray keeps _FillValue as the array's fill value.
+    has_fill = "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None
+    if nodata is None and has_fill and (array.fill_value or _is_from_xarray(location)):
+        nodata = float(array.fill_value)
+    position = placed(coordinates, array.shape, axes, crs)
+    return Source([level], axes, nodata=nodata, **position, **facts)
+
+
+def _is_from_xarray(location: str | None) -> bool:
+    """Other writers copy xarray's dimension names, and fill with 0 without meaning anything."""
+    return bool(location and storage.exists(f"{storage.split(location)[0]}/.zmetadata"))
 
 
 class _WithMask:

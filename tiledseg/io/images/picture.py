@@ -53,8 +53,9 @@ class Picture:
         # Pillow would drop the low byte of 16-bit colour.
         self._deep = not is_jpeg and content[_BIT_DEPTH_AT] == 16
         self._mode = mode
-        # The base class's method reads the header alone, where PNG's would decode the picture.
-        self.orientation = Image.Image.getexif(self._picture).get(ORIENTATION_TAG, 1)
+        # A PNG's own method decodes the picture, in case the tag comes after the pixels.
+        getexif: Any = reader.getexif if b"eXIf" in content else Image.Image.getexif
+        self.orientation = getexif(self._picture).get(ORIENTATION_TAG, 1)
         self.transparent = self._picture.info.get("transparency") if mode in _GREY_MODES else None
         self._pixels = imagecodecs.png_decode(content) if self._deep else None
         bands = Image.getmodebands(mode)
@@ -83,6 +84,7 @@ def open_picture(location: str, keep_indices: bool = False) -> Source:
         "yxc"[: len(picture.shape)],
         rgb=(0, 1, 2) if bands > 2 else (),
         alpha=bands - 1 if bands in (2, 4) else None,
+        opaque_share=0.2,  # Editors feather a cut-out widely, and few keep data in a PNG's alpha.
         nodata=picture.transparent,
         orientation=picture.orientation,
         palette=picture.palette,

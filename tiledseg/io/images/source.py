@@ -58,6 +58,8 @@ class Source:
         The channel that is tagged as alpha, and so should be 0 where there is no data.
     alpha_is_data : bool or None
         Whether that channel holds data despite its tag; None if only its values can tell.
+    opaque_share : float
+        At least so much of what true alpha shows is fully opaque.
     nodata : float or None
         The value of pixels that have no data.
     spacing : dict
@@ -82,6 +84,7 @@ class Source:
     rgb: tuple[int, ...] | None = None
     alpha: int | None = None
     alpha_is_data: bool | None = None
+    opaque_share: float = 0.8
     nodata: float | None = None
     spacing: dict[str, float] = field(default_factory=dict)
     unit: str | None = None

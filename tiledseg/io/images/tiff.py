@@ -28,6 +28,7 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _POSITION_TAGS = (33550, 33922, 34264, 34735, 50844)  # Scale, tie points, matrix, keys and RPCs.
 _NODATA_TAG = 42113
+_LERC = 34887
 _PLAIN_KINDS = ("generic", "uniform", "shaped")
 _COARSEST_MICROSCOPE = 20.0  # Micrometres per pixel; beyond it, a resolution is meant for print.
 
@@ -77,6 +78,8 @@ def _describe(
     ome_sizes: dict[str, tuple[Any, Any]] | None,
     is_mask: bool,
 ) -> Source:
+    if _was_rewritten(file):
+        file.is_imagej = file.is_shaped = False
     pyramids = _pyramids(file)
     names = [levels[0].name or _role(levels[0].keyframe) for levels in pyramids]
     levels = pyramids[number := choose_series(names, wanted, location)]
@@ -90,13 +93,18 @@ def _describe(
             "extract this one, for example with gdal_translate"
         )
     has_mask = any(entry.keyframe.is_mask for entry in file.series[1:])
-    if (is_placed or has_mask) and series.size == page.size and not number:
+    needs_gdal = is_placed or has_mask or page.compression == _LERC  # LERC has its own mask.
+    if needs_gdal and series.size == page.size and not number:
         source = geotiff.open_geotiff(location)
+        if not source.georeference:
+            source = dataclasses.replace(
+                source, **calibration(ome_sizes or _pixel_sizes(file, page))
+            )
         # GDAL converts the other colour spaces itself.
         is_inverted = page.photometric.name == "MINISWHITE"
         return in_standard_colours(source, page, location, is_mask) if is_inverted else source
     is_rgb = page.samplesperpixel >= 3 and page.photometric.name in ("RGB", "YCBCR")
-    has_alpha = any(page.extrasamples[-1:]) and page.samplesperpixel in (2, 4)
+    alphas = [n for n, kind in enumerate(page.extrasamples, -len(page.extrasamples)) if kind]
     channels_are_known = is_rgb or series.kind in ("ome", "imagej")
     nodata = page.tags.valueof(_NODATA_TAG)
     block_shape = page.tilelength or page.rowsperstrip or 1, page.tilewidth or page.imagewidth
@@ -104,7 +112,7 @@ def _describe(
         [_level(level, location) for level in levels],
         axis_letters(series.axes),
         rgb=(0, 1, 2) if is_rgb else () if channels_are_known else None,
-        alpha=page.samplesperpixel - 1 if has_alpha else None,
+        alpha=page.samplesperpixel + alphas[0] if len(alphas) == 1 else None,
         nodata=float(nodata) if nodata else None,
         # The readers of slides and of microscopes' files ignore this tag.
         orientation=int(page.tags.valueof(ORIENTATION_TAG, 1))
@@ -117,6 +125,14 @@ def _describe(
     if is_placed:
         source = geotiff.with_position(source, location)
     return in_standard_colours(source, page, location, is_mask)
+
+
+def _was_rewritten(file: Any) -> bool:
+    """Return whether GDAL has added overviews, and left a description that no longer holds."""
+    if file.is_ome or not (file.is_imagej or file.is_shaped) or len(file.pages) < 2:
+        return False
+    second = file.pages.get(1, aspage=True)
+    return bool((second.is_reduced or second.is_mask) and not second.description)
 
 
 def _pyramids(file: Any) -> list[list[Any]]:

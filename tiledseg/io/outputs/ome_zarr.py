@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tiledseg.grid import Coordinates
 from tiledseg.io import storage
-from tiledseg.io.images.source import unit_name
+from tiledseg.io.images.source import micrometres_in, unit_name
 from tiledseg.io.outputs.base import SOFTWARE, Export
 from tiledseg.io.pyramid import Pyramid
 
@@ -67,6 +68,11 @@ def _multiscale(export: Export) -> dict[str, Any]:
     # An image that states its position keeps it, in its own units, so that viewers overlay the two.
     if not all(letter in stated and stated[letter][1] > 0 for letter in letters):
         stated = {a: (0, size, grid.unit) for a, size in zip("zyx", grid.base_spacing, strict=True)}
+    elif grid.unit:  # `spacing=` may have changed the size of a pixel, and the position with it.
+        stated = {
+            a: _resized(stated[a], size, grid.unit)
+            for a, size in zip(letters, grid.base_spacing[-grid.ndim :], strict=True)
+        }
     starts, steps, units = zip(*(stated[letter] for letter in letters), strict=True)
     datasets, leading = [], export.pyramid.array(0).leading
     for number in range(len(export.pyramid.levels)):
@@ -93,6 +99,13 @@ def _multiscale(export: Export) -> dict[str, Any]:
         "axes": axes,
         "datasets": datasets,
     }
+
+
+def _resized(along: Coordinates, size: float, unit: str) -> Coordinates:
+    start, step, own_unit = along
+    if np.isclose(step * (micrometres_in(own_unit) or np.nan), size * (micrometres_in(unit) or 1)):
+        return along
+    return start / step * size, size, unit
 
 
 def _write_group(location: str, attributes: dict[str, Any]) -> None:

@@ -83,7 +83,9 @@ def _add_feature(
     if not isinstance(properties, dict):
         raise ValueError("its properties are not an object")
     kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-    found.in_pixels |= "objectType" in properties and not _is_own(properties)
+    found.in_pixels |= bool({"objectType", "object_type"} & set(properties)) and not _is_own(
+        properties
+    )
     if _is_own(properties):
         found.skipped["exported by tiledseg"] += 1
     elif kind in _DETECTIONS:

@@ -14,9 +14,10 @@ from tiledseg.io.image import SourceHandle, read_window
 from tiledseg.io.images import reading
 from tiledseg.io.images.orientation import Reoriented
 from tiledseg.io.images.source import Source
+from tiledseg.io.no_data import sample_pixels
 from tiledseg.io.resampling import pool_largest
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey
-from tiledseg.io.scribbles.mask_layout import MaskLayout
+from tiledseg.io.scribbles.mask_layout import MOST_COLOURS, MaskLayout
 
 _GREY = 0x010101
 _DARKEST_PAINT = 64
@@ -39,6 +40,8 @@ class MaskScribbles:
         self._in_colour = sizes.get("c", 1) > 2 and not self._by_channel
         self._palette = source.palette
         self._blank = self._blank_keys(unlabelled, source)
+        # Where index 0 is a colour like any other, the indices are no class values.
+        self._is_paint = source.palette is not None and 0 not in self._blank and unlabelled is None
 
     def cells(self, tiling: Tiling) -> Mapping[int, None]:
         """Return every cell, or for a sparse zarr only those over its stored chunks."""
@@ -65,6 +68,9 @@ class MaskScribbles:
 
     def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
         """Name classes after their values or colours."""
+        if self._is_paint and self._palette is not None and 0 in keys:
+            colours = {key: triple(self._palette[key, :3]) for key in keys}
+            return {key: ClassKey(f"#{bytes(c).hex()}", 0, c) for key, c in colours.items()}
         if not self._in_colour:
             return {key: ClassKey(str(key), key, self._palette_colour(key)) for key in keys}
         if all(key % _GREY == 0 for key in keys):  # A grey mask that was saved as RGB.
@@ -78,14 +84,27 @@ class MaskScribbles:
         return colour if len(set(colour)) > 1 else None  # A grey ramp would hide the overlay.
 
     def _blank_keys(self, given: int | str | None, source: Source) -> list[int]:
-        if given is None:
-            palette = self._palette
-            if palette is not None and palette.shape[1] == 4 and not palette[:, 3].all():
-                is_clear = palette[:, 3] == 0
-                is_clear[0] |= not palette[0, :3].any()
-                return np.flatnonzero(is_clear).tolist()
-            tagged = source.nodata if source.nodata and not self._in_colour else 0
-            return [0, int(tagged)] if abs(tagged) <= MAX_VALUE else [0]
+        blank = self._named_keys(given) if given is not None else self._unpainted_keys()
+        if source.nodata and abs(source.nodata) <= (255 if self._in_colour else MAX_VALUE):
+            blank.append(int(source.nodata) * (_GREY if self._in_colour else 1))
+        return blank
+
+    def _unpainted_keys(self) -> list[int]:
+        """Return 0, unless a palette shows that another entry is the empty background."""
+        if (palette := self._palette) is None:
+            return [0]
+        is_clear = palette[:, 3] == 0 if palette.shape[1] == 4 else np.zeros(len(palette), bool)
+        is_black = palette[:, :3].max(axis=1) == 0
+        if is_black[0] or not (is_clear.any() or is_black.any()):
+            return [0, *np.flatnonzero(is_clear).tolist()]
+        # Editors order a palette as they like, and pad it with black, so the pixels must decide.
+        with reading(self.name):
+            seen = sample_pixels(self._bands, Box.of_shape(self.layout.shape))[0]
+        commonest = int(np.bincount(seen.astype(np.intp)).argmax())
+        is_empty = commonest < len(palette) and (is_clear | is_black)[commonest]
+        return [commonest if is_empty else 0, *np.flatnonzero(is_clear).tolist()]
+
+    def _named_keys(self, given: int | str) -> list[int]:
         if str(given).removeprefix("-").isdecimal():
             return [int(given) * (_GREY if self._in_colour else 1)]
         try:
@@ -105,9 +124,13 @@ class MaskScribbles:
 
     def _holds_values(self, source: Source) -> bool:
         """Tell napari's plane of labels for each channel from a colour mask with as many planes."""
-        if self.layout.axes.endswith("c"):
+        level, axes = source.levels[0], self.layout.axes
+        planes = level.shape[axes.index("c")]
+        if axes.endswith("c") and planes <= MOST_COLOURS:
             return False
-        if source.levels[0].dtype.name not in ("uint8", "uint16") or not source.rgb:
+        if level.dtype.name not in ("uint8", "uint16") or planes not in (3, 4):
+            return True
+        if source.rgb == () or (level.dtype != np.uint8 and not source.rgb):
             return True
         # tifffile tags any three or four planes as colour, but nobody paints in shades of black.
         with reading(self.name):

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.box import Triple
+from tiledseg.box import Box, Triple, triple
 from tiledseg.errors import InputError
-from tiledseg.grid import Coordinates, Grid, apply_matrix
+from tiledseg.grid import Coordinates, Georeference, Grid, apply_matrix
 from tiledseg.io import geo
 from tiledseg.io.images.orientation import require_known_frame
 from tiledseg.io.images.source import Source, micrometres_in
 from tiledseg.io.options import spatial_shape
 from tiledseg.io.scribbles.base import Canvas
 
-_MOST_COLOURS = 4
+MOST_COLOURS = 4
 _SMALLEST_SCALED = 8  # Pixels along a side. Any tiny array has about the right proportions.
 
 
@@ -56,20 +56,30 @@ class MaskLayout:
                 f"{grid.spatial_shape}; a mask must cover the whole image, at any one scale"
             )
         shape = spatial_shape(source.levels[0].shape, axes)
-        is_region = shape == grid.shape != grid.whole_shape
-        if source.georeference and grid.georeference:
-            _require_same_place(source, grid, shape, is_region, name)
-        flips = tuple(
-            axes.index(letter)
-            for letter in source.coordinates.keys() & grid.coordinates.keys() & set(axes)
-            if _is_reversed(
-                source.coordinates[letter], grid, "zyx".index(letter), shape, is_region, name
-            )
-        )
-        if is_region or shape == grid.whole_shape:
-            return cls(axes, shape, flips, (0, 0, 0) if is_region else grid.corner, (1, 1, 1))
+        region, full = _region_at_level0(grid), Box.of_shape(grid.level_shapes[0])
+        # A mask may have the region's shape and the whole image's proportions. Then its position
+        # decides if it states one, and otherwise it is the region's.
+        readings = [False] * (shape == grid.whole_shape or shape in grid.level_shapes)
+        if region != full and (shape == grid.shape or (shape == region.shape and not readings)):
+            readings.insert(0, True)
+        readings += [False] * _is_scaled(shape, full.shape)
+        for is_region in readings:
+            if (flips := _flips(source, grid, shape, is_region)) is not None:
+                break
+        else:
+            raise InputError(f"{name} fits the image's shape, but its coordinates put it elsewhere")
+        turned = tuple(axes.index(letter) for letter in flips if letter in axes)
+        if is_region:
+            return cls(axes, shape, turned, (0, 0, 0), tuple(np.divide(shape, grid.shape).tolist()))
+        if shape == grid.whole_shape:
+            return cls(axes, shape, turned, grid.corner, (1, 1, 1))
         factors = np.multiply(grid.scale, shape) / grid.level_shapes[0]
-        return cls(axes, shape, flips, grid.corner, tuple(factors.tolist()))
+        return cls(axes, shape, turned, grid.corner, tuple(factors.tolist()))
+
+
+def _region_at_level0(grid: Grid) -> Box:
+    ends = np.rint((np.array([(0, 0, 0), grid.shape]) + grid.corner) * grid.scale)
+    return Box(*map(triple, ends)) & Box.of_shape(grid.level_shapes[0])
 
 
 def _match_axes(source: Source, canvas: Canvas) -> str | None:
@@ -89,7 +99,7 @@ def _match_axes(source: Source, canvas: Canvas) -> str | None:
     # Names for y and x are always right. A painting tool's for the other axes may not be.
     for letter in set("yx") & set(source.axes):
         candidates = [axes for axes in candidates if axes.find(letter) == source.axes.index(letter)]
-    exact = {grid.shape, grid.whole_shape, *grid.level_shapes}
+    exact = {grid.shape, grid.whole_shape, _region_at_level0(grid).shape, *grid.level_shapes}
     for any_scale, axes in itertools.product((False, True), candidates):
         found = spatial_shape(shape, axes)
         fits = _is_scaled(found, grid.level_shapes[0]) if any_scale else found in exact
@@ -101,7 +111,7 @@ def _match_axes(source: Source, canvas: Canvas) -> str | None:
 def _other_axes_fit(source: Source, axes: str, canvas: Canvas) -> bool:
     for letter, size in zip(axes, source.levels[0].shape, strict=True):
         # Planes in front are colour only if the file says so; otherwise they may be one per class.
-        is_colour = letter == "c" and size <= _MOST_COLOURS and (axes[-1] == "c" or source.rgb)
+        is_colour = letter == "c" and size <= MOST_COLOURS and (axes[-1] == "c" or source.rgb)
         if size > 1 and letter not in "zyx" and not is_colour and size != canvas.size(letter):
             return False
     return axes.count("c") < 2
@@ -113,41 +123,54 @@ def _is_scaled(shape: Triple, full: Triple) -> bool:
     return shape[0] == full[0] and min(shape[1:]) >= _SMALLEST_SCALED and skew < max(full[1:])
 
 
-def _require_same_place(
-    source: Source, grid: Grid, shape: Triple, is_region: bool, name: str
-) -> None:
-    assert source.georeference is not None
+def _flips(source: Source, grid: Grid, shape: Triple, is_region: bool) -> str | None:
+    """Return the axes whose coordinates run against the image's; None if the mask is elsewhere."""
+    own, stated = _along_axes(source), _along_axes(grid)
+    if source.georeference and grid.georeference:
+        systems = [one.crs for one in (source.georeference, grid.georeference)]
+        is_other_map = all(systems) and geo.parse_crs(systems[0]) != geo.parse_crs(systems[1])
+        if is_other_map or not (own and stated):
+            return "" if _is_on_same_ground(source.georeference, grid, shape, is_region) else None
+    flips = ""
+    for letter in own.keys() & stated.keys():
+        axis = "zyx".index(letter)
+        (first, step, unit), (start, size, own_unit) = stated[letter], own[letter]
+        full = grid.level_shapes[0][axis]
+        if not step or (source.georeference and (first, step, unit) == (0, 1, None)):
+            continue
+        lengths = micrometres_in(own_unit), micrometres_in(unit)
+        factor = lengths[0] / lengths[1] if lengths[0] and lengths[1] else 1
+        # The mask's two edges, in level-0 pixels of the image.
+        edges = ((start + size * np.array([-0.5, shape[axis] - 0.5])) * factor - first) / step + 0.5
+        wanted = np.array([0, full])
+        if is_region:
+            wanted = (grid.corner[axis] + np.array([0, grid.shape[axis]])) * grid.scale[axis]
+        pixel = abs(size * factor / step)
+        slack = 0.5 if abs(pixel - 1) < 0.01 else max(pixel, 1)
+        if np.abs(np.sort(edges) - wanted).max() <= slack:
+            flips += letter * (size * step < 0)
+            continue
+        # A writer that knows no position starts at 0, and one that knows no size steps by 1.
+        has_extent = abs(np.ptp(edges) - np.ptp(wanted)) <= slack or shape[axis] == full
+        if not (start == 0 and size > 0 and (has_extent or size == 1 != step)):
+            return None
+    return flips
+
+
+def _along_axes(placed: Source | Grid) -> dict[str, Coordinates]:
+    """Return each axis's coordinates. A map that is turned has none."""
+    if not placed.georeference:
+        return placed.coordinates
+    a, b, c, d, e, f = placed.georeference.transform
+    return {} if b or d else {"y": (f + e / 2, e, None), "x": (c + a / 2, a, None)}
+
+
+def _is_on_same_ground(own: Georeference, grid: Grid, shape: Triple, is_region: bool) -> bool:
     corners = np.array([(0, 0), (1, 0), (0, 1)])
-    matrix = np.reshape([*source.georeference.transform, 0, 0, 1], (3, 3))
-    on_map = apply_matrix(matrix, corners * shape[:0:-1])
-    if source.georeference.crs and grid.crs:
-        on_map = geo.reproject(on_map, source.georeference.crs, grid.crs)
+    on_map = apply_matrix(np.reshape([*own.transform, 0, 0, 1], (3, 3)), corners * shape[:0:-1])
+    if own.crs and grid.crs:
+        on_map = geo.reproject(on_map, own.crs, grid.crs)
     found = apply_matrix(np.linalg.inv(grid.to_annotations), on_map)
     extent, start = (grid.shape, (0, 0, 0)) if is_region else (grid.whole_shape, grid.corner)
-    wanted = corners * extent[:0:-1] - start[:0:-1]
-    is_same_grid = shape == extent
-    if np.abs(found - wanted).max() > (0.5 if is_same_grid else max(extent[2] / shape[2], 1)):
-        raise InputError(f"{name} has the image's shape, but lies elsewhere on the map")
-
-
-def _is_reversed(
-    own: Coordinates, grid: Grid, axis: int, shape: Triple, is_region: bool, name: str
-) -> bool:
-    """Return whether a mask's coordinates run against the image's, or refuse any other change."""
-    letter = "zyx"[axis]
-    (first, step, unit), (start, size, own_unit) = grid.coordinates[letter], own
-    if not step:
-        return False
-    lengths = micrometres_in(own_unit), micrometres_in(unit)
-    factor = lengths[0] / lengths[1] if lengths[0] and lengths[1] else 1
-    # The mask's two edges, in level-0 pixels of the image.
-    edges = ((start + size * np.array([-0.5, shape[axis] - 0.5])) * factor - first) / step + 0.5
-    wanted = np.array([0, grid.level_shapes[0][axis]])
-    if is_region:
-        wanted = (grid.corner[axis] + np.array([0, grid.shape[axis]])) * grid.scale[axis]
-    pixel = abs(size * factor / step)
-    if np.abs(np.sort(edges) - wanted).max() <= (0.5 if abs(pixel - 1) < 0.01 else max(pixel, 1)):
-        return size * step < 0
-    if start == 0 and size > 0:  # What a writer puts when it knows no position.
-        return False
-    raise InputError(f"the {letter} coordinates of {name} are not those of the image")
+    slack = 0.5 if shape == extent else max(extent[2] / shape[2], 1)
+    return bool(np.abs(found - (corners * extent[:0:-1] - start[:0:-1])).max() <= slack)

@@ -4,6 +4,7 @@ A copy has the array's whole shape, so that the same options apply to it, but on
 channels and region in use are written.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -63,6 +64,7 @@ def copy_source(
     # Written last, so that it also says that the copy is complete.
     known = ("spacing", "unit", "nodata", "coordinates")
     facts = {name: getattr(source, name) for name in known}
+    facts["georeference"] = source.georeference and dataclasses.astuple(source.georeference)
     values.attrs["tiledseg"] = facts | {"alpha_is_data": alpha_is_data}
 
 
