@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, cohort, hard_cases, plot, scaling, speed, viewer
+from benchmarks import accuracy, cohort, hard_cases, measuring, plot, scaling, speed, viewer
 from benchmarks.cases import DATA
 
 SUITES = {
@@ -14,6 +14,7 @@ SUITES = {
     "hard": hard_cases.run,
     "speed": speed.run,
     "plot": plot.run,
+    "measuring": measuring.run,
     "cohort": cohort.run,
     "scaling": scaling.run,
     "sparse": scaling.sparse,

@@ -93,3 +93,21 @@ def write_geotiff(path, bands, crs="EPSG:32633", transform=(10, 0, 5e5, 0, -10, 
     with rasterio.open(path, "w", "GTiff", width, height, count, **placed, **profile) as dataset:
         dataset.write(bands)
     return path
+
+
+def colonies(growth, offset=100, frames=8):
+    """Discs that grow while their signal bleaches by a tenth in each frame."""
+    rng, (y, x) = np.random.default_rng(0), np.indices((200, 300))
+    distance = np.hypot(y % 100 - 50, x % 100 - 50)
+    truth = 1 + (distance < (14 + growth * np.arange(frames))[:, None, None]).astype("u1")
+    light = np.where(truth == 2, 150, 60) * 0.9 ** np.arange(frames)[:, None, None]
+    return (offset + rng.poisson(light) + rng.normal(0, 8, truth.shape)).clip(0).astype("u2"), truth
+
+
+def colony_strokes(time):
+    lines = (
+        ([[42, 50], [58, 50]], "Colony"),
+        ([[142, 150], [158, 150]], "Colony"),
+        ([[5, 100], [200, 100]], "Medium"),
+    )
+    return [feature("LineString", line, name, {"t": time}) for line, name in lines]

@@ -48,4 +48,6 @@ def test_a_page_runs_as_written(name, cli, tmp_path, monkeypatch):
     else:
         assert (len(shares), shares[0]) == (1 + len(result.classes), 0)
         assert shares[1:].min() > 0.03
-        np.testing.assert_array_equal(zarr.open("out/first.ome.zarr/0"), result.labels)
+        np.testing.assert_array_equal(
+            zarr.open("out/first.ome.zarr/0"), result.refined(min_area=50).labels
+        )

@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from tiledseg.io.options import ImageOptions
     from tiledseg.io.outputs.base import ClassArea
     from tiledseg.io.scribbles.base import ScribbleOptions
+    from tiledseg.pipeline.api.accuracy import Evaluation
     from tiledseg.pipeline.api.build import Build, build_index, building
     from tiledseg.pipeline.api.cohort import Cohort, apply
-    from tiledseg.pipeline.api.evaluate import Evaluation, evaluate
+    from tiledseg.pipeline.api.evaluate import evaluate
+    from tiledseg.pipeline.api.finishing import ResultOptions
     from tiledseg.pipeline.api.index import Index, open_index
+    from tiledseg.pipeline.api.instances import Instances
     from tiledseg.pipeline.api.model import Model, open_model
     from tiledseg.pipeline.api.result import Result
     from tiledseg.pipeline.api.segment import segment
@@ -37,9 +40,12 @@ _NAMES_BY_MODULE = {
     "io.options": ["ImageOptions"],
     "io.outputs.base": ["ClassArea"],
     "io.scribbles.base": ["ScribbleOptions"],
+    "pipeline.api.accuracy": ["Evaluation"],
     "pipeline.api.build": ["Build", "build_index", "building"],
     "pipeline.api.cohort": ["Cohort", "apply"],
-    "pipeline.api.evaluate": ["Evaluation", "evaluate"],
+    "pipeline.api.evaluate": ["evaluate"],
+    "pipeline.api.finishing": ["ResultOptions"],
+    "pipeline.api.instances": ["Instances"],
     "pipeline.api.index": ["Index", "open_index"],
     "pipeline.api.model": ["Model", "open_model"],
     "pipeline.api.result": ["Result"],

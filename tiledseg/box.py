@@ -135,6 +135,15 @@ class Tiling(Sequence[Box]):
         z, y, x = (int(at) // step for at, step in zip(pixel, self.cell, strict=True))
         return (z * rows + y) * columns + x
 
+    def around(self, numbers: Iterable[int]) -> Box:
+        """Return the smallest box that holds some cells."""
+        cells = [self[number] for number in numbers] or [Box.of_shape((0, 0, 0))]
+        starts, stops = (
+            zip(*ends, strict=True)
+            for ends in zip(*((c.start, c.stop) for c in cells), strict=True)
+        )
+        return Box(tuple(map(min, starts)), tuple(map(max, stops)))
+
     def cells_in(self, box: Box) -> Iterator[Box]:
         """Yield the cells that share a pixel with `box`, in order."""
         return map(self.__getitem__, self.touching(box))

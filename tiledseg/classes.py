@@ -3,10 +3,11 @@
 import colorsys
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from PIL import ImageColor
 
 from tiledseg.errors import InputError
 
@@ -31,6 +32,11 @@ class LabelClass:
         return cls(record["name"], record["value"], tuple(record["colour"]))
 
     @property
+    def hex_colour(self) -> str:
+        """The colour as ``#rrggbb``."""
+        return f"#{bytes(self.colour).hex()}"
+
+    @property
     def counts_in_percentages(self) -> bool:
         """False for names that end in ``*``, which is how QuPath marks background classes."""
         return not self.name.endswith("*")
@@ -40,6 +46,28 @@ def default_colour(number: int) -> Colour:
     """Return the colour of class `number`; golden-angle hues keep any run of them apart."""
     hue, shade = (0.6 + 0.381966 * (number - 1)) % 1, (1.0, 0.7)[(number - 1) // 5 % 2]
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, shade))
+
+
+def find_class(name: object, classes: Sequence[LabelClass], option: str) -> LabelClass:
+    """Return the class that an option names, or refuse the name."""
+    for spell in (str, lambda text: plain_spelling(str(text)).rstrip("*")):
+        if found := [entry for entry in classes if spell(entry.name) == spell(name)]:
+            return found[0]
+    known = ", ".join(entry.name for entry in classes[:12])
+    raise InputError(f"`{option}=` names the class {name!r}, but the classes are {known}")
+
+
+def recoloured(classes: Sequence[LabelClass], colours: Mapping[str, Any]) -> tuple[LabelClass, ...]:
+    """Give classes, by name, colours that are CSS text or three numbers from 0 to 255."""
+    chosen = {}
+    for name, colour in colours.items():
+        try:
+            parts = ImageColor.getrgb(colour)[:3] if isinstance(colour, str) else colour
+            red, green, blue = bytes(list(parts))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"`colours=` gives {name!r} {colour!r}, which is no colour") from error
+        chosen[find_class(name, classes, "colours")] = red, green, blue
+    return tuple(replace(entry, colour=chosen.get(entry, entry.colour)) for entry in classes)
 
 
 def assign_values(

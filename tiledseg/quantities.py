@@ -73,8 +73,18 @@ QUANTITIES = {
 }
 
 
+def other_outputs() -> tuple[str, ...]:
+    """Return the keywords of `Result.save` that name files."""
+    return (*(name for name in QUANTITIES if name != "labels"), "places", "instances")
+
+
 def quantity(name: str) -> Quantity:
     """Return an entry of the table, or refuse an unknown name."""
     if name not in QUANTITIES:
         raise InputError(f"{name!r} is not a quantity; choose among {', '.join(QUANTITIES)}")
     return QUANTITIES[name]
+
+
+def halving_of(name: str) -> str:
+    """Return how a raster is halved: by its quantity's rule, or as labels for object ids."""
+    return QUANTITIES.get(name, QUANTITIES["labels"]).halving

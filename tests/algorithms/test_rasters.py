@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from skimage.measure import label
 
-from tiledseg.algorithms.outlines import join, reach_border, tidy, trace
-from tiledseg.algorithms.rasters import count_values, halve
+from tiledseg.algorithms.morphology.outlines import join, reach_border, simplified, trace
+from tiledseg.algorithms.morphology.rasters import count_values, halve
 from tiledseg.box import Tiling
 
 volumes = arrays("u1", array_shapes(min_dims=3, max_dims=3, max_side=7), elements=st.integers(0, 3))
@@ -43,7 +43,7 @@ def test_joined_outlines_are_the_regions(seed, side, share):
     )
     y, x = np.indices(raster.shape) + 0.5
     for value in set(values):
-        polygons = [tidy(whole, 0) for whole in join(pieces[cut & (values == value)])]
+        polygons = [simplified(whole) for whole, _ in join(pieces[cut & (values == value)])]
         polygons += list(pieces[~cut & (values == value)])
         assert shapely.is_valid(polygons).all()
         assert len(polygons) == label(raster == value, connectivity=1).max()

@@ -109,6 +109,8 @@ def test_corrupt_images_stop_no_other(cli):
 )
 def test_a_bad_batch_is_refused_before_any_work(cli, extra, cause):
     tifffile.imwrite("grey.tif", SCENES["a"].truth)
+    Path("sub").mkdir()
+    Image.fromarray(SCENES["a"].image).save("sub/A.png")
     Path("mine").mkdir()
     Path("mine/cohort.csv").write_text("mine")
     before = scenes.files_in(Path())

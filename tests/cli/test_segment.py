@@ -146,7 +146,7 @@ def bad_files(workdir, scene):
         ("image.tif one.png -o a.png", "only one class"),
         ("image.tif far.geojson -o a.png", "2 off the image"),
         ("image.tif far.geojson -o a.png --class-field kind", "in the property 'kind'"),
-        ("image.tif strokes.png -o a.png --region 0,0,8,8", "choose a --region"),
+        ("image.tif strokes.png -o a.png --split 2", "--instances"),
         ("far.geojson image.tif -o a.png", "holds annotations"),
         ("image.tif small.png -o a.png", "(50, 1100), but the image has (700, 1100)"),
         ("strokes.png image.tif -o a.png", "very many colours"),

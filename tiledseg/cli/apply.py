@@ -5,7 +5,7 @@ from typing import Any
 
 from tiledseg import apply, open_model
 from tiledseg.cli import display
-from tiledseg.cli.arguments import image_options
+from tiledseg.cli.arguments import image_options, output_options, result_options
 from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
@@ -18,16 +18,15 @@ def run(arguments: Namespace) -> None:
     """Label a cohort, and then fail if any of its images did."""
     model, folder = open_model(arguments.model), storage.locate(arguments.output)
     refuse_overlap(f"{folder}/cohort.csv", [storage.locate(arguments.model)])
-    options = image_options(arguments)
+    options = image_options(arguments) | result_options(arguments) | output_options(arguments)
     settings: Any = {
         "formats": [name.strip(". ").lower() for name in arguments.formats or ["zarr"]],
-        "min_area": arguments.min_area,
         "overwrite": arguments.overwrite,
     }
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
             facts = plan_apply(
-                model, arguments.images, folder, arguments.tile, options=options, **settings
+                model, arguments.images, folder, arguments.tile, **settings, **options
             )
             failed = facts.pop("failed")
             display.print_facts(facts, arguments.json)

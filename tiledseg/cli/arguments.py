@@ -1,21 +1,34 @@
 """From parsed arguments to the library's keywords."""
 
 from argparse import Namespace
+from collections.abc import Collection
 from typing import Any
 
+from tiledseg import ResultOptions
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.base import ScribbleOptions
+from tiledseg.quantities import other_outputs
 
 
 def image_options(arguments: Namespace) -> Any:
     """Return the `ImageOptions` that were given."""
-    return _given(arguments, ImageOptions)
+    return _given(arguments, ImageOptions.__annotations__)
 
 
 def scribble_options(arguments: Namespace) -> Any:
     """Return the `ScribbleOptions` that were given."""
-    return _given(arguments, ScribbleOptions)
+    return _given(arguments, ScribbleOptions.__annotations__)
 
 
-def _given(arguments: Namespace, kind: type) -> dict[str, Any]:
-    return {k: v for k, v in vars(arguments).items() if k in kind.__annotations__ and v is not None}
+def result_options(arguments: Namespace) -> Any:
+    """Return the `ResultOptions` that were given."""
+    return _given(arguments, ResultOptions.__annotations__)
+
+
+def output_options(arguments: Namespace) -> Any:
+    """Return the outputs besides the labels, and what goes with them."""
+    return _given(arguments, (*other_outputs(), "split"))
+
+
+def _given(arguments: Namespace, names: Collection[str]) -> dict[str, Any]:
+    return {k: v for k, v in vars(arguments).items() if k in names and v is not None}

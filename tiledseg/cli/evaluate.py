@@ -5,11 +5,15 @@ from argparse import Namespace
 from tiledseg import evaluate
 from tiledseg.cli import display
 from tiledseg.cli.arguments import scribble_options
+from tiledseg.io import storage
 from tiledseg.pipeline.tools.cluster import scheduler
+from tiledseg.pipeline.tools.preflight import check_report
 
 
 def run(arguments: Namespace) -> None:
-    """Print each class's IoU, and the confusion matrix."""
+    """Print the error matrix and its figures."""
+    if arguments.output:
+        check_report(storage.locate(arguments.output), arguments.overwrite)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         scores = evaluate(
             arguments.result,
@@ -18,16 +22,20 @@ def run(arguments: Namespace) -> None:
             progress=progress,
             **scribble_options(arguments),
         )
-    names, confusion = scores.names, scores.confusion.tolist()
+    if arguments.output:
+        scores.save(arguments.output, overwrite=arguments.overwrite)
     if arguments.json:
-        return display.print_json(
-            {"mean_iou": scores.mean_iou, "iou": scores.iou, "names": names, "confusion": confusion}
+        return display.print_json(scores.summary())
+    if scores.images:
+        figures = ("overall_accuracy", "kappa", "mean_iou")
+        display.print_table(
+            [
+                {"image": n} | {f: getattr(one, f) for f in figures}
+                for n, one in scores.images.items()
+            ]
         )
-    rows = [
-        {"truth": name, "IoU": scores.iou[name]}
-        | {f"as {other}": count for other, count in zip(names, counts, strict=True)}
-        for name, counts in zip(names, confusion, strict=True)
-        if name in scores.iou
-    ]
-    display.print_table(rows)
+    display.print_table(scores.rows()[:-1])
+    print(f"overall accuracy: {scores.overall_accuracy:.4f}")
+    if scores.kappa is not None:
+        print(f"kappa: {scores.kappa:.4f}")
     print(f"mean IoU: {scores.mean_iou:.4f}")

@@ -6,6 +6,7 @@ from tiledseg import open_image
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options
 from tiledseg.io import storage
+from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.index_cache import with_index
 from tiledseg.pipeline.tools.info import index_summary
@@ -24,6 +25,8 @@ def run(arguments: Namespace) -> None:
         "delta": arguments.delta,
         "stride": arguments.stride,
         "tile": arguments.tile,
+        "regions": arguments.regions
+        and Regions.read(arguments.regions, image.grid, arguments.region_field),
     }
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:

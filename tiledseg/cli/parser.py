@@ -1,10 +1,12 @@
 """The commands and their options."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import Any
 
 from tiledseg import __version__
+from tiledseg.number_lists import NUMBER_LIST, numbers_in
 from tiledseg.quantities import QUANTITIES
 
 _IMAGE = "zarr, TIFF, slide, GeoTIFF, PNG, JPEG or npy; a path or an s3:// URL"
@@ -37,15 +39,12 @@ def build_parser() -> argparse.ArgumentParser:
         help="labels (.zarr, .tif, .png), regions (.geojson), areas (.csv) or a picture (.jpg); "
         "may be repeated",
     )
-    for name, quantity in QUANTITIES.items():
-        if name != "labels":
-            segment.add_argument(f"--{name}", metavar="OUT", help=f"also write {quantity.summary}")
+    _add_output_options(segment, "OUT")
     segment.add_argument(
         "--places",
         metavar="OUT",
         help="also write places worth a stroke (.geojson), and ring them in a .jpg",
     )
-    _add_min_area(segment)
     segment.add_argument(
         "--overwrite",
         action="store_true",
@@ -71,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--overwrite", action="store_true", help="replace an index of other pixels or settings"
     )
     _add_index_options(index)
+    _add_regions(index.add_argument)
     _add_image_options(index)
     _add_run_options(index)
 
@@ -86,6 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("-o", "--output", required=True, metavar="MODEL")
     train.add_argument("--overwrite", action="store_true", help="replace an existing model")
     _add_solver(train)
+    _add_colours(train.add_argument)
     _add_index_options(train)
     _add_image_options(train)
     _add_scribble_options(train)
@@ -103,7 +104,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="LIST",
         help="any of zarr (default), tif, png, geojson, csv; an overlay is always drawn",
     )
-    _add_min_area(apply)
+    _add_output_options(apply, "SUFFIX")
     apply.add_argument(
         "--overwrite",
         action="store_true",
@@ -112,8 +113,10 @@ def build_parser() -> argparse.ArgumentParser:
     _add_image_options(apply, with_resolution=False)
     _add_run_options(apply)
 
-    evaluate = command("evaluate", "score labels against annotations or a truth mask")
-    evaluate.add_argument("result", help="labels as .zarr, .tif or .png")
+    evaluate = command("evaluate", "score labels against annotations, check points or a truth mask")
+    evaluate.add_argument("result", help="labels as .zarr, .tif or .png, or a folder of them")
+    evaluate.add_argument("-o", "--output", metavar="OUT.csv", help="write the error matrix")
+    evaluate.add_argument("--overwrite", action="store_true", help="replace an existing report")
     evaluate.add_argument("truth", help=_SCRIBBLES.replace("not scribbled", "unknown"))
     evaluate.add_argument("--exclude", metavar="SCRIBBLES", help="leave these pixels out")
     _add_scribble_options(evaluate, "which value of the result each class of the truth is")
@@ -137,13 +140,38 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_min_area(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--min-area",
-        type=float,
-        default=0.0,
-        metavar="A",
-        help="smallest region in GeoJSON: square micrometres, square metres on a map, else pixels",
+def _add_output_options(parser: argparse.ArgumentParser, target: str) -> None:
+    add = parser.add_argument_group("measuring and cleaning the result").add_argument
+    _add_regions(add)
+    add("--edits", metavar="FILE", help="strokes that set the labels, and teach nothing")
+    sizes = "square micrometres, square metres on a map, else pixels; or CLASS=A,..."
+    add("--min-area", type=_sizes, metavar="A", help=f"remove smaller specks: {sizes}")
+    add("--fill-holes", type=_sizes, metavar="A", help="fill smaller holes, in the same units")
+    add(
+        "--instances",
+        action="append",
+        metavar=target,
+        help="number the connected objects, as a table (csv, parquet) or as ids (zarr, tif)",
+    )
+    add("--split", type=_list_of(str.strip), metavar="CLASS,...", help="part objects that touch")
+    _add_colours(add)
+    for name, quantity in QUANTITIES.items():
+        if name != "labels":
+            add(f"--{name}", metavar=target, help=f"also write {quantity.summary}")
+
+
+def _add_regions(add: Callable[..., Any]) -> None:
+    add("--regions", metavar="FILE", help="polygons; work only inside them, and measure each")
+    add("--region-field", metavar="NAME", help="the property that names a region")
+
+
+def _add_colours(add: Callable[..., Any]) -> None:
+    add(
+        "--colours",
+        "--colors",
+        type=_pairs,
+        metavar="CLASS=C,...",
+        help="such as Tumor=red,Stroma=#00aa55",
     )
 
 
@@ -178,7 +206,7 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
             metavar="X",
             help="resample to X micrometres per pixel (metres on a map)",
         )
-        add("--channels", type=_channels, metavar="LIST", help="such as 0,2,10-19")
+        add("--channels", type=_numbers, metavar="LIST", help="such as 0,2,10-19")
     add(
         "--region",
         type=_list_of(int),
@@ -187,7 +215,7 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
     )
     add("--axes", help="one of t, c, z, y, x for each axis, such as zyx")
     add("--series", type=int, metavar="N", help="which image, in a file that holds several")
-    add("--time", type=int, metavar="N", help="which time point")
+    add("--time", type=_time, metavar="N", help="one time point; or all, or a range such as 0-9")
     add(
         "--spacing",
         type=_list_of(float),
@@ -203,7 +231,8 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
 
 
 def _add_scribble_options(
-    parser: argparse.ArgumentParser, pins: str = "output values; default: 1, 2, ... by name"
+    parser: argparse.ArgumentParser,
+    pins: str = "output values (default: 1, 2, ... by name), or names for a mask's values",
 ) -> None:
     add = parser.add_argument_group("reading the scribbles").add_argument
     add("--classes", type=_pins, metavar="NAME=V,...", help=pins)
@@ -236,11 +265,28 @@ def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return numbers
 
 
-def _channels(text: str) -> list[int]:
-    spans = [part.split("-") for part in text.split(",")]
-    if not all(len(s) < 3 and all(n.strip().isdecimal() and len(n) < 6 for n in s) for s in spans):
+def _numbers(text: str) -> list[int]:
+    if not re.fullmatch(NUMBER_LIST, text):
         raise argparse.ArgumentTypeError("expected numbers or ranges, such as 0,2,10-19")
-    return [number for span in spans for number in range(int(span[0]), int(span[-1]) + 1)]
+    return numbers_in(text)
+
+
+def _time(text: str) -> int | str | list[int]:
+    return text if text == "all" else int(text) if text.isdecimal() else _numbers(text)
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _sizes(text: str) -> float | dict[str, float]:
+    try:
+        return {n: float(size) for n, size in _pairs(text).items()} if "=" in text else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected a number, or pairs such as Tumor=50") from None
 
 
 def _nodata(text: str) -> float | str:
@@ -251,7 +297,6 @@ def _nodata(text: str) -> float | str:
 
 
 def _pins(text: str) -> dict[str, int]:
-    pairs = [part.rpartition("=") for part in text.split(",")]
-    if not all(name.strip() and value.strip().isdecimal() for name, _, value in pairs):
+    if not all(value.isdecimal() for value in _pairs(text).values()):
         raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
-    return {name.strip(): int(value) for name, _, value in pairs}
+    return {name: int(value) for name, value in _pairs(text).items()}

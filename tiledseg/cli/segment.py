@@ -2,83 +2,90 @@
 
 import math
 from argparse import Namespace
+from typing import Any
 
-from tiledseg import ClassArea, Index, Note, open_image, read_strokes
+from tiledseg import ClassArea, Index, Note, open_image
 from tiledseg.cli import display
-from tiledseg.cli.arguments import image_options, scribble_options
+from tiledseg.cli.arguments import image_options, output_options, result_options, scribble_options
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.index_cache import default_location, with_index
 from tiledseg.pipeline.tools.info import index_summary
-from tiledseg.pipeline.tools.preflight import (
-    Outputs,
-    check_delta,
-    check_mode,
-    plan_image,
-    stride_for,
-)
-from tiledseg.quantities import QUANTITIES
+from tiledseg.pipeline.tools.preflight import Outputs, Task, check_delta, plan_image, stride_for
+from tiledseg.progress import Progress
 
 
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
     check_delta(arguments.delta)
     image = open_image(arguments.image, **image_options(arguments))
-    names = (*QUANTITIES, "places", "overwrite", "min_area")
-    extras = {name: value for name, value in vars(arguments).items() if name in names}
-    outputs = Outputs.of(*arguments.output, **extras)
-    stride = stride_for(arguments.solver, arguments.stride)
-    location = default_location(
-        image, {"delta": arguments.delta, "stride": stride}, storage.split(outputs.locations[0])[0]
+    outputs = Outputs.of(
+        *arguments.output, overwrite=arguments.overwrite, **output_options(arguments)
     )
-    location = storage.locate(arguments.index or location)
-    inputs = [*image.files, storage.locate(arguments.scribbles), location]
-    outputs.check(image.grid, (), inputs)
-    refuse_overlap(location, inputs[:-1])
+    outputs.check(image, (), [*image.files, storage.locate(arguments.scribbles)])
+    options = scribble_options(arguments) | result_options(arguments)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
-        strokes = read_strokes(
-            arguments.scribbles, image, progress=progress, **scribble_options(arguments)
+        task = Task.of(
+            image, arguments.scribbles, arguments.mode, arguments.solver, options, progress
         )
-        outputs.check(image.grid, strokes.classes, inputs)
-        needs = check_mode(image, strokes, arguments.mode, arguments.solver)
-        for note in strokes.notes():
-            progress(note)
+        settings = {"delta": arguments.delta, "stride": stride_for(task.solver, arguments.stride)}
+        folder = storage.split(outputs.locations[0])[0]
+        location = default_location(image, settings | {"regions": task.indexed_regions}, folder)
+        location = storage.locate(arguments.index or location)
+        outputs.check(image, task.finishing.classes, [*task.inputs, location])
+        refuse_overlap(location, task.inputs)
+        for time, strokes in task.strokes.items():
+            for note in strokes.notes():
+                progress(Note(f"Time point {time}: {note.text}") if image.times else note)
         if arguments.dry_run:
-            facts = plan_image(image, stride, arguments.tile, len(strokes.classes), arguments.mode)
+            facts = plan_image(
+                image, settings["stride"], arguments.tile, len(task.finishing.classes), task.mode
+            )
+            needs = {"join_memory_mb": task.join_bytes // 10**6} if task.mode == "objects" else {}
             return display.print_facts(facts | needs, arguments.json)
-
-        def work(index: Index) -> list[ClassArea]:
-            method = {"mode": arguments.mode, "solver": arguments.solver, "tile": arguments.tile}
-            result = index.segment(strokes, progress=progress, **method)
-            return result.save(*arguments.output, progress=progress, **extras)
-
-        # Labelling checks every tile, so the index needs no check of its own first.
-        settings = {
-            "delta": arguments.delta,
-            "stride": stride,
-            "tile": arguments.tile,
-            "verify": False,
-        }
-        rebuild = arguments.overwrite or not arguments.index
-        index, areas = with_index(work, image, location, progress, rebuild=rebuild, **settings)
-        summary = index_summary(index, arguments.tile)
-        if missing := math.prod(image.grid.shape) - sum(area.pixels for area in areas):
-            progress(Note(f"Pixels without data, which are in no class or area: {missing:,}."))
+        areas, summary = _write(
+            task, outputs, location, settings | {"tile": arguments.tile}, arguments, progress
+        )
+        if not task.finishing.regions:
+            pixels = math.prod(image.grid.shape) * len(image.times or [0])
+            summary["nodata_pixels"] = missing = pixels - sum(area.pixels for area in areas)
+            if missing:
+                progress(Note(f"Pixels without data, which are in no class or area: {missing:,}."))
         progress(Note(f"Wrote {', '.join(outputs.locations)}"))
     rows = area_rows(areas, image.grid)
     if not arguments.json:
         return display.print_table(rows)
-    for row, scribbled in zip(rows, strokes.pixels, strict=True):
-        row["scribbled"] = scribbled
-    display.print_json(
-        {
-            "classes": rows,
-            **summary,
-            "shape": image.grid.spatial_shape,
-            "nodata_pixels": missing,
-            "skipped": strokes.skipped,
-            "outputs": outputs.locations,
-        }
-    )
+    for row, area in zip(rows, areas, strict=True):
+        drawn = task.strokes.get(image.time if area.time is None else area.time)
+        counts = (
+            {c.name: n for c, n in zip(drawn.classes, drawn.pixels, strict=True)} if drawn else {}
+        )
+        row["scribbled"] = counts.get(area.label.name, 0)
+    skipped = next(iter(task.strokes.values())).skipped
+    facts = {"shape": image.grid.spatial_shape, "skipped": skipped, "outputs": outputs.locations}
+    display.print_json({"classes": rows, **summary, **facts})
+
+
+def _write(
+    task: Task,
+    outputs: Outputs,
+    location: str,
+    settings: dict[str, Any],
+    arguments: Namespace,
+    progress: Progress,
+) -> tuple[list[ClassArea], dict[str, Any]]:
+    """Return the areas, and what ``--json`` says of the index or the movie."""
+    if task.image.times:
+        result = task.on_movie(arguments.index, progress, features=None, **settings)
+        return result.write(outputs, progress), {"times": task.image.times}
+
+    def work(index: Index) -> list[ClassArea]:
+        return task.on_index(index, arguments.tile, progress).write(outputs, progress)
+
+    # Labelling checks every tile, so the index needs no check of its own first.
+    settings |= {"regions": task.indexed_regions, "verify": False}
+    rebuild = arguments.overwrite or not arguments.index
+    index, areas = with_index(work, task.image, location, progress, rebuild=rebuild, **settings)
+    return areas, index_summary(index, arguments.tile)

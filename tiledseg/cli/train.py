@@ -28,6 +28,7 @@ def run(arguments: Namespace) -> None:
             "solver": arguments.solver,
             "delta": arguments.delta,
             "stride": arguments.stride,
+            "colours": arguments.colours,
             "tile": arguments.tile,
         }
         model = train(arguments.pair, progress=progress, **method, **options)

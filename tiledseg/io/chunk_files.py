@@ -35,6 +35,8 @@ class ChunkFiles:
         One of Blosc's. lz4 takes half the time of zstd, and up to twice the room.
     channels : int
         If not 0, the length of a first axis. Each chunk holds all of it.
+    frames, frame : int
+        If not 0, the length of a time axis before that; and the frame that is read and written.
     """
 
     location: str
@@ -43,11 +45,23 @@ class ChunkFiles:
     ndim: int = 3
     compression: str = "lz4"
     channels: int = 0
+    frames: int = 0
+    frame: int = 0
 
     @property
     def leading(self) -> tuple[int, ...]:
         """The shape before the spatial axes."""
         return (self.channels,) if self.channels else ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the stored array."""
+        return (self.frames,) * bool(self.frames) + self.leading + self.chunks.shape[-self.ndim :]
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]:
+        """Of the stored array."""
+        return (1,) * bool(self.frames) + self.leading + self.chunks.cell[-self.ndim :]
 
     def exists(self) -> bool:
         """Return whether the array has its metadata."""
@@ -59,8 +73,8 @@ class ChunkFiles:
             files: dict = {}
             zarr.create_array(
                 files,
-                shape=self.leading + self.chunks.shape[-self.ndim :],
-                chunks=self.leading + self.chunks.cell[-self.ndim :],
+                shape=self.shape,
+                chunks=self.chunk_shape,
                 dtype=self.dtype,
                 fill_value=0,
                 compressors=self._codec,
@@ -71,8 +85,8 @@ class ChunkFiles:
 
     def key(self, number: int) -> str:
         """Return a chunk's path within the array's folder."""
-        position = self.chunks.position(number)
-        return "/".join(map(str, (0,) * len(self.leading) + position[-self.ndim :]))
+        before = (self.frame,) * bool(self.frames) + (0,) * len(self.leading)
+        return "/".join(map(str, before + self.chunks.position(number)[-self.ndim :]))
 
     def read_chunk(self, number: int) -> np.ndarray:
         """Read one chunk. One that is damaged reads as 0, so callers keep checksums."""

@@ -100,6 +100,12 @@ def pixel_areas(grid: Grid, box: Box) -> float | np.ndarray:
     return wide[above] + share * (wide[np.minimum(above + 1, len(rows) - 1)] - wide[above])
 
 
+def typical_pixel_measure(grid: Grid) -> float:
+    """Return the area or volume of the middle pixel, or 1 if the image is not calibrated."""
+    middle = Box.of_shape((1, 1, 1)).shifted([size // 2 for size in grid.shape])
+    return float(np.mean(pixel_areas(grid, middle))) if grid.measure_name else 1.0
+
+
 def _ellipsoid(crs: str) -> tuple[float, float] | None:
     """Return the equatorial radius in metres and the flattening, or None for a local grid."""
     found = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+),([^,\]]+)', parse_crs(crs).to_wkt())

@@ -28,7 +28,7 @@ from tiledseg.io.options import (
     coarsest_level,
     resolve_axes,
     resolve_grid,
-    resolve_time,
+    resolve_times,
 )
 from tiledseg.io.resampling import resample
 
@@ -118,6 +118,8 @@ class Image:
         The stored channels that are used, in order.
     time : int
         The time point that is read.
+    times : tuple of int, or None
+        If a movie was asked for, its time points. Use `at_time` for each.
     dtype : numpy.dtype
         As stored.
     rgb : bool or None
@@ -128,6 +130,7 @@ class Image:
         self.options = options
         self.owner: Any = None  # The temporary folder that the file is in, if any.
         self.handle = SourceHandle(target, options.get("series"), options.get("orientation"))
+        self.original: Image | None = None  # What this is a copy of.
         self.labelled_array = target if arrays.is_xarray(target) else None
         source, name = self.handle.open(), self.handle.name
         self.dtype = source.levels[0].dtype
@@ -137,7 +140,12 @@ class Image:
                 "an image needs pixels that are integers or floats"
             )
         self.axes, guessed = resolve_axes(source, options.get("axes"), name)
-        self.time = resolve_time(source, self.axes, options.get("time"), name)
+        self.frame_count = source.levels[0].shape[self.axes.index("t")] if "t" in self.axes else 1
+        times = resolve_times(self.frame_count, options.get("time"), name)
+        self.time, self.times = (
+            times[0],
+            times if isinstance(options.get("time"), str | list) else None,
+        )
         self.grid, self._level = resolve_grid(source, self.axes, options, name)
         self._level_shape = source.levels[self._level].shape
         count = math.prod(n for n, a in zip(self._level_shape, self.axes, strict=True) if a == "c")
@@ -166,7 +174,7 @@ class Image:
             self._decisive_channels()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"labelled_array": None}
+        return self.__dict__ | {"labelled_array": None, "original": None}
 
     @property
     def bytes_per_pixel(self) -> int:
@@ -219,12 +227,37 @@ class Image:
         """Return an array on the working grid as it is, or for xarray input as a DataArray."""
         if self.labelled_array is None:
             return array
-        return arrays.like_xarray(array, self.labelled_array, self.axes, self.grid, self.time)
+        return arrays.like_xarray(
+            array, self.labelled_array, self.axes, self.grid, self.times or self.time
+        )
 
     def moved_to(self, location: str) -> "Image":
         """Return this image, read from a copy of it."""
         image = Image(location, self.options)
-        image.labelled_array = self.labelled_array
+        image.labelled_array, image.original = self.labelled_array, self
+        return image
+
+    def at_time(self, time: int) -> "Image":
+        """Return one frame."""
+        image = copy.copy(self)
+        image.time, image.times, image.options = time, None, self.options | {"time": time}
+        return image
+
+    def at_times(self, times: Sequence[int]) -> "Image":
+        """Return some frames as a movie."""
+        image = self.at_time(times[0])
+        image.times, image.options = tuple(times), self.options | {"time": list(times)}
+        return image
+
+    def uncropped(self) -> "Image | None":
+        """Return this image without its `region`; None if only a copy of the region is left."""
+        if self.original:
+            return self.original.uncropped()
+        if self.handle.open().is_partial:
+            return None
+        image = copy.copy(self)
+        image.grid = dataclasses.replace(self.grid, shape=self.grid.whole_shape, corner=(0, 0, 0))
+        image.options = self.options | {"region": None}
         return image
 
     def reduced(self, factor: int) -> "Image":

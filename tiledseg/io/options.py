@@ -1,5 +1,6 @@
 """The choices that turn a file into one image, and their checking against that file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -9,11 +10,13 @@ from tiledseg.box import Box, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io.images.source import Source
+from tiledseg.number_lists import NUMBER_LIST, numbers_in
 
 _MAX_ENLARGEMENT = 8
 # For each option: numpy's kinds of type, whether it is a list, and what to call that.
 _KINDS = {
-    **dict.fromkeys(("level", "series", "time"), ("iu", False, "a whole number")),
+    **dict.fromkeys(("level", "series"), ("iu", False, "a whole number")),
+    "time": ("iu", False, "a whole number, a list of them, or 'all'"),
     **dict.fromkeys(("channels", "region"), ("iu", True, "a list of whole numbers")),
     "mpp": ("iuf", False, "a number"),
     "axes": ("U", False, "letters"),
@@ -21,7 +24,7 @@ _KINDS = {
     "nodata": ("iuf", False, "a number or 'none'"),
     "orientation": ("", False, "'upright' or 'stored'"),
 }
-_WORDS = {"nodata": ("none",), "orientation": ("upright", "stored")}
+_WORDS = {"time": ("all",), "nodata": ("none",), "orientation": ("upright", "stored")}
 
 
 class ImageOptions(TypedDict, total=False):
@@ -36,7 +39,9 @@ class ImageOptions(TypedDict, total=False):
     axes : str
         One letter of ``tczyx`` for each axis of the array.
     channels : sequence of int
-    series, time : int
+    series : int
+    time : int, sequence of int, or "all"
+        With a sequence or "all", the result has a first axis of time.
     spacing : sequence of float
         Level-0 pixel size in micrometres: ``(y, x)``, ``(z, y, x)`` or one size for all.
     nodata : float or "none"
@@ -53,7 +58,7 @@ class ImageOptions(TypedDict, total=False):
     axes: str | None
     channels: Sequence[int] | None
     series: int | None
-    time: int | None
+    time: int | Sequence[int] | Literal["all"] | None
     spacing: Sequence[float] | None
     nodata: float | Literal["none"] | None
     orientation: Literal["upright", "stored"] | None
@@ -69,6 +74,9 @@ def checked_options(options: Mapping[str, Any]) -> ImageOptions:
         if value is None:
             continue
         kinds, is_list, wanted = _KINDS[name]
+        if name == "time" and isinstance(value, str) and value != "all":
+            value = numbers_in(value) if re.fullmatch(NUMBER_LIST, value) else value
+        is_list |= name == "time" and np.ndim(value) == 1
         array = np.ravel(value) if is_list else np.asarray(value)  # One number will do for a list.
         is_word = array.dtype.kind == "U" and not array.ndim and value in _WORDS.get(name, ())
         if name == "region" and array.dtype.kind == "f" and (array == np.round(array)).all():
@@ -118,12 +126,14 @@ def spatial_shape(shape: Sequence[int], axes: str) -> Triple:
     return triple(shape[axes.index(letter)] if letter in axes else 1 for letter in "zyx")
 
 
-def resolve_time(source: Source, axes: str, given: int | None, name: str) -> int:
-    """Return the time point to read."""
-    count = source.levels[0].shape[axes.index("t")] if "t" in axes else 1
-    if (given is None and count > 1) or not 0 <= (given or 0) < count:
-        raise InputError(f"{name} has time points 0 to {count - 1}; choose one with `time=`")
-    return given or 0
+def resolve_times(count: int, given: Any, name: str) -> tuple[int, ...]:
+    """Return the time points to read, of the `count` that an image has."""
+    times = range(count) if given == "all" else sorted(set(np.ravel(given or 0).tolist()))
+    if (given is None and count > 1) or not 0 <= times[0] <= times[-1] < count:
+        raise InputError(
+            f"{name} has time points 0 to {count - 1}; choose one with `time=`, or `time='all'`"
+        )
+    return tuple(times)
 
 
 def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) -> tuple[Grid, int]:

@@ -1,5 +1,6 @@
 """A raster and its halvings in y and x, as the zarr arrays of an OME-Zarr 0.4 image."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,7 @@ class Pyramid:
     ndim : int
         Axes stored: 2 or 3.
     dtype : str
-    compression, channels
+    compression, channels, frames, frame
         See `ChunkFiles`.
     """
 
@@ -40,17 +41,30 @@ class Pyramid:
     dtype: str
     compression: str = "zstd"
     channels: int = 0
+    frames: int = 0
+    frame: int = 0
 
     @property
     def levels(self) -> list[Tiling]:
         """The shape and chunks of each level."""
         return halvings(self.chunks)
 
+    def each_frame(self) -> list["Pyramid"]:
+        """Return this pyramid for each frame; without a time axis, there is one."""
+        return [dataclasses.replace(self, frame=frame) for frame in range(self.frames or 1)]
+
     def array(self, level: int) -> ChunkFiles:
         """Return one level."""
         location = f"{self.location}/{level}"
         return ChunkFiles(
-            location, self.levels[level], self.dtype, self.ndim, self.compression, self.channels
+            location,
+            self.levels[level],
+            self.dtype,
+            self.ndim,
+            self.compression,
+            self.channels,
+            self.frames,
+            self.frame,
         )
 
     def read(self, level: int, box: Box) -> np.ndarray:

@@ -4,19 +4,25 @@ Locations are plain strings, so they travel to workers without credentials.
 """
 
 import contextlib
+import io
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import IO, Any
 
 import fsspec
+import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
 from tiledseg.io.hashing import digest, hash_text
 
 PathLike = str | os.PathLike[str]
+
+SIDECARS = (".aux.xml", ".tfw", ".pgw", ".wld", ".ovr", ".dbf", ".shx", ".prj", ".cpg", ".bak")
+"""The ends of files that only go with another."""
 
 _READ_AHEAD = 2**20  # Tiles are read out of order, and s3fs would fetch 50 MB for each.
 
@@ -67,6 +73,29 @@ def is_folder(location: str) -> bool:
     """Return whether a folder is there."""
     system, path = filesystem(location)
     return bool(system.isdir(path))
+
+
+def is_plain_folder(location: str) -> bool:
+    """Return whether a folder is there that is not a zarr."""
+    return is_folder(location) and not {".zarray", ".zgroup", "zarr.json"} & set(names_in(location))
+
+
+def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str | None:
+    """Return the file in `folder` that is named after an image or a result, if there is one.
+
+    With `suffixes`, the file with the first of them is taken. Otherwise there may be only one.
+    """
+
+    def bare(name: str) -> str:
+        return re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|geojson)$", "", stem(name))
+
+    names = [name for name in names_in(folder) if not name.endswith(SIDECARS)]
+    found = [name for name in names if bare(name) == bare(location)]
+    if suffixes:
+        found = [name for end in suffixes for name in found if name.lower().endswith(end)][:1]
+    if len(found) > 1:
+        raise InputError(f"{folder} has both {found[0]} and {found[1]}; keep one")
+    return f"{folder}/{found[0]}" if found else None
 
 
 def is_writable(folder: PathLike) -> bool:
@@ -165,6 +194,17 @@ def read_record(location: str) -> Any:
 def write_record(location: str, content: Any) -> None:
     """Write JSON whole or not at all."""
     write_bytes(location, json.dumps(content).encode())
+
+
+def read_array(location: str) -> np.ndarray:
+    """Return what `write_array` wrote."""
+    return np.load(io.BytesIO(read_bytes(location)))
+
+
+def write_array(location: str, array: np.ndarray) -> None:
+    """Write a ``.npy`` file whole or not at all."""
+    np.save(content := io.BytesIO(), array)
+    write_bytes(location, content.getvalue())
 
 
 def read_checked(location: str) -> Any:

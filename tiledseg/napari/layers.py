@@ -105,7 +105,7 @@ class Layers:
             self.strokes.edge_width = self._width
 
     def take_up(self, mode: str, colour: tuple[int, ...] | None) -> None:
-        """SampledChunk one of the stroke layer's tools."""
+        """Choose one of the stroke layer's tools."""
         self._viewer.layers.selection.active = self.strokes
         self.strokes.selected_data = set()
         self.strokes.mode = mode

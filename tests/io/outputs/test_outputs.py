@@ -150,9 +150,9 @@ def test_the_csv_keeps_names_as_text_and_leaves_starred_classes_out(tmp_path):
     tiledseg.segment(SMALL.image, strokes, spacing=[0.5]).save(tmp_path / "a.csv")
     with open(tmp_path / "a.csv", encoding="utf-8-sig") as file:
         assert list(csv.reader(file)) == [
-            ["name", "value", "pixels", "area_um2", "percent"],
-            ['\'=1+1,"é"', "1", "6144", "1536.0", "100.0"],
-            ["Glass*", "2", "6144", "1536.0", ""],
+            ["name", "value", "pixels", "area_um2", "percent", "area_mm2"],
+            ['\'=1+1,"é"', "1", "6144", "1536.0", "100.0", "0.001536"],
+            ["Glass*", "2", "6144", "1536.0", "", "0.001536"],
         ]
 
 

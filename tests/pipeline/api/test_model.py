@@ -78,15 +78,21 @@ def test_an_image_is_resampled_to_the_models_resolution(model):
     ("image", "options", "cause"),
     [
         (UNSEEN.image[..., 0], {"spacing": [0.5]}, "has 1 channels, but the model is for 3"),
-        (UNSEEN.image.astype(np.uint16), {"spacing": [0.5]}, "uint16"),
         (UNSEEN.image, {}, "spacing="),
         (UNSEEN.image, {"level": 1}, "the model fixes `level=`"),
     ],
-    ids=["channels", "type", "size", "level"],
+    ids=["channels", "size", "level"],
 )
 def test_an_image_of_another_kind_is_refused(model, image, options, cause):
     with pytest.raises(InputError, match=cause):
         model.apply(image, **options)
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [("u2", 1), ("u2", 257), ("f4", 1 / 255)])
+def test_a_picture_in_another_stored_type_gets_the_same_labels(model, dtype, gain):
+    expected = model.apply(UNSEEN.image, spacing=[0.5]).labels
+    stored = (UNSEEN.image * float(gain)).astype(dtype)
+    assert np.mean(model.apply(stored, spacing=[0.5]).labels == expected) > 0.999
 
 
 def test_ink_is_unfamiliar_and_suggested_and_gaps_are_not(model):

@@ -110,15 +110,17 @@ def nodata_in(attributes: Mapping[str, Any]) -> float | None:
     return None
 
 
-def like_xarray(array: Any, original: Any, axes: str, grid: Grid, time: int) -> Any:
-    """Return `array`, which is on `grid`, with the spatial coordinates of `original`."""
+def like_xarray(array: Any, original: Any, axes: str, grid: Grid, time: int | Sequence[int]) -> Any:
+    """Return `array`, which is on `grid`, with the coordinates of `original`.
+
+    For a sequence of time points, its first axis is time. Any other leading axis is the classes'.
+    """
     names = [original.dims[axes.index(letter)] for letter in "zyx"[-grid.ndim :]]
-    others = {
-        name: time * (a == "t")
-        for name, a in zip(original.dims, axes, strict=True)
-        if name not in names
-    }
-    frame = original.isel(others).drop_vars(list(others), errors="ignore").transpose(*names)
+    others = {n: 0 for n in original.dims if n not in names}
+    clock = original.dims[axes.index("t")] if "t" in axes else "time"
+    leading = [] if isinstance(time, int) else [clock]
+    chosen = {clock: np.array(time)} if clock in others else {}
+    frame = original.isel(others | chosen).drop_vars(others.keys() - leading, errors="ignore")
     coordinates = frame.coords
     spans = zip(
         names, grid.corner[-grid.ndim :], grid.spatial_shape, grid.scale[-grid.ndim :], strict=True
@@ -128,7 +130,9 @@ def like_xarray(array: Any, original: Any, axes: str, grid: Grid, time: int) -> 
             name: (start + np.arange(size) + 0.5) * scale - 0.5
             for name, start, size, scale in spans
         }
-        coordinates = {name: one for name, one in coordinates.items() if not one.dims}
+        coordinates = {
+            name: one for name, one in coordinates.items() if set(one.dims) <= {*leading}
+        }
         for name, at in centres.items():
             ticks = frame[name].values
             if ticks.dtype.kind in "iuf":
@@ -136,4 +140,5 @@ def like_xarray(array: Any, original: Any, axes: str, grid: Grid, time: int) -> 
             else:  # Dates and text cannot be interpolated.
                 ticks = ticks.take(np.rint(at).astype(np.intp), mode="clip")
             coordinates[name] = (name, ticks, frame[name].attrs)
-    return type(original)(array, dims=names, coords=coordinates)
+    leading += ["class"] * (array.ndim - grid.ndim - len(leading))
+    return type(original)(array, dims=leading + names, coords=coordinates)

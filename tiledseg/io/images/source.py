@@ -71,6 +71,8 @@ class Source:
         The EXIF or TIFF orientation tag.
     parts : tuple of str
         Other files that the image depends on.
+    is_partial : bool
+        Whether this is a copy that holds only a region of its array.
     palette : ndarray of shape (n, 3 or 4), or None
         Colours to show values in.
     block_shape : tuple of int
@@ -93,6 +95,7 @@ class Source:
     coordinates: dict[str, Coordinates] = field(default_factory=dict)
     orientation: int = 1
     parts: tuple[str, ...] = ()
+    is_partial: bool = False
     palette: np.ndarray | None = None
     block_shape: tuple[int, ...] = (1, 1)
     stored: Callable[[], list[tuple[slice, ...]]] | None = None

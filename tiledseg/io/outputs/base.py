@@ -27,7 +27,7 @@ class ParallelMap(Protocol):
 
 @dataclass(frozen=True)
 class ClassArea:
-    """How much of the image one class covers.
+    """How much of the image, or of one region or frame, one class covers.
 
     Attributes
     ----------
@@ -37,21 +37,37 @@ class ClassArea:
         Area or volume, in the unit of `Grid.measure_name`; None if the image is not calibrated.
     percent : float or None
         Of all classes whose names do not end in ``*``; None for those that do.
+    region : str or None
+    time : int or None
+        For a movie.
+    count : int or None
+        The class's objects, if they were counted.
+    density : float or None
+        Objects for each unit of `measure` of the classes that `percent` is of.
     """
 
     label: LabelClass
     pixels: int
     measure: float | None
     percent: float | None
+    region: str | None = None
+    time: int | None = None
+    count: int | None = None
+    density: float | None = None
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A connected region of one class in one plane, in the working grid's ``(x, y)``."""
+    """A connected region of one class in one plane, in the working grid's ``(x, y)``.
+
+    `area` is in the square of the grid's unit, or in pixels if it has none.
+    """
 
     label: LabelClass
+    time: int
     z: int
     polygon: shapely.Polygon
+    area: float
 
 
 @dataclass(frozen=True)
@@ -63,18 +79,25 @@ class Export:
     image : Image
     quantity : str
     pyramid : Pyramid
+        For a movie, with a frame for each of the image's `times`.
+    classes : sequence of LabelClass
     areas : sequence of ClassArea
+        For each frame, region and class.
+    totals : sequence
+        The areas of each whole frame.
     outlines : callable
-        Traces the regions.
+        Traces the connected regions.
     map : ParallelMap
-    places : ndarray of shape (n, 3)
-        Pixels that are worth a stroke.
+    places : ndarray of shape (n, 4)
+        The time points and pixels that are worth a stroke.
     """
 
     image: Image
     quantity: str
     pyramid: Pyramid
+    classes: Sequence[LabelClass]
     areas: Sequence[ClassArea]
+    totals: Sequence[Sequence[ClassArea]]
     outlines: Callable[[], Iterable[Outline]]
     map: ParallelMap
     places: np.ndarray
@@ -85,14 +108,15 @@ class Export:
         return self.image.grid
 
     @property
-    def classes(self) -> list[LabelClass]:
-        """The class table."""
-        return [area.label for area in self.areas]
-
-    @property
-    def palette(self) -> list[LabelClass]:
+    def palette(self) -> Sequence[LabelClass]:
         """The classes if the raster holds their values, and otherwise none."""
         return self.classes if self.quantity == "labels" else []
+
+    @property
+    def axes(self) -> str:
+        """The letters of the raster's axes."""
+        leading = "t" * bool(self.pyramid.frames) + "c" * bool(self.pyramid.channels)
+        return leading + "zyx"[-self.grid.ndim :]
 
     @property
     def legend(self) -> dict[str, Any]:
@@ -101,10 +125,15 @@ class Export:
             "classes": [dataclasses.asdict(entry) for entry in self.palette],
             "grid": dataclasses.asdict(self.grid),
             "time": self.image.time,
+            **(
+                {"times": self.image.times, "frames": self.image.frame_count}
+                if self.image.times
+                else {}
+            ),
         }
 
 
-def accept_any(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
+def accept_any(image: Image, classes: Sequence[LabelClass]) -> str | None:
     """Raise no objection."""
     return None
 
@@ -116,9 +145,9 @@ class Format:
     Attributes
     ----------
     write : callable
-        Writes a export to a location. That is a local path, unless `is_folder`.
+        Writes an export to a location. That is a local path, unless `is_folder`.
     objection : callable
-        Says why a result on this grid, with these classes, cannot be written; else None.
+        Says why a result of this image, with these classes, cannot be written; else None.
     is_folder : bool
     is_raster : bool
         Whether it holds pixel values, and so can hold any quantity.
@@ -126,7 +155,7 @@ class Format:
     """
 
     write: Callable[[Export, str], None]
-    objection: Callable[[Grid, Sequence[LabelClass]], str | None] = accept_any
+    objection: Callable[[Image, Sequence[LabelClass]], str | None] = accept_any
     is_folder: bool = False
     is_raster: bool = False
     holds_floats: bool = False

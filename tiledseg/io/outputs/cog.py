@@ -1,12 +1,13 @@
 """A cloud-optimised GeoTIFF on the working grid."""
 
 import json
+import math
 import os
 
 from tiledseg.box import Tiling
 from tiledseg.io.extras import require
 from tiledseg.io.outputs.base import SOFTWARE, Export
-from tiledseg.quantities import QUANTITIES
+from tiledseg.quantities import halving_of
 
 _GDAL_CACHE_BYTES = 2**27
 
@@ -20,7 +21,7 @@ def write(export: Export, path: str) -> None:
     profile = {
         "height": grid.shape[1],
         "width": grid.shape[2],
-        "count": max(export.pyramid.channels, 1) * grid.shape[0],
+        "count": math.prod(export.pyramid.array(0).shape[:-2]),
         "dtype": export.pyramid.dtype,
         "nodata": None if export.pyramid.dtype == "float32" else 0,
         "crs": grid.georeference.crs,
@@ -28,17 +29,21 @@ def write(export: Export, path: str) -> None:
     }
     packing = {"compress": "deflate", "bigtiff": "if_safer"}
     with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
-        with rasterio.open(plain, "w", driver="GTiff", tiled=True, **profile, **packing) as dataset:
+        with rasterio.open(
+            plain, "w", driver="GTiff", tiled=True, interleave="band", **profile, **packing
+        ) as dataset:
             dataset.update_tags(**{SOFTWARE: json.dumps(export.legend)})
-            if classes and export.pyramid.dtype == "uint8" and grid.ndim == 2:
+            if classes and export.pyramid.dtype == "uint8" and dataset.count == 1:
                 dataset.write_colormap(1, {c.value: (*c.colour, 255) for c in classes})
             for band, entry in enumerate(export.classes[: export.pyramid.channels], 1):
-                dataset.set_band_description(band, entry.name)
+                if export.axes == "cyx":
+                    dataset.set_band_description(band, entry.name)
             for box in Tiling(grid.shape, (grid.shape[0], 1024, 1024)):  # A plane is a band.
                 window = tuple(zip(box.start[1:], box.stop[1:], strict=True))
-                dataset.write(
-                    export.pyramid.read(0, box).reshape(-1, *box.shape[1:]), window=window
-                )
-        resampling = {"mode": "mode", "mean": "average"}[QUANTITIES[export.quantity].halving]
+                for frame in export.pyramid.each_frame():
+                    bands = frame.read(0, box).reshape(-1, *box.shape[1:])
+                    first = 1 + frame.frame * len(bands)
+                    dataset.write(bands, range(first, first + len(bands)), window=window)
+        resampling = "average" if halving_of(export.quantity) == "mean" else "mode"
         copy(plain, path, driver="COG", resampling=resampling, **packing)
     os.unlink(plain)

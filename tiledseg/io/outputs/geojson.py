@@ -12,17 +12,29 @@ from tiledseg.io import geo
 from tiledseg.io.outputs.base import Export
 from tiledseg.io.scribbles.geojson import OWN_TAG
 
+# By unit: a flat field for QGIS, and a measurement for QuPath.
+_AREA_NAMES = {
+    "micrometer": ("area_um2", "Area µm^2"),
+    "meter": ("area_m2", "Area m^2"),
+    None: ("pixels", "Area px^2"),
+}
+
 
 def write(export: Export, path: str) -> None:
     """Write one feature for each connected region."""
+    unit = export.grid.unit or ("meter" if export.grid.crs else None)
+    field, measurement = _AREA_NAMES[unit]
     features = (
         (
             outline.polygon,
+            outline.time,
             outline.z,
             {
                 "classification": {"name": outline.label.name, "color": outline.label.colour},
                 "class": outline.label.name,  # QGIS styles by flat fields only.
                 "value": outline.label.value,
+                field: (area := float(f"{outline.area:.10g}")),
+                "measurements": {OWN_TAG: 1, measurement: area},
             },
         )
         for outline in export.outlines()
@@ -33,19 +45,19 @@ def write(export: Export, path: str) -> None:
 def write_places(export: Export, path: str) -> None:
     """Write a numbered point for each place that is worth a stroke."""
     features = (
-        (shapely.Point(x + 0.5, y + 0.5), z, {"name": f"Worth a stroke {rank}", "rank": rank})
-        for rank, (z, y, x) in enumerate(export.places.tolist(), 1)
+        (shapely.Point(x + 0.5, y + 0.5), time, z, {"name": f"Worth a stroke {rank}", "rank": rank})
+        for rank, (time, z, y, x) in enumerate(export.places.tolist(), 1)
     )
     _write_features(features, export, path)
 
 
 def _write_features(
-    features: Iterable[tuple[shapely.Geometry, int, dict[str, Any]]],
+    features: Iterable[tuple[shapely.Geometry, int, int, dict[str, Any]]],
     export: Export,
     path: str,
 ) -> None:
-    """Stream ``(geometry on the grid, plane, properties)``, tagged as tiledseg's own."""
-    grid, time = export.grid, export.image.time
+    """Stream ``(geometry on the grid, time, plane, properties)``, tagged as tiledseg's own."""
+    grid = export.grid
     crs, matrix = grid.crs, grid.to_annotations
     authority = geo.parse_crs(crs).to_authority(confidence_threshold=100) if crs else None
     # A system without a code becomes degrees if it can. GDAL also reads well-known text as a name.
@@ -65,7 +77,7 @@ def _write_features(
 
     with open(path, "w", encoding="ascii") as file:
         file.write(json.dumps(header)[:-1] + ', "features": [')
-        for number, (geometry, z, properties) in enumerate(features):
+        for number, (geometry, time, z, properties) in enumerate(features):
             geometry = shapely.transform(geometry, placed)
             if not geometry.is_valid:  # Rounding can cross two rings that touched at a corner.
                 geometry = shapely.make_valid(geometry, method="structure", keep_collapsed=False)
@@ -74,7 +86,7 @@ def _write_features(
                 plane = {"c": -1, "z": int((z + 0.5) * grid.scale[0]), "t": time}
                 text = f'{text[:-1]},"plane":{json.dumps(plane)}}}'
             tags = {"metadata": {OWN_TAG: "result"}, "measurements": {OWN_TAG: 1}}
-            described = json.dumps({"objectType": "annotation", **properties, **tags})
+            described = json.dumps({"objectType": "annotation", **tags, **properties})
             file.write(",\n" if number else "\n")
             file.write(f'{{"type": "Feature", "geometry": {text}, "properties": {described}}}')
         file.write("\n]}\n")

@@ -4,6 +4,7 @@ The root is a plain image of the values, and ``labels/classes`` repeats it as a 
 label image on its own would make napari's reader write into the folder two levels up.
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def write(export: Export, location: str) -> None:
     pyramid, classes = export.pyramid, export.palette
     targets = [location, f"{location}/{_LABELS}"] if classes else [location]
     batches = [
-        (number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
+        (frame, number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
+        for frame in range(pyramid.frames or 1)
         for number, level in enumerate(pyramid.levels)
         for first in range(0, len(level), _CHUNKS_PER_TASK)
     ]
@@ -74,7 +76,7 @@ def _multiscale(export: Export) -> dict[str, Any]:
             for a, size in zip(letters, grid.base_spacing[-grid.ndim :], strict=True)
         }
     starts, steps, units = zip(*(stated[letter] for letter in letters), strict=True)
-    datasets, leading = [], export.pyramid.array(0).leading
+    datasets, leading = [], export.axes[: -grid.ndim]
     for number in range(len(export.pyramid.levels)):
         factors = np.multiply(grid.scale, (1, 2**number, 2**number))
         first_centre = np.multiply(grid.corner, grid.scale) + (factors - 1) / 2
@@ -91,8 +93,7 @@ def _multiscale(export: Export) -> dict[str, Any]:
         {"name": letter, "type": "space"} | ({"unit": name} if (name := unit_name(unit)) else {})
         for letter, unit in zip(letters, units, strict=True)
     ]
-    if export.pyramid.channels:
-        axes.insert(0, {"name": "c", "type": "channel"})
+    axes[:0] = [{"name": a, "type": {"t": "time", "c": "channel"}[a]} for a in leading]
     return {
         "version": "0.4",
         "name": "classes" if export.palette else export.quantity,
@@ -113,14 +114,17 @@ def _write_group(location: str, attributes: dict[str, Any]) -> None:
     storage.write_record(f"{location}/.zattrs", attributes)
 
 
-def _copy_chunks(shared: tuple[Pyramid, list[str]], batch: tuple[int, range]) -> None:
-    (pyramid, targets), (level, numbers) = shared, batch
-    array = pyramid.array(level)
+def _copy_chunks(shared: tuple[Pyramid, list[str]], batch: tuple[int, int, range]) -> None:
+    (pyramid, targets), (frame, level, numbers) = shared, batch
+    array = dataclasses.replace(pyramid.array(level), frame=frame)
     for number in numbers:
         _copy(pyramid, f"{level}/{array.key(number)}", targets)
 
 
 def _copy(pyramid: Pyramid, key: str, targets: list[str]) -> None:
-    content = storage.read_bytes(f"{pyramid.location}/{key}")
+    try:
+        content = storage.read_bytes(f"{pyramid.location}/{key}")
+    except FileNotFoundError:  # A chunk outside all regions is not stored, and reads as 0.
+        return
     for target in targets:
         storage.write_bytes(f"{target}/{key}", content)

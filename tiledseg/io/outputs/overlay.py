@@ -17,28 +17,32 @@ _STORED_SIDE_PER_TASK = 4096
 
 
 def write(export: Export, path: str) -> None:
-    """Write a JPEG. A volume is shown by its middle plane."""
-    levels = export.pyramid.levels
+    """Write a JPEG. A volume is shown by its middle plane, and a movie by its last frame."""
+    pyramid, time = export.pyramid.each_frame()[-1], max(export.image.times or [export.image.time])
+    levels = pyramid.levels
     level = next(n for n, tiling in enumerate(levels) if max(tiling.shape[1:]) <= _LONGEST_SIDE)
     depth, height, width = levels[level].shape
     plane = Box((depth // 2, 0, 0), (depth // 2 + 1, height, width))
-    labels = export.pyramid.read(level, plane)[0]
-    shown = _as_rgb(*_thumbnail(export, level, plane), export.image)
+    labels = pyramid.read(level, plane)[0]
+    shown = _as_rgb(*_thumbnail(export, time, level, plane), export.image)
     values = np.array([0, *(entry.value for entry in export.classes)])
     colours = np.array([(0, 0, 0), *(entry.colour for entry in export.classes)], np.uint8)
     order = np.argsort(values)
     tint = Pillow.fromarray(colours[order][np.searchsorted(values[order], labels)])
-    picture = Pillow.blend(Pillow.fromarray(shown), tint, _OPACITY)
+    plain = Pillow.fromarray(shown)
+    picture = Pillow.composite(
+        Pillow.blend(plain, tint, _OPACITY), plain, Pillow.fromarray(labels != 0)
+    )
     zoom = max(_SHORTEST_SIDE // max(height, width), 1)
     picture = picture.resize((width * zoom, height * zoom), Pillow.Resampling.NEAREST)
     size = max(14, max(picture.size) // 60)
-    places = export.places[export.places[:, 0] == plane.start[0], :0:-1]
+    places = export.places[(export.places[:, :2] == (time, plane.start[0])).all(axis=1), :1:-1]
     _ring(picture, (places + 0.5) * zoom / 2**level, size)
-    _with_legend(picture, export.areas, size).save(path, "JPEG", quality=90)
+    _with_legend(picture, export.totals[-1], size).save(path, "JPEG", quality=90)
 
 
-def _thumbnail(export: Export, level: int, plane: Box) -> tuple[np.ndarray, np.ndarray]:
-    image = export.image.reduced(2**level)
+def _thumbnail(export: Export, time: int, level: int, plane: Box) -> tuple[np.ndarray, np.ndarray]:
+    image = export.image.at_time(time).reduced(2**level)
     side = max(_STORED_SIDE_PER_TASK >> level, 64)
     pieces = [box.shifted(plane.start) for box in Tiling(plane.shape, (1, side, side))]
     pixels = np.empty((min(len(image.channels), 3), *plane.shape[1:]), np.float32)

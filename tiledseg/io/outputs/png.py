@@ -3,19 +3,21 @@
 import json
 from collections.abc import Sequence
 
-from PIL import Image, PngImagePlugin
+from PIL import Image as Pillow
+from PIL import PngImagePlugin
 
 from tiledseg.box import Box
 from tiledseg.classes import LabelClass, colour_table
-from tiledseg.grid import Grid
+from tiledseg.io.image import Image
 from tiledseg.io.images.picture import MAX_PIXELS
 from tiledseg.io.outputs.base import SOFTWARE, Export
 
 
-def objection(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
+def objection(image: Image, classes: Sequence[LabelClass]) -> str | None:
     """Return why a PNG cannot hold the result, if so."""
-    if grid.ndim == 3:
-        return "a PNG cannot hold a volume; use .zarr or .tif"
+    grid = image.grid
+    if grid.ndim == 3 or image.times:
+        return "a PNG cannot hold a volume or a movie; use .zarr or .tif"
     if (pixels := grid.shape[1] * grid.shape[2]) > MAX_PIXELS:
         return f"a PNG may have {MAX_PIXELS:,} pixels, and this has {pixels:,}; use .zarr or .tif"
     if any(entry.value >= 2**16 for entry in classes):
@@ -26,7 +28,7 @@ def objection(grid: Grid, classes: Sequence[LabelClass]) -> str | None:
 def write(export: Export, path: str) -> None:
     """Write level 0."""
     grid = export.grid
-    picture = Image.fromarray(export.pyramid.read(0, Box.of_shape(grid.shape))[0])
+    picture = Pillow.fromarray(export.pyramid.read(0, Box.of_shape(grid.shape))[0])
     if export.palette and picture.mode == "L":
         picture.putpalette(colour_table(export.classes).tobytes())
     text = PngImagePlugin.PngInfo()

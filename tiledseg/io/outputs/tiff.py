@@ -25,7 +25,7 @@ def write(export: Export, path: str) -> None:
     if grid.georeference:
         return cog.write(export, path)
     metadata: dict[str, Any] = {
-        "axes": "C" * bool(pyramid.channels) + "ZYX"[-grid.ndim :],
+        "axes": export.axes.upper(),
         "Creator": SOFTWARE,
         "Description": json.dumps(export.legend),
     }
@@ -39,17 +39,15 @@ def write(export: Export, path: str) -> None:
         palette = colour_table(export.classes).T.astype(np.uint16) * 257
         style = {"photometric": "palette", "colormap": palette}
     big = (
-        np.prod(grid.shape, dtype=float)
-        * max(pyramid.channels, 1)
-        * np.dtype(pyramid.dtype).itemsize
+        np.prod(pyramid.array(0).shape, dtype=float) * np.dtype(pyramid.dtype).itemsize
         > _BIGTIFF_FROM
     )
     with tifffile.TiffWriter(path, bigtiff=bool(big), ome=True) as writer:
-        for number, level in enumerate(pyramid.levels):
+        for number in range(len(pyramid.levels)):
             per_centimetre = tuple(1e4 / (size * 2**number) for size in grid.spacing[:0:-1])
             writer.write(
-                _tiles(pyramid, number),
-                shape=pyramid.array(0).leading + level.shape[-grid.ndim :],
+                (tile for frame in pyramid.each_frame() for tile in _tiles(frame, number)),
+                shape=pyramid.array(number).shape,
                 dtype=pyramid.dtype,
                 tile=(_TILE, _TILE),
                 compression="zlib",

@@ -4,6 +4,7 @@ from typing import Any
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.documents import SUFFIXES, read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
@@ -14,7 +15,7 @@ def is_document(scribbles: Any) -> bool:
     """Return whether `scribbles` are GeoJSON or labelme, as a file or already parsed."""
     if storage.is_path(scribbles):
         return storage.locate(scribbles).lower().endswith(SUFFIXES)
-    return isinstance(scribbles, dict | list)
+    return isinstance(scribbles, dict | list | Annotations)
 
 
 def check_options(options: ScribbleOptions, *all_scribbles: Any) -> None:

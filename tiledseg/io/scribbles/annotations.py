@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,10 @@ class Annotations:
     crs: str | None = None
     in_pixels: bool = False
     image_size: tuple[float, float] | None = None
+
+    def at_time(self, time: int) -> "Annotations":
+        """Return the shapes on one frame."""
+        return replace(self, shapes=[shape for shape in self.shapes if shape.time == time])
 
 
 def vertices(points: Any) -> np.ndarray:

@@ -16,8 +16,15 @@ SUFFIXES = (".geojson", ".json", ".gz", ".zip")
 MAX_BYTES = 200_000_000
 
 
-def read_annotations(document: Any, class_field: str | None = None) -> Annotations:
-    """Parse a GeoJSON or labelme file, perhaps gzipped or zipped, or its loaded JSON."""
+def read_annotations(
+    document: Any, class_field: str | None = None, are_regions: bool = False
+) -> Annotations:
+    """Parse a GeoJSON or labelme file, perhaps gzipped or zipped, or its loaded JSON.
+
+    With `are_regions`, each object's name stands in place of its class.
+    """
+    if isinstance(document, Annotations):
+        return document
     name = "the annotations"
     if not isinstance(document, dict | list):
         name = storage.locate(document)
@@ -46,7 +53,7 @@ def read_annotations(document: Any, class_field: str | None = None) -> Annotatio
         if class_field not in (None, "label"):
             raise InputError(f"{name} is a labelme file, which has no `class_field=` but its label")
         return parse_labelme(document, name)
-    return parse_geojson(document, name, class_field)
+    return parse_geojson(document, name, class_field, are_regions)
 
 
 def _unpack(location: str) -> bytes:

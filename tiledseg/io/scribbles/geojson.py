@@ -1,5 +1,6 @@
 """GeoJSON as QuPath and GIS tools write it."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,7 +34,9 @@ _REGION_CLASS = "Region*"  # QuPath outlines a region of interest with it, and n
 _MAX_NESTING = 8
 
 
-def parse_geojson(document: Any, name: str, class_field: str | None) -> Annotations:
+def parse_geojson(
+    document: Any, name: str, class_field: str | None, are_regions: bool = False
+) -> Annotations:
     """Collect the classified annotations of a collection, a list, a feature or a geometry."""
     found = Annotations(name)
     features = document
@@ -45,7 +48,7 @@ def parse_geojson(document: Any, name: str, class_field: str | None) -> Annotati
     fields: set[str] = set()
     for number, feature in enumerate(features, 1):
         try:
-            fields |= _add_feature(feature, number - 1, class_field, found)
+            fields |= _add_feature(feature, number - 1, class_field, found, are_regions)
         except ValueError as error:
             raise InputError(f"{name}: object {number} cannot be used: {error}") from error
     if not found.shapes and found.skipped["without a class"]:
@@ -72,7 +75,7 @@ def _named_crs(member: Any, name: str) -> str | None:
 
 
 def _add_feature(
-    feature: Any, position: int, class_field: str | None, found: Annotations
+    feature: Any, position: int, class_field: str | None, found: Annotations, are_regions: bool
 ) -> set[str]:
     """Add one object, and return the properties that could serve as its class."""
     if not isinstance(feature, dict) or not {"geometry", "coordinates", "geometries"} & set(
@@ -86,11 +89,12 @@ def _add_feature(
     found.in_pixels |= bool({"objectType", "object_type"} & set(properties)) and not _is_own(
         properties
     )
-    if _is_own(properties):
+    naming = functools.partial(_name_of, position=position) if are_regions else _class_of
+    if _is_own(properties) and not are_regions:
         found.skipped["exported by tiledseg"] += 1
     elif kind in _DETECTIONS:
         found.skipped["detections"] += 1
-    elif (key := _class_of(properties, class_field)) is None:
+    elif (key := naming(properties, class_field)) is None:
         found.skipped["without a class"] += 1
     elif key.name == _REGION_CLASS:
         found.skipped[f"of the class {_REGION_CLASS}"] += 1
@@ -104,6 +108,17 @@ def _add_feature(
 def _is_own(properties: dict[str, Any]) -> bool:
     holders = (properties.get("metadata"), properties.get("measurements"))
     return any(isinstance(holder, dict) and OWN_TAG in holder for holder in holders)
+
+
+def _name_of(properties: dict[str, Any], field: str | None, position: int) -> ClassKey:
+    """Name a region by the given field, or else by its name, its class or its position."""
+    if field is not None:
+        if (key := _class_of(properties, field)) is None:
+            raise ValueError(f"it has no {field!r}; its properties are {', '.join(properties)}")
+        return key
+    keys = (_class_of(properties, name) for name in ("name", "Name", "NAME", None))
+    named = (key for key in keys if key and key.name != _REGION_CLASS)
+    return next(named, ClassKey(f"Region {position + 1}"))
 
 
 def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey | None:

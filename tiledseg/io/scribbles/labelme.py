@@ -38,7 +38,7 @@ def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
             elif (geometry := _geometry(shape)).is_empty:
                 found.skipped["without a shape"] += 1
             else:
-                found.shapes.append(Annotation(geometry, ClassKey(label)))
+                found.shapes.append(Annotation(geometry, ClassKey(label), feature=number - 1))
         except ValueError as error:
             raise InputError(f"{name}: shape {number} cannot be used: {error}") from error
     return found

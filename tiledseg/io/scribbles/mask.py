@@ -1,5 +1,7 @@
 """Scribbles as an integer, palette or colour image."""
 
+import copy
+import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -35,7 +37,8 @@ class MaskScribbles:
             raise InputError(f"{self.name} holds {source.levels[0].dtype}; a mask needs integers")
         self.layout = MaskLayout.of(source, canvas, self.name)
         sizes = dict(zip(self.layout.axes, source.levels[0].shape, strict=True))
-        self._time = canvas.time if sizes.get("t", 1) > 1 else 0
+        self.has_frames = sizes.get("t", 1) > 1
+        self._time = canvas.time * self.has_frames
         self._by_channel = 1 < sizes.get("c", 1) == canvas.size("c") and self._holds_values(source)
         self._in_colour = sizes.get("c", 1) > 2 and not self._by_channel
         self._palette = source.palette
@@ -65,6 +68,12 @@ class MaskScribbles:
             if self.layout.factors == (1, 1, 1):
                 return self._keys(box)
             return pool_largest(self._keys, self.layout.shape, self.layout.factors, box)
+
+    def unscaled(self) -> "MaskScribbles":
+        """Return the mask on a grid of its own pixels."""
+        mask = copy.copy(self)
+        mask.layout = dataclasses.replace(self.layout, corner=(0, 0, 0), factors=(1, 1, 1))
+        return mask
 
     def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
         """Name classes after their values or colours."""

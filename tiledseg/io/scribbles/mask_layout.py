@@ -34,6 +34,8 @@ class MaskLayout:
         Working pixels from the mask's first pixel to the working grid's.
     factors : tuple of float
         The mask's pixels per working pixel.
+    is_region : bool
+        Whether it covers only the working grid's region.
     """
 
     axes: str
@@ -41,6 +43,7 @@ class MaskLayout:
     flips: tuple[int, ...]
     corner: Triple
     factors: tuple[float, ...]
+    is_region: bool = False
 
     @classmethod
     def of(cls, source: Source, canvas: Canvas, name: str) -> "MaskLayout":
@@ -70,7 +73,9 @@ class MaskLayout:
             raise InputError(f"{name} fits the image's shape, but its coordinates put it elsewhere")
         turned = tuple(axes.index(letter) for letter in flips if letter in axes)
         if is_region:
-            return cls(axes, shape, turned, (0, 0, 0), tuple(np.divide(shape, grid.shape).tolist()))
+            return cls(
+                axes, shape, turned, (0, 0, 0), tuple(np.divide(shape, grid.shape).tolist()), True
+            )
         if shape == grid.whole_shape:
             return cls(axes, shape, turned, grid.corner, (1, 1, 1))
         factors = np.multiply(grid.scale, shape) / grid.level_shapes[0]

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 import shapely
 
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import MAX_CLASSES
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
@@ -26,23 +26,39 @@ class ShapeScribbles:
         self._classes = _class_keys(found)
         numbers = {key.name: number for number, key in enumerate(self._classes)}
         to_grid = Placement.of(found, grid).to_grid
-        drawn = []
+        drawn, self._points = [], list[tuple[Triple, int]]()
         for shape in found.shapes:
             # QuPath leaves out the plane of an object on the first one.
             z = int(((shape.z or 0) + 0.5) // grid.scale[0])
             if shape.time != time:
                 self.skipped["at another time point"] += 1
                 continue
-            area = _footprint(shapely.transform(shape.geometry, to_grid), grid)
+            area = footprint(placed := shapely.transform(shape.geometry, to_grid), grid)
+            is_point = shapely.get_dimensions(placed) == 0
             if area.is_empty or not 0 <= z < grid.shape[0]:
                 self.skipped["off the image"] += 1
             else:
-                drawn.append((area, z, numbers[shape.key.name]))
+                drawn.append((area, z, key := numbers[shape.key.name], is_point))
+                if is_point:
+                    self._points += [
+                        ((z, *triple(xy[::-1] // 1)), key) for xy in shapely.get_coordinates(placed)
+                    ]
         # Small shapes go on top, so that a stroke inside a large polygon corrects it.
         drawn.sort(key=lambda entry: (-entry[0].area, entry[2]))
-        self._tree = shapely.STRtree([area for area, _, _ in drawn])
-        self._planes = [z for _, z, _ in drawn]
-        self._keys = [key for _, _, key in drawn]
+        self._planes, self._keys, self._is_point = (
+            [entry[n] for entry in drawn] for n in (1, 2, 3)
+        )
+        self._tree = shapely.STRtree([entry[0] for entry in drawn])
+
+    def take_points(self) -> list[tuple[Triple, int]]:
+        """Remove the points, and return each one's pixel and class, though they share a pixel."""
+        self._tree = shapely.STRtree(
+            [
+                None if point else area
+                for point, area in zip(self._is_point, self._tree.geometries, strict=True)
+            ]
+        )
+        return self._points
 
     def cells(self, tiling: Tiling) -> Mapping[int, Hashable]:
         """Return the shapes that touch each cell, found by quartering: far cells cost nothing."""
@@ -73,7 +89,7 @@ class ShapeScribbles:
         for number in np.sort(self._tree.query(shapely.box(left, top, right, bottom))):
             if front <= self._planes[number] < back:
                 plane = keys[self._planes[number] - front]
-                for pixels in _covered(self._tree.geometries[number], box):
+                for pixels in covered(self._tree.geometries[number], box):
                     plane[pixels] = self._keys[number]
         return keys
 
@@ -89,7 +105,7 @@ def _class_keys(found: Annotations) -> list[ClassKey]:
     return [keys[name] for name in sorted(keys)]
 
 
-def _footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
+def footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     """Return the area whose pixel centres the shape marks. Points and lines are one pixel wide."""
     size = np.array(grid.shape[:0:-1])
     frame = shapely.box(0, 0, *size)
@@ -111,7 +127,7 @@ def _footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     return area.intersection(frame)
 
 
-def _covered(area: shapely.Geometry, box: Box) -> Iterator[tuple[np.ndarray | slice, ...]]:
+def covered(area: shapely.Geometry, box: Box) -> Iterator[tuple[np.ndarray | slice, ...]]:
     """Yield indices into a plane of `box` that together are the pixels of `area`."""
     (_, top, left), (_, bottom, right) = box.start, box.stop
     area = shapely.from_wkb(area.wkb)  # A prepared geometry cannot be shared between threads.

@@ -14,7 +14,9 @@ from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.locking import locked
 from tiledseg.io.options import ImageOptions
+from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.api.index import Index
+from tiledseg.pipeline.api.result import chunks_for
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
@@ -38,7 +40,14 @@ class Build:
     delta: float | None
     tiles: Tiling
     executor: Executor
+    wanted: frozenset[int] | None = None
     tiles_indexed: int = 0
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the index has been merged, with all the chunks that are wanted."""
+        merged = self.store.read_merged()
+        return merged is not None and merged.covers(self.wanted)
 
     def pilot(self) -> Pilot:
         """Fit the embedding, choose delta, and select the pilot set."""
@@ -51,10 +60,15 @@ class Build:
     def select(self) -> None:
         """Index the chunks that need it, and check the others against their pixels."""
         store, pilot = self.store, self.pilot()
-        if store.read_merged() is None:
+        if not self.is_finished:
             store.require_writable()
         self.tiles_indexed += select_chunks(
-            store, Selection(self.chunked, pilot), self._shards, self.tiles, self.executor
+            store,
+            Selection(self.chunked, pilot),
+            self._shards,
+            self.tiles,
+            self.wanted,
+            self.executor,
         )
         # Every chunk has now been checked, so an image at a new path is known to be the same.
         stored, manifest = store.read_manifest() or {}, manifest_of(store, self.chunked, self.delta)
@@ -68,9 +82,10 @@ class Build:
     def merge(self) -> Index:
         """Merge the chunks' representatives, and return the finished index."""
         pilot, merged = self.pilot(), self.store.read_merged()
-        if merged is None or not self.store.has_tables(len(self.chunked.chunks)):
+        numbers = self.wanted or range(len(self.chunked.chunks))
+        if not (merged and merged.covers(self.wanted) and self.store.has_tables(numbers)):
             merged = merge_chunks(
-                self.store, pilot, (self.chunked.chunks, self._shards), self.executor
+                self.store, pilot, (self.chunked.chunks, self._shards), self.wanted, self.executor
             )
         index = Index(self.store, self.chunked, pilot, merged, self.tiles_indexed)
         if index.is_constant:
@@ -94,6 +109,7 @@ def building(
     delta: float | None = None,
     stride: int | None = None,
     features: Any = None,
+    regions: Any = None,
     tile: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -107,7 +123,12 @@ def building(
     # An index that is there keeps its stride, unless another is asked for.
     steps = tuple(stored["settings"]["stride"]) if stored else stride
     chunked = ChunkedImage.of(open_image(image, **options), features, steps)
+    if chunked.image.times:
+        raise InputError("an index is of one time point; choose one with `time=`")
     tiles = choose_tiles(chunked, tile)
+    wanted = (
+        None if regions is None else chunks_for(Regions.read(regions, chunked.image.grid), chunked)
+    )
     own = [store.path(copy_name(number)) for number in (0, 1)]
     refuse_overlap(store.location, [found for found in chunked.locations if found not in own])
     store.refuse_foreign()
@@ -117,7 +138,9 @@ def building(
     with contextlib.nullcontext() if store.is_read_only else lock:
         try:
             chunked = _prepare(store, chunked, delta, overwrite)
-            yield Build(store, chunked, delta, tiles, Executor(progress))
+            if wanted and (merged := store.read_merged()):  # What is indexed stays indexed.
+                wanted = merged.chunks and wanted | merged.chunks
+            yield Build(store, chunked, delta, tiles, Executor(progress), wanted)
         except InputError:
             if is_new and store.read_pilot() is None:  # Bad input leaves nothing behind.
                 storage.remove(store.location)
@@ -186,6 +209,7 @@ def build_index(
     delta: float | None = None,
     stride: int | None = None,
     features: Any = None,
+    regions: Any = None,
     tile: int | None = None,
     overwrite: bool = False,
     verify: bool = True,
@@ -207,6 +231,8 @@ def build_index(
         method holds them all.
     features : TileFeatures, or array of shape (features, [z,] y, x), optional
         In place of the built-in bank.
+    regions : path or parsed GeoJSON, optional
+        Index only the chunks that these polygons need. A later call can add more.
     tile : int, optional
         Side, in pixels, of one task's work. It changes nothing in the index.
     overwrite : bool
@@ -227,8 +253,10 @@ def build_index(
         If the index there was built from other pixels or settings, and `overwrite` is not set.
     """
     settings: Any = {"delta": delta, "features": features, "tile": tile, "overwrite": overwrite}
-    with building(image, path, stride=stride, progress=progress, **settings, **options) as build:
+    with building(
+        image, path, stride=stride, regions=regions, progress=progress, **settings, **options
+    ) as build:
         build.pilot()
-        if verify or build.store.read_merged() is None:
+        if verify or not build.is_finished:
             build.select()
         return build.merge()

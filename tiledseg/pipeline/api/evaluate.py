@@ -1,8 +1,9 @@
-"""A result against held-out annotations or a truth mask, counted tile by tile."""
+"""A result against held-out annotations, check points or a truth mask, counted tile by tile."""
 
 import collections
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -11,54 +12,51 @@ import numpy as np
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import MAX_CLASSES, LabelClass, plain_spelling
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid
-from tiledseg.io import storage
-from tiledseg.io.image import open_image
+from tiledseg.grid import Grid, apply_matrix
+from tiledseg.io import geo, storage
+from tiledseg.io.image import SourceHandle, open_image
 from tiledseg.io.outputs.legend import read_legend
-from tiledseg.io.scribbles import check_options, open_scribbles
+from tiledseg.io.scribbles import check_options, is_document, open_scribbles
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey, ScribbleOptions, Scribbles
 from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.io.scribbles.shapes import ShapeScribbles
+from tiledseg.pipeline.api.accuracy import Evaluation
 from tiledseg.pipeline.api.result import Result
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Note, Progress, silent
 
+_RASTERS = (".zarr", ".tif", ".tiff", ".png")
+_TRUTH_TILE = (1, 1024, 1024)
 
-@dataclass(frozen=True)
-class Evaluation:
-    """Agreement over the pixels that have both a truth and a label.
-
-    Attributes
-    ----------
-    names : list of str
-        The result's classes, and then any that only the truth has.
-    confusion : ndarray of shape (len(names), len(names))
-        Pixels, with the truth in rows and the result in columns.
-    """
-
-    names: list[str]
-    confusion: np.ndarray
-
-    @property
-    def iou(self) -> dict[str, float]:
-        """Intersection over union, for each class that the truth has."""
-        true, found, both = self.confusion.sum(1), self.confusion.sum(0), self.confusion.diagonal()
-        scores = both / np.maximum(true + found - both, 1)
-        return {name: float(scores[k]) for k, name in enumerate(self.names) if true[k]}
-
-    @property
-    def mean_iou(self) -> float:
-        """The mean of `iou`."""
-        return float(np.mean(list(self.iou.values())))
+_Pairs = collections.Counter[tuple[int, int]]
+"""How often each key of the truth meets each value of the result."""
 
 
 @dataclass(frozen=True)
 class _Labels:
+    """One frame of a result. `read` takes one of `chunks`."""
+
     read: Callable[[Box], np.ndarray]
-    grid: Grid
+    canvas: Canvas
     classes: Sequence[LabelClass]
     chunks: Tiling
-    time: int = 0
+    left_out: Scribbles | None = None
+
+    def counted(self, box: Box) -> np.ndarray:
+        """Return a chunk's labels, with 0 or less where they do not count."""
+        found = self.read(box)
+        return found if self.left_out is None else found * (self.left_out.read(box) == UNSCRIBBLED)
+
+    def at(self, pixels: np.ndarray) -> np.ndarray:
+        """Return `counted` at ``(n, 3)`` pixels, and 0 for those off the grid."""
+        found = np.zeros(len(pixels), np.int64)
+        inside = np.flatnonzero(((pixels >= 0) & (pixels < self.chunks.shape)).all(axis=1))
+        numbers = np.ravel_multi_index((pixels[inside] // self.chunks.cell).T, self.chunks.counts)
+        for number in np.unique(numbers).tolist():
+            chunk, members = self.chunks[number], inside[numbers == number]
+            found[members] = self.counted(chunk)[*(pixels[members] - chunk.start).T]
+        return found
 
 
 def evaluate(
@@ -74,8 +72,10 @@ def evaluate(
     Parameters
     ----------
     result : Result, or the path of a ``.zarr``, ``.tif`` or ``.png`` of labels
+        Or a folder of those; then `truth` and `exclude` are folders of files with the same names.
     truth : path, array or parsed GeoJSON
-        In the coordinates of the image, like scribbles. In a mask, 0 is "unknown".
+        In the coordinates of the image, like scribbles. Each point counts once. In a mask, 0 is
+        "unknown", and the mask's own pixels are counted, whatever the result's grid.
     exclude : path, array or parsed GeoJSON, optional
         Pixels to leave out, such as the strokes that made the result.
     progress : callable, optional
@@ -86,32 +86,169 @@ def evaluate(
     -------
     Evaluation
     """
-    labels = _open_labels(result)
+    if _is_folder(result) or _is_folder(truth):
+        return _evaluate_folder(result, truth, exclude, progress, options)
     check_options(options, truth, exclude)
-    canvas = Canvas(labels.grid, labels.time)
-    known = open_scribbles(truth, canvas, options)
-    left_out = None if exclude is None else open_scribbles(exclude, canvas, options)
-    boxes = [labels.chunks[number] for number in known.cells(labels.chunks)]
-    pairs = collections.Counter[tuple[int, int]]()
-    for counted in Executor(progress).map(
-        "Comparing", _count, (labels.read, known, left_out), boxes
-    ):
-        pairs += counted
-        if max(len(set(side)) for side in zip((0, 0), *pairs, strict=True)) > MAX_CLASSES + 1:
-            raise InputError(
-                f"the result or {known.name} has over {MAX_CLASSES} values; "
-                "is one of them a picture, and not labels?"
+    pairs = _Pairs()
+    for labels in _frames_of(result):
+        if exclude is not None:
+            labels = dataclasses.replace(
+                labels, left_out=open_scribbles(exclude, labels.canvas, options)
             )
+        known, parts = _compare(labels, truth, options, Executor(progress))
+        for part in parts:
+            pairs += part
+            if max(len(set(side)) for side in zip((0, 0), *pairs, strict=True)) > MAX_CLASSES + 1:
+                raise InputError(
+                    f"the result or {known.name} has over {MAX_CLASSES} values; "
+                    "is one of them a picture, and not labels?"
+                )
     if not pairs:
-        besides = f", besides those of {left_out.name}" if left_out else ""
+        besides = f", besides those of {labels.left_out.name}" if labels.left_out else ""
         raise InputError(f"{known.name} marks no pixel that the result labels{besides}")
+    keys = known.describe(sorted({key for key, _ in pairs}))
+    return _matrix(pairs, keys, labels.classes, known.name, options)
+
+
+def _is_folder(given: Any) -> bool:
+    return storage.is_path(given) and storage.is_plain_folder(storage.locate(given))
+
+
+def _evaluate_folder(
+    results: Any, truths: Any, exclude: Any, progress: Progress, options: ScribbleOptions
+) -> Evaluation:
+    if not all(_is_folder(one) for one in (results, truths, exclude or truths)):
+        raise InputError(
+            "give the results, the truths and `exclude=` all as folders, or all as files"
+        )
+    results, truths, found = storage.locate(results), storage.locate(truths), {}
+    for name in storage.names_in(truths):
+        if name.startswith(".") or name.endswith(storage.SIDECARS):
+            continue
+        if (result := storage.namesake(name, results, _RASTERS)) is None:
+            raise InputError(f"{results} has no labels named after the truth {name}")
+        left_out = exclude and storage.namesake(name, storage.locate(exclude))
+        truth = storage.namesake(name, truths)  # It refuses two truths for one image.
+        found[storage.stem(name)] = evaluate(
+            result, truth, exclude=left_out, progress=progress, **options
+        )
+    if not found:
+        raise InputError(f"{truths} holds no truth")
+    return Evaluation.pooled(found)
+
+
+def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
+    if isinstance(result, Result):
+        for frame in result.frames:
+            chunked = frame.source.chunked
+            canvas = Canvas(
+                result.grid, chunked.image.time, chunked.image.axes, chunked.image.stored_shape
+            )
+            yield _Labels(
+                functools.partial(frame.compute, "labels"), canvas, result.classes, chunked.chunks
+            )
+        return
+    if not storage.is_path(result):
+        raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
+    location = storage.locate(result)
+    image = open_image(location, time="all")
+    legend = read_legend(location) or {"classes": [], "time": 0}
+    grid = Grid.from_record(legend["grid"]) if "grid" in legend else image.grid
+    classes = [LabelClass.from_record(entry) for entry in legend["classes"]]
+    for number, time in enumerate(legend.get("times", [legend["time"]])):
+        own = Canvas(image.grid, number, image.axes, image.stored_shape)
+        canvas = Canvas(grid, time)
+        if "times" in legend:
+            canvas = Canvas(
+                grid, time, "t" + "zyx"[-grid.ndim :], (legend["frames"], *grid.spatial_shape)
+            )
+        yield _Labels(
+            MaskScribbles(location, own, None).read, canvas, classes, ChunkedImage.of(image).groups
+        )
+
+
+def _compare(
+    labels: _Labels, truth: Any, options: ScribbleOptions, executor: Executor
+) -> tuple[Scribbles, Iterator[_Pairs]]:
+    """Open the truth, and count it against one frame."""
+    grid = labels.canvas.grid
+    own = None if is_document(truth) else SourceHandle(truth, is_mask=True).open().georeference
+    if own and grid.georeference:
+        truth_grid = open_image(truth).grid
+        known: Scribbles = open_scribbles(truth, Canvas(truth_grid), options)
+        to_result = functools.partial(_across_maps, truth_grid, grid)
+    else:
+        known = open_scribbles(truth, labels.canvas, options)
+        if not isinstance(known, MaskScribbles) or known.layout.factors == (1, 1, 1):
+            return known, _compare_on_grid(labels, known, executor)
+        to_result = functools.partial(_rescaled, known.layout.factors, known.layout.corner)
+        known = known.unscaled()
+    assert isinstance(known, MaskScribbles)
+    tiles = Tiling(known.layout.shape, _TRUTH_TILE)
+    boxes = [tiles[number] for number in known.cells(tiles)]
+    return known, executor.map("Comparing", _count_mapped, (labels, known, to_result), boxes)
+
+
+def _compare_on_grid(labels: _Labels, known: Scribbles, executor: Executor) -> Iterator[_Pairs]:
+    if isinstance(known, ShapeScribbles) and (points := known.take_points()):
+        pixels, keys = map(np.array, zip(*points, strict=True))
+        yield (counted := _pairs(keys, labels.at(pixels)))
+        if missed := len(points) - counted.total() + known.skipped["off the image"]:
+            executor.progress(
+                Note(f"{missed:,} check points lie where there is no label, or are excluded.")
+            )
+    boxes = [labels.chunks[number] for number in known.cells(labels.chunks)]
+    yield from executor.map("Comparing", _count, (labels, known), boxes)
+
+
+def _rescaled(factors: Sequence[float], corner: Sequence[int], centres: np.ndarray) -> np.ndarray:
+    return centres / factors - corner
+
+
+def _across_maps(source: Grid, target: Grid, centres: np.ndarray) -> np.ndarray:
+    points = apply_matrix(source.to_annotations, centres[:, :0:-1])
+    if source.crs and target.crs:
+        points = geo.reproject(points, source.crs, target.crs)
+    return np.c_[centres[:, 0], apply_matrix(np.linalg.inv(target.to_annotations), points)[:, ::-1]]
+
+
+def _count(shared: tuple[_Labels, Scribbles], box: Box) -> _Pairs:
+    labels, known = shared
+    true = known.read(box)
+    return _pairs(true, labels.counted(box)) if (true != UNSCRIBBLED).any() else _Pairs()
+
+
+def _count_mapped(
+    shared: tuple[_Labels, Scribbles, Callable[[np.ndarray], np.ndarray]], box: Box
+) -> _Pairs:
+    labels, known, to_result = shared
+    true = known.read(box)
+    marked = true != UNSCRIBBLED
+    pixels = np.nan_to_num(to_result(np.argwhere(marked) + box.start + 0.5), posinf=-1, neginf=-1)
+    return _pairs(true[marked], labels.at(np.floor(pixels).astype(np.int64)))
+
+
+def _pairs(true: np.ndarray, found: np.ndarray) -> _Pairs:
+    counted = (true != UNSCRIBBLED) & (found > 0)
+    codes = true[counted].astype(np.uint64) << np.uint64(32) | found[counted].astype(np.uint64)
+    codes, counts = np.unique(codes, return_counts=True)
+    pairs = (divmod(code, 2**32) for code in codes.tolist())
+    return _Pairs(dict(zip(pairs, counts.tolist(), strict=True)))
+
+
+def _matrix(
+    pairs: _Pairs,
+    keys: dict[int, ClassKey],
+    classes: Sequence[LabelClass],
+    name: str,
+    options: ScribbleOptions,
+) -> Evaluation:
     found = {value: str(value) for _, value in sorted(pairs, key=lambda pair: pair[1])}
-    found = {entry.value: entry.name for entry in labels.classes} or found
-    described = known.describe(sorted({key for key, _ in pairs}))
-    true = {key: _name_in(found, described[key], options) for key, _ in sorted(pairs)}
+    found = {entry.value: entry.name for entry in classes} or found
+    true = {key: _name_in(found, keys[key], options) for key, _ in sorted(pairs)}
     if not set(true.values()) & set(found.values()):
         raise InputError(
-            f"{known.name} has the classes {', '.join(list(true.values())[:8])}, and the result "
+            f"{name} has the classes {', '.join(list(true.values())[:8])}, and the result "
             f"has {', '.join(list(found.values())[:8])}; match them to values with `classes=`"
         )
     if strays := {value for _, value in pairs} - set(found):
@@ -130,37 +267,3 @@ def _name_in(found: dict[int, str], key: ClassKey, options: ScribbleOptions) -> 
         return key.name
     spellings = {plain_spelling(name): name for name in found.values()}
     return spellings.get(plain_spelling(key.name)) or found.get(key.value, key.name)
-
-
-def _open_labels(result: Result | storage.PathLike) -> _Labels:
-    if isinstance(result, Result):
-        compute = functools.partial(result.segmentation.compute, "labels")
-        chunks = result.segmentation.source.chunked.chunks
-        return _Labels(compute, result.grid, result.classes, chunks, result.image.time)
-    if not storage.is_path(result):
-        raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
-    location = storage.locate(result)
-    image = open_image(location)
-    legend = read_legend(location) or {"classes": [], "time": 0}
-    grid = Grid.from_record(legend["grid"]) if "grid" in legend else image.grid
-    classes = [LabelClass.from_record(entry) for entry in legend["classes"]]
-    read = MaskScribbles(location, Canvas(image.grid), None).read
-    return _Labels(read, grid, classes, ChunkedImage.of(image).groups, legend["time"])
-
-
-def _count(
-    shared: tuple[Callable[[Box], np.ndarray], Scribbles, Scribbles | None], box: Box
-) -> collections.Counter[tuple[int, int]]:
-    read, known, left_out = shared
-    true = known.read(box)
-    counted = true != UNSCRIBBLED
-    if left_out is not None:
-        counted &= left_out.read(box) == UNSCRIBBLED
-    if not counted.any():
-        return collections.Counter()
-    found = read(box)
-    counted &= found > 0
-    codes = true[counted].astype(np.uint64) << np.uint64(32) | found[counted].astype(np.uint64)
-    codes, counts = np.unique(codes, return_counts=True)
-    pairs = (divmod(code, 2**32) for code in codes.tolist())
-    return collections.Counter(dict(zip(pairs, counts.tolist(), strict=True)))

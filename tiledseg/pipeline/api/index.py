@@ -16,11 +16,12 @@ from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.base import ScribbleOptions
-from tiledseg.pipeline.api.result import Result
+from tiledseg.pipeline.api.finishing import Finishing, ResultOptions, take_result_options
+from tiledseg.pipeline.api.result import Result, require_indexed
 from tiledseg.pipeline.execution.dask_array import lazy_tiles
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
-from tiledseg.pipeline.indexing.ids import StoredIds
+from tiledseg.pipeline.indexing.ids import ComputedIds, StoredIds
 from tiledseg.pipeline.indexing.manifest import reopen, shards_of
 from tiledseg.pipeline.indexing.records import Merged, Pilot
 from tiledseg.pipeline.indexing.store import IndexStore
@@ -37,6 +38,10 @@ from tiledseg.progress import Progress, silent
 
 Mode = Literal["classes", "objects"]
 Solver = Literal["guided", "published"]
+
+
+class SolveOptions(ScribbleOptions, ResultOptions, total=False):
+    """The options for the scribbles and for the result, together."""
 
 
 class Index:
@@ -70,7 +75,14 @@ class Index:
         self.coverage, self.stride = merged.coverage, max(chunked.stride)
         shards = shards_of(chunked, store.read_manifest() or {})
         self.ids = StoredIds(
-            chunked, pilot, merged.points, merged.index_hash, store, shards, merged.merge_id
+            chunked,
+            pilot,
+            merged.points,
+            merged.index_hash,
+            store,
+            shards,
+            merged.merge_id,
+            merged.chunks,
         )
         self._rasters: RasterCache = {}
         self._samples: SampleCache = {}
@@ -90,7 +102,13 @@ class Index:
         tiles, image = choose_tiles(self.ids.chunked, None, VIEW_PIXELS), self.image
         read = functools.partial(_checked_pixels, self.ids)
         return lazy_tiles(
-            "pixels", read, tiles, image.grid.ndim, image.read_dtype, (len(image.channels),)
+            "pixels",
+            (self.location, self.ids.content_hash),
+            read,
+            tiles,
+            image.grid.ndim,
+            image.read_dtype,
+            (len(image.channels),),
         )
 
     def segment(
@@ -101,7 +119,7 @@ class Index:
         solver: Solver = "guided",
         tile: int | None = None,
         progress: Progress = silent,
-        **options: Unpack[ScribbleOptions],
+        **options: Unpack[SolveOptions],
     ) -> Result:
         """Solve for a set of strokes.
 
@@ -117,18 +135,36 @@ class Index:
             Side, in pixels, of one task's work. It changes no label.
         progress : callable, optional
         **options
-            See `ScribbleOptions`.
+            See `ScribbleOptions` and `ResultOptions`.
 
         Returns
         -------
         Result
         """
         check_method(mode, solver)
-        check_options(options, scribbles)
-        strokes = strokes_on(scribbles, self.ids.chunked, options, progress, 2, self._rasters)
+        reading: Any = dict(options)
+        given = take_result_options(reading)
+        check_options(reading, scribbles, given.get("edits"))
+        strokes = strokes_on(scribbles, self.ids.chunked, reading, progress, 2, self._rasters)
+        finishing = Finishing(strokes.classes).updated(given, self.image, reading, progress)
+        return self.solve(strokes, finishing, mode, solver, tile, progress)
+
+    def solve(
+        self,
+        strokes: Strokes,
+        finishing: Finishing,
+        mode: Mode,
+        solver: Solver,
+        tile: int | None,
+        progress: Progress,
+    ) -> Result:
+        """Do `segment`'s work on inputs that have been read."""
+        require_indexed(self.ids, finishing.regions)
         if mode == "objects":
-            return self.connect(strokes, solver, tile, progress)
-        return self.label(strokes, self.propagate(strokes, solver, progress), tile)
+            return self.connect(strokes, solver, tile, progress).with_finishing(finishing)
+        strokes, solution = self._fitted(strokes), self.propagate(strokes, solver, progress)
+        predictor = ClassPredictor(self.ids, solution, strokes)
+        return self._result(predictor, strokes, solution.training_points, tile, finishing)
 
     def propagate(
         self, strokes: Strokes, solver: Solver = "guided", progress: Progress = silent
@@ -160,6 +196,7 @@ class Index:
     ) -> Result:
         """Run objects mode: a pass over all tiles and a join, after which labels are lazy."""
         check_method("objects", solver)
+        require_indexed(self.ids, None)
         strokes = self._fitted(strokes)
         labelled = self._sample(strokes, progress)
         require_objects_fit(self.ids.chunked, strokes, solver)
@@ -178,11 +215,17 @@ class Index:
         return self._id_pyramid
 
     def _result(
-        self, predictor: Predictor, strokes: Strokes, points: np.ndarray, tile: int | None
+        self,
+        predictor: Predictor,
+        strokes: Strokes,
+        points: np.ndarray,
+        tile: int | None,
+        finishing: Finishing | None = None,
     ) -> Result:
+        require_indexed(self.ids, finishing.regions if finishing else None)
         segmentation = Segmentation(self.ids, predictor, strokes.classes, points, strokes)
         inputs = [self.location, *filter(None, [strokes.location])]
-        return Result(segmentation, inputs, tile, self.id_pyramid)
+        return Result(self.image, [segmentation], inputs, tile, self.id_pyramid, finishing)
 
     def _fitted(self, strokes: Strokes) -> Strokes:
         """Return strokes on this index's chunks, or refuse those of another grid."""
@@ -192,7 +235,23 @@ class Index:
         return digest(self.ids.content_hash, strokes.content_hash)
 
     def _sample(self, strokes: Strokes, progress: Progress) -> LabelledPixels:
-        samples = sample_strokes(self.ids, strokes, Executor(progress), self._samples)
+        ids, executor, chunks = self.ids, Executor(progress), self.ids.chunked.chunks
+        # Strokes outside the indexed chunks still teach, through ids that are computed for them.
+        is_stored = {
+            n: all(map(ids.is_indexed, chunks.touching(ids.chunked.window(chunks[n]))))
+            for n in strokes.chunks
+        }
+        near, far = (
+            dataclasses.replace(
+                strokes,
+                chunks={n: c for n, c in strokes.chunks.items() if is_stored[n] == side},
+                beyond=strokes.beyond if side else None,
+            )
+            for side in (True, False)
+        )
+        computed = ComputedIds(ids.chunked, ids.pilot, ids.representatives, "")
+        samples = sample_strokes(ids, near, executor, self._samples)
+        samples += sample_strokes(computed, far, executor, {})
         return balance(samples, strokes.classes)
 
     @functools.cached_property

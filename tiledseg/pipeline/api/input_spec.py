@@ -93,7 +93,6 @@ class InputSpec:
         for what, found, wanted in (
             ("channels", len(image.channels), self.channel_count),
             ("spatial axes", image.grid.ndim, self.ndim),
-            ("values", image.dtype.name, self.dtype),
         ):
             if found != wanted:
                 raise MismatchError(
@@ -101,12 +100,12 @@ class InputSpec:
                     "leave it out, or train a model for its kind"
                 )
         if self.unit and image.grid.unit != self.unit:
-            found = (
+            problem = (
                 f"are in {image.grid.unit}s" if image.grid.unit else "have no size; give `spacing=`"
             )
             raise MismatchError(
                 f"the model is for pixels of {self.mpp:.4g} {self.unit}s, "
-                f"but those of {image.handle.name} {found}"
+                f"but those of {image.handle.name} {problem}"
             )
 
     def _resolution(self, image: Image) -> ImageOptions:

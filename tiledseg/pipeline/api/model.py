@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Unpack
@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import zarr
 
+from tiledseg.algorithms.exposure import Exposure
 from tiledseg.algorithms.labelling import WideSmoothing
 from tiledseg.algorithms.stacking import Stack
 from tiledseg.classes import LabelClass
@@ -20,16 +21,24 @@ from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.images import ome_zarr, reading
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.outputs.base import SOFTWARE
+from tiledseg.pipeline.api.adaptation import Adaptation, follow, sample_images, type_gain
+from tiledseg.pipeline.api.finishing import Finishing, ResultOptions, take_result_options
 from tiledseg.pipeline.api.input_spec import InputSpec
+from tiledseg.pipeline.api.learning import Learned
 from tiledseg.pipeline.api.result import Result
-from tiledseg.pipeline.execution.staging import shareable
-from tiledseg.pipeline.indexing.ids import ComputedIds
+from tiledseg.pipeline.execution import staging
+from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.records import Pilot
-from tiledseg.pipeline.predict.classes import ClassPredictor, Solution
-from tiledseg.pipeline.predict.segmentation import Segmentation
+from tiledseg.pipeline.predict.classes import Solution
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.progress import Progress, silent
 
 FORMAT = 2
 KIND = "tiledseg model"
+
+
+class ApplyOptions(ImageOptions, ResultOptions, total=False):
+    """The options for the image and for the result, together."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,8 @@ class Model:
         The scaling, the embedding, and the set that each chunk starts from.
     representatives : ndarray of shape (n, 16)
     solution : Solution
+    adaptation : Adaptation or None
+        How images are brought to the training images' stain and brightness.
     """
 
     classes: tuple[LabelClass, ...]
@@ -52,6 +63,7 @@ class Model:
     pilot: Pilot
     representatives: np.ndarray
     solution: Solution
+    adaptation: Adaptation | None = None
 
     @cached_property
     def content_hash(self) -> str:
@@ -59,34 +71,75 @@ class Model:
         return digest(self._settings(), checksum(*self._arrays().values()))
 
     def apply(
-        self, image: Any, *, tile: int | None = None, **options: Unpack[ImageOptions]
+        self,
+        image: Any,
+        *,
+        tile: int | None = None,
+        progress: Progress = silent,
+        **options: Unpack[ApplyOptions],
     ) -> Result:
         """Label an image lazily, in one pass and without an index.
 
         Parameters
         ----------
         image : path, URL, or numpy, zarr, dask or xarray array
-            It is resampled to the model's resolution.
+            It is brought to the model's resolution, stored type and exposure.
         tile : int, optional
             Side, in pixels, of one task's work. It changes no label.
+        progress : callable, optional
         **options
-            See `ImageOptions`. The model fixes `level`, `mpp` and `channels`, and `spacing` is
-            for an image that states none.
+            See `ImageOptions` and `ResultOptions`. The model fixes `level`, `mpp` and `channels`,
+            and `spacing` is for an image that states none.
 
         Returns
         -------
         Result
         """
+        chunked, finishing = self.open(image, options, progress)
+        opened, shared = chunked.image, staging.shareable(chunked.image)
+        times = opened.times or [opened.time]
+        frames = [chunked.with_images([shared.at_time(time)]) for time in times]
+        name = digest(self.content_hash, staging.identity(opened))
+        learned = Learned(self.classes, self.pilot, self.representatives, self.solution)
+        segmentations = [
+            learned.on(dataclasses.replace(frame, exposure=exposure), digest(name, time))
+            for time, frame, exposure in zip(
+                times, frames, self._exposures(frames, progress), strict=True
+            )
+        ]
+        return Result(opened, segmentations, (), tile, None, finishing)
+
+    def open(
+        self, image: Any, options: Any, progress: Progress = silent
+    ) -> tuple[ChunkedImage, Finishing]:
+        """Read and check what `apply` is given."""
+        given = take_result_options(options := dict(options))
         chunked = self.input_spec.open(image, options)
-        opened = chunked.image
-        pixels = opened.signature() if opened.files else uuid.uuid4().hex
-        name = digest(self.content_hash, opened.handle.location, pixels, opened.options)
-        chunked = chunked.with_images([shareable(opened)])
-        source = ComputedIds(chunked, self.pilot, self.representatives, name)
-        predictor = ClassPredictor(source, self.solution)
-        return Result(
-            Segmentation(source, predictor, self.classes, self.solution.training_points), (), tile
-        )
+        return chunked, Finishing(self.classes).updated(given, chunked.image, {}, progress)
+
+    def _exposures(
+        self, frames: list[ChunkedImage], progress: Progress
+    ) -> Sequence[Exposure | None]:
+        image, adaptation = frames[0].image, self.adaptation
+        is_same_type = image.dtype.name == self.input_spec.dtype
+        if is_same_type and not (adaptation and (adaptation.degree or len(frames) > 1)):
+            return [None] * len(frames)
+        samples = sample_images(frames, Executor(progress))
+        patches = next(filter(None, samples), None)
+        gain = 1.0 if is_same_type else type_gain(patches, self.pilot.mix.high.max())
+        start = Exposure.uniform(len(image.channels), gain)
+        if adaptation is None or patches is None:
+            return [start] * len(frames)
+        matched = adaptation.tones.match(patches, start)
+        first = start.towards(matched, adaptation.degree)
+        # However far the first frame is adapted, the later ones follow it in full.
+        return [
+            first,
+            *(
+                first.drifted(matched, one)
+                for one in follow(adaptation.tones, samples, 0, matched)[1:]
+            ),
+        ]
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as a folder. An existing one is replaced only if `overwrite` is set."""
@@ -117,6 +170,7 @@ class Model:
         solved = {"scores": self.solution.scores, "nodes": self.solution.training_points}
         if isinstance(self.solution.method, Stack):
             solved |= self.solution.method.arrays
+        solved |= self.adaptation.arrays if self.adaptation else {}
         return {**self.pilot.arrays, "representatives": self.representatives, **solved}
 
 
@@ -152,6 +206,7 @@ def open_model(path: storage.PathLike) -> Model:
             Pilot.from_parts(record, arrays),
             arrays["representatives"],
             Solution(arrays["scores"], method, arrays["nodes"]),
+            Adaptation.from_arrays(arrays) if "adaptation" in arrays else None,
         )
     if model.content_hash != record["name"]:
         raise InputError(f"the model {location} is damaged or was edited; copy or train it again")

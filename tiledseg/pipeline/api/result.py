@@ -2,21 +2,32 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from tiledseg.algorithms.labelling import look_up
 from tiledseg.box import Box
+from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.image import Image
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import halvings
-from tiledseg.pipeline.execution.dask_array import lazy_tiles
+from tiledseg.io.scribbles.regions import Regions
+from tiledseg.pipeline.api.finishing import Finishing, ResultOptions, take_result_options
+from tiledseg.pipeline.api.instances import Instances
+from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.export.outputs import Outputs, save
+from tiledseg.pipeline.execution.shared_storage import require_shared
+from tiledseg.pipeline.execution.tempdir import TempDir
+from tiledseg.pipeline.export.instances import ObjectFiles, Objects
+from tiledseg.pipeline.export.outputs import Job, Outputs, as_names, classes_to_split, save
+from tiledseg.pipeline.export.rasters import Rasters
 from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
+from tiledseg.pipeline.indexing.ids import IdSource, StoredIds
 from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
 from tiledseg.pipeline.predict.suggestions import Subsample, subsample_stride, subsample_tile
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
 from tiledseg.quantities import QUANTITIES
@@ -26,7 +37,8 @@ class Result:
     """A label for every pixel, computed when it is asked for.
 
     Arrays are dask arrays over the image's spatial axes, ``(y, x)`` or ``(z, y, x)``; a slice
-    computes only its own tiles. For an xarray image they are DataArrays with its coordinates.
+    computes only its own tiles. A movie's have a first axis of time. For an xarray image they are
+    DataArrays with its coordinates.
 
     Attributes
     ----------
@@ -39,21 +51,27 @@ class Result:
     unfamiliarity : array of float32
         Distance to the nearest scribbled pixel in appearance. Over 1 is far.
     classes : tuple of LabelClass
+    times : tuple of int, or None
+        A movie's time points.
     image : Image
     grid : Grid
     """
 
     def __init__(
         self,
-        segmentation: Segmentation,
+        image: Image,
+        frames: Sequence[Segmentation],
         inputs: Sequence[str],
         tile: int | None,
         id_pyramid: Callable[[], IdPyramid] | None = None,
+        finishing: Finishing | None = None,
     ) -> None:
-        self.segmentation, self._chunked = segmentation, segmentation.source.chunked
-        self.classes, self.image = segmentation.classes, self._chunked.image
-        self.grid, self._id_pyramid = self.image.grid, id_pyramid
-        self._inputs, self._tile = [*inputs, *self._chunked.locations], tile
+        self.finishing = finishing or Finishing(frames[0].classes)
+        self.frames = [self.finishing.apply(frame) for frame in frames]
+        self.segmentation, self._chunked = self.frames[-1], frames[0].source.chunked
+        self.classes, self.image, self.times = self.finishing.classes, image, image.times
+        self.grid, self._id_pyramid = image.grid, id_pyramid
+        self._inputs, self._tile = [*inputs, *self._chunked.locations, *self.finishing.files], tile
         self._view_tiles = choose_tiles(self._chunked, tile, VIEW_PIXELS)
         self._subsample: Subsample | None = None
 
@@ -64,6 +82,43 @@ class Result:
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *QUANTITIES]
+
+    def refined(self, *, progress: Progress = silent, **options: Unpack[ResultOptions]) -> "Result":
+        """Return this result with other `ResultOptions`. Those that are not given stay."""
+        if unknown := set(options) - set(ResultOptions.__annotations__):
+            raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
+        return self.with_finishing(self.finishing.updated(options, self.image, {}, progress))
+
+    def with_finishing(self, finishing: Finishing) -> "Result":
+        """Return this result with options that have already been read."""
+        require_indexed(self.segmentation.source, finishing.regions)
+        return Result(
+            self.image, self.frames, self._inputs, self._tile, self._id_pyramid, finishing
+        )
+
+    def instances(
+        self, split: str | Sequence[str] | None = None, progress: Progress = silent
+    ) -> Instances:
+        """Label everything, and number the connected objects, as `scipy.ndimage.label` would.
+
+        Parameters
+        ----------
+        split : str or sequence of str, optional
+            The classes whose touching objects are parted.
+        progress : callable, optional
+
+        Returns
+        -------
+        Instances
+            Of all classes but those whose names end in ``*``.
+        """
+        parted, folder = classes_to_split(as_names(split), self.classes), TempDir()
+        require_shared(folder.location, self._chunked.locations)
+        tiles, executor = choose_tiles(self._chunked, self._tile), Executor(progress)
+        rasters = Rasters(f"{folder.location}/rasters", self.frames, bool(self.times), tiles)
+        rasters.compute(executor)
+        files = ObjectFiles(folder.location, rasters.pyramid("labels"), self.frames, parted, True)
+        return Instances(Objects(files, bool(self.times), executor), self.image, folder)
 
     @functools.cached_property
     def pyramid(self) -> list[Any]:
@@ -82,15 +137,17 @@ class Result:
         if table is not None and self._id_pyramid:
             ids, table = self._id_pyramid(), table.astype(full.dtype)
             for level in range(max(ids.first_level, 1), len(levels)):
-                function = functools.partial(_look_up_level, ids, level, table)
+                function = functools.partial(_look_up_level, self.segmentation, ids, level, table)
                 layout = levels[level], self.grid.ndim, full.dtype, table.shape[:-1]
-                arrays[level] = lazy_tiles(quantity, function, *layout, self._chunked.stamp)
+                arrays[level] = lazy_tiles(
+                    quantity, (full.name, level), function, *layout, self._chunked.stamp
+                )
         return arrays
 
     @functools.cached_property
     def places(self) -> np.ndarray:
-        """Up to six pixels worth a stroke, the best first, as rows of ``([z,] y, x)``."""
-        return self._find_places()[:, -self.grid.ndim :]
+        """Up to six pixels worth a stroke, the best first, as rows of ``([time,] [z,] y, x)``."""
+        return self._find_places()[:, [0] * bool(self.times) + [1, 2, 3][-self.grid.ndim :]]
 
     @property
     def unfamiliar_share(self) -> float:
@@ -109,11 +166,10 @@ class Result:
     def save(
         self,
         *paths: storage.PathLike,
-        places: storage.PathLike | None = None,
         overwrite: bool = False,
-        min_area: float = 0.0,
+        split: str | Sequence[str] | None = None,
         progress: Progress = silent,
-        **quantities: storage.PathLike | None,
+        **others: Any,
     ) -> list[ClassArea]:
         """Compute all labels once, and write them to each path. An interrupted call resumes.
 
@@ -121,57 +177,86 @@ class Result:
         ----------
         *paths : path or URL
             Ending in ``.zarr``, ``.tif``, ``.png``, ``.geojson``, ``.csv`` or ``.jpg``.
-        places : path or URL, optional
-            Also write `places` as ``.geojson``, and ring them in a ``.jpg``.
         overwrite : bool
             Replace existing outputs, once their replacements are complete.
-        min_area : float
-            The smallest region or hole in GeoJSON: in square micrometres, square metres on a
-            map, or pixels if the image is not calibrated.
+        split : str or sequence of str, optional
+            See `instances`.
         progress : callable, optional
-        **quantities : path or URL
-            Other arrays to write as rasters, such as ``confidence="confidence.tif"``.
+        **others
+            `ResultOptions`, such as ``min_area=5``; and a path, or a list of paths, for any of:
+
+            - ``confidence``, ``probabilities`` and ``unfamiliarity``, as rasters;
+            - ``places``, as ``.geojson``, which also rings them in a ``.jpg``;
+            - ``instances``, as a ``.csv`` or ``.parquet`` table or as a raster of ids.
 
         Returns
         -------
         list of ClassArea
+            For each frame, region and class.
         """
-        outputs = Outputs.of(
-            *paths, overwrite=overwrite, min_area=min_area, **quantities, places=places
+        options = take_result_options(others)
+        result = self.refined(progress=progress, **options) if options else self
+        return result.write(
+            Outputs.of(*paths, overwrite=overwrite, split=split, **others), progress
         )
+
+    def write(self, outputs: Outputs, progress: Progress = silent) -> list[ClassArea]:
+        """Do `save`'s work."""
         tiles = choose_tiles(self._chunked, self._tile)
-        return save(
-            outputs, self.segmentation, tiles, self._inputs, self._find_places, Executor(progress)
-        )
+        job = Job(self.image, self.frames, tiles, self._inputs, self._find_places)
+        return save(outputs, job, Executor(progress))
 
     def _lazy(self, name: str) -> Any:
-        function = functools.partial(self.segmentation.compute, name)
-        return lazy_tiles(
-            name,
-            function,
-            self._view_tiles,
-            self.grid.ndim,
-            self.segmentation.dtype_of(name),
-            self.segmentation.leading_shape(name),
-        )
+        last, arrays = self.segmentation, []
+        layout = self._view_tiles, self.grid.ndim, last.dtype_of(name), last.leading_shape(name)
+        for frame in self.frames:
+            arrays.append(
+                lazy_tiles(
+                    name, frame.content_hash, functools.partial(frame.compute, name), *layout
+                )
+            )
+        return over_time(arrays, self.times)
 
     def _subsampled(self) -> Subsample:
+        """Return the subsample of the last frame, which is the likeliest to have drifted."""
+        last, stride = self.segmentation, subsample_stride(self._chunked)
         if self._subsample is None and self._id_pyramid:
-            ids = self._id_pyramid().sample(subsample_stride(self._chunked))
-            self._subsample = Subsample(ids, look_up(self.segmentation.unfamiliarity_table, ids))
+            ids = self._id_pyramid().sample(stride)
+            ids = last.within_regions(ids, Box.of_shape(ids.shape), stride)
+            self._subsample = Subsample(ids, look_up(last.unfamiliarity_table, ids))
         elif self._subsample is None:
-            tiles = choose_tiles(self._chunked, self._tile)
-            parts = Executor().map("Sampling", subsample_tile, self.segmentation, tiles)
+            tiles = list(filter(last.is_labelled, choose_tiles(self._chunked, self._tile)))
+            parts = Executor().map("Sampling", subsample_tile, last, tiles)
             self._subsample = Subsample.joined(zip(tiles, parts, strict=True), self._chunked)
         return self._subsample
 
     def _find_places(self, subsample: Subsample | None = None) -> np.ndarray:
         self._subsample = subsample or self._subsample
-        return self._subsampled().places(self.segmentation)
+        places = self._subsampled().places(self.segmentation)
+        return np.insert(places, 0, self.segmentation.source.chunked.image.time, axis=1)
+
+
+def chunks_for(regions: Regions, chunked: ChunkedImage) -> frozenset[int] | None:
+    """Return the chunks whose ids the labels in some regions depend on; None if that is all."""
+    numbers = regions.chunks_near(chunked.chunks, chunked.halo)
+    return frozenset(numbers) if len(numbers) < len(chunked.chunks) else None
+
+
+def require_indexed(source: IdSource, regions: Regions | None) -> None:
+    """Refuse to label what an index for some regions has left out."""
+    if isinstance(source, StoredIds) and source.indexed is not None:
+        wanted = regions and chunks_for(regions, source.chunked)
+        if not (wanted and wanted <= source.indexed):
+            raise InputError(
+                f"the index {source.store.location} covers only some regions; build it again with "
+                "the `regions=` that you need, or with none, which adds what is missing"
+            )
 
 
 def _look_up_level(
-    ids: IdPyramid, level: int, table: np.ndarray, stamp: str, box: Box
+    segmentation: Segmentation, ids: IdPyramid, level: int, table: np.ndarray, stamp: str, box: Box
 ) -> np.ndarray:
     ids.require_fresh(stamp, level, box)
-    return table[..., ids.read(level, box)]
+    return table[
+        ..., segmentation.within_regions(ids.read(level, box), box, (1, 2**level, 2**level))
+    ]

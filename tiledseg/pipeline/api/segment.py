@@ -3,26 +3,16 @@
 from typing import Any, Unpack
 
 from tiledseg.io import storage
-from tiledseg.io.image import open_image
 from tiledseg.io.options import ImageOptions
-from tiledseg.io.scribbles.base import ScribbleOptions
-from tiledseg.pipeline.api.build import build_index
-from tiledseg.pipeline.api.index import Mode, Solver, check_method, stride_for
+from tiledseg.pipeline.api.build import build_index, check_delta
+from tiledseg.pipeline.api.index import Mode, SolveOptions, Solver, stride_for
 from tiledseg.pipeline.api.result import Result
-from tiledseg.pipeline.predict.objects import require_objects_fit
-from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.pipeline.strokes.strokes import read_strokes
+from tiledseg.pipeline.api.task import Task
 from tiledseg.progress import Progress, silent
 
 
-class SegmentOptions(ImageOptions, ScribbleOptions, total=False):
-    """The options for the image and for the scribbles, together."""
-
-
-def split_options(options: Any) -> tuple[Any, Any]:
-    """Return the image's options and the scribbles'."""
-    for_scribbles = {k: v for k, v in options.items() if k in ScribbleOptions.__annotations__}
-    return {k: v for k, v in options.items() if k not in for_scribbles}, for_scribbles
+class SegmentOptions(ImageOptions, SolveOptions, total=False):
+    """The options for the image, the scribbles and the result, together."""
 
 
 def segment(
@@ -50,11 +40,11 @@ def segment(
         See `Index.segment`.
     index : path or URL, optional
         Where to keep or find the index; by default a temporary folder. On a cluster, give a
-        path that the workers share.
+        path that the workers share. A movie has no index.
     delta, stride, features, tile, progress
         See `build_index`. For the published solver, the stride is 1 by default.
     **options
-        See `ImageOptions` and `ScribbleOptions`.
+        See `ImageOptions`, `ScribbleOptions` and `ResultOptions`.
 
     Returns
     -------
@@ -69,20 +59,18 @@ def segment(
     >>> tiledseg.segment(image, scribbles).labels[0, [20, 44]].compute().tolist()
     [1, 2]
     """
-    check_method(mode, solver)
-    for_image, for_scribbles = split_options(options)
-    opened = open_image(image, **for_image)
-    strokes = read_strokes(scribbles, opened, progress=progress, **for_scribbles)
-    if mode == "objects":
-        require_objects_fit(ChunkedImage.of(opened), strokes, solver)
+    check_delta(delta)
+    task = Task.of(image, scribbles, mode, solver, options, progress)
+    settings: Any = {
+        "delta": delta,
+        "stride": stride_for(solver, stride),
+        "features": features,
+        "tile": tile,
+    }
+    if task.image.times:
+        return task.on_movie(index, progress, **settings)
+    regions = task.indexed_regions
     built = build_index(
-        opened,
-        index,
-        delta=delta,
-        stride=stride_for(solver, stride),
-        features=features,
-        tile=tile,
-        verify=False,
-        progress=progress,
+        task.image, index, regions=regions, verify=False, progress=progress, **settings
     )
-    return built.segment(strokes, mode=mode, solver=solver, tile=tile, progress=progress)
+    return task.on_index(built, tile, progress)

@@ -35,14 +35,19 @@ class Opaque:
 
 
 class Executor:
-    """Maps functions over items, and reports progress. `locally` keeps work off a cluster."""
+    """Maps functions over items, and reports progress.
 
-    def __init__(self, progress: Progress = silent, locally: bool = False) -> None:
-        self.progress, self._locally = progress, locally
+    `locally` keeps work off a cluster, and `serially` keeps it on the calling thread.
+    """
+
+    def __init__(
+        self, progress: Progress = silent, locally: bool = False, serially: bool = False
+    ) -> None:
+        self.progress, self._locally, self._serially = progress, locally, serially
 
     def quiet(self) -> "Executor":
         """Return this executor without its progress, for a stage that reports its own."""
-        return Executor(locally=self._locally)
+        return Executor(locally=self._locally, serially=self._serially)
 
     def map(
         self,
@@ -64,6 +69,9 @@ class Executor:
         if items:
             _log.debug("%s begins", stage)
             self.progress(Step(stage, 0, len(items)))
+            if self._serially:
+                yield from (function(shared, item) for item in items)
+                return
             run = _run_on_cluster if current_client() and not self._locally else _run_locally
             yield from run(function, Opaque(shared), items, tick)
 

@@ -1,10 +1,12 @@
 """Building the coarser levels of a pyramid: of a result, of an index's ids, or of an image."""
 
+import dataclasses
+import itertools
 from collections.abc import Callable
 
 import numpy as np
 
-from tiledseg.algorithms.rasters import halve
+from tiledseg.algorithms.morphology.rasters import halve
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.io.hashing import checksum
 from tiledseg.io.pyramid import Pyramid
@@ -28,10 +30,11 @@ def build_levels(
     """
     checksums: dict[int, dict[int, str]] = {}
     for level, chunks in list(enumerate(pyramid.levels))[first:]:
-        read = read_finer if read_finer and level == first else pyramid.array(level - 1).read
         pyramid.array(level).create()
         tiles = Tiling(chunks.shape, triple(np.multiply(chunks.cell, _CHUNKS_PER_TASK)))
-        written = executor.map(stage, _write_tile, (pyramid, level, halving, read), tiles)
+        shared = pyramid, level, halving, read_finer if level == first else None
+        items = list(itertools.product(range(pyramid.frames or 1), tiles))
+        written = executor.map(stage, _write_tile, shared, items)
         checksums[level] = {number: one for tile in written for number, one in tile.items()}
     return checksums
 
@@ -44,9 +47,11 @@ def read_halved(
 
 
 def _write_tile(
-    shared: tuple[Pyramid, int, str, Callable[[Box], np.ndarray]], tile: Box
+    shared: tuple[Pyramid, int, str, Callable[[Box], np.ndarray] | None], item: tuple[int, Box]
 ) -> dict[int, str]:
-    pyramid, level, halving, read = shared
+    (pyramid, level, halving, read), (frame, tile) = shared, item
+    pyramid = dataclasses.replace(pyramid, frame=frame)
+    read = read or pyramid.array(level - 1).read
     array, checksums = pyramid.array(level), {}
     for number in array.chunks.touching(tile):
         values = read_halved(read, pyramid.levels[level - 1], halving, array.chunks[number])

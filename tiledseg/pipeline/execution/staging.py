@@ -9,11 +9,13 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+import dask
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec
 
 from tiledseg.io import storage
+from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.io.images import ome_zarr, open_source
 from tiledseg.io.images.source import Source
@@ -27,7 +29,9 @@ _CHUNK_SIDES = {2: 512, 3: 64}
 
 def copy_image(image: Image, location: str) -> None:
     """Store the part of an array that `image` reads, as a zarr at `location`."""
-    copy_source(image.handle.open(), image.axes, location, _in_use(image), image.alpha_is_data)
+    is_partial = image.grid.shape != image.grid.whole_shape
+    known = {"alpha_is_data": image.alpha_is_data, "is_partial": is_partial}
+    copy_source(image.handle.open(), image.axes, location, _in_use(image), known)
 
 
 def copy_source(
@@ -35,7 +39,7 @@ def copy_source(
     axes: str,
     location: str,
     windows: list[Window] | None = None,
-    alpha_is_data: bool | None = None,
+    also_known: dict[str, Any] | None = None,
 ) -> None:
     """Store `windows` of an array, or all of it, with what the array knows about itself."""
     import dask.array as da
@@ -65,7 +69,7 @@ def copy_source(
     known = ("spacing", "unit", "nodata", "coordinates")
     facts = {name: getattr(source, name) for name in known}
     facts["georeference"] = source.georeference and dataclasses.astuple(source.georeference)
-    values.attrs["tiledseg"] = facts | {"alpha_is_data": alpha_is_data}
+    values.attrs["tiledseg"] = facts | (also_known or {})
 
 
 def shareable(image: Image) -> Image:
@@ -77,6 +81,12 @@ def shareable(image: Image) -> Image:
     copy = image.moved_to(f"{folder.location}/image.zarr")
     copy.owner = folder
     return copy
+
+
+def identity(image: Image) -> str:
+    """Return a hash that is equal for equal pixels: of a file's times, or of an array's token."""
+    pixels = image.signature() if image.files else dask.base.tokenize(image.handle.open().levels[0])
+    return digest(image.handle.location, pixels, image.options)
 
 
 def is_complete(location: str) -> bool:
@@ -115,7 +125,7 @@ class _Target:
 
 def _in_use(image: Image) -> list[Window]:
     spans = dict(zip("zyx", image.footprint.slices, strict=True))
-    spans["t"] = slice(image.time, image.time + 1)
+    spans["t"] = slice(image.time, max(image.times or [image.time]) + 1)
     channels: list[dict[str, slice]] = [{}]
     if image.axes.count("c") == 1 and image.options.get("channels"):
         channels = [{"c": slice(number, number + 1)} for number in image.channels_read]

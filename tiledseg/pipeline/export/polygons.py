@@ -1,17 +1,22 @@
 """A label raster's regions as polygons, traced by tile and joined across tiles."""
 
 import collections
+import dataclasses
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
 
-from tiledseg.algorithms.outlines import join, reach_border, tidy, trace
+from tiledseg.algorithms.morphology.components import Components
+from tiledseg.algorithms.morphology.outlines import join, reach_border, simplified, trace
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io import geo
+from tiledseg.io.image import Image
 from tiledseg.io.outputs.base import Outline
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.executor import Executor
@@ -21,28 +26,23 @@ MAX_HELD_VERTICES = 20_000_000
 
 _TILE = (1, 1024, 1024)
 
-_Piece = tuple[int, shapely.Polygon]
+_Piece = tuple[int, shapely.Polygon, float]
+"""A class value, a polygon and its area."""
 
 
 def trace_outlines(
-    pyramid: Pyramid, grid: Grid, classes: Sequence[LabelClass], min_area: float, executor: Executor
+    pyramid: Pyramid, image: Image, classes: Sequence[LabelClass], executor: Executor
 ) -> Iterator[Outline]:
-    """Yield each region of at least `min_area`, with smaller holes filled.
-
-    `min_area` is in the square of the grid's unit, or in pixels if it has none.
-    """
-    tiles, by_value = Tiling(grid.shape, _TILE), {entry.value: entry for entry in classes}
-    if grid.measure_name:
-        middle = Box.of_shape((1, 1, 1)).shifted([size // 2 for size in grid.shape])
-        flat = grid.ndim == 2
-        min_area /= np.mean(geo.pixel_areas(grid, middle)) if flat else np.prod(grid.spacing[1:])
+    """Yield the connected regions of each frame and plane."""
+    grid, by_value = image.grid, {entry.value: entry for entry in classes}
+    items = list(itertools.product(range(pyramid.frames or 1), Tiling(grid.shape, _TILE)))
     held, vertices = collections.defaultdict(list), 0
-    traced = executor.map("Tracing", _trace_tile, (pyramid, min_area), tiles)
-    for tile, (whole, cut) in zip(tiles, traced, strict=True):
-        z = tile.start[0]
-        yield from (Outline(by_value[value], z, polygon) for value, polygon in whole)
-        for value, polygon in cut:
-            held[value].append(polygon)
+    traced = executor.map("Tracing", _trace_tile, (pyramid, grid), items)
+    for (frame, tile), (whole, cut) in zip(items, traced, strict=True):
+        plane = (image.times or [image.time])[frame], tile.start[0]
+        yield from (Outline(by_value[value], *plane, shape, area) for value, shape, area in whole)
+        for value, polygon, area in cut:
+            held[value].append((polygon, area))
             vertices += shapely.get_num_coordinates(polygon)
         if vertices > MAX_HELD_VERTICES:
             raise InputError(
@@ -51,26 +51,27 @@ def trace_outlines(
             )
         if tile.stop[1:] == grid.shape[1:]:
             for value in sorted(held):
-                for polygon in _large(join(held.pop(value)), min_area):
-                    yield Outline(by_value[value], z, polygon)
+                polygons, areas = zip(*held.pop(value), strict=True)
+                for polygon, members in join(polygons):
+                    area = sum(areas[member] for member in members)
+                    yield Outline(by_value[value], *plane, simplified(polygon), area)
             vertices = 0
 
 
-def _large(polygons: Iterator[shapely.Polygon], min_area: float) -> Iterator[shapely.Polygon]:
-    tidied = (tidy(polygon, min_area) for polygon in polygons)
-    return (polygon for polygon in tidied if polygon.area >= min_area)
-
-
-def _trace_tile(shared: tuple[Pyramid, float], tile: Box) -> tuple[list[_Piece], list[_Piece]]:
+def _trace_tile(
+    shared: tuple[Pyramid, Grid], item: tuple[int, Box]
+) -> tuple[list[_Piece], list[_Piece]]:
     """Return the regions that lie within the tile, and the pieces that reach its border."""
-    pyramid, min_area = shared
-    polygons, values = trace(pyramid.read(0, tile)[0], tile.start[:0:-1])
-    reaches = reach_border(polygons, tile)
-    whole, cut = [], []
-    for polygon, value, is_cut in zip(polygons, values.tolist(), reaches, strict=True):
-        polygon = tidy(polygon, min_area)
-        if is_cut:
-            cut.append((value, polygon))
-        elif polygon.area >= min_area:
-            whole.append((value, polygon))
-    return whole, cut
+    (pyramid, grid), (frame, tile) = shared, item
+    labels = dataclasses.replace(pyramid, frame=frame).read(0, tile)
+    polygons, (y, x) = trace(labels[0], tile.start[:0:-1])
+    pixel = geo.pixel_areas(grid, tile) if grid.ndim == 2 else math.prod(grid.spacing[1:])
+    if not isinstance(pixel, np.ndarray):
+        areas = shapely.area(polygons) * (pixel if grid.unit or grid.measure_name else 1)
+    else:
+        parts = Components.of(labels)
+        parts.add_up(pixel[None, None], 0, 0, sums := np.zeros((len(parts), 1)))
+        areas = sums[parts.at(y * tile.shape[2] + x), 0]
+    pieces = list(zip(labels[0, y, x].tolist(), simplified(polygons), areas.tolist(), strict=True))
+    is_cut = reach_border(polygons, tile)
+    return [*itertools.compress(pieces, ~is_cut)], [*itertools.compress(pieces, is_cut)]

@@ -1,90 +1,104 @@
 """Computing a whole result into pyramids on disk, resumably, for the writers to read."""
 
+import collections
 import dataclasses
-import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.rasters import count_values
 from tiledseg.box import Box, Tiling
-from tiledseg.grid import Grid
-from tiledseg.io import geo, storage
+from tiledseg.io import storage
+from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.hashing import checksum, digest
-from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.execution.shared_storage import require_visible
+from tiledseg.pipeline.export.areas import tally
 from tiledseg.pipeline.indexing.records import pack, unpack
 from tiledseg.pipeline.predict import suggestions
 from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
 from tiledseg.pipeline.predict.suggestions import Subsample
+from tiledseg.pipeline.source.tile_size import in_whole_shards, shard_tiling
 from tiledseg.quantities import QUANTITIES, Quantity
+
+_RECORDS_PER_FOLDER = 1024
 
 
 @dataclass(frozen=True)
 class Rasters:
     """A result's quantities, by name, as pyramids in the folder `location`.
 
-    With `takes_subsample`, the same pass also collects a `Subsample`.
+    Work is recorded by shard, which no setting changes, so a run can resume with other workers.
+    With `takes_subsample`, the same pass also collects the `Subsample` of a single frame.
     """
 
     location: str
-    segmentation: Segmentation
+    frames: Sequence[Segmentation]
+    is_movie: bool
     tiles: Tiling
-    names: Sequence[str]
-    takes_subsample: bool
-
-    @property
-    def grid(self) -> Grid:
-        """The grid of level 0."""
-        return self.segmentation.source.chunked.image.grid
+    names: Sequence[str] = ("labels",)
+    takes_subsample: bool = False
 
     def pyramid(self, name: str) -> Pyramid:
         """Return where one quantity is stored."""
-        dtype = "uint8" if QUANTITIES[name].full_scale else self.segmentation.dtype_of(name).name
-        chunks = self.segmentation.source.chunked.chunks
-        return Pyramid(
-            f"{self.location}/{name}",
-            chunks,
-            self.grid.ndim,
-            dtype,
-            "zstd",
-            *self.segmentation.leading_shape(name),
-        )
+        first, chunked = self.frames[0], self.frames[0].source.chunked
+        dtype = "uint8" if QUANTITIES[name].full_scale else first.dtype_of(name).name
+        (channels,) = first.leading_shape(name) or (0,)
+        layout = chunked.chunks, chunked.image.grid.ndim, dtype, "zstd", channels
+        return Pyramid(f"{self.location}/{name}", *layout, len(self.frames) * self.is_movie)
 
-    def compute(self, executor: Executor) -> tuple[list[ClassArea], Subsample | None]:
-        """Write every level, keeping the tiles that an interrupted run of the same job finished."""
+    def compute(self, executor: Executor) -> tuple[np.ndarray, Subsample | None]:
+        """Write level 0, keeping the shards that an interrupted run of the same job finished.
+
+        Returns `areas.tally`'s sums as ``(frames, regions + 1, 2, classes)``, and any subsample.
+        """
         self._start()
-        classes = self.segmentation.classes
-        pixels, measures, parts = np.zeros(len(classes), np.int64), np.zeros(len(classes)), []
-        records = executor.map("Labelling", Rasters._write_tile, self, range(len(self.tiles)))
-        for tile, record in zip(self.tiles, records, strict=True):
-            pixels += record["pixels"]
-            measures += record["measures"]
-            parts += [(tile, [*map(unpack, record["subsample"])])] if record["subsample"] else []
+        first, job, stage = self.frames[0], self, "Labelling"
+        if first.cleanup:  # It looks into neighbouring tiles, which must not be labelled twice.
+            frames = [frame.without_cleanup() for frame in self.frames]
+            plain = Rasters(f"{self.location}/uncleaned", frames, self.is_movie, self.tiles)
+            plain.compute(executor)
+            stored = [pyramid.array(0) for pyramid in plain.pyramid("labels").each_frame()]
+            frames = [
+                dataclasses.replace(f, uncleaned=s)
+                for f, s in zip(self.frames, stored, strict=True)
+            ]
+            job, stage = dataclasses.replace(self, frames=frames), "Cleaning"
+        regions = len(first.regions.names) if first.regions else 0
+        sums, parts = np.zeros((len(self.frames), regions + 1, 2, len(first.classes))), []
+        tasks = filter(first.is_labelled, in_whole_shards(self.tiles, self._shards))
+        items = list(itertools.product(range(len(self.frames)), tasks))
+        for (frame, _), records in zip(
+            items, executor.map(stage, Rasters._write, job, items), strict=True
+        ):
+            for record in records:
+                for region, values in record["tallies"]:
+                    sums[frame, region] += values
+                parts += [
+                    (first.source.chunked.chunks[n], [*map(unpack, part)])
+                    for n, part in record["subsample"]
+                ]
+        return sums, Subsample.joined(parts, first.source.chunked) if parts else None
+
+    def build_pyramids(self, executor: Executor) -> None:
+        """Write the levels after the first."""
         for name in self.names:
             build_levels(
                 self.pyramid(name), QUANTITIES[name].halving, executor, "Building the pyramid"
             )
-        total = measures[[entry.counts_in_percentages for entry in classes]].sum()
-        areas = [
-            ClassArea(
-                entry,
-                int(count),
-                float(measure) if self.grid.measure_name else None,
-                float(100 * measure / total) if entry.counts_in_percentages and total else None,
-            )
-            for entry, count, measure in zip(classes, pixels, measures, strict=True)
-        ]
-        return areas, Subsample.joined(parts, self.segmentation.source.chunked) if parts else None
+
+    @property
+    def _shards(self) -> Tiling:
+        return shard_tiling(self.frames[0].source.chunked.chunks)
 
     def _start(self) -> None:
-        settings = dataclasses.asdict(self.grid), self.tiles.cell, self.names, self.takes_subsample
-        job = digest(self.segmentation.content_hash, *settings)
+        grid = dataclasses.asdict(self.frames[0].source.chunked.image.grid)
+        settings = grid, self.is_movie, self.names, self.takes_subsample
+        job = digest([frame.content_hash for frame in self.frames], *settings)
         if storage.read_record(f"{self.location}/job.json") != job:
             storage.remove(f"{self.location}/job.json")
             storage.remove(self.location)
@@ -92,41 +106,69 @@ class Rasters:
                 self.pyramid(name).array(0).create()
             storage.write_record(f"{self.location}/job.json", job)
 
-    def _write_tile(self, number: int) -> dict[str, Any]:
-        tile, arrays = self.tiles[number], [self.pyramid(name).array(0) for name in self.names]
-        done = f"{self.location}/done/{number // 1024}/{number}.json"
+    def _write(self, item: tuple[int, Box]) -> list[dict[str, Any]]:
+        """Write the unfinished shards in a box of one frame, and return the records of all."""
+        (frame, box), shards = item, self._shards
+        segmentation = self.frames[frame]
         require_visible(f"{self.location}/job.json", self.location)
-        record = storage.read_record(done)
-        if record and record["written"] == checksum(*(array.read(tile) for array in arrays)):
-            self.segmentation.source.read(tile)  # Raises if the pixels have changed since.
-            return record
-        stored = [functools.partial(_as_stored, QUANTITIES[name]) for name in self.names]
-        extra = suggestions.MEASURES if self.takes_subsample else ()
-        classes, *values = self.segmentation.measure([ChunkPixels.classes, *stored, *extra], tile)
-        rasters = [
-            one.astype(array.dtype, copy=False) for one, array in zip(values, arrays, strict=False)
-        ]
-        for array, raster in zip(arrays, rasters, strict=True):
-            array.write(tile, raster)
-        subsample = extra and suggestions.subsample_tile(
-            self.segmentation, tile, values[len(arrays) :]
+        arrays = [dataclasses.replace(self.pyramid(n).array(0), frame=frame) for n in self.names]
+        records = {shard: self._finished(frame, shard, arrays) for shard in shards.touching(box)}
+        waiting = [shard for shard, record in records.items() if record is None]
+        written = collections.defaultdict[int, dict[int, Any]](dict)
+        for part in [box] if len(waiting) == len(records) else map(shards.__getitem__, waiting):
+            for tile in self.tiles.cells_in(part):
+                for pixels in segmentation.chunks_in(tile & part):
+                    number = arrays[0].chunks.number(pixels.chunk.start)
+                    if segmentation.is_labelled(pixels.chunk):
+                        outcome = self._write_chunk(segmentation, pixels, number, arrays)
+                        written[shards.number(pixels.chunk.start)][number] = outcome
+        for shard in waiting:
+            tallies, chunks = (
+                collections.defaultdict[int, Any](float),
+                sorted(written[shard].items()),
+            )
+            for _, (_, by_region, _) in chunks:
+                for region, values in by_region.items():
+                    tallies[region] += values
+            records[shard] = {
+                "written": [(number, outcome[0]) for number, outcome in chunks],
+                "tallies": [(region, values.tolist()) for region, values in tallies.items()],
+                "subsample": [(number, outcome[2]) for number, outcome in chunks if outcome[2]],
+            }
+            storage.write_record(self._record_path(frame, shard), records[shard])
+        return list(filter(None, records.values()))
+
+    def _write_chunk(
+        self, segmentation: Segmentation, pixels: ChunkPixels, number: int, arrays: list[ChunkFiles]
+    ) -> tuple[str, dict[int, np.ndarray], list[Any]]:
+        """Return the checksum of what was written, the tallies, and any part of the subsample."""
+        chunked, rasters = segmentation.source.chunked, []
+        for name, array in zip(self.names, arrays, strict=True):
+            rasters.append(_as_stored(QUANTITIES[name], pixels).astype(array.dtype, copy=False))
+            array.write_chunk(number, rasters[-1])
+        subsample = []
+        if self.takes_subsample:
+            every = pixels.chunk.every(suggestions.subsample_stride(chunked))
+            subsample = [pack(measure(pixels)[every]) for measure in suggestions.MEASURES]
+        return (
+            checksum(*rasters),
+            tally(pixels, chunked.image.grid, len(segmentation.classes)),
+            subsample,
         )
-        record = {"written": checksum(*rasters), "subsample": [*map(pack, subsample)]}
-        storage.write_record(done, record := record | self._areas(classes, tile))
+
+    def _finished(self, frame: int, shard: int, arrays: list[ChunkFiles]) -> dict[str, Any] | None:
+        """Return a shard's record, if its chunks are all intact."""
+        if (record := storage.read_record(self._record_path(frame, shard))) is None:
+            return None
+        for number, expected in record["written"]:
+            if checksum(*(array.read_chunk(number) for array in arrays)) != expected:
+                return None
+        self.frames[frame].source.check(self._shards[shard])
         return record
 
-    def _areas(self, classes: np.ndarray, tile: Box) -> dict[str, Any]:
-        count = len(self.segmentation.classes) + 1
-        pixels, measures = np.zeros(count, np.int64), np.zeros(count)
-        for chunk in self.segmentation.source.chunked.chunks.cells_in(tile):
-            part = classes[chunk.within(tile).slices]
-            pixels += (found := count_values(part, count))
-            areas = geo.pixel_areas(self.grid, chunk) if found[1:].any() else 0.0
-            if isinstance(areas, float):
-                measures += found * areas
-            else:
-                measures += np.bincount(part.ravel(), areas.ravel(), count)
-        return {"pixels": pixels[1:].tolist(), "measures": measures[1:].tolist()}
+    def _record_path(self, frame: int, shard: int) -> str:
+        number = frame * len(self._shards) + shard
+        return f"{self.location}/done/{number // _RECORDS_PER_FOLDER}/{number}.json"
 
 
 def _as_stored(quantity: Quantity, pixels: ChunkPixels) -> np.ndarray:

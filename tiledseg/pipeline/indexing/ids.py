@@ -3,7 +3,7 @@
 import abc
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from tiledseg.algorithms.novelty import DIMENSIONS, nearest
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum
-from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, Pilot
+from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, UNINDEXED, Pilot
 from tiledseg.pipeline.indexing.select import Selection
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -87,6 +87,9 @@ class IdSource(abc.ABC):
         """Read whole chunks with their halo."""
         return self.chunked.read(tile)
 
+    def check(self, box: Box) -> None:  # noqa: B027
+        """Raise if pixels in `box` have changed. Without an index, `content_hash` covers that."""
+
     @abc.abstractmethod
     def of_block(self, block: Block, margin: Triple) -> Callable[[Box], ChunkIds]:
         """Return what gives the ids of any chunk in `block`, and of at least `margin` around it."""
@@ -99,11 +102,16 @@ class StoredIds(IdSource):
     store: IndexStore
     shards: Tiling
     merge_id: str
+    indexed: frozenset[int] | None
+
+    def is_indexed(self, number: int) -> bool:
+        """Return whether a chunk has ids. An index for some regions lacks the others."""
+        return self.indexed is None or number in self.indexed
 
     def read(self, tile: Box) -> Block:
         """Read whole chunks with their halo; raise if they are not the pixels that were indexed."""
         chunked, block = self.chunked, self.chunked.read(tile)
-        for number in chunked.chunks.touching(tile):
+        for number in filter(self.is_indexed, chunked.chunks.touching(tile)):
             chunk, table = chunked.chunks[number], self.store.read_table(number, self.merge_id)
             found = chunked.features.checksum(block.crop(chunked.window(chunk)))
             self.store.require_same(found, table.pixels, chunk)
@@ -112,7 +120,8 @@ class StoredIds(IdSource):
     def check(self, box: Box) -> None:
         """Raise if any pixel of the chunks that `box` touches has changed."""
         for group in self.chunked.groups.cells_in(box):
-            self.read(group)
+            if any(map(self.is_indexed, self.chunked.chunks.touching(group))):
+                self.read(group)
 
     def of_block(self, block: Block, margin: Triple) -> Callable[[Box], ChunkIds]:
         """Read the ids of the whole block, when the first chunk asks for them."""
@@ -140,7 +149,9 @@ class StoredIds(IdSource):
         for number in chunks.touching(box.scaled(stride)):
             cells, entry = (
                 chunks[number].coarsened(stride),
-                self.store.read_table(number, self.merge_id),
+                self.store.read_table(number, self.merge_id)
+                if self.is_indexed(number)
+                else UNINDEXED,
             )
             table, part = np.concatenate([shared, entry.table]), cells & box
             if table.max() > len(self.representatives):  # Kernels would read out of bounds.
@@ -159,6 +170,13 @@ class StoredIds(IdSource):
 @dataclass(frozen=True)
 class ComputedIds(IdSource):
     """A model's view of an image: each chunk is selected afresh, and nothing is kept."""
+
+    @classmethod
+    def of(
+        cls, chunked: ChunkedImage, pilot: Pilot, points: np.ndarray, name: str = ""
+    ) -> "ComputedIds":
+        """Return the ids of an image that may have an exposure of its own."""
+        return cls(chunked, replace(pilot, mix=chunked.own_mix(pilot.mix)), points, name)
 
     @functools.cached_property
     def selection(self) -> Selection:

@@ -1,20 +1,17 @@
 """What an index records of the image and settings that it was built from."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
 
 from tiledseg.algorithms.scales import Scales
-from tiledseg.box import Tiling, Triple, triple
+from tiledseg.box import Tiling, triple
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-
-_ENOUGH_SHARDS = 100
-_MOST_CHUNKS = 16
+from tiledseg.pipeline.source.tile_size import chunks_per_shard
 
 
 def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
@@ -52,26 +49,13 @@ def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -
     return {
         "images": images,
         "settings": settings_of(chunked, delta),
-        "shard": _shard(chunked.chunks),
+        "shard": chunks_per_shard(chunked.chunks),
     }
 
 
 def shards_of(chunked: ChunkedImage, manifest: dict[str, Any]) -> Tiling:
     """Return the groups of chunks that are stored together."""
     return Tiling(chunked.chunks.shape, triple(np.multiply(chunked.chunks.cell, manifest["shard"])))
-
-
-def _shard(chunks: Tiling) -> Triple:
-    """Return the chunks in a shard along each axis. A small image needs no sharding."""
-    shard = [1, 1, 1]
-    while (
-        len(grid := Tiling(chunks.counts, tuple(shard))) > _ENOUGH_SHARDS
-        and math.prod(shard) < _MOST_CHUNKS
-    ):
-        shard[
-            min((axis for axis in (2, 1, 0) if grid.counts[axis] > 1), key=shard.__getitem__)
-        ] *= 2
-    return tuple(shard)
 
 
 def copy_name(number: int) -> str:

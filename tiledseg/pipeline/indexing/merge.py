@@ -3,7 +3,7 @@
 import functools
 import itertools
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from tiledseg.box import Tiling
 from tiledseg.io.hashing import digest
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
-from tiledseg.pipeline.indexing.records import ChunkRecord, ChunkTable, Merged, Pilot
+from tiledseg.pipeline.indexing.records import UNINDEXED, ChunkRecord, ChunkTable, Merged, Pilot
 from tiledseg.pipeline.indexing.store import PAGE, IndexStore
 from tiledseg.progress import Step
 
@@ -28,14 +28,20 @@ Matched = tuple[ChunkRecord, Matches]
 
 
 def merge_chunks(
-    store: IndexStore, pilot: Pilot, layout: tuple[Tiling, Tiling], executor: Executor
+    store: IndexStore,
+    pilot: Pilot,
+    layout: tuple[Tiling, Tiling],
+    wanted: frozenset[int] | None,
+    executor: Executor,
 ) -> Merged:
     """Write each chunk's table and the final set, which finishes the index.
 
     A set that outgrows its cap starts again with a larger delta. I_x is never rewritten.
     """
     store.mark_unfinished()
-    merged = _first_to_fit(pilot, lambda delta: _merge(store, pilot, layout, delta, executor))
+    merged = _first_to_fit(
+        pilot, lambda delta: _merge(store, pilot, layout, wanted, delta, executor)
+    )
     store.write_merged(merged)
     return merged
 
@@ -55,36 +61,54 @@ def _first_to_fit(pilot: Pilot, attempt: Callable[[float], Outcome | None]) -> O
 
 
 def _merge(
-    store: IndexStore, pilot: Pilot, layout: tuple[Tiling, Tiling], delta: float, executor: Executor
+    store: IndexStore,
+    pilot: Pilot,
+    layout: tuple[Tiling, Tiling],
+    wanted: frozenset[int] | None,
+    delta: float,
+    executor: Executor,
 ) -> Merged | None:
     chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
     merge_id, index_hash, widest = uuid.uuid4().hex, pilot.content_hash, 0.0
-    matched = _matched_records(store, pilot.content_hash, layout, chosen, executor.quiet())
-    pages = -(-len(layout[0]) // PAGE)
-    executor.progress(Step("Merging", 0, pages))
-    for page in range(pages):
+    numbers = range(len(layout[0])) if wanted is None else sorted(wanted)
+    matched = _matched_records(store, pilot.content_hash, layout, numbers, chosen, executor.quiet())
+    pages = sorted({number // PAGE for number in numbers})
+    executor.progress(Step("Merging", 0, len(pages)))
+    for done, page in enumerate(pages, 1):
         tables = []
-        for record, matches in itertools.islice(matched, PAGE):
+        for number in range(page * PAGE, min((page + 1) * PAGE, len(layout[0]))):
+            if wanted is not None and number not in wanted:
+                tables.append(UNINDEXED)
+                continue
+            record, matches = next(matched)
             if (ids := chosen.absorb(matches, delta)) is None:
                 return None
             tables.append(ChunkTable(record.pixels, record.ids, (ids + 1).astype(np.uint16)))
             widest = max(widest, record.delta + delta * bool(len(ids)))
         store.write_tables(page, merge_id, tables)
         index_hash = digest(index_hash, [(table.pixels, table.ids) for table in tables])
-        executor.progress(Step("Merging", page + 1, pages))
-    return Merged(chosen.points, widest, index_hash, merge_id)
+        executor.progress(Step("Merging", done, len(pages)))
+    return Merged(chosen.points, widest, index_hash, merge_id, wanted)
 
 
 def _matched_records(
-    store: IndexStore, pilot: str, layout: tuple[Tiling, Tiling], chosen: Merger, executor: Executor
+    store: IndexStore,
+    pilot: str,
+    layout: tuple[Tiling, Tiling],
+    chunks: Sequence[int],
+    chosen: Merger,
+    executor: Executor,
 ) -> Iterator[Matched]:
     """Yield each chunk's record, which a worker has matched to a recent copy of `chosen`.
 
     Representatives that are newer than the copy are searched on the client. Few are added late in
     the merge, so the copy is renewed less and less often.
     """
-    chunks, done = range(len(layout[0])), 0
-    tasks = [chunks[first : first + _CHUNKS_PER_TASK] for first in chunks[::_CHUNKS_PER_TASK]]
+    done = 0
+    tasks = [
+        chunks[first : first + _CHUNKS_PER_TASK]
+        for first in range(0, len(chunks), _CHUNKS_PER_TASK)
+    ]
     while batch := tasks[done : done + max(_TASKS_PER_THREAD * thread_count(), done // 2)]:
         for part in executor.map(
             "Merging", _match_chunks, (store, pilot, layout, chosen.copy()), batch
@@ -94,7 +118,7 @@ def _matched_records(
 
 
 def _match_chunks(
-    shared: tuple[IndexStore, str, tuple[Tiling, Tiling], Merger], numbers: range
+    shared: tuple[IndexStore, str, tuple[Tiling, Tiling], Merger], numbers: Sequence[int]
 ) -> list[Matched]:
     store, pilot, (chunks, shards), chosen = shared
     read = functools.cache(store.read_shard)

@@ -49,7 +49,7 @@ class SampledChunk:
 def fit_pilot(images: Sequence[ChunkedImage], delta: float | None, executor: Executor) -> Pilot:
     """Fit one channel mix, embedding and pilot set to the images of `images`."""
     quota = max(_SAMPLED_CHUNKS // len(images), 8)
-    picks = [pick for chunked in images for pick in _find_content(chunked, quota, executor)]
+    picks = [pick for chunked in images for pick in find_content(chunked, quota, executor)]
     return fit_to_chunks(picks, delta, executor)
 
 
@@ -72,7 +72,7 @@ def fit_to_chunks(picks: Sequence[SampledChunk], delta: float | None, executor: 
     return Pilot(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
 
 
-def _find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[SampledChunk]:
+def find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[SampledChunk]:
     """Choose chunks at random, but mostly among those with content, however few they are.
 
     The survey reads level 0 and not an overview, so that every file format gives the same choice.
@@ -137,14 +137,15 @@ def _points(pick: SampledChunk, block: Block, share: float, step: Triple = (1, 1
 
 def _sample_values(share: float, pick: SampledChunk) -> np.ndarray:
     block = pick.chunked.image.read(pick.chunk)
-    return block.pixels[:, *_points(pick, block, share).T]
+    values = block.pixels[:, *_points(pick, block, share).T]
+    return pick.chunked.exposure(values.T).T if pick.chunked.exposure else values
 
 
 def _sample_features(
     shared: tuple[float, ChannelMix], pick: SampledChunk
 ) -> tuple[str, np.ndarray, np.ndarray]:
     (share, mix), chunked = shared, pick.chunked
-    block = chunked.read(pick.chunk)
+    block, mix = chunked.read(pick.chunk), chunked.own_mix(mix)
     # The coarser grid is faster, where it has enough pixels to choose from.
     step = (
         chunked.step if share * math.prod(chunked.step) < 0.5 and block.valid is None else (1, 1, 1)

@@ -1,6 +1,7 @@
 """The records of an index, and their form as JSON. Changing one changes the stored format."""
 
 import base64
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -131,6 +132,9 @@ class ChunkTable:
     table: np.ndarray
 
 
+UNINDEXED = ChunkTable("", NO_DATA, np.empty(0, np.uint16))
+
+
 @dataclass(frozen=True)
 class Merged:
     """The final representative set. Global id 0 is no data, and id n is ``points[n - 1]``.
@@ -144,9 +148,16 @@ class Merged:
         A hash of the pilot and all chunks. Equal indexes have equal hashes.
     merge_id : str
         Unique to this merge, so that the tables of another merge are recognised.
+    chunks : frozenset of int, or None
+        The chunks that are indexed, if not all. The others count as having no data.
     """
 
     points: np.ndarray
     coverage: float
     index_hash: str
     merge_id: str
+    chunks: frozenset[int] | None = None
+
+    def covers(self, numbers: Collection[int] | None) -> bool:
+        """Return whether these chunks, or with None all chunks, are indexed."""
+        return self.chunks is None or (numbers is not None and self.chunks.issuperset(numbers))

@@ -8,13 +8,14 @@ import numpy as np
 
 from tiledseg.algorithms.novelty import DIMENSIONS
 from tiledseg.algorithms.pixel_search import ChunkSelector
-from tiledseg.box import Box, Tiling, triple
+from tiledseg.box import Box, Tiling
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, ChunkRecord, Pilot
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.source.tile_size import in_whole_shards
 
 CHUNK_BUDGET = 2048
 """Most new representatives in one chunk."""
@@ -76,21 +77,31 @@ class Selection:
 
 
 def select_chunks(
-    store: IndexStore, selection: Selection, shards: Tiling, tiles: Tiling, executor: Executor
+    store: IndexStore,
+    selection: Selection,
+    shards: Tiling,
+    tiles: Tiling,
+    wanted: frozenset[int] | None,
+    executor: Executor,
 ) -> int:
-    """Index every chunk that has no sound record, and check the pixels of those that have.
+    """Index the `wanted` chunks, or all, that have no sound record, and check the others' pixels.
 
     A task takes whole shards, and reads them one of `tiles` at a time. Returns the number of those
     tiles that needed indexing.
     """
     chunked = selection.chunked
     store.ids(shards, chunked.stride).create()
-    job = _Job(store, selection, shards, tiles, store.read_merged() is not None)
-    tasks = Tiling(
-        shards.shape, triple(np.multiply(Tiling(tiles.cell, shards.cell).counts, shards.cell))
+    job = _Job(store, selection, shards, tiles, wanted, store.read_merged() is not None)
+    tasks = in_whole_shards(tiles, shards)
+    numbers = (
+        range(len(tasks))
+        if wanted is None
+        else {tasks.number(chunked.chunks[n].start) for n in wanted}
     )
     stamp = chunked.stamp()  # Taken first, so that a write during the pass is noticed later.
-    indexed = set().union(*executor.map("Indexing", _Job.index_shards, job, tasks))
+    indexed = set().union(
+        *executor.map("Indexing", _Job.index_shards, job, [tasks[n] for n in sorted(numbers)])
+    )
     store.mark_verified(stamp, selection.pilot.content_hash)
     return len(indexed)
 
@@ -101,6 +112,7 @@ class _Job:
     selection: Selection
     shards: Tiling
     tiles: Tiling
+    wanted: frozenset[int] | None
     was_finished: bool
 
     def index_shards(self, box: Box) -> set[int]:
@@ -122,7 +134,7 @@ class _Job:
         new = dict(self._index_chunks(box, old, ids))
         for shard in sorted({self.shards.number(chunked.chunks[number].start) for number in new}):
             numbers = chunked.chunks.touching(self.shards[shard])
-            records = {number: new.get(number) or old[number] for number in numbers}
+            records = {n: record for n in numbers if (record := new.get(n) or old.get(n))}
             if self.was_finished:  # Another release or CPU may give the chunks other ids.
                 store.mark_unfinished()
             if not all(isinstance(record.ids, int) for record in records.values()):
@@ -130,19 +142,25 @@ class _Job:
             store.write_shard(shard, pilot, records)
         return {self.tiles.number(chunked.chunks[number].start) for number in new}
 
+    def _wanted_in(self, box: Box) -> list[int]:
+        numbers = self.selection.chunked.chunks.touching(box)
+        return [number for number in numbers if self.wanted is None or number in self.wanted]
+
     def _index_chunks(
         self, box: Box, old: dict[int, ChunkRecord], ids: np.ndarray
     ) -> Iterator[tuple[int, ChunkRecord]]:
         """Yield a record for each chunk that lacks a sound one, and fill in its part of `ids`."""
         chunked, cells = self.selection.chunked, box.coarsened(self.selection.chunked.stride)
         for tile in self.tiles.cells_in(box):
-            block = chunked.read(tile & box)
-            for group in chunked.groups.cells_in(tile & box):
-                group &= tile & box
+            if not (tile := chunked.chunks.around(self._wanted_in(tile & box))).size:
+                continue
+            block = chunked.read(tile)
+            for group in chunked.groups.cells_in(tile):
+                group &= tile
                 embedded = cache(
                     partial(self.selection.embed, block.view(chunked.window(group)), group)
                 )
-                for number in chunked.chunks.touching(group):
+                for number in self._wanted_in(group):
                     chunk, record = chunked.chunks[number], old.get(number)
                     window = block.crop(chunked.window(chunk))
                     part = ids[chunk.coarsened(chunked.stride).within(cells).slices]

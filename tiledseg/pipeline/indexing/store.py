@@ -1,7 +1,7 @@
 """An index on disk: zarr for I_x, and JSON for the rest."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -147,9 +147,9 @@ class IndexStore:
             self.require_visible()
             raise self.damaged(f"table {number // PAGE}", merge_id) from None
 
-    def has_tables(self, chunk_count: int) -> bool:
-        """Return whether every page of tables is there."""
-        pages = {f"{page}.json" for page in range(-(-chunk_count // PAGE))}
+    def has_tables(self, numbers: Iterable[int]) -> bool:
+        """Return whether the pages of these chunks' tables are there."""
+        pages = {f"{page}.json" for page in {number // PAGE for number in numbers}}
         return pages <= set(storage.names_in(self.path("tables")))
 
     def write_tables(self, page: int, merge_id: str, tables: Sequence[ChunkTable]) -> None:
@@ -160,7 +160,8 @@ class IndexStore:
     def read_merged(self) -> Merged | None:
         """Return the final set, if the index is finished."""
         r = storage.read_checked(self.path("merged.json"))
-        return r and Merged(unpack(r["points"]), r["coverage"], r["content"], r["build"])
+        chunks = frozenset(r["chunks"]) if r and "chunks" in r else None
+        return r and Merged(unpack(r["points"]), r["coverage"], r["content"], r["build"], chunks)
 
     def write_merged(self, merged: Merged) -> None:
         """Mark the index as finished."""
@@ -168,6 +169,7 @@ class IndexStore:
             "coverage": merged.coverage,
             "content": merged.index_hash,
             "build": merged.merge_id,
+            **({} if merged.chunks is None else {"chunks": sorted(merged.chunks)}),
         }
         storage.write_checked(self.path("merged.json"), facts | {"points": pack(merged.points)})
 

@@ -14,6 +14,7 @@ from tiledseg.algorithms.labelling import look_up, strongest
 from tiledseg.algorithms.objects import appearance as objects
 from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box, Tiling, Triple
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum, digest
@@ -33,6 +34,8 @@ _in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDict
 
 def require_objects_fit(chunked: ChunkedImage, strokes: Strokes, solver: str) -> int:
     """Return the bytes that the largest join needs, or refuse if a worker has fewer."""
+    if len({key for part in strokes.chunks.values() for key in part.keys.tolist()}) < 2:
+        raise InputError("objects mode needs strokes of at least two classes inside `region=`")
     groups, seeds = join_levels(chunked.chunks)[1], collections.Counter[int]()
     for number, part in strokes.chunks.items():
         seeds[groups.number(chunked.chunks[number].start)] += int(part.pixels.sum())

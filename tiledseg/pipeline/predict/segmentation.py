@@ -1,7 +1,8 @@
 """The tile loop: from a source of ids and a predictor to any per-pixel quantities."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,12 @@ import numpy as np
 
 from tiledseg.algorithms.familiarity import unfamiliarity
 from tiledseg.algorithms.labelling import look_up
-from tiledseg.box import Box
+from tiledseg.algorithms.morphology.cleanup import Cleanup
+from tiledseg.box import Box, Triple
 from tiledseg.classes import LabelClass, value_table
+from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.hashing import digest
+from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
 from tiledseg.pipeline.predict.base import Prediction, Predictor
 from tiledseg.pipeline.strokes.strokes import Strokes
@@ -29,9 +33,14 @@ class Segmentation:
     source : IdSource
     predictor : Predictor
     classes : tuple of LabelClass
+        The predictor's, followed by any that only the edits have.
     training_points : ndarray of shape (n, DIMENSIONS)
     strokes : Strokes or None
         Those on this image, whose pixels keep their class.
+    regions, cleanup, edits
+        What is done to the prediction, in this order; each may be None.
+    uncleaned : ChunkFiles or None
+        The classes before the clean-up, if they have been stored.
     """
 
     source: IdSource
@@ -39,12 +48,17 @@ class Segmentation:
     classes: tuple[LabelClass, ...]
     training_points: np.ndarray
     strokes: Strokes | None = None
+    regions: Regions | None = None
+    cleanup: Cleanup | None = None
+    edits: Strokes | None = None
+    uncleaned: ChunkFiles | None = None
 
     @property
     def content_hash(self) -> str:
         """A hash that changes whenever any pixel of the result might."""
-        strokes = self.strokes and self.strokes.content_hash
-        return digest(self.source.content_hash, self.predictor.content_hash, strokes)
+        parts = self.source, self.predictor, self.strokes, self.regions, self.edits
+        values = [entry.value for entry in self.classes]
+        return digest([part and part.content_hash for part in parts], repr(self.cleanup), values)
 
     @functools.cached_property
     def unfamiliarity_table(self) -> np.ndarray:
@@ -63,20 +77,42 @@ class Segmentation:
         """Return a quantity's shape before its spatial axes."""
         return (len(self.classes),) if quantity(name).per_class else ()
 
+    def is_labelled(self, box: Box) -> bool:
+        """Return whether any of a box lies in a region."""
+        return self.regions is None or bool(self.regions.touching(box))
+
+    def chunks_in(self, tile: Box) -> Iterator["ChunkPixels"]:
+        """Yield the chunks of a tile. They share one read, made when it is first needed."""
+        chunks = self.source.chunked.chunks
+        numbers = [number for number in chunks.touching(tile) if self.is_labelled(chunks[number])]
+
+        @functools.cache
+        def readers() -> tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]:
+            block = self.source.read(box := chunks.around(numbers))
+            margin = self.predictor.margin
+            return self.source.of_block(block, margin), self.predictor.of_block(block, box)
+
+        cleaned: dict[int, np.ndarray] = {}
+        if self.cleanup and numbers:
+            found = self.cleanup.apply(numbers, chunks, self._before_cleanup)
+            cleaned = dict(zip(numbers, found, strict=True))
+        for number in chunks.touching(tile):
+            yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
+
     def measure(self, measures: Sequence[Measure], tile: Box) -> list[np.ndarray]:
         """Return each function's values over a tile of whole chunks. They share all the work."""
-        block = self.source.read(tile)
-        ids_of = self.source.of_block(block, self.predictor.margin)
-        predict = self.predictor.of_block(block, tile)
         outputs: list[np.ndarray] = []
-        for chunk in self.source.chunked.chunks.cells_in(tile):
-            ids = functools.cache(functools.partial(ids_of, chunk))
-            pixels = ChunkPixels(self, chunk, ids, functools.partial(predict, chunk, ids))
+        for pixels in self.chunks_in(tile):
             parts = [measure(pixels) for measure in measures]
             outputs = outputs or [np.empty(p.shape[:-3] + tile.shape, p.dtype) for p in parts]
             for output, part in zip(outputs, parts, strict=True):
-                output[chunk.within(tile).index] = part
+                output[pixels.chunk.within(tile).index] = part
         return outputs
+
+    def without_cleanup(self) -> "Segmentation":
+        """Return the prediction within the regions, with its classes' positions as their values."""
+        classes = tuple(dataclasses.replace(c, value=n) for n, c in enumerate(self.classes, 1))
+        return dataclasses.replace(self, classes=classes, cleanup=None, edits=None, uncleaned=None)
 
     def compute(self, name: str, tile: Box) -> np.ndarray:
         """Return one quantity over a tile of whole chunks."""
@@ -94,60 +130,113 @@ class Segmentation:
                 raise LookupError
             return prediction
 
-        without_strokes = Segmentation(
-            self.source, self.predictor, self.classes, self.training_points
-        )
+        def readers() -> tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]:
+            return lambda _: ChunkIds(box, (1, 1, 1), None, ids, ids), lambda *_: predict()
+
+        plain = Segmentation(self.source, self.predictor, self.classes, self.training_points)
         try:
-            return measure(
-                ChunkPixels(
-                    without_strokes, box, lambda: ChunkIds(box, (1, 1, 1), None, ids, ids), predict
-                )
-            )[..., 0, 0, :]
+            return measure(ChunkPixels(plain, box, readers))[..., 0, 0, :]
         except LookupError:
             return None
 
+    def within_regions(self, ids: np.ndarray, box: Box, stride: Triple) -> np.ndarray:
+        """Blank the ids outside the regions, in a box on the grid of every `stride`-th pixel."""
+        return ids if self.regions is None else ids * self.regions.hold(box, stride)
+
+    def _before_cleanup(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        chunks, plain = self.source.chunked.chunks, self.without_cleanup()
+        for number in numbers:
+            stored = self.uncleaned
+            yield stored.read_chunk(number) if stored else plain.compute("labels", chunks[number])
+
 
 class ChunkPixels(Pixels):
-    """The `Pixels` of one chunk. Ids and the prediction are computed when first needed."""
+    """The `Pixels` of one chunk. Ids and the prediction are computed when first needed.
+
+    Attributes
+    ----------
+    chunk : Box
+    masks : dict of ndarray
+        The ``(y, x)`` mask of each region that reaches into the chunk, by its number.
+    """
 
     def __init__(
         self,
         segmentation: Segmentation,
         chunk: Box,
-        ids: Callable[[], ChunkIds],
-        predict: Callable[[], Prediction],
+        readers: Callable[[], tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]],
+        cleaned: np.ndarray | None = None,
     ) -> None:
-        self._segmentation, self._chunk, self._ids = segmentation, chunk, ids
-        self._prediction = prediction = functools.cache(predict)
-        self._probabilities = functools.cache(lambda: prediction().probabilities())
-        self._drawn = segmentation.strokes and segmentation.strokes.read(chunk)
+        self._segmentation, self.chunk, self._cleaned = segmentation, chunk, cleaned
+        self.masks = segmentation.regions.masks(chunk) if segmentation.regions else {}
+        self._is_outside = bool(segmentation.regions and not self.masks)
+        self._ids = ids = functools.cache(lambda: readers()[0](chunk))
+        self._prediction = functools.cache(lambda: readers()[1](chunk, ids))
+        self._classes: np.ndarray | None = None
+        self._probabilities: np.ndarray | None = None
 
     def ids(self) -> np.ndarray:
         """Return the global id that is nearest to each pixel."""
-        return self._ids().at_pixels(self._chunk)
+        return self._within_regions(lambda: self._ids().at_pixels(self.chunk), np.uint16)
 
     def classes(self) -> np.ndarray:
         """Return 1 + each pixel's position in the class table."""
-        return self._under_strokes(self._prediction().classes, self._drawn)
+        if self._classes is None:
+            classes = self._cleaned
+            if classes is None:
+                classes = self._within_regions(lambda: self._prediction().classes, np.uint8)
+                classes = _drawn_over(classes, self._drawn(self._segmentation.strokes))
+            self._classes = _drawn_over(classes, self._drawn(self._segmentation.edits))
+        return self._classes
 
     def labels(self) -> np.ndarray:
         """Return each pixel's class value."""
         values = value_table(self._segmentation.classes)
-        return self.classes() if values[-1] == len(values) - 1 else look_up(values, self.classes())
+        is_plain = (values == np.arange(len(values))).all()
+        return self.classes() if is_plain else look_up(values, self.classes())
 
     def probabilities(self) -> np.ndarray:
-        """Return ``(classes, z, y, x)``, which sum to 1 where there is data."""
-        numbers = np.arange(1, 1 + len(self._segmentation.classes)).reshape(-1, 1, 1, 1)
-        return self._under_strokes(self._probabilities(), numbers == self._drawn)
+        """Return ``(classes, z, y, x)``. A pixel that was drawn or cleaned is certain."""
+        if self._probabilities is None:
+            owner, classes = self._segmentation, self.classes()
+            shares = self._within_regions(lambda: self._prediction().probabilities(), np.float32)
+            shares = shares.reshape(-1, *self.chunk.shape)
+            if missing := len(owner.classes) - len(shares):
+                shares = np.pad(shares, [(0, missing), (0, 0), (0, 0), (0, 0)])
+            settled = [
+                d != 0 for d in map(self._drawn, (owner.strokes, owner.edits)) if d is not None
+            ]
+            if self._cleaned is not None:
+                settled.append(classes != self._prediction().classes)
+            if settled:
+                numbers = np.arange(1, 1 + len(shares)).reshape(-1, 1, 1, 1)
+                shares = np.where(np.logical_or.reduce(settled), numbers == classes, shares)
+            self._probabilities = shares
+        return self._probabilities
 
     def unfamiliarity(self) -> np.ndarray:
         """Return the distance, in appearance, to the nearest scribbled pixel."""
-        found, table = self._ids(), self._segmentation.unfamiliarity_table
-        if len(found.novel):
-            table = np.r_[table, self._segmentation.unfamiliarity_of(found.novel)]
-        return look_up(table, found.at_pixels(self._chunk, own=True))
 
-    def _under_strokes(self, values: np.ndarray, replacement: Any) -> np.ndarray:
-        if self._drawn is None:
-            return values
-        return np.where((self._drawn != 0) & (self._prediction().classes != 0), replacement, values)
+        def compute() -> np.ndarray:
+            found, table = self._ids(), self._segmentation.unfamiliarity_table
+            if len(found.novel):
+                table = np.r_[table, self._segmentation.unfamiliarity_of(found.novel)]
+            return look_up(table, found.at_pixels(self.chunk, own=True))
+
+        return self._within_regions(compute, np.float32)
+
+    def _drawn(self, strokes: Strokes | None) -> np.ndarray | None:
+        return strokes.read(self.chunk) if strokes else None
+
+    def _within_regions(self, compute: Callable[[], np.ndarray], dtype: Any) -> np.ndarray:
+        if self._is_outside:
+            return np.zeros(self.chunk.shape, dtype)
+        return (
+            compute() * functools.reduce(np.logical_or, self.masks.values())
+            if self.masks
+            else compute()
+        )
+
+
+def _drawn_over(classes: np.ndarray, drawn: np.ndarray | None) -> np.ndarray:
+    return classes if drawn is None else np.where((drawn != 0) & (classes != 0), drawn, classes)

@@ -72,9 +72,7 @@ def subsample_stride(chunked: ChunkedImage) -> Triple:
     return planes, side, side
 
 
-def subsample_tile(
-    segmentation: Segmentation, tile: Box, measured: list[np.ndarray] | None = None
-) -> list[np.ndarray]:
-    """Return a tile's part of the subsample, from its `MEASURES` if those are already known."""
+def subsample_tile(segmentation: Segmentation, tile: Box) -> list[np.ndarray]:
+    """Return a tile's part of the subsample."""
     every = tile.every(subsample_stride(segmentation.source.chunked))
-    return [values[every].copy() for values in measured or segmentation.measure(MEASURES, tile)]
+    return [values[every].copy() for values in segmentation.measure(MEASURES, tile)]

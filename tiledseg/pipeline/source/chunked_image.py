@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.channels import copy_planar
+from tiledseg.algorithms.channels import ChannelMix, copy_planar
+from tiledseg.algorithms.exposure import Exposure
 from tiledseg.algorithms.scales import Scales
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.errors import InputError
@@ -26,13 +27,17 @@ _BAND_ROWS = 512
 
 @dataclass(frozen=True)
 class ChunkedImage:
-    """Reads chunks with their halo. `stride` is the pixels between ids along each axis."""
+    """Reads chunks with their halo. `stride` is the pixels between ids along each axis.
+
+    `exposure` takes the values to those of the image or frame that a pilot was fitted to.
+    """
 
     image: Image
     scales: Scales
     chunks: Tiling
     features: FeatureExtractor
     stride: Triple
+    exposure: Exposure | None = None
 
     @classmethod
     def of(
@@ -95,6 +100,10 @@ class ChunkedImage:
         features = copy.copy(self.features)
         features.inputs = tuple(images[1:])
         return dataclasses.replace(self, image=images[0], features=features)
+
+    def own_mix(self, mix: ChannelMix) -> ChannelMix:
+        """Return a pilot's mix as it applies to this image's stored values."""
+        return self.exposure.into(mix) if self.exposure else mix
 
     def window(self, box: Box) -> Box:
         """Return `box` with its halo."""

@@ -15,6 +15,8 @@ TASK_PIXELS = 4096 * 4096
 VIEW_PIXELS = 1024 * 1024
 """The tile of a lazy array, where a view should cost little more than it shows."""
 
+_ENOUGH_SHARDS = 100
+_MOST_CHUNKS = 16
 _TILES_PER_THREAD = 4
 _MEMORY_SHARE = 0.4
 _BYTES_PER_TILE_PIXEL = 8  # Ids and labels, and their copies on the way to the store.
@@ -48,6 +50,31 @@ def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIX
             f"{limit / 1e9:.1f} GB; use a smaller `tile=`, fewer workers or fewer `channels=`"
         )
     return Tiling(chunks.shape, tile)
+
+
+def chunks_per_shard(chunks: Tiling) -> Triple:
+    """Return how many chunks are stored together along each axis. A small image needs no shards."""
+    shard = [1, 1, 1]
+    while (
+        len(grid := Tiling(chunks.counts, tuple(shard))) > _ENOUGH_SHARDS
+        and math.prod(shard) < _MOST_CHUNKS
+    ):
+        shard[
+            min((axis for axis in (2, 1, 0) if grid.counts[axis] > 1), key=shard.__getitem__)
+        ] *= 2
+    return tuple(shard)
+
+
+def shard_tiling(chunks: Tiling) -> Tiling:
+    """Return the shards of `chunks_per_shard`."""
+    return Tiling(chunks.shape, triple(np.multiply(chunks.cell, chunks_per_shard(chunks))))
+
+
+def in_whole_shards(tiles: Tiling, shards: Tiling) -> Tiling:
+    """Round tiles up, so that no two tasks write to one shard."""
+    return Tiling(
+        shards.shape, triple(np.multiply(Tiling(tiles.cell, shards.cell).counts, shards.cell))
+    )
 
 
 def task_memory(chunked: ChunkedImage, tile: Triple) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Tiling
 from tiledseg.classes import MAX_CLASSES
 from tiledseg.errors import InputError
 from tiledseg.io.hashing import checksum
@@ -109,10 +109,7 @@ def _rasterize_chunks(
     """Return the chunks' strokes, and how many pixels of each key lie beside another key."""
     source, tiling = shared
     boxes = [tiling[number] for number in numbers]
-    span = Box(
-        tuple(map(min, zip(*(box.start for box in boxes), strict=True))),
-        tuple(map(max, zip(*(box.stop for box in boxes), strict=True))),
-    )
+    span = tiling.around(numbers)
     # One read of a mask beats many, but a shape is drawn faster chunk by chunk.
     all_keys = source.read(span) if isinstance(source, MaskScribbles) else None
     found, touching = {}, collections.Counter[int]()

@@ -10,12 +10,13 @@ from tiledseg.algorithms.detail import MEASUREMENTS, channel_basis, sample_detai
 from tiledseg.algorithms.features import feature_roots, feature_sigmas, sample_features
 from tiledseg.algorithms.labelling import scatter
 from tiledseg.algorithms.samples import LabelledPixels, hash_of, uniform
-from tiledseg.box import Box, triple
+from tiledseg.box import Box, Tiling, triple
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block
+from tiledseg.io.image import Image
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.indexing.ids import IdSource
+from tiledseg.pipeline.indexing.ids import ComputedIds, IdSource
 from tiledseg.pipeline.strokes.rasterize import ChunkStrokes
 from tiledseg.pipeline.strokes.strokes import Strokes
 
@@ -45,7 +46,20 @@ def sample_strokes(
         zip(missing, executor.map("Stroke features", sample_chunk, source, tasks), strict=True)
     )
     found = ((cache[key], part.keys - 1) for key, part in wanted.items())
-    return [dataclasses.replace(one, classes=keys[one.classes]) for one, keys in found if one]
+    samples = [dataclasses.replace(one, classes=keys[one.classes]) for one, keys in found if one]
+    return samples + (_sample_beyond(source, *strokes.beyond, executor) if strokes.beyond else [])
+
+
+def _sample_beyond(
+    source: IdSource, whole: Image, strokes: Strokes, executor: Executor
+) -> list[LabelledPixels]:
+    """Sample the strokes outside the region that an image was cut to."""
+    chunks = Tiling(whole.grid.shape, source.chunked.chunks.cell)
+    chunked = dataclasses.replace(source.chunked, image=whole, chunks=chunks)
+    if whole.handle.location is None:  # An array is not sent to a cluster for a few chunks.
+        executor = Executor(executor.progress, locally=True)
+    computed = ComputedIds(chunked, source.pilot, source.representatives, "")
+    return sample_strokes(computed, strokes.on_chunks(chunks), executor, {})
 
 
 def balance(samples: Sequence[LabelledPixels], classes: Sequence[LabelClass]) -> LabelledPixels:

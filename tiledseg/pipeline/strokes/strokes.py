@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Unpack
@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from tiledseg.algorithms.labelling import look_up
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import LabelClass, assign_values, default_colour
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -46,6 +46,8 @@ class Strokes:
     tiling : Tiling
     chunks : dict of ChunkStrokes
         By chunk number.
+    beyond : (Image, Strokes), or None
+        For an image that is cut to a region: the whole image, and the strokes outside the region.
     """
 
     classes: tuple[LabelClass, ...]
@@ -56,11 +58,12 @@ class Strokes:
     canvas: Canvas
     tiling: Tiling
     chunks: dict[int, ChunkStrokes]
+    beyond: tuple[Image, "Strokes"] | None = None
 
     @property
     def unscribbled(self) -> int:
         """Pixels of the image that no stroke covers."""
-        return math.prod(self.tiling.shape) - sum(self.pixels)
+        return math.prod((self.beyond[1] if self.beyond else self).tiling.shape) - sum(self.pixels)
 
     @cached_property
     def content_hash(self) -> str:
@@ -68,7 +71,11 @@ class Strokes:
         chunks = [
             (number, part.content_hash, part.keys.tolist()) for number, part in self.chunks.items()
         ]
-        return digest(chunks, [entry.value for entry in self.classes])
+        return digest(
+            chunks,
+            [entry.value for entry in self.classes],
+            self.beyond and self.beyond[1].content_hash,
+        )
 
     def notes(self) -> Iterator[Note]:
         """Say what was read of the strokes, and what was not."""
@@ -85,14 +92,20 @@ class Strokes:
         elif self.is_mask and self.unscribbled < 9 * sum(self.pixels):
             yield Note("0 or black counts as not scribbled; if it is a class, use `unlabelled=`.")
 
-    def on_chunks(self, tiling: Tiling) -> "Strokes":
-        """Return the same strokes on another grid of chunks."""
-        if tiling == self.tiling:
+    def on_chunks(
+        self, tiling: Tiling, corner: Triple = (0, 0, 0), hidden: Box | None = None
+    ) -> "Strokes":
+        """Return the strokes on other chunks, which start at `corner`, less those in `hidden`."""
+        if tiling == self.tiling and not hidden:
             return self
-        chunks = {}
-        for number in sorted({n for own in self.chunks for n in tiling.touching(self.tiling[own])}):
-            drawn = self.read(tiling[number])
+        chunks, origin = {}, Box(corner, corner)
+        for number in sorted(
+            {n for own in self.chunks for n in tiling.touching(self.tiling[own].within(origin))}
+        ):
+            drawn = self.read(box := tiling[number].shifted(corner))
             assert drawn is not None
+            if hidden and (box & hidden).size:
+                drawn[(box & hidden).within(box).slices] = 0
             if len(keys := np.unique(drawn[drawn > 0])):
                 positions = np.zeros(256, np.uint8)
                 positions[keys] = 1 + np.arange(len(keys))
@@ -100,6 +113,21 @@ class Strokes:
                     positions[drawn], keys.astype(np.intp), np.bincount(drawn.ravel())[keys]
                 )
         return dataclasses.replace(self, tiling=tiling, chunks=chunks)
+
+    def among(self, classes: Sequence[LabelClass], names: Sequence[str] | None = None) -> "Strokes":
+        """Return the strokes with a larger class table, in which their own have these `names`."""
+        places = {entry.name: number for number, entry in enumerate(classes, 1)}
+        keys = np.array([0, *(places[name] for name in names or [c.name for c in self.classes])])
+        pixels = np.bincount(keys[1:] - 1, self.pixels, len(classes))
+        return dataclasses.replace(
+            self,
+            classes=tuple(classes),
+            pixels=triple(pixels),
+            chunks={
+                n: ChunkStrokes(p.raster, keys[p.keys], p.pixels) for n, p in self.chunks.items()
+            },
+            beyond=self.beyond and (self.beyond[0], self.beyond[1].among(classes, names)),
+        )
 
     def read(self, box: Box) -> np.ndarray | None:
         """Return 0, or 1 + the position in `classes`, for each pixel; None if all would be 0."""
@@ -142,9 +170,8 @@ def read_strokes(
     Strokes
     """
     check_options(options, scribbles)
-    return strokes_on(
-        scribbles, ChunkedImage.of(open_image(image)), options, progress, fewest_classes
-    )
+    chunked = ChunkedImage.of(open_image(image))
+    return strokes_on(scribbles, chunked, options, progress, max(fewest_classes, 1))
 
 
 def strokes_on(
@@ -168,10 +195,16 @@ def strokes_on(
         if given := [name for name, value in options.items() if value is not None]:
             raise InputError(f"these strokes are already read; give `{given[0]}=` to read_strokes")
         return scribbles.on_chunks(chunked.chunks)
-    source, is_mask = (
-        open_scribbles(scribbles, canvas, options),
-        not is_document(scribbles),
-    )
+    source, is_mask = open_scribbles(scribbles, canvas, options), not is_document(scribbles)
+    is_cut = image.grid.shape != image.grid.whole_shape and not chunked.features.inputs
+    is_cut &= not (isinstance(source, MaskScribbles) and source.layout.is_region)
+    if is_cut and (whole := image.uncropped()):
+        found = strokes_on(scribbles, ChunkedImage.of(whole), options, progress, fewest_classes)
+        region = Box.of_shape(image.grid.shape).shifted(image.grid.corner)
+        outside = found.on_chunks(found.tiling, hidden=region)
+        inside = found.on_chunks(chunked.chunks, region.start)
+        beyond = (whole, outside) if outside.chunks else None
+        return dataclasses.replace(inside, canvas=canvas, beyond=beyond)
     location = source.name if storage.is_path(scribbles) else None
     executor = Executor(progress)
     if isinstance(source, MaskScribbles):
@@ -208,6 +241,15 @@ def _class_table(
 ) -> dict[int, LabelClass]:
     """Return the classes of `keys`, in order of value."""
     described, pinned = source.describe(keys), options.get("classes") or {}
+    # A mask's classes are only numbers, so there `classes=` may give some of them names.
+    named = {str(value): name for name, value in pinned.items()}
+    if all(entry.name.isdecimal() and entry.name not in pinned for entry in described.values()):
+        described = {
+            key: dataclasses.replace(entry, name=named.get(entry.name, entry.name))
+            for key, entry in described.items()
+        }
+        if any(entry.name in pinned for entry in described.values()):
+            pinned = {entry.name: entry.value for entry in described.values()} | dict(pinned)
     names = [entry.name for entry in described.values()]
     if unpinned := [name for name in names if pinned and name not in pinned]:
         raise InputError(
@@ -228,7 +270,7 @@ def _class_table(
 def _require_classes(
     source: Scribbles, classes: list[LabelClass], fewest: int, image: Image
 ) -> None:
-    if len(classes) >= max(fewest, 1):
+    if len(classes) >= fewest:
         return
     found = f"only one class ({classes[0].name})" if classes else "no strokes"
     reasons = [f"{n} {why}" for why, n in (+source.skipped).items() if not why.startswith("class ")]

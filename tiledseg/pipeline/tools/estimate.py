@@ -67,7 +67,11 @@ def estimate(
         # The first call loads the kernels, so that chunk is done twice.
         trials = [_trial(source, predictor, chunks[n], mode) for n in [worked[0], *worked]]
         costs += np.mean(trials[1:], axis=0) * len(busy) / len(numbers)
-    seconds, index_bytes, label_bytes = costs * len(chunks) + (0, _PILOT_BYTES, 0)
+    seconds, index_bytes, label_bytes = costs * len(chunks) * len(chunked.image.times or [0]) + (
+        0,
+        _PILOT_BYTES,
+        0,
+    )
     speedup = 1 + _FURTHER_THREAD * (min(threads, len(tiles)) - 1)
     return {
         "shape": chunked.image.grid.spatial_shape,

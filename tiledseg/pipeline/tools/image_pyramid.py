@@ -45,7 +45,11 @@ def image_pyramid(image: Image, progress: Progress = silent) -> list[Any]:
             if not is_built:
                 build_levels(made, "first", Executor(progress), "Preparing the view", level, read)
             read, is_built = functools.partial(_read_made, made, level, folder), True
-        arrays.append(lazy_tiles("preview", read, chunks, grid.ndim, dtype, (len(shown),)))
+        arrays.append(
+            lazy_tiles(
+                "preview", (folder.location, level), read, chunks, grid.ndim, dtype, (len(shown),)
+            )
+        )
     return arrays
 
 

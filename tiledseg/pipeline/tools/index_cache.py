@@ -21,6 +21,8 @@ _ATTEMPTS = 3
 def default_location(image: Image, settings: dict[str, Any], folder: str) -> str:
     """Name an index after its image's path and its settings."""
     given = {name: value for name, value in settings.items() if value is not None}
+    if regions := given.get("regions"):
+        given["regions"] = regions.content_hash
     name = digest(image.handle.location, image.options, given.pop("delta", None), *given.items())[
         :8
     ]

@@ -5,23 +5,24 @@ from typing import Any
 
 from tiledseg.io import storage
 from tiledseg.io.image import Image
+from tiledseg.pipeline.api.accuracy import check_report
 from tiledseg.pipeline.api.build import check_delta
-from tiledseg.pipeline.api.cohort import Batch
+from tiledseg.pipeline.api.cohort import make_batch
 from tiledseg.pipeline.api.index import stride_for
 from tiledseg.pipeline.api.model import Model
+from tiledseg.pipeline.api.task import Task
 from tiledseg.pipeline.api.train import TrainingSet
 from tiledseg.pipeline.export.outputs import Outputs
-from tiledseg.pipeline.predict.objects import require_objects_fit
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.pipeline.strokes.strokes import Strokes
 from tiledseg.pipeline.tools.estimate import SERIAL_SECONDS, estimate
 from tiledseg.pipeline.tools.info import describe_classes
 from tiledseg.progress import Progress
 
 __all__ = [
     "Outputs",
+    "Task",
     "check_delta",
-    "check_mode",
+    "check_report",
     "plan_apply",
     "plan_image",
     "plan_training",
@@ -29,13 +30,6 @@ __all__ = [
 ]
 
 _TIMED_IMAGES = 3
-
-
-def check_mode(image: Image, strokes: Strokes, mode: str, solver: str) -> dict[str, int]:
-    """Refuse objects mode if its largest join cannot fit in memory; else say what that needs."""
-    if mode != "objects":
-        return {}
-    return {"join_memory_mb": require_objects_fit(ChunkedImage.of(image), strokes, solver) // 10**6}
 
 
 def plan_image(
@@ -53,14 +47,21 @@ def plan_training(
 
 
 def plan_apply(
-    model: Model, images: Sequence[str], folder: str, tile: int | None, **settings: Any
+    model: Model,
+    images: Sequence[str],
+    folder: str,
+    tile: int | None,
+    formats: Sequence[str],
+    overwrite: bool,
+    **options: Any,
 ) -> dict[str, Any]:
     """Check a batch, time its first few images, and scale by the chunks of all."""
-    batch = Batch(model, folder, **settings)
+    batch = make_batch(model, folder, formats, overwrite, options)
     waiting, skipped, failed = batch.check([storage.locate(image) for image in images])
     chunks = sum(len(batch.open(image).chunks) for image in waiting)
     plans = [
-        estimate(batch.open(image), tile, len(model.classes)) for image in waiting[:_TIMED_IMAGES]
+        estimate(batch.open(image), tile, len(model.classes))
+        for image in list(waiting)[:_TIMED_IMAGES]
     ]
     scale = chunks / max(sum(one["chunks"] for one in plans), 1)
     return {

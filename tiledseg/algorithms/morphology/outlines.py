@@ -4,6 +4,7 @@ GDAL traces faster, but it is not part of the core install, and pathologists nee
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import shapely
@@ -12,9 +13,10 @@ from tiledseg.box import Box
 
 
 def trace(labels: np.ndarray, corner: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Return a valid polygon for each 4-connected region of a ``(y, x)`` raster, and its value.
+    """Return a valid polygon for each 4-connected region of a ``(y, x)`` raster, and a pixel in it.
 
-    `corner` is the ``(x, y)`` of the first pixel. Regions of 0 are left out.
+    `corner` is the ``(x, y)`` of the first pixel. Regions of 0 are left out. The pixels are given
+    as rows of y and x.
     """
     if (labels == labels[0, 0]).all():
         labels, stretch = labels[:1, :1], labels.shape[::-1]
@@ -25,9 +27,9 @@ def trace(labels: np.ndarray, corner: Sequence[int]) -> tuple[np.ndarray, np.nda
     ends = np.concatenate([_runs(across, down), _runs(down.T, across.T)[..., ::-1]])
     faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(ends)))
     x, y = shapely.get_coordinates(shapely.point_on_surface(faces)).astype(np.intp).T
-    values = labels[y, x]
-    faces = shapely.transform(faces[values != 0], lambda points: points * stretch + corner)
-    return faces, values[values != 0]
+    kept = labels[y, x] != 0
+    faces = shapely.transform(faces[kept], lambda points: points * stretch + corner)
+    return faces, np.array([y[kept], x[kept]])
 
 
 def _runs(edges: np.ndarray, crossing: np.ndarray) -> np.ndarray:
@@ -43,8 +45,8 @@ def reach_border(polygons: np.ndarray, tile: Box) -> np.ndarray:
     return (shapely.bounds(polygons) == (*tile.start[:0:-1], *tile.stop[:0:-1])).any(axis=1)
 
 
-def join(pieces: Sequence[shapely.Polygon]) -> Iterator[shapely.Polygon]:
-    """Join one class's pieces, each of which must `reach_border`.
+def join(pieces: Sequence[shapely.Polygon]) -> Iterator[tuple[shapely.Polygon, np.ndarray]]:
+    """Join one class's pieces, each of which must `reach_border`. Yield each whole and its pieces.
 
     Holes never reach a border, so only the shells go through the costly union.
     """
@@ -55,12 +57,9 @@ def join(pieces: Sequence[shapely.Polygon]) -> Iterator[shapely.Polygon]:
     for whole in wholes:
         members = np.sort(inner_points.query(whole, "contains"))
         holes = [hole for member in members for hole in pieces[member].interiors]
-        yield shapely.Polygon(whole.exterior, [*whole.interiors, *holes])
+        yield shapely.Polygon(whole.exterior, [*whole.interiors, *holes]), members
 
 
-def tidy(polygon: shapely.Polygon, min_area: float) -> shapely.Polygon:
-    """Fill holes smaller than `min_area`, and drop the vertices that lie on straight edges."""
-    shell, *holes = rings = shapely.get_rings(polygon)
-    if min_area:
-        holes = rings[1:][shapely.area(shapely.polygons(rings[1:])) >= min_area]
-    return shapely.simplify(shapely.Polygon(shell, list(holes)), 0, preserve_topology=False)
+def simplified(polygons: Any) -> Any:
+    """Drop the vertices that lie on straight edges."""
+    return shapely.simplify(polygons, 0, preserve_topology=False)

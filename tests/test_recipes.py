@@ -1,0 +1,98 @@
+"""The commands of docs/recipes.md, as they are written there."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from PIL import Image
+from scipy import ndimage
+
+from benchmarks.cases import SKIN, object_f1
+from tests import scenes
+from tests.test_docs import ROOT, commands
+
+pytestmark = pytest.mark.system
+
+
+@pytest.fixture
+def follow(cli, tmp_path, monkeypatch):
+    """Link files under the names that a recipe gives them, and run the commands that use them."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(first_word, files=None):
+        for name, source in (files or {}).items():
+            Path(name).symlink_to(source)
+        found = [words for words in commands(ROOT / "docs/recipes.md") if words[1] == first_word]
+        outcome = cli(*found[0])
+        assert outcome.status == 0, outcome.err
+
+    return run
+
+
+def table(path):
+    with open(path, encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def test_shares_in_two_cores(follow, data):
+    boxes = {"A1": (700, 600, 1400, 1300), "A2": (800, 1800, 1500, 2500)}
+    cores = [scenes.feature("Polygon", [scenes.rectangle(*box)]) for box in boxes.values()]
+    for core, name in zip(cores, boxes, strict=True):
+        core["properties"]["name"] = name
+    Path("cores.geojson").write_text(json.dumps(scenes.collection(*cores)))
+    follow("skin.svs", {"skin.svs": SKIN[0], "strokes.geojson": SKIN[1]})
+    for name in boxes:
+        rows = [row for row in table("cores.csv") if row["region"] == name]
+        assert sum(float(row["area_mm2"]) for row in rows) == pytest.approx((0.7 * 0.499) ** 2)
+        assert sum(float(row["percent"] or 0) for row in rows) == pytest.approx(100, abs=0.01)
+
+
+def test_counting_nuclei(follow, data):
+    case = data / "classes/fluo-nuclei/dsb"
+    follow(
+        "nuclei.png",
+        {"nuclei.png": case / "image.png", "nuclei-strokes.png": case / "scribbles.png"},
+    )
+    ids, rows = tifffile.imread("nuclei.tif"), table("nuclei.csv")
+    assert object_f1(ids, np.asarray(Image.open(case / "instances.png"))) >= 0.85
+    assert [float(row["area_um2"]) for row in rows] == (np.bincount(ids.ravel())[1:] / 4).tolist()
+    assert int(table("counts.csv")[1]["count"]) == len(rows)
+
+
+def test_mitochondria_in_3d(follow, data):
+    case = data / "other/em-volume"
+    follow(
+        "volume.tif",
+        {"volume.tif": case / "image.tif", "volume-strokes.tif": case / "scribbles.tif"},
+    )
+    found, true = zarr.open("volume.ome.zarr/0")[:] == 3, tifffile.imread(case / "truth.tif") == 3
+    rows = [row for row in table("organelles.csv") if row["name"] == "Mitochondrion"]
+    sizes = np.bincount(ndimage.label(found)[0].ravel())[1:]
+    assert [int(row["pixels"]) for row in rows] == sizes.tolist()
+    assert (found & true).sum() / (found | true).sum() > 0.5
+
+
+def test_area_by_frame(follow):
+    movie, truth = scenes.colonies(growth=3)
+    tifffile.imwrite("movie.tif", movie, imagej=True, metadata={"axes": "TYX"})
+    strokes = scenes.collection(*scenes.colony_strokes(time=2))
+    Path("movie-strokes.geojson").write_text(json.dumps(strokes))
+    follow("movie.tif")
+    areas = [int(row["pixels"]) for row in table("growth.csv") if row["name"] == "Colony"]
+    np.testing.assert_allclose(areas, (truth == 2).sum(axis=(1, 2)), 0.1)
+
+
+def test_an_error_matrix(follow, data):
+    case = data / "classes/aerial/tile1_part1"
+    names = {"scene.jpg": "image.jpg", "scene-strokes.png": "scribbles.png"}
+    follow("scene.jpg", {name: case / source for name, source in names.items()})
+    follow("cover.tif", {"scene-truth.png": case / "truth.png"})
+    truth, strokes = (np.asarray(Image.open(case / f"{n}.png")) for n in ("truth", "scribbles"))
+    right = (tifffile.imread("cover.tif") == truth)[(truth > 0) & (strokes == 0)]
+    total = table("errors.csv")[-1]
+    assert int(total["total"]) == right.size
+    assert float(total["overall_accuracy"]) == pytest.approx(right.mean(), abs=1e-4)

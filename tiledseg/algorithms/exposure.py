@@ -1,0 +1,171 @@
+"""Bringing the brightness and colour of one image to those of another.
+
+Matching means and deviations goes wrong when the content differs, as it does when a colony grows or
+a slide is mostly glass. So pixels are sorted into a few tones, and the tones' medians are matched,
+however many pixels each has.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.channels import ChannelMix
+
+PATCH = 4
+"""The side of the patches that are sampled, which averages the noise away."""
+
+_FLAT = 0.15  # Of nearly the greatest contrast in a patch.
+_ENOUGH = 0.01  # A tone with this share of the patches has half of its full weight.
+_RIDGE = 0.02
+_ROUNDS = 8
+_PREFERENCE = 0.7  # A fresh start must fit this much better than the one that is given.
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Takes each channel's stored values to the reference's, as ``gain * value + offset``."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+
+    @classmethod
+    def uniform(cls, channels: int, gain: float = 1.0) -> "Exposure":
+        """Return a single gain for all channels."""
+        return cls(np.full(channels, gain), np.zeros(channels))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """Map ``(n, channels)``."""
+        return values * self.gain + self.offset
+
+    def into(self, mix: ChannelMix) -> ChannelMix:
+        """Return the mix that does to stored values what `mix` does to the reference's."""
+        low, high = ((limit - self.offset) / self.gain for limit in (mix.low, mix.high))
+        return dataclasses.replace(mix, low=low, high=high)
+
+    def drifted(self, before: "Exposure", after: "Exposure") -> "Exposure":
+        """Return this exposure for an image that has changed as `before` has into `after`."""
+        gain = self.gain / before.gain
+        return Exposure(gain * after.gain, self.offset + gain * (after.offset - before.offset))
+
+    def towards(self, other: "Exposure", share: float) -> "Exposure":
+        """Return a blend of the two."""
+        gain, offset = other.gain - self.gain, other.offset - self.offset
+        return Exposure(self.gain + share * gain, self.offset + share * offset)
+
+
+@dataclass(frozen=True)
+class Patches:
+    """A sample of an image: mean colours ``(n, channels)``, and the deviations within each."""
+
+    colours: np.ndarray
+    deviations: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Patches"]) -> "Patches":
+        """Put several samples together."""
+        return cls(
+            *map(np.concatenate, zip(*((p.colours, p.deviations) for p in parts), strict=True))
+        )
+
+    def exposed(self, exposure: Exposure) -> "Patches":
+        """Return the patches in the reference's values."""
+        return Patches(exposure(self.colours), self.deviations * exposure.gain)
+
+    @property
+    def is_flat(self) -> np.ndarray:
+        """Which patches are as even as glass. They say nothing about the colour of tissue."""
+        contrast = (self.deviations / np.maximum(self.colours.std(axis=0), 1e-30)).mean(axis=1)
+        return contrast < _FLAT * np.quantile(contrast, 0.99)
+
+
+@dataclass(frozen=True)
+class Tones:
+    """The reference's colours.
+
+    Attributes
+    ----------
+    centres : ndarray of shape (tones, channels)
+        A patch belongs to the nearest.
+    medians : ndarray of shape (2 * tones, channels)
+        Of the textured and of the flat patches of each.
+    shares : ndarray of shape (2 * tones,)
+    limits : ndarray of shape (2, channels)
+        The range of the patches' colours.
+    """
+
+    centres: np.ndarray
+    medians: np.ndarray
+    shares: np.ndarray
+    limits: np.ndarray
+
+    @classmethod
+    def fit(cls, patches: Patches, centres: np.ndarray) -> "Tones":
+        """Cluster a reference's patches, starting from the mean colour of each class."""
+        colours, limits = patches.colours, _limits(patches.colours)
+        for _ in range(_ROUNDS):
+            medians, shares = _medians(colours, _nearest(colours, centres, limits)[0], len(centres))
+            centres = np.where(shares[:, None] > 0, medians, centres)
+        groups = 2 * _nearest(colours, centres, limits)[0] + patches.is_flat
+        return cls(centres, *_medians(colours, groups, 2 * len(centres)), limits)
+
+    def match(self, patches: Patches, start: Exposure) -> Exposure:
+        """Return the exposure that gives another image these tones, searching from `start`."""
+        low, high = _limits(patches.colours)
+        gain = np.ptp(self.limits, axis=0) / (high - low)
+        near, error = self.refine(patches, start)
+        far, other = self.refine(patches, Exposure(gain, self.limits[0] - gain * low))
+        return far if other < _PREFERENCE * error else near
+
+    def refine(self, patches: Patches, start: Exposure) -> tuple[Exposure, float]:
+        """Assign and refit in turn; return the exposure, and the mean distance to the centres."""
+        found, colours, is_flat = start, patches.colours, patches.is_flat
+        # Where a channel's tones hardly differ, its gain stays as it was.
+        ridge = _RIDGE * np.square(np.ptp(self.limits, axis=0) / 4 / start.gain)
+        for _ in range(_ROUNDS):
+            tones, distances = _nearest(found(colours), self.centres, self.limits)
+            medians, shares = _medians(colours, 2 * tones + is_flat, len(self.shares))
+            shares = np.minimum(shares, self.shares)
+            if not (weights := shares / (shares + _ENOUGH)).any():
+                break
+            own, wanted = (np.average(m, 0, weights) for m in (medians, self.medians))
+            x, y = medians - own, self.medians - wanted
+            gain = (weights @ (x * y) + ridge * start.gain) / (weights @ (x * x) + ridge)
+            gain = np.clip(gain, start.gain / 4, start.gain * 4)
+            found = Exposure(gain, wanted - gain * own)
+        return found, float(distances.mean())
+
+
+def sample_patches(pixels: np.ndarray, valid: np.ndarray | None, count: int) -> Patches:
+    """Return at most `count` patches with data, at random, from ``(channels, z, y, x)``."""
+    sides = np.minimum(pixels.shape[2:], PATCH)
+    room = np.subtract(pixels.shape[1:], (0, *sides - 1))
+    z, y, x = np.random.default_rng(0).integers(0, room, (count, 3)).T
+    dy, dx = np.indices(tuple(sides)).reshape(2, -1, 1)
+    kept = slice(None) if valid is None else valid[z, y + dy, x + dx].all(axis=0)
+    values = pixels[:, z[kept], y[kept] + dy, x[kept] + dx].astype(float)
+    return Patches(values.mean(axis=1).T, values.std(axis=1).T)
+
+
+def _limits(colours: np.ndarray) -> np.ndarray:
+    low, high = np.quantile(colours, [0.002, 0.998], axis=0)
+    return np.array([low, np.where(high > low, high, low + 1)])
+
+
+def _nearest(
+    colours: np.ndarray, centres: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    points, centres = (
+        (values - limits[0]) / np.ptp(limits, axis=0) for values in (colours, centres)
+    )
+    squares = np.square(centres).sum(axis=1) - 2 * points @ centres.T
+    least = np.maximum(squares.min(axis=1) + np.square(points).sum(axis=1), 0)
+    return squares.argmin(axis=1), np.sqrt(least)
+
+
+def _medians(colours: np.ndarray, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    medians = np.zeros((count, colours.shape[1]))
+    for number in np.unique(groups):
+        medians[number] = np.median(colours[groups == number], axis=0)
+    return medians, np.bincount(groups, minlength=count) / len(groups)

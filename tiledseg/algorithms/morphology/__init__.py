@@ -1,0 +1,1 @@
+"""Work on finished labels: components, clean-up, splitting, outlines and halving."""

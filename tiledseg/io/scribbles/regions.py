@@ -1,0 +1,105 @@
+"""Named polygons, outside which nothing is labelled. In a volume they reach through all planes."""
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+
+from tiledseg.box import Box, Tiling, Triple
+from tiledseg.errors import InputError
+from tiledseg.grid import Grid
+from tiledseg.io import storage
+from tiledseg.io.hashing import digest
+from tiledseg.io.scribbles import is_document
+from tiledseg.io.scribbles.documents import read_annotations
+from tiledseg.io.scribbles.placement import Placement
+from tiledseg.io.scribbles.shapes import covered, footprint
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Areas in the working grid's ``(x, y)``. A pixel belongs to each that holds its centre."""
+
+    names: tuple[str, ...]
+    areas: tuple[shapely.Geometry, ...]
+    location: str | None = None
+
+    @classmethod
+    def read(cls, document: Any, grid: Grid, field: str | None = None) -> "Regions":
+        """Read a file or parsed GeoJSON, or refuse it. `Regions` are returned as they are."""
+        if isinstance(document, Regions):
+            return document
+        if not is_document(document):
+            raise InputError(
+                "`regions=` must be polygons, such as GeoJSON; a mask cannot name them"
+            )
+        found = read_annotations(document, field, are_regions=True)
+        to_grid, parts = Placement.of(found, grid).to_grid, collections.defaultdict(list)
+        for shape in found.shapes:
+            if shapely.get_dimensions(shape.geometry) == 2:
+                area = footprint(shapely.transform(shape.geometry, to_grid), grid)
+                parts[shape.feature, shape.key.name].append(area)
+        if not parts:
+            raise InputError(f"{found.name} holds no polygon, so it has no regions")
+        names, areas = [name for _, name in parts], [*map(shapely.union_all, parts.values())]
+        name, count = collections.Counter(names).most_common(1)[0]
+        if count > 1:
+            raise InputError(
+                f"{found.name} has {count} regions named {name!r}; give each its own name, merge "
+                "them into one object, or name the property that tells them apart: `region_field=`"
+            )
+        if off := [name for name, area in zip(names, areas, strict=True) if not area.area]:
+            within = " or outside `region=`" * (grid.shape != grid.whole_shape)
+            raise InputError(
+                f"the region {off[0]!r} in {found.name} lies off the image{within}; check that it "
+                f"was drawn on this image, of shape {grid.level_shapes[0][1:]}"
+            )
+        return cls(tuple(names), tuple(areas), found.name if storage.is_path(document) else None)
+
+    @cached_property
+    def content_hash(self) -> str:
+        """A hash of the names and the shapes."""
+        return digest(self.names, [area.wkb_hex for area in self.areas])
+
+    def touching(self, box: Box) -> list[int]:
+        """Return the numbers of the regions that reach into a box."""
+        outline = shapely.box(*box.start[:0:-1], *box.stop[:0:-1])
+        return sorted(self._tree.query(outline, "intersects").tolist())
+
+    def masks(self, box: Box) -> dict[int, np.ndarray]:
+        """Return, by number, the ``(y, x)`` mask of each region that reaches into a box."""
+        masks = {number: np.zeros(box.shape[1:], np.bool_) for number in self.touching(box)}
+        for number, mask in masks.items():
+            for pixels in covered(self.areas[number], box):
+                mask[pixels] = True
+        return masks
+
+    def chunks_near(self, chunks: Tiling, margin: Triple) -> list[int]:
+        """Return the numbers of the chunks within `margin` of any region."""
+        near = set()
+        for area in self.areas:
+            left, top, right, bottom = map(int, area.bounds)
+            bounds = Box((0, top, left), (chunks.shape[0], bottom + 1, right + 1)).grown(margin)
+            near |= {n for n in chunks.touching(bounds) if self.touching(chunks[n].grown(margin))}
+        return sorted(near)
+
+    def hold(self, box: Box, stride: Sequence[int]) -> np.ndarray:
+        """Return the ``(y, x)`` mask of all regions, for a box on the grid of every `stride`."""
+        steps, mask = np.array(stride[:0:-1]), np.zeros(box.shape[1:], np.bool_)
+        for number in self.touching(box.scaled(stride)):
+            area = shapely.transform(self.areas[number], lambda xy: (xy - 0.5) / steps + 0.5)
+            for pixels in covered(area, box):
+                mask[pixels] = True
+        return mask
+
+    def of_points(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """Return ``(2, n)`` pairs of a pixel and a region that holds it, or else the nearest."""
+        return self._tree.query_nearest(shapely.points(x + 0.5, y + 0.5))
+
+    @cached_property
+    def _tree(self) -> shapely.STRtree:
+        return shapely.STRtree(self.areas)

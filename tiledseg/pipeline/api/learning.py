@@ -1,0 +1,81 @@
+"""The stages of an index and a solve, over several images or frames at once, keeping no ids."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.propagation import NeighbourGraph
+from tiledseg.algorithms.samples import hash_of
+from tiledseg.classes import LabelClass
+from tiledseg.errors import InputError
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.indexing.ids import ComputedIds
+from tiledseg.pipeline.indexing.merge import merge_points
+from tiledseg.pipeline.indexing.pilot import fit_pilot
+from tiledseg.pipeline.indexing.records import Pilot
+from tiledseg.pipeline.indexing.select import Selection
+from tiledseg.pipeline.predict.classes import ClassPredictor, Solution, solve
+from tiledseg.pipeline.predict.segmentation import Segmentation
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.source.tile_size import choose_tiles
+from tiledseg.pipeline.strokes.samples import balance, sample_strokes
+from tiledseg.pipeline.strokes.strokes import Strokes
+
+_CHUNKS_PER_IMAGE = 128
+"""Selected at random from each image, and at most as many again from under its strokes."""
+
+
+@dataclass(frozen=True)
+class Learned:
+    """One embedding and one representative set, and the solve on it."""
+
+    classes: tuple[LabelClass, ...]
+    pilot: Pilot
+    representatives: np.ndarray
+    solution: Solution
+
+    def on(self, chunked: ChunkedImage, name: str, strokes: Strokes | None = None) -> Segmentation:
+        """Return the lazy labels of an image. `name` must change with its pixels."""
+        source = ComputedIds.of(chunked, self.pilot, self.representatives, name)
+        predictor = ClassPredictor(source, self.solution, strokes)
+        return Segmentation(source, predictor, self.classes, self.solution.training_points, strokes)
+
+
+def learn(
+    images: Sequence[ChunkedImage],
+    strokes: Sequence[Strokes],
+    solver: str,
+    delta: float | None,
+    tile: int | None,
+    executor: Executor,
+) -> Learned:
+    """Learn from the first images' strokes, which share a class table. Others are only sampled."""
+    pilot, novel = fit_pilot(images, delta, executor), list[np.ndarray]()
+    for chunked, drawn in itertools.zip_longest(images, strokes):
+        rng, chunks = np.random.default_rng(0), chunked.chunks
+        anywhere = rng.choice(len(chunks), min(len(chunks), _CHUNKS_PER_IMAGE), replace=False)
+        scribbled = rng.permutation(list(drawn.chunks if drawn else ()))[:_CHUNKS_PER_IMAGE]
+        numbers, tiles = sorted(map(int, {*anywhere, *scribbled})), choose_tiles(chunked, tile)
+        runs = itertools.groupby(numbers, lambda n: tiles.number(chunks[n].start))  # noqa: B023
+        selection = ComputedIds.of(chunked, pilot, pilot.set.points).selection
+        novel += executor.map("Selecting", _novel_in, selection, [list(run) for _, run in runs])
+    points = merge_points(pilot, np.concatenate(novel))
+    if len(points) == 1:
+        raise InputError("the images are constant, so no stroke can tell their pixels apart")
+    samples = []
+    for number, (chunked, drawn) in enumerate(zip(images, strokes, strict=False)):
+        for one in sample_strokes(ComputedIds.of(chunked, pilot, points), drawn, executor, {}):
+            # Equal positions in two images must not make equal choices.
+            hashes = {n: hash_of(getattr(one, n), number) for n in ("hashes", "strokes") if number}
+            samples.append(dataclasses.replace(one, **hashes))
+    classes, graph = strokes[0].classes, NeighbourGraph.of(points)
+    solution = solve(graph, pilot.set, balance(samples, classes), images[0].scales, solver)
+    return Learned(classes, pilot, points, solution)
+
+
+def _novel_in(selection: Selection, numbers: list[int]) -> np.ndarray:
+    chunks = [selection.chunked.chunks[number] for number in numbers]
+    return np.concatenate([selection(selection.chunked.read(one), one)[0].novel for one in chunks])
