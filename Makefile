@@ -1,6 +1,7 @@
 # Every target sets up what it needs, in a virtual environment of its own.
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= test pretrained
 BIN = $(VENV)/bin
 
 .PHONY: demo test lint benchmarks
@@ -8,7 +9,7 @@ BIN = $(VENV)/bin
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/has-test
+test: $(EXTRAS:%=$(VENV)/has-%)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(TESTS)
 
 lint: $(VENV)/has-lint $(VENV)/has-test
@@ -17,12 +18,15 @@ lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-benchmarks: $(VENV)/has-benchmarks
+benchmarks: $(VENV)/has-benchmarks $(VENV)/has-pretrained
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# The version that the tests are known to pass with.
+$(VENV)/has-pretrained: PINS = torch==2.13.0
+
 $(VENV)/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]' $(PINS)
 	touch $@

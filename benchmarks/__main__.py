@@ -1,6 +1,7 @@
 """Run all suites, or those that are named."""
 
 import argparse
+import importlib
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ SUITES = {
     "plot": plot.run,
     "measuring": measuring.run,
     "cohort": cohort.run,
+    "pretrained": lambda folder: importlib.import_module("benchmarks.pretrained").run(folder),
     "scaling": scaling.run,
     "sparse": scaling.sparse,
     "viewer": viewer.run,

@@ -7,6 +7,7 @@ from pathlib import Path
 import dask
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy.stats import spearmanr
 
 import tiledseg
 from benchmarks import peers
@@ -16,23 +17,30 @@ from benchmarks.measure import measure
 from benchmarks.report import print_table
 
 _WATER = 5
+_OURS = {"tiledseg": None, "tiledseg, `pretrained`": "pretrained"}
 
 
-def transfer(name: str, halves: tuple[list[Case], list[Case]]) -> list[float]:
-    """Learn from one half's strokes, and score each image of the other on the classes learned."""
+def transfer(name: str, halves: tuple[list[Case], list[Case]]) -> list[tuple[float, float, float]]:
+    """Learn from one half's strokes; return the other's IoU, real error and expected error."""
     known, unseen = halves
-    if name == "tiledseg":
+    if name in _OURS:
         with dask.config.set(scheduler="synchronous"):
-            model = tiledseg.train([(case.image, case.scribbles) for case in known])
-            found = [model.apply(case.image).labels.compute() for case in unseen]
+            pairs = [(case.image, case.scribbles) for case in known]
+            model = tiledseg.train(pairs, features=_OURS[name])
+            results = (model.apply(case.image) for case in unseen)
+            found = [(result.labels.compute(), result.expected_error) for result in results]
     else:
         peer = peers.FORESTS[name]
         forest = peer.fit([(peer.features(case.image), case.scribbles) for case in known])
-        found = [peer.predict(forest, peer.features(case.image)) for case in unseen]
+        found = [(peer.predict(forest, peer.features(case.image)), np.nan) for case in unseen]
     learned = np.unique(np.concatenate([case.scribbles.ravel() for case in known]))
     return [
-        mean_iou(labels, case.scribbles * np.isin(case.scribbles, learned), case.truth)
-        for labels, case in zip(found, unseen, strict=True)
+        (
+            mean_iou(labels, case.scribbles * np.isin(case.scribbles, learned), case.truth),
+            np.mean((labels != case.truth)[case.truth > 0]),
+            expected,
+        )
+        for (labels, expected), case in zip(found, unseen, strict=True)
     ]
 
 
@@ -48,13 +56,18 @@ def _accuracy(sets: dict[str, list[Case]]) -> None:
     splits = [
         (cases[first::2], cases[1 - first :: 2]) for cases in sets.values() for first in (0, 1)
     ]
-    rows = {}
+    rows, correlations = {}, {}
     with workers() as pool:
-        for name in ("tiledseg", "skimage-forest", "ilastik-style-tuned"):
-            scores = list(pool.map(functools.partial(transfer, name), splits))
-            means = [float(np.mean(a + b)) for a, b in zip(scores[::2], scores[1::2], strict=True)]
-            rows[name] = dict(zip(sets, means, strict=True)) | {"mean": float(np.mean(means))}
+        for name in (*_OURS, "skimage-forest", "ilastik-style-tuned"):
+            found = list(pool.map(functools.partial(transfer, name), splits))
+            scores = {s: np.array(found[2 * n] + found[2 * n + 1]) for n, s in enumerate(sets)}
+            means = {s: float(values[:, 0].mean()) for s, values in scores.items()}
+            rows[name] = means | {"mean": float(np.mean(list(means.values())))}
+            if name in _OURS:
+                scores["pooled"] = np.concatenate(list(scores.values()))
+                correlations[name] = {s: float(spearmanr(v[:, 1:])[0]) for s, v in scores.items()}
     print_table("Mean IoU on the other half", rows)
+    print_table("Rank correlation of expected with real error", correlations, 2)
 
 
 def _unfamiliarity(sets: dict[str, list[Case]]) -> None:
@@ -105,7 +118,7 @@ def run(folder: Path) -> None:
     sets: dict[str, list[Case]] = {}
     for case in load_cases("classes"):
         sets.setdefault(case.set, []).append(case)
-    _accuracy(sets)
+    _accuracy({name: cases for name, cases in sets.items() if len(cases) > 1})
     _unfamiliarity(sets)
     _places(sets["aerial"])
     _memory(folder / "cohort")

@@ -62,9 +62,9 @@ def test_the_kernel_adds_the_models_terms(channels):
     points = np.mgrid[0:1, 8:60:2, 8:91:2].reshape(3, -1).T
     details = sample_details(channel_basis(mix)(pixels), None, scales, points)
     classes = np.digitize(details[:, 1, 0], np.quantile(details[:, 1, 0], [0.3, 0.6]))
-    labelled = LabelledPixels(classes, *[None] * 4, details, *[None] * 3)
+    labelled = LabelledPixels(classes, *[None] * 4, details, *[None] * 5)
     model = DetailModel.fit(labelled, np.full(len(classes), 1 / len(classes)))
-    stack = Stack(model, np.float32([0, 0, 0.4, 0.3, 0.2, 0.1]), None, 1, None)
+    stack = Stack(model, np.float32([0, 0, 0.4, 0.3, 0.2, 0.1]), None, 1, None, None, None)
     context = np.broadcast_to(np.float32([0.1, 0.2, 0.3])[:, None, None, None], (3, 1, 14, 22))
     found, logits = combine(
         context, (1, 4, 4), pixels, None, core, stack, model.mix(mix), scales, True

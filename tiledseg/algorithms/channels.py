@@ -79,6 +79,11 @@ class ChannelMix:
         _, axes = principal_axes(np.clip(scaled.T, -1, 2))
         return cls(lows, highs, axes[:MAX_PLANES] * 100 / np.sqrt(channels), _KNEE)
 
+    @property
+    def is_colour(self) -> bool:
+        """Whether the channels were taken as red, green and blue."""
+        return np.array_equal(self.matrix, _OPPONENT)
+
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """Map ``(channels, z, y, x)`` to float32 ``(planes, z, y, x)``. NaN counts as black."""
         out = empty_aligned((len(self.matrix), *pixels.shape[1:]))

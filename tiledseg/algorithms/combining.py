@@ -91,7 +91,7 @@ def combine(
         model.whitening * np.float32(DEGREES**-0.5),
         model.peaks,
         model.linear,
-        stack.weights[2:],
+        stack.weights[2:6],
     )
     coarse = (
         (np.ascontiguousarray(context), coarser, wide.planes),

@@ -19,6 +19,8 @@ PATCH = 4
 _FLAT = 0.15  # Of nearly the greatest contrast in a patch.
 _ENOUGH = 0.01  # A tone with this share of the patches has half of its full weight.
 _RIDGE = 0.02
+_MATCH_ERROR = 0.1  # Of the range of colours.
+_USUAL_TINT = 0.12  # Of the range of colours. Stains of one kind differ by less.
 _ROUNDS = 8
 _PREFERENCE = 0.7  # A fresh start must fit this much better than the one that is given.
 
@@ -118,6 +120,29 @@ class Tones:
         far, other = self.refine(patches, Exposure(gain, self.limits[0] - gain * low))
         return far if other < _PREFERENCE * error else near
 
+    def partly(self, start: Exposure, matched: Exposure, degree: float) -> Exposure:
+        """Go `degree` of the way from `start` to `matched`, and farther if they are far apart.
+
+        A match has errors of its own, so a small shift is only partly believed. A large one is
+        mostly real.
+        """
+        stored = (self.centres - matched.offset) / matched.gain
+        shift = np.sqrt(
+            np.mean(np.square((start(stored) - self.centres) / np.ptp(self.limits, axis=0)))
+        )
+        believed = degree * (1 + shift / _MATCH_ERROR)
+        return start.towards(matched, believed / (believed + 1 - degree))
+
+    def strangeness(self, matched: Exposure) -> float:
+        """Return how far a colour picture's hues were moved; over 1 is more than stains differ.
+
+        Matching can make any picture look familiar, so this tells foreign material apart.
+        """
+        stored = ((self.centres - matched.offset) / matched.gain).ravel()
+        neutral = np.c_[stored, np.ones_like(stored)]
+        tint = self.centres.ravel() - neutral @ np.linalg.lstsq(neutral, self.centres.ravel())[0]
+        return float(tint.std() / np.ptp(self.limits, axis=0).mean() / _USUAL_TINT)
+
     def refine(self, patches: Patches, start: Exposure) -> tuple[Exposure, float]:
         """Assign and refit in turn; return the exposure, and the mean distance to the centres."""
         found, colours, is_flat = start, patches.colours, patches.is_flat
@@ -134,7 +159,8 @@ class Tones:
             gain = (weights @ (x * y) + ridge * start.gain) / (weights @ (x * x) + ridge)
             gain = np.clip(gain, start.gain / 4, start.gain * 4)
             found = Exposure(gain, wanted - gain * own)
-        return found, float(distances.mean())
+        # In the image's own values, or else shrinking all colours onto one tone would fit best.
+        return found, float(distances.mean() / np.exp(np.log(found.gain).mean()))
 
 
 def sample_patches(pixels: np.ndarray, valid: np.ndarray | None, count: int) -> Patches:

@@ -12,6 +12,7 @@ import numpy as np
 
 FOLDS = 4
 
+_FOLDS_OF_IMAGES = 10
 _MOST_CLASSES_HELD_OUT = 24  # Each fold costs a solve, and so many classes have few strokes each.
 
 
@@ -48,6 +49,10 @@ class LabelledPixels:
         From `detail.sample_details`.
     surroundings : ndarray of shape (n, reaches, samples)
         Global ids around each pixel, at `labelling.scatter`'s offsets.
+    tokens : ndarray of shape (n, components)
+        A pretrained network's features. Without a network, there are no components.
+    images : ndarray of shape (n,)
+        Which of a cohort's images each pixel is in, from 1; or 0 if this is not a cohort.
     sigmas : ndarray of shape (features,)
         Each feature's blur in pixels, or 0 if unknown.
     roots : ndarray of bool, shape (features,)
@@ -61,6 +66,8 @@ class LabelledPixels:
     features: np.ndarray
     details: np.ndarray
     surroundings: np.ndarray
+    tokens: np.ndarray
+    images: np.ndarray
     sigmas: np.ndarray
     roots: np.ndarray
 
@@ -86,18 +93,26 @@ class LabelledPixels:
         partners[order] = np.roll(order, 1)
         return partners
 
+    @property
+    def is_cohort(self) -> bool:
+        """Whether the pixels are of several images, which can then be held out whole."""
+        return bool(self.images.min() < self.images.max())
+
     def folds(self) -> tuple[np.ndarray, np.ndarray]:
         """Split the strokes for cross-validation, with every class in every fit.
 
         Returns
         -------
         weights : ndarray of shape (fits, n)
-            Class-balanced. Fit 0 has all pixels, and each other fit lacks some whole strokes.
+            Class-balanced. Fit 0 has all pixels, and each other fit lacks some whole strokes,
+            or in a cohort whole images.
         held_out_by : ndarray of shape (n,)
             The fit that lacks each pixel, or 0 if its class has no other stroke to learn from.
         """
         fold = 1 + (self.strokes % np.uint64(FOLDS)).astype(np.intp)
-        counts = self.one_hot.T @ np.eye(1 + FOLDS)[fold]
+        if self.is_cohort:
+            fold = 1 + (self.images - 1) % _FOLDS_OF_IMAGES
+        counts = self.one_hot.T @ np.eye(1 + fold.max())[fold]
         is_alone = counts[self.classes, fold] == counts.sum(axis=1)[self.classes]
         fold[is_alone | (len(counts) > _MOST_CLASSES_HELD_OUT)] = 0
         used, held_out_by = np.unique(np.r_[0, fold], return_inverse=True)
@@ -106,4 +121,4 @@ class LabelledPixels:
         return kept / sizes / len(counts), held_out_by[1:]
 
 
-_PER_PIXEL = ("classes", "hashes", "strokes", "priorities", "features", "details", "surroundings")
+_PER_PIXEL = [field.name for field in dataclasses.fields(LabelledPixels)][:-2]

@@ -8,12 +8,18 @@ from scipy.special import ndtr
 
 from tiledseg.algorithms.context import CONTEXT_FLOOR, SURROUNDINGS
 from tiledseg.algorithms.detail import TERMS, DetailModel, detail_levels
-from tiledseg.algorithms.logistic import softmax
+from tiledseg.algorithms.logistic import fit_logistic, softmax
 from tiledseg.algorithms.samples import LabelledPixels, uniform
 from tiledseg.algorithms.scales import Scales
 
 # Narrow and wide context; then colour, contrast, curvature and the linear term.
 _USUAL_WEIGHTS = np.array([0.5, 0.5, 0.07, 0.1, 0.1, 0.1])
+# A network's weight comes last. It takes over a part of the context's, and none of the detail's.
+_WEIGHTS_WITH_NETWORK = np.array([0.3, 0.3, 0.07, 0.1, 0.1, 0.1, 0.3])
+# Its features change less from one image to the next than colours do.
+_COHORT_WEIGHTS_WITH_NETWORK = np.array([0.2, 0.2, 0.07, 0.1, 0.1, 0.1, 0.7])
+_NETWORK_PENALTY = 2e-4
+_NETWORK_ROUNDS = 30
 _PENALTY = 0.7
 _SHARPNESS_PENALTY = 1.0
 _LONE_STROKE_DOUBT = 0.75
@@ -31,14 +37,18 @@ class Stack:
     Attributes
     ----------
     detail : DetailModel
-    weights : ndarray of shape (6,)
-        Of the narrow and the wide context, and of the detail's four terms.
+    weights : ndarray of shape (6,) or (7,)
+        Of the narrow and the wide context, of the detail's four terms, and of any network.
     bias : ndarray of shape (classes,)
     sharpness : float
         Multiplies the sum on its way to probabilities.
     held_out : ndarray of shape (classes,)
         The share of each class's scribbled pixels that are right when their strokes are left out
         of training; NaN for a class with too few strokes.
+    by_image : ndarray of shape (images,)
+        The mean IoU on each image's strokes when it is left out; NaN if it cannot be.
+    network : ndarray of shape (classes, components + 1)
+        A logistic regression on a pretrained network's features; empty without one.
     """
 
     detail: DetailModel
@@ -46,17 +56,23 @@ class Stack:
     bias: np.ndarray
     sharpness: float
     held_out: np.ndarray
+    by_image: np.ndarray
+    network: np.ndarray
 
     @classmethod
     def from_arrays(cls, a: Mapping[str, np.ndarray]) -> "Stack":
         """Undo `arrays`."""
         detail = DetailModel(*(a[f"detail_{field.name}"] for field in fields(DetailModel)))
-        return cls(detail, a["term_weights"], a["bias"], float(a["sharpness"][0]), a["held_out"])
+        scores = a["held_out"], a["by_image"]
+        return cls(
+            detail, a["term_weights"], a["bias"], float(a["sharpness"][0]), *scores, a["network"]
+        )
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """All of it, by the names that a model stores."""
         own = {"term_weights": self.weights, "bias": self.bias, "held_out": self.held_out}
+        own |= {"by_image": self.by_image, "network": self.network}
         detail = {f"detail_{name}": array for name, array in vars(self.detail).items()}
         return own | detail | {"sharpness": np.array([self.sharpness])}
 
@@ -86,16 +102,26 @@ def fit_stack(
         for fit, model in enumerate(models):
             if (rows := held_out_by == fit).any():
                 detail[..., rows] = model.terms(details[rows])
-        return np.r_[np.log(context + CONTEXT_FLOOR), detail]
+        coarse = np.log(context + CONTEXT_FLOOR)
+        return np.r_[coarse[:2], detail, coarse[2:]]
 
-    context = _context_at_strokes(labelled, scores, held_out_by)
+    context, usual = _context_at_strokes(labelled, scores, held_out_by), _USUAL_WEIGHTS
+    network = np.empty((len(areas), 0), np.float32)
+    if labelled.tokens.size:
+        tokens = np.c_[labelled.tokens, np.ones(len(classes), np.float32)]
+        fitted = fit_logistic(tokens, classes, fits, _NETWORK_PENALTY, _NETWORK_ROUNDS)
+        network, shares = fitted[0], softmax(np.einsum("nkf,nf->kn", fitted[held_out_by], tokens))
+        if not labelled.images.any():  # Other images of a cohort have other areas.
+            network[:, -1] += np.log(areas)
+        context = np.r_[context, shares[None]]
+        usual = _COHORT_WEIGHTS_WITH_NETWORK if labelled.images.any() else _WEIGHTS_WITH_NETWORK
     inside, at_borders = (
         terms_of(labelled.details, context),
         terms_of(*_at_borders(labelled, context, scales)),
     )
     # Every term does well on the strokes that it learned from, so those are tested at borders.
     unseen = np.where(held_out_by > 0, inside, at_borders)
-    weights = _fit_weights(unseen, classes, fits[0], _USUAL_WEIGHTS, _PENALTY)
+    weights = _fit_weights(unseen, classes, fits[0], usual, _PENALTY)
     logits = np.tensordot(weights, np.concatenate([inside, at_borders], axis=2), 1)
     importance = np.r_[(1 - _BORDER_SHARE) * fits[0], _BORDER_SHARE * fits[0]]
     (sharpness,) = _fit_weights(
@@ -104,10 +130,22 @@ def fit_stack(
     # A few strokes resemble each other more than they do the rest of their class.
     sharpness *= 1 - _LONE_STROKE_DOUBT * len(areas) / len(np.unique(labelled.strokes))
     tested = labelled.one_hot.T * (held_out_by > 0)
-    right = tested @ (logits[:, : len(classes)].argmax(axis=0) == classes)
+    guesses = logits[:, : len(classes)].argmax(axis=0)
+    right = tested @ (guesses == classes)
     held_out = right / np.where(tested.any(axis=1), tested.sum(axis=1), np.nan)
     bias = (_PRIOR_IN_SUM * np.log(areas)).astype(np.float32)
-    return Stack(models[0], weights.astype(np.float32), bias, float(sharpness), held_out)
+    by_image = np.full(labelled.images.max(), np.nan)
+    for image in range(len(by_image) * labelled.is_cohort):
+        if (rows := (labelled.images == image + 1) & (held_out_by > 0)).any():
+            by_image[image] = _mean_iou(guesses[rows], classes[rows])
+    return Stack(
+        models[0], weights.astype(np.float32), bias, float(sharpness), held_out, by_image, network
+    )
+
+
+def _mean_iou(found: np.ndarray, true: np.ndarray) -> float:
+    found, true = (classes == np.unique(true)[:, None] for classes in (found, true))
+    return float(np.mean((found & true).sum(axis=1) / (found | true).sum(axis=1)))
 
 
 def _context_at_strokes(

@@ -16,7 +16,10 @@ from tiledseg.progress import Note
 
 def run(arguments: Namespace) -> None:
     """Label a cohort, and then fail if any of its images did."""
-    model, folder = open_model(arguments.model), storage.locate(arguments.output)
+    model, folder = (
+        open_model(arguments.model, features=arguments.features),
+        storage.locate(arguments.output),
+    )
     refuse_overlap(f"{folder}/cohort.csv", [storage.locate(arguments.model)])
     options = image_options(arguments) | result_options(arguments) | output_options(arguments)
     settings: Any = {

@@ -7,6 +7,7 @@ from typing import Any
 from tiledseg import ResultOptions
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.base import ScribbleOptions
+from tiledseg.pipeline.tools.preflight import index_settings
 from tiledseg.quantities import other_outputs
 
 
@@ -28,6 +29,12 @@ def result_options(arguments: Namespace) -> Any:
 def output_options(arguments: Namespace) -> Any:
     """Return the outputs besides the labels, and what goes with them."""
     return _given(arguments, (*other_outputs(), "split"))
+
+
+def settings_for_index(arguments: Namespace) -> dict[str, Any]:
+    """Return the delta, stride and features, checked against any mode and solver."""
+    given = arguments.delta, arguments.stride, arguments.features
+    return index_settings(*given, **_given(arguments, ("mode", "solver")))
 
 
 def _given(arguments: Namespace, names: Collection[str]) -> dict[str, Any]:

@@ -4,35 +4,31 @@ from argparse import Namespace
 
 from tiledseg import open_image
 from tiledseg.cli import display
-from tiledseg.cli.arguments import image_options
+from tiledseg.cli.arguments import image_options, settings_for_index
 from tiledseg.io import storage
 from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.index_cache import with_index
 from tiledseg.pipeline.tools.info import index_summary
-from tiledseg.pipeline.tools.preflight import check_delta, plan_image
+from tiledseg.pipeline.tools.preflight import plan_image
 
 
 def run(arguments: Namespace) -> None:
     """Build an index, resume one, or check a finished one."""
-    check_delta(arguments.delta)
+    settings = settings_for_index(arguments)
     image, location = (
         open_image(arguments.image, **image_options(arguments)),
         storage.locate(arguments.output),
     )
-    settings = {
+    settings |= {
         "rebuild": arguments.overwrite,
-        "delta": arguments.delta,
-        "stride": arguments.stride,
         "tile": arguments.tile,
         "regions": arguments.regions
         and Regions.read(arguments.regions, image.grid, arguments.region_field),
     }
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
-            return display.print_facts(
-                plan_image(image, arguments.stride, arguments.tile), arguments.json
-            )
+            return display.print_facts(plan_image(image, settings, arguments.tile), arguments.json)
         index, _ = with_index(
             lambda built: built.id_pyramid(progress), image, location, progress, **settings
         )

@@ -92,7 +92,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_scribble_options(train)
     _add_run_options(train)
 
-    apply = command("apply", "label many images with a model, and rank them by unfamiliarity")
+    apply = command("apply", "label many images with a model, and rank them by expected error")
     apply.add_argument("model")
     apply.add_argument("images", nargs="+", metavar="image")
     apply.add_argument("-o", "--output", required=True, metavar="FOLDER")
@@ -103,6 +103,9 @@ def build_parser() -> argparse.ArgumentParser:
         dest="formats",
         metavar="LIST",
         help="any of zarr (default), tif, png, geojson, csv; an overlay is always drawn",
+    )
+    apply.add_argument(
+        "--features", metavar="pretrained:FOLDER", help="a copy of the model's pretrained weights"
     )
     _add_output_options(apply, "SUFFIX")
     apply.add_argument(
@@ -193,6 +196,11 @@ def _add_index_options(parser: argparse.ArgumentParser) -> None:
         type=int,
         metavar="N",
         help="index every Nth pixel; default: 4, or 1 for the published solver",
+    )
+    parser.add_argument(
+        "--features",
+        metavar="pretrained[:NAME]",
+        help="add a network: dinov2 (default), resnet18, a Hugging Face model or a folder",
     )
 
 

@@ -6,20 +6,26 @@ from typing import Any
 
 from tiledseg import ClassArea, Index, Note, open_image
 from tiledseg.cli import display
-from tiledseg.cli.arguments import image_options, output_options, result_options, scribble_options
+from tiledseg.cli.arguments import (
+    image_options,
+    output_options,
+    result_options,
+    scribble_options,
+    settings_for_index,
+)
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.index_cache import default_location, with_index
 from tiledseg.pipeline.tools.info import index_summary
-from tiledseg.pipeline.tools.preflight import Outputs, Task, check_delta, plan_image, stride_for
+from tiledseg.pipeline.tools.preflight import Outputs, Task, plan_image
 from tiledseg.progress import Progress
 
 
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
-    check_delta(arguments.delta)
+    settings = settings_for_index(arguments)
     image = open_image(arguments.image, **image_options(arguments))
     outputs = Outputs.of(
         *arguments.output, overwrite=arguments.overwrite, **output_options(arguments)
@@ -30,7 +36,6 @@ def run(arguments: Namespace) -> None:
         task = Task.of(
             image, arguments.scribbles, arguments.mode, arguments.solver, options, progress
         )
-        settings = {"delta": arguments.delta, "stride": stride_for(task.solver, arguments.stride)}
         folder = storage.split(outputs.locations[0])[0]
         location = default_location(image, settings | {"regions": task.indexed_regions}, folder)
         location = storage.locate(arguments.index or location)
@@ -41,7 +46,7 @@ def run(arguments: Namespace) -> None:
                 progress(Note(f"Time point {time}: {note.text}") if image.times else note)
         if arguments.dry_run:
             facts = plan_image(
-                image, settings["stride"], arguments.tile, len(task.finishing.classes), task.mode
+                image, settings, arguments.tile, len(task.finishing.classes), task.mode
             )
             needs = {"join_memory_mb": task.join_bytes // 10**6} if task.mode == "objects" else {}
             return display.print_facts(facts | needs, arguments.json)
@@ -78,7 +83,7 @@ def _write(
 ) -> tuple[list[ClassArea], dict[str, Any]]:
     """Return the areas, and what ``--json`` says of the index or the movie."""
     if task.image.times:
-        result = task.on_movie(arguments.index, progress, features=None, **settings)
+        result = task.on_movie(arguments.index, progress, **settings)
         return result.write(outputs, progress), {"times": task.image.times}
 
     def work(index: Index) -> list[ClassArea]:

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from tiledseg import train
 from tiledseg.cli import display
-from tiledseg.cli.arguments import image_options, scribble_options
+from tiledseg.cli.arguments import image_options, scribble_options, settings_for_index
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.info import describe_model
-from tiledseg.pipeline.tools.preflight import check_delta, plan_training
+from tiledseg.pipeline.tools.preflight import plan_training
 
 
 def run(arguments: Namespace) -> None:
@@ -17,20 +17,23 @@ def run(arguments: Namespace) -> None:
     location = storage.locate(arguments.output)
     inputs = [storage.locate(path) for pair in arguments.pair for path in pair]
     Destination(location).check(arguments.overwrite, inputs)
-    check_delta(arguments.delta)
+    settings = settings_for_index(arguments)
     options = image_options(arguments) | scribble_options(arguments)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:
             return display.print_facts(
-                plan_training(arguments.pair, options, arguments.stride, progress), arguments.json
+                plan_training(arguments.pair, options, settings, progress), arguments.json
             )
         method = {
             "solver": arguments.solver,
-            "delta": arguments.delta,
-            "stride": arguments.stride,
             "colours": arguments.colours,
             "tile": arguments.tile,
         }
-        model = train(arguments.pair, progress=progress, **method, **options)
+        model = train(arguments.pair, progress=progress, **method, **settings, **options)
     model.save(location, overwrite=arguments.overwrite)
-    display.print_facts({"model": location, **describe_model(model)}, arguments.json)
+    facts = {"model": location, **describe_model(model)}
+    if len(scores := model.held_out) == len(arguments.pair):  # A movie has a score for each frame.
+        pairs = zip(arguments.pair, scores, strict=True)
+        facts["pairs"] = [{"image": image, "held_out_iou": score} for (image, _), score in pairs]
+        facts |= {} if arguments.json else {"held_out_iou": None}  # The table shows them.
+    display.print_facts(facts, arguments.json)

@@ -4,25 +4,24 @@ import os
 import sys
 from argparse import Namespace
 
-from tiledseg.cli.arguments import image_options
+from tiledseg.cli.arguments import image_options, settings_for_index
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
 from tiledseg.napari.session import Session
 from tiledseg.pipeline import allocator
-from tiledseg.pipeline.tools.preflight import check_delta
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
 
 def run(arguments: Namespace) -> None:
     """Check the input, and then open napari on it."""
-    check_delta(arguments.delta)
+    settings = settings_for_index(arguments)
     options = image_options(arguments)
     session = Session(
         arguments.image,
         arguments.scribbles,
         arguments.index,
-        arguments.delta,
+        settings["delta"],
         options,
         arguments.stride,
     )

@@ -127,3 +127,40 @@ def test_a_model_and_an_index_agree_on_their_own_image(scene):
         from_index[far] != scene.truth[far]
     )
     assert np.mean(from_index == from_model) > 0.997
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(0.6, 0), ((0.9, 0.75, 0.85), 25)])
+@pytest.mark.parametrize("little_tissue", [False, True])
+def test_a_model_adapts_to_stain_and_brightness(model, gain, offset, little_tissue):
+    image, truth = UNSEEN.image, UNSEEN.truth
+    if little_tissue:  # Nine tenths is one class, taken from a patch of it.
+        y, x = np.unravel_index(
+            ndimage.distance_transform_edt(np.pad(truth == 1, 1)).argmax(), np.add(truth.shape, 2)
+        )
+        patch = image[y - 17 : y + 15, x - 17 : x + 15]
+        image = np.concatenate([image, np.tile(patch, (19, 200, 1))[: len(image)]], axis=1)
+    result = model.apply((image * np.array(gain) + offset).astype("u1"), spacing=[0.5])
+    assert np.mean(result.labels[:, : truth.shape[1]] == truth) > 0.95
+
+
+def test_leaving_a_pair_out_shows_whether_it_agrees_with_the_others():
+    pairs = [(one.image, one.scribbles) for one in (scenes.halves(seed=n) for n in range(4))]
+    pairs[3] = pairs[3][0], np.uint8([0, 2, 1])[pairs[3][1]]
+    *alike, swapped = tiledseg.train(pairs).held_out
+    assert (min(alike) > 0.5, swapped < 0.1) == (True, True)
+    assert tiledseg.train(pairs[:1]).held_out == [None]
+
+
+def test_expected_error_follows_the_real_one(model):
+    rng, real, expected = np.random.default_rng(0), [], []
+    for noise in (0, 40, 120):
+        image = (UNSEEN.image + rng.normal(0, noise, UNSEEN.image.shape)).clip(0, 255).astype("u1")
+        result = model.apply(image, spacing=[0.5])
+        real.append(float(np.mean(result.labels != UNSEEN.truth)))
+        expected.append(result.expected_error)
+    assert (real, expected) == (sorted(real), sorted(expected))
+    assert expected[0] < 0.1
+
+
+def test_adapting_does_not_make_foreign_material_familiar(model):
+    assert model.apply(UNSEEN.image[..., [1, 0, 2]], spacing=[0.5]).unfamiliar_share > 0.5

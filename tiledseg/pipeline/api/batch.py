@@ -79,7 +79,7 @@ class Batch:
             record, outputs = self._record(stem), self._outputs(stem)
             written = record["outputs"] if record.get("job") == self._job(opened, finishing) else {}
             names = {path: storage.split(path)[1] for path in outputs.locations}
-            if "rows" in record and all(
+            if _is_finished(record) and all(
                 n in written and storage.exists(p) for p, n in names.items()
             ):
                 finished.append(image)
@@ -107,6 +107,7 @@ class Batch:
         storage.write_record(path, record | {"outputs": dict.fromkeys(names)})
         areas = result.write(outputs, progress)
         share = {"unfamiliar_percent": round(100 * result.unfamiliar_share, 3)}
+        share["expected_error_percent"] = round(100 * result.expected_error, 3)
         rows = [{"image": stem, **row} for row in area_rows(areas, result.grid, share)]
         thumbnail = contact_sheet.thumbnail(storage.read_bytes(f"{self.folder}/{stem}.overlay.jpg"))
         storage.write_bytes(self._state(f"thumbnails/{stem}.jpg"), thumbnail)
@@ -127,7 +128,8 @@ class Batch:
                 (
                     storage.read_bytes(self._state(f"thumbnails/{first['image']}.jpg")),
                     first["image"],
-                    f"{first['unfamiliar_percent']:.2f}% unfamiliar",
+                    f"{first['expected_error_percent']:.1f}% error expected, "
+                    f"{first['unfamiliar_percent']:.1f}% unfamiliar",
                 )
                 for first, *_ in tables[: contact_sheet.MOST_PICTURES]
             ]
@@ -204,8 +206,12 @@ def finished_images(folder: str) -> list[dict[str, Any]]:
     records = (
         storage.read_record(f"{state}/{n}") for n in storage.names_in(state) if n.endswith(".json")
     )
-    finished = [record for record in records if record and "rows" in record]
-    return sorted(finished, key=lambda record: -record["rows"][0]["unfamiliar_percent"])
+    finished = [record for record in records if record and _is_finished(record)]
+    return sorted(finished, key=lambda record: -record["rows"][0]["expected_error_percent"])
+
+
+def _is_finished(record: dict[str, Any]) -> bool:
+    return "expected_error_percent" in record.get("rows", [{}])[0]
 
 
 def _stem(image: Image) -> str:

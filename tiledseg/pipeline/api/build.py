@@ -20,12 +20,19 @@ from tiledseg.pipeline.api.result import chunks_for
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
-from tiledseg.pipeline.indexing.manifest import copy_name, manifest_of, require_settings, shards_of
+from tiledseg.pipeline.indexing.manifest import (
+    copy_name,
+    manifest_of,
+    network_of,
+    require_settings,
+    shards_of,
+)
 from tiledseg.pipeline.indexing.merge import merge_chunks
 from tiledseg.pipeline.indexing.pilot import fit_pilot
 from tiledseg.pipeline.indexing.records import Pilot
 from tiledseg.pipeline.indexing.select import Selection, select_chunks
 from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.indexing.tokens import Tokens, store_tokens
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
 from tiledseg.progress import Note, Progress, silent
@@ -70,6 +77,12 @@ class Build:
             self.wanted,
             self.executor,
         )
+        if (network := self.chunked.features.network) and pilot.tokens and not store.is_read_only:
+            chunks = self.wanted and [
+                self.chunked.window(self.chunked.chunks[n]) for n in self.wanted
+            ]
+            tokens = Tokens(self.chunked, network, pilot.tokens, store.path("tokens"))
+            store_tokens([tokens], chunks or None, self.executor)
         # Every chunk has now been checked, so an image at a new path is known to be the same.
         stored, manifest = store.read_manifest() or {}, manifest_of(store, self.chunked, self.delta)
         if stored.get("images") != manifest["images"] and not store.is_read_only:
@@ -119,9 +132,10 @@ def building(
     check_delta(delta)
     delta = delta and float(delta)
     store = IndexStore.temporary() if path is None else IndexStore(storage.locate(path))
-    stored = None if overwrite or stride is not None else store.read_manifest()
-    # An index that is there keeps its stride, unless another is asked for.
-    steps = tuple(stored["settings"]["stride"]) if stored else stride
+    stored = None if overwrite else store.read_manifest()
+    # An index that is there keeps its stride and its network, unless others are asked for.
+    steps = tuple(stored["settings"]["stride"]) if stored and stride is None else stride
+    features = network_of(stored) if features is None else features
     chunked = ChunkedImage.of(open_image(image, **options), features, steps)
     if chunked.image.times:
         raise InputError("an index is of one time point; choose one with `time=`")
@@ -129,6 +143,8 @@ def building(
     wanted = (
         None if regions is None else chunks_for(Regions.read(regions, chunked.image.grid), chunked)
     )
+    if chunked.features.network and not store.read_merged():
+        chunked.features.network.fetch()  # Missing weights are reported before any work.
     own = [store.path(copy_name(number)) for number in (0, 1)]
     refuse_overlap(store.location, [found for found in chunked.locations if found not in own])
     store.refuse_foreign()
@@ -229,8 +245,9 @@ def build_index(
     stride : int, optional
         The index holds every so many pixels: 4 by default, or fewer in a small image. The papers'
         method holds them all.
-    features : TileFeatures, or array of shape (features, [z,] y, x), optional
-        In place of the built-in bank.
+    features : str, TileFeatures, or array of shape (features, [z,] y, x), optional
+        ``"pretrained"`` or ``"pretrained:NAME"`` adds a network's features to the built-in bank.
+        Your own take its place.
     regions : path or parsed GeoJSON, optional
         Index only the chunks that these polygons need. A later call can add more.
     tile : int, optional

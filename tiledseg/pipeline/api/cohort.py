@@ -20,8 +20,8 @@ class Cohort:
     Attributes
     ----------
     rows : list of dict
-        Those of ``cohort.csv``: every image in the folder that this model finished, the most
-        unfamiliar first.
+        Those of ``cohort.csv``: every image in the folder that this model finished, by falling
+        expected error.
     applied, skipped : list of str
         Images that were labelled now, and that had been before.
     failed : dict

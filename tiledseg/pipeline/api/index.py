@@ -20,6 +20,7 @@ from tiledseg.pipeline.api.finishing import Finishing, ResultOptions, take_resul
 from tiledseg.pipeline.api.result import Result, require_indexed
 from tiledseg.pipeline.execution.dask_array import lazy_tiles
 from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
 from tiledseg.pipeline.indexing.ids import ComputedIds, StoredIds
 from tiledseg.pipeline.indexing.manifest import reopen, shards_of
@@ -83,6 +84,7 @@ class Index:
             shards,
             merged.merge_id,
             merged.chunks,
+            token_folder=store.path("tokens"),
         )
         self._rasters: RasterCache = {}
         self._samples: SampleCache = {}
@@ -249,7 +251,9 @@ class Index:
             )
             for side in (True, False)
         )
-        computed = ComputedIds(ids.chunked, ids.pilot, ids.representatives, "")
+        computed = ComputedIds(
+            ids.chunked, ids.pilot, ids.representatives, "", token_folder=ids.token_folder
+        )
         samples = sample_strokes(ids, near, executor, self._samples)
         samples += sample_strokes(computed, far, executor, {})
         return balance(samples, strokes.classes)
@@ -265,8 +269,10 @@ def _checked_pixels(ids: StoredIds, tile: Box) -> np.ndarray:
     return pixels.astype(ids.chunked.image.read_dtype)
 
 
-def check_method(mode: str, solver: str) -> None:
-    """Refuse an unknown mode or solver."""
+def check_method(mode: str, solver: str, features: Any = None) -> None:
+    """Refuse an unknown mode or solver, or one that would not use a network that is asked for."""
+    if isinstance(features, Network) and (mode == "objects" or solver == "published"):
+        raise InputError("pretrained `features=` are used only by the default mode and solver")
     for name, value, choices in (("mode", mode, Mode), ("solver", solver, Solver)):
         if value not in get_args(choices):
             raise InputError(f"`{name}=` must be {' or '.join(get_args(choices))}, not {value!r}")
@@ -285,8 +291,9 @@ def open_index(path: storage.PathLike, *, image: Any = None, features: Any = Non
     path : path or URL
     image : path, URL or Image, optional
         Where the image is now, if it has moved. Its pixels are checked as they are read.
-    features : TileFeatures or Image, optional
-        The feature function that the index was built with; or ready-made features that moved.
+    features : TileFeatures, Image or str, optional
+        The feature function that the index was built with; or ready-made features or pretrained
+        weights that moved.
 
     Returns
     -------

@@ -10,6 +10,7 @@ from tiledseg.algorithms.scales import Scales
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.options import ImageOptions
+from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
 _SAME_RESOLUTION = 0.02  # Closer than this, resampling would only blur.
@@ -43,6 +44,7 @@ class InputSpec:
         The option that the training images were read with, and so the default for others.
     stride : int
         Pixels between ids along the finest axis.
+    network : Network or None
     """
 
     ndim: int
@@ -55,6 +57,7 @@ class InputSpec:
     depth: int
     nodata: Any
     stride: int = 1
+    network: Network | None = None
 
     @classmethod
     def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
@@ -87,7 +90,7 @@ class InputSpec:
         opened = open_image(image, **stored.options, **opening)
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
-        return ChunkedImage.of(opened, stride=self.stride, scales=scales)
+        return ChunkedImage.of(opened, self.network, self.stride, scales)
 
     def _require_alike(self, image: Image) -> None:
         for what, found, wanted in (

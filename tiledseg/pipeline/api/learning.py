@@ -51,8 +51,12 @@ def learn(
     delta: float | None,
     tile: int | None,
     executor: Executor,
+    is_cohort: bool = False,
 ) -> Learned:
-    """Learn from the first images' strokes, which share a class table. Others are only sampled."""
+    """Learn from the first images' strokes, which share a class table. Others are only sampled.
+
+    For a cohort, the terms are weighed by leaving out whole images, and otherwise single strokes.
+    """
     pilot, novel = fit_pilot(images, delta, executor), list[np.ndarray]()
     for chunked, drawn in itertools.zip_longest(images, strokes):
         rng, chunks = np.random.default_rng(0), chunked.chunks
@@ -70,7 +74,9 @@ def learn(
         for one in sample_strokes(ComputedIds.of(chunked, pilot, points), drawn, executor, {}):
             # Equal positions in two images must not make equal choices.
             hashes = {n: hash_of(getattr(one, n), number) for n in ("hashes", "strokes") if number}
-            samples.append(dataclasses.replace(one, **hashes))
+            samples.append(
+                dataclasses.replace(one, **hashes, images=one.images + (number + 1) * is_cohort)
+            )
     classes, graph = strokes[0].classes, NeighbourGraph.of(points)
     solution = solve(graph, pilot.set, balance(samples, classes), images[0].scales, solver)
     return Learned(classes, pilot, points, solution)

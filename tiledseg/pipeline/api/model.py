@@ -28,6 +28,8 @@ from tiledseg.pipeline.api.learning import Learned
 from tiledseg.pipeline.api.result import Result
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.features.choice import network_for
+from tiledseg.pipeline.indexing.manifest import network_of
 from tiledseg.pipeline.indexing.records import Pilot
 from tiledseg.pipeline.predict.classes import Solution
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -70,6 +72,13 @@ class Model:
         """A hash of the whole model."""
         return digest(self._settings(), checksum(*self._arrays().values()))
 
+    @property
+    def held_out(self) -> list[float | None]:
+        """Each training image's mean IoU on its strokes when it is left out, where it can be."""
+        if not isinstance(stack := self.solution.method, Stack):
+            return []
+        return [None if np.isnan(score) else float(score) for score in stack.by_image]
+
     def apply(
         self,
         image: Any,
@@ -96,16 +105,20 @@ class Model:
         Result
         """
         chunked, finishing = self.open(image, options, progress)
+        if self.input_spec.network:
+            self.input_spec.network.fetch()
         opened, shared = chunked.image, staging.shareable(chunked.image)
         times = opened.times or [opened.time]
         frames = [chunked.with_images([shared.at_time(time)]) for time in times]
         name = digest(self.content_hash, staging.identity(opened))
         learned = Learned(self.classes, self.pilot, self.representatives, self.solution)
+        exposures, strangeness = self._exposures(frames, progress)
         segmentations = [
-            learned.on(dataclasses.replace(frame, exposure=exposure), digest(name, time))
-            for time, frame, exposure in zip(
-                times, frames, self._exposures(frames, progress), strict=True
+            dataclasses.replace(
+                learned.on(dataclasses.replace(frame, exposure=exposure), digest(name, time)),
+                least_unfamiliarity=strangeness,
             )
+            for time, frame, exposure in zip(times, frames, exposures, strict=True)
         ]
         return Result(opened, segmentations, (), tile, None, finishing)
 
@@ -119,33 +132,35 @@ class Model:
 
     def _exposures(
         self, frames: list[ChunkedImage], progress: Progress
-    ) -> Sequence[Exposure | None]:
+    ) -> tuple[Sequence[Exposure | None], float]:
+        """Return each frame's exposure, and the unfamiliarity that so strange a one implies."""
         image, adaptation = frames[0].image, self.adaptation
         is_same_type = image.dtype.name == self.input_spec.dtype
         if is_same_type and not (adaptation and (adaptation.degree or len(frames) > 1)):
-            return [None] * len(frames)
+            return [None] * len(frames), 0.0
         samples = sample_images(frames, Executor(progress))
         patches = next(filter(None, samples), None)
         gain = 1.0 if is_same_type else type_gain(patches, self.pilot.mix.high.max())
         start = Exposure.uniform(len(image.channels), gain)
         if adaptation is None or patches is None:
-            return [start] * len(frames)
+            return [start] * len(frames), 0.0
         matched = adaptation.tones.match(patches, start)
-        first = start.towards(matched, adaptation.degree)
+        first = adaptation.tones.partly(start, matched, adaptation.degree)
         # However far the first frame is adapted, the later ones follow it in full.
-        return [
-            first,
-            *(
-                first.drifted(matched, one)
-                for one in follow(adaptation.tones, samples, 0, matched)[1:]
-            ),
-        ]
+        later = follow(adaptation.tones, samples, 0, matched)[1:]
+        is_tinted = adaptation.degree and self.pilot.mix.is_colour
+        strangeness = adaptation.tones.strangeness(matched) if is_tinted else 0.0
+        return [first, *(first.drifted(matched, one) for one in later)], strangeness * (
+            strangeness > 1
+        )
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as a folder. An existing one is replaced only if `overwrite` is set."""
         destination, arrays = Destination(storage.locate(path)), self._arrays()
         destination.check(overwrite, ())
         facts = {"kind": KIND, "format": FORMAT, "name": self.content_hash, "arrays": list(arrays)}
+        if network := self.input_spec.network:
+            facts["network"] = network.to_record()
         attributes = {SOFTWARE: facts | self._settings()}
         with destination.claimed():
             destination.check(overwrite, ())
@@ -158,6 +173,8 @@ class Model:
         spec, method = dataclasses.asdict(self.input_spec), self.solution.method
         if spec["stride"] == 1:  # Left out as in format 1, so that those models keep their hash.
             del spec["stride"]
+        if network := spec.pop("network"):  # Where the weights lie is not part of the hash.
+            spec["network"] = network["digest"]
         settings = {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "standard": spec,
@@ -181,8 +198,11 @@ def model_record(location: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and record.get("kind") == KIND else None
 
 
-def open_model(path: storage.PathLike) -> Model:
-    """Open a model that `Model.save` or ``tiledseg train`` wrote."""
+def open_model(path: storage.PathLike, *, features: str | None = None) -> Model:
+    """Open a model that `Model.save` or ``tiledseg train`` wrote.
+
+    If it has a pretrained network, ``features="pretrained:FOLDER"`` names a copy of the weights.
+    """
     location = storage.locate(path)
     if (record := model_record(location)) is None:
         problem = "is not a model" if storage.exists(location) else "does not exist"
@@ -192,6 +212,15 @@ def open_model(path: storage.PathLike) -> Model:
             f"{location} has model format {record['format']}, and this tiledseg reads up to "
             f"{FORMAT}; upgrade tiledseg"
         )
+    network = network_of(record)
+    if features is not None:
+        given = network_for(features)
+        if not (network and given and given.digest == network.digest):
+            raise InputError(
+                f"{location} was trained with {network or 'no network'}, not with the weights of "
+                f"{given}; leave out `features=`, or train again"
+            )
+        network = given
     with reading(location):
         group = ome_zarr.open_node(location)
         arrays = {name: group[name][:] for name in record["arrays"]}
@@ -202,7 +231,7 @@ def open_model(path: storage.PathLike) -> Model:
         )
         model = Model(
             tuple(map(LabelClass.from_record, record["classes"])),
-            InputSpec(**record["standard"]),
+            InputSpec(**record["standard"] | {"network": network}),
             Pilot.from_parts(record, arrays),
             arrays["representatives"],
             Solution(arrays["scores"], method, arrays["nodes"]),

@@ -1,6 +1,7 @@
 """A segmentation as users meet it: lazy arrays, and the means to save them."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
@@ -154,6 +155,11 @@ class Result:
         """The share of pixels with data whose unfamiliarity is over 1, on a grid of a million."""
         return self._subsampled().unfamiliar_share
 
+    @property
+    def expected_error(self) -> float:
+        """The share of pixels that are expected to be wrong."""
+        return self._subsampled_by_labelling().expected_error(self.segmentation)
+
     def estimated_pixels(self) -> dict[str, int] | None:
         """Estimate each class's pixels from a subsample, unsmoothed. None in objects mode."""
         if (table := self.segmentation.by_id(ChunkPixels.classes)) is None:
@@ -224,10 +230,14 @@ class Result:
             ids = self._id_pyramid().sample(stride)
             ids = last.within_regions(ids, Box.of_shape(ids.shape), stride)
             self._subsample = Subsample(ids, look_up(last.unfamiliarity_table, ids))
-        elif self._subsample is None:
+        return self._subsample or self._subsampled_by_labelling()
+
+    def _subsampled_by_labelling(self) -> Subsample:
+        if self._subsample is None or self._subsample.confidence is None:
+            last = self.segmentation
             tiles = list(filter(last.is_labelled, choose_tiles(self._chunked, self._tile)))
             parts = Executor().map("Sampling", subsample_tile, last, tiles)
-            self._subsample = Subsample.joined(zip(tiles, parts, strict=True), self._chunked)
+            self._subsample = Subsample.joined(itertools.chain(*parts), self._chunked)
         return self._subsample
 
     def _find_places(self, subsample: Subsample | None = None) -> np.ndarray:

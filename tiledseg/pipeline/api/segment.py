@@ -5,9 +5,10 @@ from typing import Any, Unpack
 from tiledseg.io import storage
 from tiledseg.io.options import ImageOptions
 from tiledseg.pipeline.api.build import build_index, check_delta
-from tiledseg.pipeline.api.index import Mode, SolveOptions, Solver, stride_for
+from tiledseg.pipeline.api.index import Mode, SolveOptions, Solver, check_method, stride_for
 from tiledseg.pipeline.api.result import Result
 from tiledseg.pipeline.api.task import Task
+from tiledseg.pipeline.features.choice import resolve_features
 from tiledseg.progress import Progress, silent
 
 
@@ -60,6 +61,7 @@ def segment(
     [1, 2]
     """
     check_delta(delta)
+    check_method(mode, solver, features := resolve_features(features))
     task = Task.of(image, scribbles, mode, solver, options, progress)
     settings: Any = {
         "delta": delta,

@@ -12,7 +12,12 @@ from tiledseg.errors import InputError
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.base import ScribbleOptions
-from tiledseg.pipeline.api.adaptation import Adaptation, class_colours, sample_images, type_gain
+from tiledseg.pipeline.api.adaptation import (
+    Adaptation,
+    class_colours,
+    sample_images,
+    type_gain,
+)
 from tiledseg.pipeline.api.build import check_delta
 from tiledseg.pipeline.api.index import Solver, check_method, stride_for
 from tiledseg.pipeline.api.input_spec import InputSpec
@@ -21,12 +26,17 @@ from tiledseg.pipeline.api.model import Model
 from tiledseg.pipeline.api.task import split_options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.staging import shareable
+from tiledseg.pipeline.features.choice import network_for
+from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.strokes.frames import join_classes, strokes_by_time
 from tiledseg.pipeline.strokes.strokes import Strokes
 from tiledseg.progress import Note, Progress, silent
 
-_DEGREE = 0.0
+_DEGREES = (0.5, 0.0, 1.0)
+"""Of adaptation. The first is kept unless another does clearly better on images left out."""
+
+_CLEAR_LEAD = 0.03
 
 
 class TrainOptions(ImageOptions, ScribbleOptions, total=False):
@@ -44,7 +54,12 @@ class TrainingSet:
 
     @classmethod
     def of(
-        cls, pairs: Sequence[tuple[Any, Any]], options: Any, stride: int | None, progress: Progress
+        cls,
+        pairs: Sequence[tuple[Any, Any]],
+        options: Any,
+        stride: int | None,
+        network: Network | None,
+        progress: Progress,
     ) -> "TrainingSet":
         """Open the pairs at one resolution, and join their classes by name."""
         if not pairs or not all(isinstance(p, tuple | list) and len(p) == 2 for p in pairs):
@@ -59,7 +74,10 @@ class TrainingSet:
         ]
         depth = max(one.scales.depth for one in alone)
         spec = dataclasses.replace(
-            spec, depth=depth, stride=stride or max(max(one.stride) for one in alone)
+            spec,
+            network=network,
+            depth=depth,
+            stride=stride or max(max(one.stride) for one in alone),
         )
         images, strokes = [], []
         for image, scribbles in pairs:
@@ -86,14 +104,30 @@ class TrainingSet:
             class_colours(images, self.strokes, starts),
         )
         matched = [tones.match(own, start) for own, start in zip(patches, starts, strict=True)]
-        degree = _DEGREE
-        exposed = [
-            dataclasses.replace(chunked, exposure=start.towards(full, degree))
-            for chunked, start, full in zip(images, starts, matched, strict=True)
-        ]
-        found = learn(exposed, self.strokes, solver, delta, tile, executor)
-        parts = found.pilot, found.representatives, found.solution, Adaptation(tones, degree)
-        return Model(self.classes, self.input_spec, *parts)
+
+        def at(degree: float, network: Network | None) -> Model:
+            exposed = [
+                dataclasses.replace(
+                    ChunkedImage.of(one.image, network, one.stride, one.scales),
+                    exposure=tones.partly(start, full, degree),
+                )
+                for one, start, full in zip(images, starts, matched, strict=True)
+            ]
+            found = learn(exposed, self.strokes, solver, delta, tile, executor, is_cohort=True)
+            parts = found.pilot, found.representatives, found.solution, Adaptation(tones, degree)
+            return Model(self.classes, self.input_spec, *parts)
+
+        network, usual, *others = self.input_spec.network, *_DEGREES
+        if solver == "published":
+            return at(0, None)
+        if len(images) == 1:
+            return at(usual, network)
+        # The degree is chosen without the network, which is slow and hardly depends on it.
+        best = first = at(usual, None)
+        for degree in others:
+            if _lead(model := at(degree, None), first) > max(_lead(best, first), _CLEAR_LEAD):
+                best = model
+        return at(best.adaptation.degree, network) if network and best.adaptation else best
 
     def _starts(self, patches: list[Patches]) -> list[Exposure]:
         """Return the exposures that only bring all images to the model's stored type."""
@@ -105,12 +139,20 @@ class TrainingSet:
         ]
 
 
+def _lead(model: Model, other: Model) -> float:
+    """Return the mean gain in the held-out images' scores, less its standard error."""
+    pairs = zip(model.held_out, other.held_out, strict=True)
+    gains = [a - b for a, b in pairs if a is not None and b is not None]
+    return float(np.mean(gains) - np.std(gains, ddof=1) / len(gains) ** 0.5) if gains[1:] else 0.0
+
+
 def train(
     pairs: Sequence[tuple[Any, Any]],
     *,
     solver: Solver = "guided",
     delta: float | None = None,
     stride: int | None = None,
+    features: str | None = None,
     colours: Mapping[str, Any] | None = None,
     tile: int | None = None,
     progress: Progress = silent,
@@ -126,6 +168,8 @@ def train(
     solver : {"guided", "published"}
     delta, stride
         See `build_index`.
+    features : str, optional
+        ``"pretrained"`` or ``"pretrained:NAME"``.
     colours : mapping, optional
         See `ResultOptions`.
     tile : int, optional
@@ -138,8 +182,8 @@ def train(
     -------
     Model
     """
-    check_method("classes", solver)
+    check_method("classes", solver, network := network_for(features))
     check_delta(delta)
-    found = TrainingSet.of(list(pairs), options, stride_for(solver, stride), progress)
+    found = TrainingSet.of(list(pairs), options, stride_for(solver, stride), network, progress)
     found = dataclasses.replace(found, classes=recoloured(found.classes, colours or {}))
     return found.learn(solver, delta, tile, Executor(progress))

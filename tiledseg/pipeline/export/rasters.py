@@ -19,6 +19,7 @@ from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.execution.shared_storage import require_visible
 from tiledseg.pipeline.export.areas import tally
 from tiledseg.pipeline.indexing.records import pack, unpack
+from tiledseg.pipeline.indexing.tokens import store_tokens
 from tiledseg.pipeline.predict import suggestions
 from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
 from tiledseg.pipeline.predict.suggestions import Subsample
@@ -57,6 +58,8 @@ class Rasters:
         Returns `areas.tally`'s sums as ``(frames, regions + 1, 2, classes)``, and any subsample.
         """
         self._start()
+        if self.frames[0].source.tokens and not self.frames[0].source.token_folder:
+            return self._with_stored_tokens(executor).compute(executor)
         first, job, stage = self.frames[0], self, "Labelling"
         if first.cleanup:  # It looks into neighbouring tiles, which must not be labelled twice.
             frames = [frame.without_cleanup() for frame in self.frames]
@@ -94,6 +97,19 @@ class Rasters:
     @property
     def _shards(self) -> Tiling:
         return shard_tiling(self.frames[0].source.chunked.chunks)
+
+    def _with_stored_tokens(self, executor: Executor) -> "Rasters":
+        """Run a model's network first, because neighbouring tiles share its windows."""
+        frames = []
+        for number, frame in enumerate(self.frames):
+            folder = f"{self.location}/tokens/{number}"
+            source = dataclasses.replace(frame.source, token_folder=folder)
+            predictor = dataclasses.replace(frame.predictor, source=source)  # type: ignore[type-var]
+            frames.append(dataclasses.replace(frame, source=source, predictor=predictor))
+        chunked = frames[0].source.chunked
+        boxes = map(chunked.window, filter(frames[0].is_labelled, chunked.chunks))
+        store_tokens([t for frame in frames if (t := frame.source.tokens)], boxes, executor)
+        return dataclasses.replace(self, frames=frames)
 
     def _start(self) -> None:
         grid = dataclasses.asdict(self.frames[0].source.chunked.image.grid)
@@ -148,8 +164,7 @@ class Rasters:
             array.write_chunk(number, rasters[-1])
         subsample = []
         if self.takes_subsample:
-            every = pixels.chunk.every(suggestions.subsample_stride(chunked))
-            subsample = [pack(measure(pixels)[every]) for measure in suggestions.MEASURES]
+            subsample = [*map(pack, suggestions.subsample_chunk(chunked, pixels))]
         return (
             checksum(*rasters),
             tally(pixels, chunked.image.grid, len(segmentation.classes)),

@@ -7,6 +7,7 @@ from tiledseg.algorithms.features import FeaturePyramid
 from tiledseg.box import Triple
 from tiledseg.io.block import Block
 from tiledseg.io.image import Image
+from tiledseg.pipeline.features.network import Network
 
 
 class FeatureExtractor(Protocol):
@@ -28,6 +29,8 @@ class FeatureExtractor(Protocol):
         does labelling add detail from the pixels.
     inputs : tuple of Image
         Other arrays that it reads. In a block, their channels follow the image's.
+    network : Network or None
+        A pretrained network, whose tokens are used beside these features.
     """
 
     halo: Triple = (0, 0, 0)
@@ -36,6 +39,7 @@ class FeatureExtractor(Protocol):
     is_local: bool = False
     starts_with_colour: bool = False
     inputs: tuple[Image, ...] = ()
+    network: Network | None = None
 
     def spec(self) -> str:
         """Return the text by which an index knows that it was built with these features."""

@@ -6,6 +6,7 @@ from tiledseg.algorithms.scales import Scales
 from tiledseg.box import Triple
 from tiledseg.io.block import Block
 from tiledseg.pipeline.features.base import FeatureExtractor
+from tiledseg.pipeline.features.network import Network
 
 
 class FilterBank(FeatureExtractor):
@@ -13,12 +14,13 @@ class FilterBank(FeatureExtractor):
 
     is_local = starts_with_colour = True
 
-    def __init__(self, scales: Scales) -> None:
+    def __init__(self, scales: Scales, network: Network | None = None) -> None:
+        self.network = network
         self._scales, self.halo, self.stride = scales, scales.halo, scales.levels[-1].stride
 
     def spec(self) -> str:
-        """Return a constant, since an index records the scales on their own."""
-        return "built-in"
+        """Name any network. An index records the scales on their own."""
+        return f"pretrained {self.network.digest}" if self.network else "built-in"
 
     def pyramid(self, block: Block, mix: ChannelMix, step: Triple = (1, 1, 1)) -> FeaturePyramid:
         """Compute the features of a window."""

@@ -16,6 +16,7 @@ from tiledseg.io.hashing import checksum
 from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, UNINDEXED, Pilot
 from tiledseg.pipeline.indexing.select import Selection
 from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.indexing.tokens import Tokens
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
 
@@ -75,13 +76,22 @@ class ChunkIds:
 class IdSource(abc.ABC):
     """An image whose pixels have representatives. It is small enough to send to every worker.
 
-    `content_hash` changes whenever a pixel or an id might.
+    `content_hash` changes whenever a pixel or an id might. `token_folder` holds stored `tokens`.
     """
 
     chunked: ChunkedImage
     pilot: Pilot
     representatives: np.ndarray
     content_hash: str
+    token_folder: str | None = field(default=None, kw_only=True)
+
+    @functools.cached_property
+    def tokens(self) -> Tokens | None:
+        """The features of a pretrained network, if there is one."""
+        network, space = self.chunked.features.network, self.pilot.tokens
+        return (
+            Tokens(self.chunked, network, space, self.token_folder) if network and space else None
+        )
 
     def read(self, tile: Box) -> Block:
         """Read whole chunks with their halo."""

@@ -9,6 +9,7 @@ from tiledseg.algorithms.scales import Scales
 from tiledseg.box import Tiling, triple
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
+from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import chunks_per_shard
@@ -50,7 +51,13 @@ def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -
         "images": images,
         "settings": settings_of(chunked, delta),
         "shard": chunks_per_shard(chunked.chunks),
+        "network": chunked.features.network and chunked.features.network.to_record(),
     }
+
+
+def network_of(manifest: dict[str, Any] | None) -> Network | None:
+    """Return the pretrained network that an index or a model records, if any."""
+    return Network(**manifest["network"]) if manifest and manifest.get("network") else None
 
 
 def shards_of(chunked: ChunkedImage, manifest: dict[str, Any]) -> Tiling:
@@ -80,6 +87,7 @@ def reopen(store: IndexStore, manifest: dict[str, Any], image: Any, features: An
         opened[number] = given if isinstance(given, Image) else Image(given, entry["options"])
     if settings["features"].startswith("function") and features is None:
         raise InputError(f"{store.location} was built with your own features; pass them again")
+    opened[1] = network_of(manifest) if opened[1] is None else opened[1]
     scales = Scales(tuple(settings["aspect"]), settings["depth"])
     chunked = ChunkedImage.of(
         opened[0], opened[1], tuple(settings["stride"]), scales, tuple(settings["chunk"])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -12,11 +12,13 @@ from tiledseg.algorithms.embedding import MOST_COLOURS
 from tiledseg.algorithms.features import activity, sample_features
 from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, blur
 from tiledseg.algorithms.pilot import fit_pilot_set
+from tiledseg.algorithms.pretrained.token_space import fit_display
 from tiledseg.box import Box, Triple
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.records import Pilot
+from tiledseg.pipeline.indexing.tokens import fit_token_space
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
 _SAMPLED_CHUNKS = 32
@@ -69,7 +71,12 @@ def fit_to_chunks(picks: Sequence[SampledChunk], delta: float | None, executor: 
             chosen = fit_pilot_set(*pool, min(len(mix.matrix), MOST_COLOURS), _BANK_NOISE, delta)
         else:
             chosen = fit_pilot_set(*pool, 0, 0.0, delta)
-    return Pilot(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
+    pilot = Pilot(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
+    if (network := first.features.network) is None:
+        return pilot
+    display = fit_display(mix, np.concatenate(values, axis=1))
+    tokens = fit_token_space(network, display, [(p.chunked, p.chunk) for p in picks], executor)
+    return replace(pilot, tokens=tokens)
 
 
 def find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[SampledChunk]:

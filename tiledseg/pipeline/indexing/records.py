@@ -12,6 +12,7 @@ from tiledseg.algorithms.channels import ChannelMix
 from tiledseg.algorithms.embedding import Embedding, as_pairs, as_points
 from tiledseg.algorithms.pilot import PilotSet
 from tiledseg.algorithms.pixel_search import CandidateTree
+from tiledseg.algorithms.pretrained.token_space import TokenSpace
 from tiledseg.io.hashing import digest
 
 NO_DATA = 1
@@ -43,11 +44,14 @@ class Pilot:
     set : PilotSet
     checksums : dict
         Of the pixels of each chunk that was sampled, by chunk number. A model keeps none.
+    tokens : TokenSpace or None
+        For a pretrained network.
     """
 
     mix: ChannelMix
     set: PilotSet
     checksums: dict[int, str]
+    tokens: TokenSpace | None = None
 
     @classmethod
     def from_parts(cls, settings: dict[str, Any], a: dict[str, np.ndarray]) -> "Pilot":
@@ -56,7 +60,8 @@ class Pilot:
         embedding = Embedding(a["projection"], a["offset"], settings["colours"])
         chosen = PilotSet(embedding, settings["delta"], a["points"], a["weights"], tree)
         mix = ChannelMix(a["low"], a["high"], a["mix"], settings.get("knee", 0.0))
-        return cls(mix, chosen, dict(settings.get("checksums", ())))
+        tokens = TokenSpace.from_arrays(a) if "token_axes" in a else None
+        return cls(mix, chosen, dict(settings.get("checksums", ())), tokens)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -78,6 +83,7 @@ class Pilot:
             "axes": self.set.tree.axes,
             "thresholds": self.set.tree.thresholds,
             "candidates": self.set.tree.candidates,
+            **(self.tokens.arrays if self.tokens else {}),
         }
 
     @cached_property

@@ -22,7 +22,7 @@ _MANIFEST = "index.json"
 # In the order of deletion: the completion markers go before what they mark as complete.
 _CONTENTS = (
     *("merged.json", "pilot.json", "verified.json", "tables", "overview", "forests", "chunks"),
-    *("ids.zarr", "copies"),
+    *("ids.zarr", "tokens", "copies"),
 )
 
 

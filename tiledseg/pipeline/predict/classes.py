@@ -26,6 +26,7 @@ from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
 from tiledseg.pipeline.predict.base import ChunkPredictor, Prediction
+from tiledseg.pipeline.predict.network_term import network_term
 from tiledseg.pipeline.strokes.strokes import Strokes
 
 _thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries takes a while.
@@ -128,13 +129,20 @@ class ClassPredictor:
         return Prediction(*label_chunk(ids().at_pixels(box), pixels, chunk.within(box), *settings))
 
     def _with_detail(
-        self, stack: Stack, mix: ChannelMix, block: Block, chunk: Box, ids: Callable[[], ChunkIds]
+        self,
+        stack: Stack,
+        mix: ChannelMix,
+        block: Block,
+        chunk: Box,
+        ids: Callable[[], ChunkIds],
     ) -> Prediction:
         chunked, valid = self.source.chunked, block.valid_in(chunk)
         shape = (len(stack.bias), *chunk.shape)
         if valid is not None and not valid.any():
             return Prediction(np.zeros(chunk.shape, np.uint8), lambda: np.zeros(shape, np.float32))
         context = self._context(block, chunk, ids(), stack)
+        if stack.network.size and (tokens := self.source.tokens):
+            context += network_term(tokens, stack, chunk.start, context.shape[1:])
         window = chunk.grown(detail_halo(chunked.scales)) & chunked.window(chunk)
 
         def with_detail(with_logits: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -148,7 +156,7 @@ class ClassPredictor:
 
         # Where one class leads everywhere by more than the detail can add, as on glass, it wins.
         leader = int(context[:, 0, 0, 0].argmax())
-        needed = context[leader] - FLOOR * stack.weights[2:].sum() - 1e-3
+        needed = context[leader] - FLOOR * stack.weights[2:6].sum() - 1e-3
         if all((plane < needed).all() for k, plane in enumerate(context) if k != leader):
             classes = np.full(chunk.shape, leader + 1, np.uint8)
         else:
@@ -187,9 +195,8 @@ class ClassPredictor:
             for number in np.unique(classes):
                 members = classes == number
                 context[number - 1] += (
-                    stack.weights[:2].sum()
-                    * cells.closeness(narrow, nearest[members], colours[:, members])[inner]
-                )
+                    stack.weights[:2].sum() + stack.weights[6:].sum()
+                ) * cells.closeness(narrow, nearest[members], colours[:, members])[inner]
         has_data = found.ids[part.within(found.cells).slices] != 0
         return (
             fill_gaps(context if has_data.any() else 0 * context, has_data)

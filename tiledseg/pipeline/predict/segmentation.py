@@ -41,6 +41,8 @@ class Segmentation:
         What is done to the prediction, in this order; each may be None.
     uncleaned : ChunkFiles or None
         The classes before the clean-up, if they have been stored.
+    least_unfamiliarity : float
+        For an image whose colours had to be changed too much to match a model's.
     """
 
     source: IdSource
@@ -52,6 +54,7 @@ class Segmentation:
     cleanup: Cleanup | None = None
     edits: Strokes | None = None
     uncleaned: ChunkFiles | None = None
+    least_unfamiliarity: float = 0.0
 
     @property
     def content_hash(self) -> str:
@@ -67,7 +70,8 @@ class Segmentation:
 
     def unfamiliarity_of(self, points: np.ndarray) -> np.ndarray:
         """Return the unfamiliarity of ``(n, DIMENSIONS)`` embedded points."""
-        return unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
+        found = unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
+        return np.maximum(found, np.float32(self.least_unfamiliarity))
 
     def dtype_of(self, name: str) -> np.dtype:
         """Return the type of a quantity."""

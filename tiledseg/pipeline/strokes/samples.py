@@ -116,6 +116,7 @@ def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPi
     around = points[:, None, None] + scatter(hashes, chunked.scales.aspect)
     surroundings = found.ids[*(found.nearest_cells(axis, around[..., axis]) for axis in range(3))]
     window = _window_around(points, block, source)
+    tokens = source.tokens.at(points) if source.tokens else np.empty((len(points), 0), np.float32)
     pyramid, points = chunked.features.pyramid(window, source.pilot.mix), points - window.box.start
     return LabelledPixels(
         classes[rows],
@@ -125,6 +126,8 @@ def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPi
         sample_features(pyramid, points),
         _details(source, window, points),
         surroundings,
+        tokens,
+        np.zeros(len(points), np.intp),
         feature_sigmas(pyramid),
         feature_roots(pyramid),
     )

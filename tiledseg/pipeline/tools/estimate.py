@@ -34,6 +34,7 @@ SERIAL_SECONDS = 3
 _READ_CHUNKS = 24
 _WORKED_CHUNKS = 4
 _PROCESS_BYTES = 300_000_000  # The interpreter, the libraries and the compiled kernels.
+_NETWORK_BYTES = 600_000_000  # Torch, and a network of the size of the default one.
 _DISK_BLOCK = 4096
 _PILOT_BYTES = 800_000  # With the merged set.
 _RECORD_SECONDS = 0.0005
@@ -58,16 +59,22 @@ def estimate(
     costs = np.array(
         [passes * np.median(reading) + _RECORD_SECONDS, _RECORD_BYTES, _DISK_BLOCK * bool(classes)]
     )
+    network = np.zeros(3)
     if worked := busy[:_WORKED_CHUNKS]:
         pilot = fit_to_chunks(
             [SampledChunk(chunked, n, 1) for n in worked], None, Executor(locally=True)
         )
         source = ComputedIds(chunked, pilot, pilot.set.points, "")
+        if tokens := source.tokens:
+            (size, count), spent = _timed(tokens.trial, chunks[worked[0]])
+            network = np.array([spent, size, 0]) * count / len(chunks) * tokens.share_to_run()
         predictor = _stand_in(source, worked[0], classes) if classes else None
         # The first call loads the kernels, so that chunk is done twice.
         trials = [_trial(source, predictor, chunks[n], mode) for n in [worked[0], *worked]]
         costs += np.mean(trials[1:], axis=0) * len(busy) / len(numbers)
-    seconds, index_bytes, label_bytes = costs * len(chunks) * len(chunked.image.times or [0]) + (
+    seconds, index_bytes, label_bytes = (costs + network) * len(chunks) * len(
+        chunked.image.times or [0]
+    ) + (
         0,
         _PILOT_BYTES,
         0,
@@ -80,11 +87,21 @@ def estimate(
         "tiles": len(tiles),
         "tasks": passes * len(tiles),
         "workers": threads,
-        "memory_per_worker_mb": (task_memory(chunked, tiles.cell) + _PROCESS_BYTES) // 10**6,
+        "memory_per_worker_mb": (
+            task_memory(chunked, tiles.cell)
+            + _PROCESS_BYTES
+            + _NETWORK_BYTES * bool(chunked.features.network)
+        )
+        // 10**6,
         "index_mb": float(index_bytes / 1e6),
         "labels_mb": float(label_bytes * _LABEL_COPIES / 1e6),
         "sampled_chunks": len(numbers),
         "of_which_with_content": len(busy),
+        **(
+            {"network_cpu_seconds": float(seconds * network[0] / (costs + network)[0])}
+            if network[0]
+            else {}
+        ),
         "cpu_seconds": float(SERIAL_SECONDS + seconds),
         "seconds": float(SERIAL_SECONDS + seconds / speedup),
     }

@@ -23,6 +23,8 @@ def default_location(image: Image, settings: dict[str, Any], folder: str) -> str
     given = {name: value for name, value in settings.items() if value is not None}
     if regions := given.get("regions"):
         given["regions"] = regions.content_hash
+    if network := given.get("features"):
+        given["features"] = network.digest
     name = digest(image.handle.location, image.options, given.pop("delta", None), *given.items())[
         :8
     ]

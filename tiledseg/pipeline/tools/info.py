@@ -89,6 +89,8 @@ def describe_model(model: Model) -> dict[str, Any]:
     return {
         "kind": "model",
         **dataclasses.asdict(model.input_spec),
+        "adaptation": model.adaptation and model.adaptation.degree,
+        "held_out_iou": model.held_out,
         "delta": model.pilot.set.delta,
         "representatives": len(model.representatives),
         "classes": describe_classes(model.classes),
@@ -111,6 +113,7 @@ def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, An
         "shape": manifest["settings"]["shape"][manifest["settings"]["shape"][0] == 1 :],
         "stride": max(manifest["settings"]["stride"]),
         "features": manifest["settings"]["features"],
+        "network": manifest.get("network"),
         "delta": pilot and pilot.set.delta,
         "representatives": merged and len(merged.points),
         "coverage": merged and merged.coverage,

@@ -8,11 +8,12 @@ from tiledseg.io.image import Image
 from tiledseg.pipeline.api.accuracy import check_report
 from tiledseg.pipeline.api.build import check_delta
 from tiledseg.pipeline.api.cohort import make_batch
-from tiledseg.pipeline.api.index import stride_for
+from tiledseg.pipeline.api.index import check_method, stride_for
 from tiledseg.pipeline.api.model import Model
 from tiledseg.pipeline.api.task import Task
 from tiledseg.pipeline.api.train import TrainingSet
 from tiledseg.pipeline.export.outputs import Outputs
+from tiledseg.pipeline.features.choice import network_for
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.tools.estimate import SERIAL_SECONDS, estimate
 from tiledseg.pipeline.tools.info import describe_classes
@@ -21,29 +22,48 @@ from tiledseg.progress import Progress
 __all__ = [
     "Outputs",
     "Task",
-    "check_delta",
     "check_report",
+    "index_settings",
     "plan_apply",
     "plan_image",
     "plan_training",
-    "stride_for",
 ]
 
 _TIMED_IMAGES = 3
 
 
 def plan_image(
-    image: Image, stride: int | None, tile: int | None, classes: int = 0, mode: str = "classes"
+    image: Image,
+    settings: dict[str, Any],
+    tile: int | None,
+    classes: int = 0,
+    mode: str = "classes",
 ) -> dict[str, Any]:
     """Estimate the run of ``segment`` or, with no `classes`, of ``index``."""
-    return estimate(ChunkedImage.of(image, stride=stride), tile, classes, mode)
+    return estimate(
+        ChunkedImage.of(image, settings["features"], settings["stride"]), tile, classes, mode
+    )
+
+
+def index_settings(
+    delta: float | None,
+    stride: int | None,
+    features: str | None,
+    mode: str = "classes",
+    solver: str = "guided",
+) -> dict[str, Any]:
+    """Check the options that decide an index, and return them as `build_index`'s keywords."""
+    check_delta(delta)
+    check_method(mode, solver, network := network_for(features))
+    return {"delta": delta, "stride": stride_for(solver, stride), "features": network}
 
 
 def plan_training(
-    pairs: Sequence[Any], options: Any, stride: int | None, progress: Progress
+    pairs: Sequence[Any], options: Any, settings: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
     """Open and check the pairs, and return their classes."""
-    return {"classes": describe_classes(TrainingSet.of(pairs, options, stride, progress).classes)}
+    found = TrainingSet.of(pairs, options, settings["stride"], settings["features"], progress)
+    return {"classes": describe_classes(found.classes)}
 
 
 def plan_apply(

@@ -1,0 +1,1 @@
+"""The arithmetic around a pretrained network: its windows, and the use of its features."""
