@@ -5,7 +5,19 @@ import importlib
 import sys
 from pathlib import Path
 
-from benchmarks import accuracy, cohort, hard_cases, measuring, plot, scaling, speed, viewer
+from benchmarks import (
+    accuracy,
+    cluster,
+    cohort,
+    hard_cases,
+    kills,
+    measuring,
+    plot,
+    s3_requests,
+    scaling,
+    speed,
+    viewer,
+)
 from benchmarks.cases import DATA
 
 SUITES = {
@@ -20,6 +32,10 @@ SUITES = {
     "pretrained": lambda folder: importlib.import_module("benchmarks.pretrained").run(folder),
     "scaling": scaling.run,
     "sparse": scaling.sparse,
+    "volume": scaling.volume,
+    "cluster": cluster.run,
+    "s3": s3_requests.run,
+    "kills": kills.run,
     "viewer": viewer.run,
 }
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-_WITH_LOG = """
+WITH_LOG = """
 import logging, tiledseg.cli.main
 logging.getLogger("tiledseg").setLevel(logging.DEBUG)
 logging.getLogger("tiledseg").addHandler(logging.StreamHandler())
@@ -79,4 +79,4 @@ def first_run(image: Path, strokes: Path, folder: Path, *options: object) -> Usa
     for file in filter(Path.is_file, image.rglob("*")):
         file.read_bytes()
     places = ("-o", folder / "labels.ome.zarr", "--index", folder / "index")
-    return measure("-c", _WITH_LOG, "segment", image, strokes, *places, "--json", *options)
+    return measure("-c", WITH_LOG, "segment", image, strokes, *places, "--json", *options)

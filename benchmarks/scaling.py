@@ -1,10 +1,14 @@
 """From 67 megapixels to ten gigapixels, on one worker and two, on threads and on a cluster."""
 
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
+import tifffile
 import zarr
 
+from benchmarks.cases import DATA
 from benchmarks.measure import first_run, measure
 from benchmarks.mosaic import mosaic
 from benchmarks.report import print_table
@@ -76,3 +80,37 @@ def sparse(folder: Path) -> None:
         "--dry-run of 10,000³": {"seconds": plan.seconds, "peak MB": plan.megabytes},
     }
     print_table("Beyond 2³¹ pixels", rows, 1)
+
+
+def volume(folder: Path) -> None:
+    """Segment mirrored copies of an EM volume, at two sizes."""
+    cell, drawn = (
+        tifffile.imread(DATA / f"other/em-volume/{n}.tif")[:16, :512, :512]
+        for n in ("image", "scribbles")
+    )
+    block, rows = np.pad(cell, [(0, 48), (0, 512), (0, 512)], "symmetric"), {}
+    for shape in ((64, 2048, 2048), (256, 4096, 4096)):
+        paths = [folder / f"volume-{name}.zarr" for name in ("image", "strokes")]
+        layout = {"shape": shape, "chunks": (32, 128, 128), "dtype": "u1", "overwrite": True}
+        image, strokes = (
+            zarr.create_array(path, compressors=None, dimension_names=tuple("zyx"), **layout)
+            for path in paths
+        )
+        for corner in np.ndindex(*np.floor_divide(shape, block.shape)):
+            window = tuple(
+                slice(at * n, at * n + n) for at, n in zip(corner, block.shape, strict=True)
+            )
+            image[window] = block // 2 + (sum(corner) % 5) * 2
+        strokes[tuple(map(slice, drawn.shape))] = drawn
+        usage = first_run(*paths, folder / "run", "--spacing", "0.047,0.0046,0.0046")
+        rows[" × ".join(map(str, shape))] = {
+            "seconds": usage.seconds,
+            "CPU ns per voxel": 1e9 * usage.cpu / image.size,
+            "peak MB": usage.megabytes,
+            "index, bytes per voxel": sum(
+                f.stat().st_size for f in (folder / "run/index").rglob("*")
+            )
+            / image.size,
+        }
+        shutil.rmtree(paths[0])
+    print_table("Volume", rows, 2)

@@ -96,3 +96,15 @@ def test_the_pilot_set_lies_nearer_to_the_pixels_than_novel_points_do():
     assert ours < 0.9 * theirs
     assert pdist(pilot.points).min() > 0
     assert pilot.weights.sum() == pytest.approx(1)
+
+
+@given(st.integers(0, 999), st.floats(1, 4))
+def test_dropping_covered_points_does_not_change_the_merge(seed, delta):
+    points = np.zeros((300, 16), np.float32)
+    points[:, :3] = np.random.default_rng(seed).integers(-6, 6, (300, 3))
+    whole, rounds = Merger(points[:1], 400), Merger(points[:1], 400)
+    whole.absorb(whole.match(points), delta)
+    for part in np.split(points, [5, 20, 80]):
+        rounds.absorb(rounds.match(rounds.copy().uncovered(part, delta)), delta)
+    np.testing.assert_array_equal(rounds.points, whole.points)
+    assert not len(whole.uncovered(points, delta))

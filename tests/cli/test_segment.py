@@ -204,3 +204,10 @@ def test_the_viewer_says_when_there_is_no_display(workdir, cli, monkeypatch):
         monkeypatch.setenv(name, "")
     outcome = cli("view image.tif")
     assert (outcome.status, "no display" in outcome.err) == (2, True)
+
+
+def test_a_dry_run_warns_of_too_little_memory(cli, monkeypatch):
+    command = "segment image.tif strokes.png -o a.png --dry-run --workers 1 --json"
+    assert cli(command).json["warning"] is None
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "300")
+    assert "ask for more memory" in cli(command).json["warning"]

@@ -20,7 +20,6 @@ _FLAT = 0.15  # Of nearly the greatest contrast in a patch.
 _ENOUGH = 0.01  # A tone with this share of the patches has half of its full weight.
 _RIDGE = 0.02
 _MATCH_ERROR = 0.1  # Of the range of colours.
-_USUAL_TINT = 0.12  # Of the range of colours. Stains of one kind differ by less.
 _ROUNDS = 8
 _PREFERENCE = 0.7  # A fresh start must fit this much better than the one that is given.
 
@@ -133,15 +132,13 @@ class Tones:
         believed = degree * (1 + shift / _MATCH_ERROR)
         return start.towards(matched, believed / (believed + 1 - degree))
 
-    def strangeness(self, matched: Exposure) -> float:
-        """Return how far a colour picture's hues were moved; over 1 is more than stains differ.
-
-        Matching can make any picture look familiar, so this tells foreign material apart.
-        """
-        stored = ((self.centres - matched.offset) / matched.gain).ravel()
+    def tint(self, matched: Exposure) -> float:
+        """Return how far a colour picture's hues were moved, as a share of the range of colours."""
+        colours = np.r_[self.centres, self.limits]
+        stored = ((colours - matched.offset) / matched.gain).ravel()
         neutral = np.c_[stored, np.ones_like(stored)]
-        tint = self.centres.ravel() - neutral @ np.linalg.lstsq(neutral, self.centres.ravel())[0]
-        return float(tint.std() / np.ptp(self.limits, axis=0).mean() / _USUAL_TINT)
+        rest = colours.ravel() - neutral @ np.linalg.lstsq(neutral, colours.ravel())[0]
+        return float(rest.std() / np.ptp(self.limits, axis=0).mean())
 
     def refine(self, patches: Patches, start: Exposure) -> tuple[Exposure, float]:
         """Assign and refit in turn; return the exposure, and the mean distance to the centres."""

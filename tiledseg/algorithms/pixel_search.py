@@ -177,6 +177,11 @@ class Merger:
         _match(as_pairs(points).T.copy(), self._blocks[: -(-self._count // LANES)], keys, ids)
         return Matches(points, self._count, keys, ids)
 
+    def uncovered(self, points: np.ndarray, delta: float) -> np.ndarray:
+        """Return those of ``(n, DIMENSIONS)`` points that have no representative within `delta`."""
+        squares = np.square(points * UNIT, dtype=float).sum(axis=1)
+        return points[self.match(points).keys + LANES * squares > _reach(delta)]
+
     def absorb(self, matches: Matches, delta: float) -> np.ndarray | None:
         """Add the novel points, and return each point's nearest; None if the set is full."""
         row, ids = as_pairs(matches.points).T.copy(), matches.ids.copy()

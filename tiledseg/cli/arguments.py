@@ -28,7 +28,7 @@ def result_options(arguments: Namespace) -> Any:
 
 def output_options(arguments: Namespace) -> Any:
     """Return the outputs besides the labels, and what goes with them."""
-    return _given(arguments, (*other_outputs(), "split"))
+    return _given(arguments, (*other_outputs(), "split", "sharded"))
 
 
 def settings_for_index(arguments: Namespace) -> dict[str, Any]:

@@ -158,6 +158,7 @@ def _add_output_options(parser: argparse.ArgumentParser, target: str) -> None:
     )
     add("--split", type=_list_of(str.strip), metavar="CLASS,...", help="part objects that touch")
     _add_colours(add)
+    add("--sharded", action="store_true", help="write a .zarr as OME-Zarr 0.5, in far fewer files")
     for name, quantity in QUANTITIES.items():
         if name != "labels":
             add(f"--{name}", metavar=target, help=f"also write {quantity.summary}")
@@ -214,7 +215,7 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
             metavar="X",
             help="resample to X micrometres per pixel (metres on a map)",
         )
-        add("--channels", type=_numbers, metavar="LIST", help="such as 0,2,10-19")
+        add("--channels", type=_channels, metavar="LIST", help="such as 0,2,10-19 or DAPI,CD8")
     add(
         "--region",
         type=_list_of(int),
@@ -277,6 +278,11 @@ def _numbers(text: str) -> list[int]:
     if not re.fullmatch(NUMBER_LIST, text):
         raise argparse.ArgumentTypeError("expected numbers or ranges, such as 0,2,10-19")
     return numbers_in(text)
+
+
+def _channels(text: str) -> list[int] | list[str]:
+    is_numbers = re.fullmatch(r"[\d,\s-]*", text)
+    return _numbers(text) if is_numbers else [name.strip() for name in text.split(",")]
 
 
 def _time(text: str) -> int | str | list[int]:

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.locking import locked
+from tiledseg.io.locking import locked, require_held
 from tiledseg.io.outputs import ome_zarr
 
 
@@ -21,7 +21,7 @@ class Destination:
     def staging_folder(self) -> str:
         """The folder that holds the draft, and whatever lets an interrupted run resume."""
         folder, name = storage.split(self.location)
-        return os.path.join(folder, f".{name}.tiledseg-partial")
+        return storage.join(folder, f".{name}.tiledseg-partial")
 
     @property
     def draft(self) -> str:
@@ -57,17 +57,30 @@ class Destination:
             ):
                 if name != "lock":
                     storage.remove(f"{self.staging_folder}/{name}")
-        with contextlib.suppress(OSError):  # Another run may have begun.
-            storage.remove(f"{self.staging_folder}/lock")
-            os.rmdir(self.staging_folder)
+        if not storage.is_remote(self.location):
+            with contextlib.suppress(OSError):  # Another run may have begun.
+                storage.remove(f"{self.staging_folder}/lock")
+                os.rmdir(self.staging_folder)
 
     def publish(self, draft: str) -> None:
         """Put a complete draft in place."""
-        storage.write_record(self._placed, self._identity(draft))
-        if storage.is_folder(self.location):
+        self._make_room(self._identity(draft))
+        storage.move(draft, self.location)
+
+    def publish_in_place(self, write: Callable[[str], None]) -> None:
+        """In an object store: have a zarr written at its location, with its metadata last."""
+        self._make_room([])
+        write(self.location)
+
+    def _make_room(self, identity: list[int]) -> None:
+        require_held(self.staging_folder)
+        is_unfinished = self._is_from_interrupted_run() and storage.exists(self._previous)
+        storage.write_record(self._placed, identity)
+        if is_unfinished:
+            storage.remove(self.location)
+        elif storage.is_folder(self.location):
             storage.remove(self._previous)
             storage.move(self.location, self._previous)
-        storage.move(draft, self.location)
 
     @property
     def _previous(self) -> str:
@@ -80,7 +93,8 @@ class Destination:
     def _identity(self, location: str) -> list[int]:
         if storage.is_remote(self.location):
             return []
-        status = os.stat(f"{location}/.zattrs" if os.path.isdir(location) else location)
+        markers = (f"{location}/{name}" for name in (".zattrs", "zarr.json"))
+        status = os.stat(next(filter(os.path.exists, markers), location))
         return [status.st_size, status.st_mtime_ns]
 
     def _is_from_interrupted_run(self) -> bool:

@@ -19,6 +19,7 @@ from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import digest
 from tiledseg.io.images import arrays, ome_zarr, open_source, reading
+from tiledseg.io.images.lazy_stores import store_behind
 from tiledseg.io.images.orientation import upright
 from tiledseg.io.images.source import LazyArray, Source, choose_series
 from tiledseg.io.no_data import decisive_channels, differs_from, sample_pixels, varies_like_data
@@ -27,6 +28,7 @@ from tiledseg.io.options import (
     checked_options,
     coarsest_level,
     resolve_axes,
+    resolve_channels,
     resolve_grid,
     resolve_times,
 )
@@ -54,6 +56,8 @@ class SourceHandle:
             self.location = storage.locate(target)
         elif isinstance(target, zarr.Array):
             self.location = ome_zarr.location_of(target)
+        else:
+            self.location = store_behind(target)
         if self.location is None:
             choose_series([""], series, self.name)
             is_zarr = isinstance(target, zarr.Array)
@@ -151,7 +155,9 @@ class Image:
         count = math.prod(n for n, a in zip(self._level_shape, self.axes, strict=True) if a == "c")
         if guessed and count > 1:
             source = dataclasses.replace(source, rgb=(0, 1, 2), alpha=3 if count == 4 else None)
-        chosen, nodata = options.get("channels"), options.get("nodata")
+        chosen, nodata, self.channel_names = None, options.get("nodata"), source.channel_names
+        if (given := options.get("channels")) is not None:
+            chosen = resolve_channels(source.channel_names, given, name)
         alpha = source.alpha if self.axes.count("c") == 1 and count > 1 else None
         self.alpha_is_data = source.alpha_is_data
         if alpha is not None and alpha not in (chosen or ()) and self.alpha_is_data is None:

@@ -17,7 +17,8 @@ _MAX_ENLARGEMENT = 8
 _KINDS = {
     **dict.fromkeys(("level", "series"), ("iu", False, "a whole number")),
     "time": ("iu", False, "a whole number, a list of them, or 'all'"),
-    **dict.fromkeys(("channels", "region"), ("iu", True, "a list of whole numbers")),
+    "channels": ("iuU", True, "a list of whole numbers or of names"),
+    "region": ("iu", True, "a list of whole numbers"),
     "mpp": ("iuf", False, "a number"),
     "axes": ("U", False, "letters"),
     "spacing": ("iuf", True, "a list of numbers"),
@@ -38,7 +39,8 @@ class ImageOptions(TypedDict, total=False):
         Resample to this pixel size: micrometres, or metres on a map.
     axes : str
         One letter of ``tczyx`` for each axis of the array.
-    channels : sequence of int
+    channels : sequence of int or of str
+        Numbers, or the names that the file gives.
     series : int
     time : int, sequence of int, or "all"
         With a sequence or "all", the result has a first axis of time.
@@ -56,7 +58,7 @@ class ImageOptions(TypedDict, total=False):
     level: int | None
     mpp: float | None
     axes: str | None
-    channels: Sequence[int] | None
+    channels: Sequence[int] | Sequence[str] | None
     series: int | None
     time: int | Sequence[int] | Literal["all"] | None
     spacing: Sequence[float] | None
@@ -124,6 +126,25 @@ def _is_complete(axes: str) -> bool:
 def spatial_shape(shape: Sequence[int], axes: str) -> Triple:
     """Return the ``(z, y, x)`` of an array's shape."""
     return triple(shape[axes.index(letter)] if letter in axes else 1 for letter in "zyx")
+
+
+def resolve_channels(names: Sequence[str], given: Sequence[Any], name: str) -> list[int]:
+    """Return the numbers of channels that are given by number or by name."""
+    numbers = []
+    for wanted in given:
+        if not isinstance(wanted, str):
+            numbers.append(wanted)
+            continue
+        found = [n for n, one in enumerate(names) if one == wanted] or [
+            n for n, one in enumerate(names) if one.casefold() == wanted.casefold()
+        ]
+        if len(found) != 1:
+            known = f"its channels are {', '.join(names[:50])}" if any(names) else "it names none"
+            raise InputError(
+                f"`channels=`: {name} has {len(found) or 'no'} channels named {wanted!r}; {known}"
+            )
+        numbers += found
+    return numbers
 
 
 def resolve_times(count: int, given: Any, name: str) -> tuple[int, ...]:

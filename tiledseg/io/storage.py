@@ -4,11 +4,14 @@ Locations are plain strings, so they travel to workers without credentials.
 """
 
 import contextlib
+import functools
 import io
 import json
 import os
+import posixpath
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,15 +19,13 @@ import fsspec
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.io.extras import require
+from tiledseg.io import s3
 from tiledseg.io.hashing import digest, hash_text
 
 PathLike = str | os.PathLike[str]
 
 SIDECARS = (".aux.xml", ".tfw", ".pgw", ".wld", ".ovr", ".dbf", ".shx", ".prj", ".cpg", ".bak")
 """The ends of files that only go with another."""
-
-_READ_AHEAD = 2**20  # Tiles are read out of order, and s3fs would fetch 50 MB for each.
 
 
 def is_path(target: object) -> bool:
@@ -45,7 +46,12 @@ def locate(path: PathLike) -> str:
 
 def split(location: str) -> tuple[str, str]:
     """Return the folder and the name."""
-    return os.path.split(location)
+    return (posixpath if is_remote(location) else os.path).split(location)
+
+
+def join(folder: str, name: str) -> str:
+    """Return an entry of a folder. Keys are joined with ``/`` on every platform."""
+    return (posixpath if is_remote(folder) else os.path).join(folder, name)
 
 
 def stem(location: str) -> str:
@@ -53,26 +59,67 @@ def stem(location: str) -> str:
     return os.path.splitext(split(location)[1])[0].removesuffix(".ome")
 
 
+def remote_options(location: str) -> dict[str, Any] | None:
+    """Return fsspec's options for a URL, and None for a path."""
+    if location.startswith("s3://"):
+        return s3.options()
+    return {"use_listings_cache": False} if is_remote(location) else None
+
+
 def filesystem(location: str) -> tuple[Any, str]:
     """Return the fsspec file system and the path on it."""
-    if not is_remote(location):
+    if (options := remote_options(location)) is None:
         return fsspec.filesystem("file"), location
-    if location.startswith("s3://"):
-        require("s3fs", "s3", location)
-    # Other processes write here too, so a remembered listing would be wrong.
-    return fsspec.url_to_fs(location, use_listings_cache=False)
+    return fsspec.url_to_fs(location, **options)
+
+
+def may_list(folder: str) -> bool:
+    """Return False for a folder on S3 whose files can at most be read by name."""
+    return not folder.startswith("s3://") or s3.may_list(*filesystem(folder))
+
+
+def kind_of(location: str) -> str | None:
+    """Return "file" or "directory", or None if nothing is there that may be read."""
+    if not is_remote(location):
+        return (
+            "directory" if os.path.isdir(location) else "file" if os.path.exists(location) else None
+        )
+    system, path = filesystem(location)
+    try:
+        return system.info(path)["type"]
+    except FileNotFoundError:
+        return None
+    except PermissionError:
+        return "directory" if _known_entries(location) else None
+
+
+def _known_entries(folder: str) -> dict[str, Any]:
+    """Return the facts of the metadata files in a folder that may not be listed."""
+    system, path = filesystem(folder)
+    found = {}
+    for name in (".zarray", ".zgroup", ".zattrs", "zarr.json", "index.json"):
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            found[f"{path}/{name}"] = system.info(f"{path}/{name}")
+    return found
 
 
 def exists(location: str) -> bool:
     """Return whether a file or folder is there."""
-    system, path = filesystem(location)
-    return bool(system.exists(path))
+    return kind_of(location) is not None
 
 
 def is_folder(location: str) -> bool:
     """Return whether a folder is there."""
-    system, path = filesystem(location)
-    return bool(system.isdir(path))
+    return kind_of(location) == "directory"
+
+
+def require_present(location: str) -> None:
+    """Refuse an input that is missing, or hidden from us."""
+    if exists(location):
+        return
+    if may_list(split(location)[0]):
+        raise InputError(f"{location} does not exist")
+    raise InputError(s3.explain(PermissionError(f"{location} does not exist, or may not be read")))
 
 
 def is_plain_folder(location: str) -> bool:
@@ -99,12 +146,16 @@ def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str 
 
 
 def is_writable(folder: PathLike) -> bool:
-    """Return whether files can be made in an existing folder; in an object store, assume so."""
-    return is_remote(str(folder)) or (os.path.isdir(folder) and os.access(folder, os.W_OK))
+    """Return whether files can be made in an existing folder. On S3, that is a guess."""
+    if is_remote(location := str(folder)):
+        return location.startswith("s3://") and s3.has_credentials() and may_list(location)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)
 
 
 def require_writable(location: str) -> None:
     """Refuse a local path whose nearest existing folder cannot be written to."""
+    if location.startswith("s3://") and not s3.has_credentials():
+        raise InputError(s3.explain(PermissionError(f"cannot write {location}")))
     if is_remote(location):
         return
     folder = next(parent for parent in Path(location).parents if parent.exists())
@@ -119,6 +170,10 @@ def names_in(location: str) -> list[str]:
         return sorted(os.path.basename(entry) for entry in system.ls(path, detail=False))
     except FileNotFoundError:
         return []
+    except PermissionError:
+        if may_list(location):
+            raise
+        return sorted(map(posixpath.basename, _known_entries(location)))
 
 
 def files_under(location: str) -> list[str]:
@@ -130,7 +185,12 @@ def files_under(location: str) -> list[str]:
 def signature(location: str) -> str:
     """Return a hash of the names, sizes and times of a file, or of all files in a folder."""
     system, path = filesystem(location if is_remote(location) else os.path.realpath(location))
-    found = system.find(path, detail=True).items()
+    if is_remote(location) and not is_folder(location):
+        found = {path: system.info(path)}.items()
+    else:
+        found = (
+            system.find(path, detail=True) if may_list(location) else _known_entries(location)
+        ).items()
     facts = sorted(
         (n.removeprefix(path), f["size"], str(f.get("mtime", f.get("ETag")))) for n, f in found
     )
@@ -152,8 +212,11 @@ def stamp(location: str) -> str:
 
 def open_binary(location: str) -> IO[bytes]:
     """Open a file for reading."""
-    system, path = filesystem(location)
-    return system.open(path, "rb", _READ_AHEAD) if is_remote(location) else open(path, "rb")
+    return (
+        s3.CachedObject(*filesystem(location)).open()
+        if is_remote(location)
+        else open(location, "rb")
+    )
 
 
 def read_bytes(location: str) -> bytes:
@@ -169,7 +232,10 @@ def write_bytes(location: str, content: bytes) -> None:
     """Write a file whole or not at all, making its folder if need be."""
     if is_remote(location):
         system, path = filesystem(location)
-        system.pipe_file(path, content)
+        try:
+            system.pipe_file(path, content)
+        except PermissionError as error:
+            raise InputError(f"cannot write {location}: {s3.explain(error)}") from error
         return
     if not os.path.isdir(folder := os.path.dirname(location) or "."):
         os.makedirs(folder, exist_ok=True)
@@ -188,6 +254,10 @@ def read_record(location: str) -> Any:
     try:
         return json.loads(read_bytes(location))
     except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    except PermissionError:
+        if may_list(split(location)[0]):
+            raise
         return None
 
 
@@ -226,12 +296,25 @@ def remove(location: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         if is_remote(location):
             system, path = filesystem(location)
-            for entry in system.find(path):  # One by one, because `rm` expands wildcards.
-                system.rm_file(entry)
+            # The metadata at the top goes first, so that no half of a zarr can be opened.
+            s3.delete(system, sorted(system.find(path), key=lambda entry: entry.count("/")))
         elif os.path.isdir(location) and not os.path.islink(location):
             shutil.rmtree(location)
         else:
             os.unlink(location)
+
+
+def copy_present(pairs: Sequence[tuple[str, str]]) -> None:
+    """Copy small files, given as pairs of source and target. Missing ones are skipped."""
+    if pairs and all(location.startswith("s3://") for location in pairs[0]):
+        return s3.copy_present(filesystem(pairs[0][0])[0], pairs)
+    read = functools.lru_cache(1)(read_bytes)
+    for source, target in pairs:
+        try:
+            content = read(source)
+        except FileNotFoundError:
+            continue
+        write_bytes(target, content)
 
 
 def move(source: str, target: str) -> None:
@@ -239,12 +322,13 @@ def move(source: str, target: str) -> None:
     if not is_remote(target):
         os.replace(source, target)
         return
-    system, path = filesystem(target)
     if not is_remote(source):
+        system, path = filesystem(target)
         system.put_file(source, path)
     else:
-        origin = filesystem(source)[1]
-        entries = sorted(system.find(origin), key=lambda e: (-e.count("/"), e.endswith(".zattrs")))
-        for entry in entries:
-            system.cp_file(entry, path + entry.removeprefix(origin))
+        names = files_under(source)
+        for is_root in (False, True):
+            copy_present(
+                [(f"{source}/{n}", f"{target}/{n}") for n in names if ("/" not in n) == is_root]
+            )
     remove(source)

@@ -1,7 +1,9 @@
 import csv
 import json
 
+import napari_ome_zarr
 import numpy as np
+import ome_zarr_models.v05
 import pytest
 import rasterio
 import rasterio.features
@@ -218,3 +220,25 @@ def test_labels_lie_where_their_ome_zarr_lies(tmp_path):
     (written,) = zarr.open_group(tmp_path / "b.zarr").attrs["multiscales"]
     scale, shift = (t[t["type"]] for t in written["datasets"][0]["coordinateTransformations"])
     assert (written["axes"], scale, shift) == (axes, [40, 8, 8], [5, 12 + 20 * 8, 14 + 10 * 8])
+
+
+@pytest.mark.parametrize("volume", [False, True])
+def test_a_sharded_zarr_has_the_same_pixels_in_few_files(index, scene, volume, tmp_path):
+    result = index.segment(scene.scribbles)
+    if volume:
+        result = tiledseg.segment(
+            np.stack([SMALL.image] * 3), np.stack([SMALL.scribbles] * 3), axes="zyxc"
+        )
+    for _ in range(2):
+        result.save(
+            tmp_path / "a.zarr", probabilities=tmp_path / "p.zarr", sharded=True, overwrite=True
+        )
+    group = zarr.open_group(tmp_path / "a.zarr", mode="r")
+    assert ome_zarr_models.v05.Image.from_zarr(group).ome_attributes.version == "0.5"
+    ome_zarr_models.v05.ImageLabel.from_zarr(group["labels/classes"])
+    np.testing.assert_array_equal(group["0"], result.labels)
+    np.testing.assert_array_equal(zarr.open(tmp_path / "p.zarr/0"), result.probabilities)
+    assert sum(path.is_file() for path in (tmp_path / "a.zarr/0").rglob("*")) == 2
+    assert tiledseg.evaluate(tmp_path / "a.zarr", result.labels.compute()).mean_iou == 1
+    layers = napari_ome_zarr.napari_get_reader(str(tmp_path / "a.zarr"))()
+    assert [kind for _, _, kind in layers] == ["image", "labels"]

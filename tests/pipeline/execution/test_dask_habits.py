@@ -1,18 +1,23 @@
 """tiledseg inside other people's Dask workflows."""
 
+import dataclasses
 import gc
 import os
 import pickle
 import subprocess
 import sys
+import time
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 import xarray
+import zarr
 
 import tiledseg
 from tests import scenes
+from tiledseg.pipeline.predict.classes import ClassPredictor
 
 SCENE = scenes.halves()
 
@@ -72,3 +77,54 @@ def test_a_result_that_outlives_its_process_says_so(call):
     labels = pickle.loads(subprocess.check_output([sys.executable, "-c", code]))
     with pytest.raises(tiledseg.InputError, match="temporary folder"):
         labels.compute()
+
+
+def test_on_a_cluster_a_temporary_index_lasts_as_long_as_what_was_persisted(client):
+    index = tiledseg.build_index(SCENE.image)
+    location, labels = index.location, index.segment(SCENE.scribbles, tile=1).labels.persist()
+    del index
+    gc.collect()
+    np.testing.assert_array_equal(labels, SCENE.truth)
+    del labels
+    for _ in range(60):
+        gc.collect()
+        if not os.path.exists(location):
+            break
+        time.sleep(0.5)
+    assert not os.path.exists(location)
+
+
+def test_equal_results_have_equal_keys_and_share_their_work(index, scene, monkeypatch):
+    one, other = (tiledseg.open_index(index.location).segment(scene.scribbles) for _ in range(2))
+    assert one.labels.name == other.labels.name != one.refined(min_area=9).labels.name
+    calls, real = [], ClassPredictor._context
+    monkeypatch.setattr(ClassPredictor, "_context", lambda *a: calls.append(a) or real(*a))
+    dask.compute(one.labels, one.confidence, other.probabilities)
+    assert len(calls) == len(index.ids.chunked.chunks)
+
+
+def test_the_graph_of_a_slice_of_a_terapixel_is_small(tmp_path):
+    model = tiledseg.train([(SCENE.image, SCENE.scribbles)])
+    shape = (10**6, 10**6, 3)
+    image = zarr.create_array(tmp_path, shape=shape, chunks=(512, 512, 3), dtype="u1")
+    image[:96, :128] = SCENE.image
+    window = dataclasses.replace(model, adaptation=None).apply(image).labels[:90, :120]
+    assert len(dask.optimize(window)[0].dask) < 10
+    assert np.mean(window == SCENE.truth[:90, :120]) > 0.95
+
+
+def test_a_store_behind_a_lazy_array_is_read_and_not_copied(tmp_path):
+    coordinates = {"band": ["R", "G", "B"], "y": 2.0 * np.arange(96), "x": 2.0 * np.arange(128)}
+    picture = xarray.DataArray(SCENE.image, coordinates, ("y", "x", "band"))
+    picture.to_dataset(name="a").to_zarr(tmp_path / "a.zarr")
+    plain, labelled = da.from_zarr(tmp_path / "a.zarr/a"), xarray.open_zarr(tmp_path / "a.zarr").a
+    for array in (plain, labelled):
+        index = tiledseg.build_index(array, channels=["b", "R"])
+        assert index.image.handle.location == str(tmp_path / "a.zarr/a")
+        np.testing.assert_array_equal(index.pixels, np.moveaxis(SCENE.image, 2, 0)[[2, 0]])
+    assert index.segment(SCENE.scribbles).labels.x[1] == 2
+    flipped = xarray.open_zarr(tmp_path / "a.zarr", chunks=None).a[::-1].chunk()
+    for changed in (plain[::-1], labelled + 1, labelled.assign_coords(x=np.arange(128)), flipped):
+        assert tiledseg.open_image(changed).handle.location is None
+    with pytest.raises(tiledseg.InputError, match="its channels are R, G, B"):
+        tiledseg.open_image(labelled, channels=["DAPI"])

@@ -15,8 +15,7 @@ def open_source(location: str, series: int | None = None, is_mask: bool = False)
     A mask is opened for its stored values, without its palette or inversion.
     """
     with reading(location):
-        if not storage.exists(location):
-            raise InputError(f"{location} does not exist")
+        storage.require_present(location)
         if storage.is_folder(location):
             return ome_zarr.open_zarr(location, series)
         if location.lower().endswith(ome_tiff.COMPANION_SUFFIXES):

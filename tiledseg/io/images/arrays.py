@@ -1,6 +1,8 @@
 """Arrays in memory (numpy, dask, xarray) and ``.npy`` files."""
 
 import base64
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.grid import Coordinates, Grid
-from tiledseg.io import geo
+from tiledseg.io import geo, storage
 from tiledseg.io.images.source import Source, axis_letters, calibration
 
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -31,6 +33,30 @@ class MappedArray:
                 np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F")[key]
             )
         return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[key])
+
+
+@dataclass(frozen=True)
+class RangedArray:
+    """Uncompressed pixels in an object store. A read fetches whole rows of each plane it needs."""
+
+    location: str
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    row_axis: int
+
+    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+        outer, row = self.shape[: self.row_axis + 1], self.shape[self.row_axis + 1 :]
+        *planes, rows = (range(*part.indices(n)) for part, n in zip(key, outer, strict=False))
+        size = math.prod(row) * self.dtype.itemsize
+        system, path = storage.filesystem(self.location)
+        parts = []
+        for plane in itertools.product(*planes):
+            start = self.offset + size * int(np.ravel_multi_index((*plane, rows.start), outer))
+            content = system.cat_file(path, start=start, end=start + size * len(rows))
+            values = np.frombuffer(content, self.dtype).reshape(len(rows), *row)
+            parts.append(values[:, *key[self.row_axis + 1 :]].copy())
+        return np.reshape(parts, (*map(len, planes), *parts[0].shape))
 
 
 def open_npy(path: str) -> Source:
@@ -62,6 +88,8 @@ def wrap_array(array: Any) -> Source:
     name = array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping", "spatial_ref")
     crs = crs_in(array.attrs | (array[name].attrs if name in array.coords else {}), array.dims)
     position = placed(coordinates, array.shape, axes, crs)
+    if "c" in axes and (dimension := array.dims[axes.index("c")]) in array.coords:
+        position["channel_names"] = tuple(map(str, array[dimension].values.tolist()))
     return Source([array.data], axes, nodata=nodata_in(array.attrs), **position)
 
 

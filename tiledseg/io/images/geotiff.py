@@ -1,27 +1,29 @@
 """GeoTIFF and COG through rasterio, and positions that lie in files beside an image."""
 
 import dataclasses
-import functools
 import io
 import os
 import re
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.io import geo, storage
+from tiledseg.io import geo, s3, storage
 from tiledseg.io.extras import require
 from tiledseg.io.images.source import LazyArray, Source
+
+Opener = Callable[[int], Any]
 
 
 @dataclass(frozen=True)
 class _Bands:
     """One level's bands. Each read opens the file, because GDAL's handles are per thread."""
 
-    location: str
+    open: Opener
     level: int
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -29,7 +31,7 @@ class _Bands:
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         spans = tuple(p.indices(size)[:2] for p, size in zip(key, self.shape, strict=True))
         bands, window = spans[0], spans[1:]
-        with _open(self.location, self.level) as dataset:
+        with self.open(self.level) as dataset:
             values = dataset.read([band + 1 for band in range(*bands)], window=window)
             if [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]:
                 missing = dataset.read_masks(1, window=window) == 0
@@ -44,13 +46,13 @@ class _WithMaskFile:
     """An array under the mask that GDAL keeps in a ``.msk`` file."""
 
     def __init__(self, values: LazyArray, axes: str, location: str) -> None:
-        self._values, self._axes, self._location = values, axes, location
+        self._values, self._axes, self._open = values, axes, opener_of(location)
         self.shape, self.dtype = values.shape, values.dtype
 
     def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
         places = [self._axes.index(letter) for letter in "yx"]
         window = tuple(key[axis].indices(self.shape[axis])[:2] for axis in places)
-        with _open(self._location, 0) as dataset:
+        with self._open(0) as dataset:
             missing = dataset.read_masks(1, window=window) == 0
         others = tuple(axis for axis in range(len(key)) if axis not in places)
         values = self._values[key]
@@ -61,18 +63,19 @@ class _WithMaskFile:
 
 def open_geotiff(location: str) -> Source:
     """Open a GeoTIFF with its overviews, mask and position."""
-    with _open(location, 0) as dataset:
+    with (opener := opener_of(location))(0) as dataset:
         shapes = [dataset.shape]
         for level in range(len(dataset.overviews(1))):
-            with _open(location, level + 1) as overview:
+            with opener(level + 1) as overview:
                 shapes.append(overview.shape)
         roles, primaries = [role.name for role in dataset.colorinterp], ("red", "green", "blue")
         dtype = np.dtype(dataset.dtypes[0])
         return Source(
-            [_Bands(location, n, (dataset.count, *s), dtype) for n, s in enumerate(shapes)],
+            [_Bands(opener, n, (dataset.count, *s), dtype) for n, s in enumerate(shapes)],
             "cyx",
             rgb=tuple(map(roles.index, primaries)) if set(primaries) <= set(roles) else None,
             alpha=roles.index("alpha") if "alpha" in roles else None,
+            channel_names=tuple(name or "" for name in dataset.descriptions),
             block_shape=dataset.block_shapes[0],
             **_position(dataset, location),
         )
@@ -99,7 +102,7 @@ def with_sidecars(source: Source, location: str) -> Source:
 
 def with_position(source: Source, location: str) -> Source:
     """Add the position and no-data value that GDAL finds. It ignores orientation tags."""
-    with _open(location, 0) as dataset:
+    with opener_of(location)(0) as dataset:
         facts = _position(dataset, location)
         if dataset.colorinterp[0].name == "palette" and source.axes.endswith("c"):
             facts["nodata"] = None  # It is an index, and the picture's alpha already shows it.
@@ -108,20 +111,38 @@ def with_position(source: Source, location: str) -> Source:
         return dataclasses.replace(source, orientation=1, **facts)
 
 
-def _open(location: str, level: int) -> Any:
+class _RemoteFiles:
+    """Opens a folder's files for GDAL through fsspec, so that one set of credentials serves all.
+
+    GDAL opens a file for every window, and looks for many others beside it, so answers are kept.
+    """
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._known = folder, dict[str, s3.CachedObject | None]()
+
+    def __call__(self, path: str, mode: str = "rb") -> io.BufferedReader:
+        if path not in self._known:
+            try:
+                found = s3.CachedObject(*storage.filesystem(f"{self._folder}/{path.lstrip('/')}"))
+            except (FileNotFoundError, PermissionError):
+                found = None
+            self._known[path] = found
+        if (file := self._known[path]) is None:
+            raise FileNotFoundError(path)
+        return file.open()
+
+
+def opener_of(location: str) -> Opener:
+    """Return what opens a raster at a level, where 0 is its full size."""
     rasterio = require("rasterio", "geo", f"the georeferenced image {location}")
-    options: dict[str, Any] = {"overview_level": level - 1} if level else {}
-    if storage.is_remote(location):  # Through fsspec, so that one set of credentials serves all.
-        folder, name = storage.split(location)
-        options["opener"], location = functools.partial(_open_remote, folder), f"/{name}"
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    return rasterio.open(location, **options)
-
-
-def _open_remote(folder: str, path: str, mode: str = "rb") -> io.BufferedReader:
-    # rasterio keeps open files in a dict, where fsspec's would collide: they compare by path.
-    file: Any = storage.open_binary(f"{folder}/{path.lstrip('/')}")
-    return io.BufferedReader(file)
+    options = {}
+    if storage.is_remote(location):
+        folder, name = storage.split(location)
+        options["opener"], location = _RemoteFiles(folder), f"/{name}"
+    return lambda level: rasterio.open(
+        location, **options, **({"overview_level": level - 1} if level else {})
+    )
 
 
 def _position(dataset: Any, location: str) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import zarr
 
 from tiledseg.errors import InputError
 from tiledseg.grid import Georeference
-from tiledseg.io import storage
+from tiledseg.io import s3, storage
 from tiledseg.io.images.arrays import along_ticks, crs_in, nodata_in, placed
 from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
 from tiledseg.io.images.zarr_chunks import direct
@@ -25,14 +25,23 @@ _PRIMARIES = ("FF0000", "00FF00", "0000FF")
 
 def open_node(location: str) -> Any:
     """Open a zarr array or group."""
-    options = {"use_listings_cache": False} if storage.is_remote(location) else None
-    return zarr.open(location, mode="r", storage_options=options)
+    if (options := storage.remote_options(location)) is None:
+        return zarr.open(location, mode="r")
+    # Where the right to list is missing, that is how S3 says that a chunk was never written.
+    missing = (FileNotFoundError, *([] if storage.may_list(location) else [PermissionError]))
+    return zarr.open(zarr.storage.FsspecStore.from_url(location, options, True, missing), mode="r")
 
 
 def location_of(array: zarr.Array) -> str | None:
-    """Return where another process can open `array`, or None if it is not a local folder."""
-    if isinstance(array.store, zarr.storage.LocalStore):
-        return storage.locate(array.store.root / array.path)
+    """Return where another process can open `array`, or None if that cannot be known."""
+    store = array.store
+    if isinstance(store, zarr.storage.LocalStore):
+        return storage.locate(store.root / array.path)
+    if isinstance(store, zarr.storage.FsspecStore) and "file" in store.fs.protocol:  # From Dask.
+        return storage.locate(f"{store.path}/{array.path}")
+    if isinstance(store, zarr.storage.FsspecStore) and "s3" in store.fs.protocol:
+        is_plain = set(store.fs.storage_options) <= {"asynchronous", *s3.options()}
+        return storage.locate(f"s3://{store.path}/{array.path}") if is_plain else None
     return None
 
 
@@ -94,6 +103,8 @@ def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
     if nodata is None and has_fill and (array.fill_value or _is_from_xarray(location)):
         nodata = float(array.fill_value)
     position = placed(coordinates, array.shape, axes, crs)
+    if "c" in axes and getattr(ticks := sibling(names[axes.index("c")]), "ndim", 0) == 1:
+        facts["channel_names"] = tuple(map(str, ticks[:].tolist()))
     return Source([level], axes, nodata=nodata, **position, **facts)
 
 
@@ -137,6 +148,7 @@ def _open_multiscale(group: zarr.Group, multiscale: Any, attributes: Any, locati
         [*map(direct, levels)],
         letters,
         rgb,
+        channel_names=tuple(str(channel.get("label", "")) for channel in channels),
         **placed(coordinates, levels[0].shape, letters),
         **facts,
     )
@@ -156,7 +168,11 @@ def _storage_facts(array: zarr.Array, axes: str, location: str | None) -> dict[s
     stored = functools.partial(_stored_windows, location, array.shards or array.chunks)
     # Unnamed axes are most often y, x and colour.
     block = [array.chunks[axes.index(a)] for a in "yx" if a in axes] or array.chunks[:2]
-    return {"stored": stored, "fill": array.fill_value or 0, "block_shape": (*block, 1, 1)[:2]}
+    return {
+        "stored": stored if storage.may_list(location) else None,
+        "fill": array.fill_value or 0,
+        "block_shape": (*block, 1, 1)[:2],
+    }
 
 
 def _stored_windows(location: str, chunk: tuple[int, ...]) -> list[tuple[slice, ...]]:

@@ -54,6 +54,8 @@ class Source:
         One of ``tczyx`` for each axis, or ``?`` where the file does not say.
     rgb : tuple of int, or None
         Which channels are red, green and blue; empty if none are; None if the file does not say.
+    channel_names : sequence of str
+        Empty if the file gives none.
     alpha : int or None
         The channel that is tagged as alpha, and so should be 0 where there is no data.
     alpha_is_data : bool or None
@@ -84,6 +86,7 @@ class Source:
     levels: Sequence[LazyArray]
     axes: str
     rgb: tuple[int, ...] | None = None
+    channel_names: Sequence[str] = ()
     alpha: int | None = None
     alpha_is_data: bool | None = None
     opaque_share: float = 0.8

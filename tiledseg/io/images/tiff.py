@@ -11,7 +11,7 @@ import tifffile
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images import geotiff, ome_tiff, slide
-from tiledseg.io.images.arrays import MappedArray
+from tiledseg.io.images.arrays import MappedArray, RangedArray
 from tiledseg.io.images.orientation import ORIENTATION_TAG
 from tiledseg.io.images.source import (
     LazyArray,
@@ -42,12 +42,13 @@ def open_tiff(
             return slide.open_slide(location, series)
         xml = file.ome_metadata
     options: dict[str, Any] = {}
-    sizes, parts = None, tuple[str, ...]()
+    sizes, parts, names = None, tuple[str, ...](), list[str]()
     if companion := companion or (xml and ome_tiff.metadata_file(xml, location)):
         xml = ome_tiff.as_seen_from(_ome_xml_in(companion), location)
     if xml:
         options["omexml"], pixels, parts = ome_tiff.one_image(xml, series, location)
         sizes, series = ome_tiff.pixel_sizes(pixels), None
+        names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
     file = _open(location, **options)
     try:
         source = _describe(file, location, series, sizes, is_mask)
@@ -55,13 +56,20 @@ def open_tiff(
         file.close()
         raise
     weakref.finalize(source.levels[0], file.close)
-    return dataclasses.replace(source, parts=(*source.parts, *parts, *filter(None, [companion])))
+    return dataclasses.replace(
+        source,
+        channel_names=names or source.channel_names,
+        parts=(*source.parts, *parts, *filter(None, [companion])),
+    )
 
 
 def _open(location: str, **options: Any) -> Any:
     # By name where possible, so that tifffile knows NDPI and finds an OME-TIFF's other files.
-    target = storage.open_binary(location) if storage.is_remote(location) else location
-    return tifffile.TiffFile(target, **options)
+    if storage.is_remote(location):
+        return tifffile.TiffFile(
+            storage.open_binary(location), name=storage.split(location)[1], **options
+        )
+    return tifffile.TiffFile(location, **options)
 
 
 def _ome_xml_in(location: str) -> str:
@@ -119,7 +127,9 @@ def _describe(
         if series.kind in _PLAIN_KINDS
         else 1,
         palette=None if page.colormap is None else (page.colormap.T >> 8).astype(np.uint8),
-        block_shape=(1, 1) if series.dataoffset else block_shape,
+        block_shape=(1, page.imagewidth if storage.is_remote(location) else 1)
+        if series.dataoffset
+        else block_shape,
         **calibration(ome_sizes or _pixel_sizes(file, page)),
     )
     if is_placed:
@@ -181,11 +191,13 @@ def _role(page: Any) -> str:
 
 def _level(series: Any, location: str) -> LazyArray:
     file = series.keyframe.parent  # In an OME-TIFF, this may not be the file that was opened.
-    if series.dataoffset is None or series.is_multifile or storage.is_remote(location):
+    if series.dataoffset is None or series.is_multifile:
         return SegmentedArray(series, location)
     if series.dataoffset + series.nbytes > file.filehandle.size:
         raise InputError(f"{location} is truncated: its pixels run past the end of the file")
     dtype = series.dtype.newbyteorder(file.byteorder)
+    if storage.is_remote(location):
+        return RangedArray(location, series.dataoffset, series.shape, dtype, series.axes.index("Y"))
     return MappedArray(file.filehandle.path, series.dataoffset, series.shape, dtype)
 
 

@@ -90,6 +90,8 @@ class Export:
     map : ParallelMap
     places : ndarray of shape (n, 4)
         The time points and pixels that are worth a stroke.
+    sharded : bool
+        Whether a zarr is to have many chunks in each file.
     """
 
     image: Image
@@ -101,6 +103,7 @@ class Export:
     outlines: Callable[[], Iterable[Outline]]
     map: ParallelMap
     places: np.ndarray
+    sharded: bool
 
     @property
     def grid(self) -> Grid:

@@ -11,12 +11,13 @@ from PIL import PngImagePlugin
 from tiledseg.io import storage
 from tiledseg.io.images import reading, tiff
 from tiledseg.io.outputs.base import SOFTWARE
+from tiledseg.io.outputs.ome_zarr import group_attributes
 
 
 def read_legend(location: str) -> dict[str, Any] | None:
     """Return `Export.legend`, or None if tiledseg did not write this file."""
     if storage.is_folder(location):
-        return (storage.read_record(f"{location}/.zattrs") or {}).get(SOFTWARE)
+        return group_attributes(location).get(SOFTWARE)
     with reading(location), storage.open_binary(location) as file:
         start, text = file.read(8), None
         file.seek(0)

@@ -1,50 +1,61 @@
-"""OME-Zarr 0.4, the version whose labels the most viewers read.
+"""OME-Zarr 0.4, the version whose labels the most viewers read, or sharded 0.5.
 
 The root is a plain image of the values, and ``labels/classes`` repeats it as a label image. A
 label image on its own would make napari's reader write into the folder two levels up.
 """
 
 import dataclasses
+import functools
+import itertools
+import math
 from typing import Any
 
 import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
 
+from tiledseg.box import Box, Tiling, triple
 from tiledseg.grid import Coordinates
 from tiledseg.io import storage
 from tiledseg.io.images.source import micrometres_in, unit_name
 from tiledseg.io.outputs.base import SOFTWARE, Export
 from tiledseg.io.pyramid import Pyramid
 
-_CHUNKS_PER_TASK = 512
+_CHUNKS_PER_TASK = 128
+_CHUNKS_PER_SHARD: dict[int, tuple[int, ...]] = {2: (1, 16, 16), 3: (4, 4, 4)}
+_MOST_SHARD_BYTES = 2**26
 _UNIT_WINDOW = {"min": 0, "max": 1, "start": 0, "end": 1}
 _LABELS = "labels/classes"
 
 
+def group_attributes(location: str) -> dict[str, Any]:
+    """Return the attributes of a zarr group of either version; none if it has none."""
+    found = storage.read_record(f"{location}/.zattrs")
+    if found is None and isinstance(group := storage.read_record(f"{location}/zarr.json"), dict):
+        found = group.get("attributes")
+    return found if isinstance(found, dict) else {}
+
+
 def is_own(location: str) -> bool:
     """Return whether a folder is tiledseg's output or model, with nothing added to it."""
-    attributes = storage.read_record(f"{location}/.zattrs")
-    if not isinstance(attributes, dict) or SOFTWARE not in attributes:
+    if SOFTWARE not in (attributes := group_attributes(location)):
         return False
     names = storage.names_in(location)
-    labels = [name for name in storage.names_in(f"{location}/labels") if name != "classes"]
-    own = ["labels", *attributes[SOFTWARE].get("arrays", ())]
+    labels = [
+        name
+        for name in storage.names_in(f"{location}/labels")
+        if name not in ("classes", "zarr.json")
+    ]
+    own = ["labels", "zarr.json", *attributes[SOFTWARE].get("arrays", ())]
     return all(n.isdigit() or n in own or n.startswith(".") for n in names + labels)
 
 
 def write(export: Export, location: str) -> None:
-    """Copy the pyramid's chunks, and then describe them."""
+    """Write the pyramid's chunks, and last the metadata, without which it does not open."""
     pyramid, classes = export.pyramid, export.palette
     targets = [location, f"{location}/{_LABELS}"] if classes else [location]
-    batches = [
-        (frame, number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
-        for frame in range(pyramid.frames or 1)
-        for number, level in enumerate(pyramid.levels)
-        for first in range(0, len(level), _CHUNKS_PER_TASK)
-    ]
-    for _ in export.map("Writing OME-Zarr", _copy_chunks, (pyramid, targets), batches):
-        pass
-    for number in range(len(pyramid.levels)):
-        _copy(pyramid, f"{number}/.zarray", targets)
+    (_write_shards if export.sharded else _write_chunks)(export, targets)
+    write_group = functools.partial(_write_group, export.sharded)
     multiscales: dict[str, Any] = {"multiscales": [_multiscale(export)]}
     if pyramid.channels:
         channels = [
@@ -59,9 +70,11 @@ def write(export: Export, location: str) -> None:
             "properties": [{"label-value": c.value, "name": c.name} for c in classes],
             "source": {"image": "../../"},
         }
-        _write_group(targets[1], multiscales | {"image-label": image_label})
-        _write_group(f"{location}/labels", {"labels": ["classes"]})
-    _write_group(location, multiscales | {SOFTWARE: export.legend})
+        if export.sharded:
+            del image_label["version"]
+        write_group(targets[1], multiscales | {"image-label": image_label}, {})
+        write_group(f"{location}/labels", {"labels": ["classes"]}, {})
+    write_group(location, multiscales, {SOFTWARE: export.legend})
 
 
 def _multiscale(export: Export) -> dict[str, Any]:
@@ -95,7 +108,7 @@ def _multiscale(export: Export) -> dict[str, Any]:
     ]
     axes[:0] = [{"name": a, "type": {"t": "time", "c": "channel"}[a]} for a in leading]
     return {
-        "version": "0.4",
+        **({} if export.sharded else {"version": "0.4"}),
         "name": "classes" if export.palette else export.quantity,
         "axes": axes,
         "datasets": datasets,
@@ -109,22 +122,75 @@ def _resized(along: Coordinates, size: float, unit: str) -> Coordinates:
     return start / step * size, size, unit
 
 
-def _write_group(location: str, attributes: dict[str, Any]) -> None:
-    storage.write_record(f"{location}/.zgroup", {"zarr_format": 2})
-    storage.write_record(f"{location}/.zattrs", attributes)
+def _write_group(is_new: bool, location: str, ome: dict[str, Any], own: dict[str, Any]) -> None:
+    if is_new:
+        attributes = {"ome": ome | {"version": "0.5"}} | own
+        group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+        storage.write_record(f"{location}/zarr.json", group)
+    else:
+        storage.write_record(f"{location}/.zattrs", ome | own)
+        storage.write_record(f"{location}/.zgroup", {"zarr_format": 2})
+
+
+def _write_chunks(export: Export, targets: list[str]) -> None:
+    pyramid = export.pyramid
+    batches = [
+        (frame, number, range(first, min(first + _CHUNKS_PER_TASK, len(level))))
+        for frame in range(pyramid.frames or 1)
+        for number, level in enumerate(pyramid.levels)
+        for first in range(0, len(level), _CHUNKS_PER_TASK)
+    ]
+    list(export.map("Writing OME-Zarr", _copy_chunks, (pyramid, targets), batches))
+    _copy(pyramid, [f"{number}/.zarray" for number in range(len(pyramid.levels))], targets)
 
 
 def _copy_chunks(shared: tuple[Pyramid, list[str]], batch: tuple[int, int, range]) -> None:
     (pyramid, targets), (frame, level, numbers) = shared, batch
     array = dataclasses.replace(pyramid.array(level), frame=frame)
-    for number in numbers:
-        _copy(pyramid, f"{level}/{array.key(number)}", targets)
+    _copy(pyramid, [f"{level}/{array.key(number)}" for number in numbers], targets)
 
 
-def _copy(pyramid: Pyramid, key: str, targets: list[str]) -> None:
-    try:
-        content = storage.read_bytes(f"{pyramid.location}/{key}")
-    except FileNotFoundError:  # A chunk outside all regions is not stored, and reads as 0.
-        return
-    for target in targets:
-        storage.write_bytes(f"{target}/{key}", content)
+def _copy(pyramid: Pyramid, keys: list[str], targets: list[str]) -> None:
+    # A chunk outside all regions is not stored, and reads as 0.
+    storage.copy_present([(f"{pyramid.location}/{k}", f"{to}/{k}") for k in keys for to in targets])
+
+
+def _write_shards(export: Export, targets: list[str]) -> None:
+    pyramid, layouts, tasks = export.pyramid, list[Any](), list[Any]()
+    for level, chunks in enumerate(pyramid.levels):
+        array, most = pyramid.array(level), _CHUNKS_PER_SHARD[pyramid.ndim]
+        while (
+            np.prod(most) > 1
+            and math.prod(most + array.chunk_shape) * np.dtype(array.dtype).itemsize
+            > _MOST_SHARD_BYTES
+        ):
+            most = triple(np.maximum(np.floor_divide(most, 2), 1))
+        shards = Tiling(chunks.shape, triple(np.minimum(most, chunks.counts) * chunks.cell))
+        layouts.append(
+            {
+                "shape": array.shape,
+                "dtype": array.dtype,
+                "chunks": array.chunk_shape,
+                "shards": array.chunk_shape[: -array.ndim] + shards.cell[-array.ndim :],
+                "dimension_names": tuple(export.axes),
+                "compressors": BloscCodec(cname="zstd", clevel=1, shuffle="noshuffle"),
+            }
+        )
+        tasks += itertools.product(range(pyramid.frames or 1), [level], shards)
+    list(export.map("Writing OME-Zarr", _write_shard, (pyramid, targets, layouts), tasks))
+    for level, layout in enumerate(layouts):
+        zarr.create_array(files := dict[str, Any](), **layout)
+        for target in targets:
+            storage.write_bytes(f"{target}/{level}/zarr.json", files["zarr.json"].to_bytes())
+
+
+def _write_shard(shared: tuple[Pyramid, list[str], list[Any]], task: tuple[int, int, Box]) -> None:
+    """Have zarr encode a shard in memory, and then write it whole."""
+    (pyramid, targets, layouts), (frame, level, box) = shared, task
+    values = dataclasses.replace(pyramid.array(level), frame=frame).read(box)
+    array = zarr.create_array(files := dict[str, Any](), **layouts[level])
+    window: Any = (frame,) * bool(pyramid.frames) + (..., *box.slices[-pyramid.ndim :])
+    array[window] = values.reshape(values.shape[:-3] + box.shape[-pyramid.ndim :])
+    del files["zarr.json"]
+    for (key, content), target in itertools.product(files.items(), targets):
+        storage.write_bytes(f"{target}/{level}/{key}", content.to_bytes())

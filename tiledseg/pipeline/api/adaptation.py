@@ -15,27 +15,40 @@ from tiledseg.pipeline.strokes.strokes import Strokes
 
 _PATCHES = 8000
 _CHUNKS = 16
+_USUAL_TINT = 0.1  # Stains of one kind differ by about this much.
 _WHITES = (1, 255, 4095, 65535)  # What pictures are scaled to, in whatever type.
 
 
 @dataclass(frozen=True)
 class Adaptation:
-    """The tones of the training images, and how far, from 0 to 1, an image is brought to them."""
+    """The tones of the training images, and how far, from 0 to 1, an image is brought to them.
+
+    `most_tint` is the greatest `Tones.tint` among the training images.
+    """
 
     tones: Tones
     degree: float
+    most_tint: float
+
+    def strangeness(self, matched: Exposure) -> float:
+        """Return the unfamiliarity of a colour picture whose hues are too far from any stain's.
+
+        Matching can make any picture look familiar, so only this tells foreign material apart.
+        """
+        ratio = self.tones.tint(matched) / max(_USUAL_TINT, 1.1 * self.most_tint)
+        return ratio if ratio > 1 and self.degree else 0.0
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Adaptation":
         """Undo `arrays`."""
         tones = Tones(*(arrays[f"tones_{field.name}"] for field in dataclasses.fields(Tones)))
-        return cls(tones, float(arrays["adaptation"][0]))
+        return cls(tones, *arrays["adaptation"].tolist())
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """All of it, by the names that a model stores."""
         tones = {f"tones_{name}": array for name, array in vars(self.tones).items()}
-        return tones | {"adaptation": np.array([self.degree])}
+        return tones | {"adaptation": np.array([self.degree, self.most_tint])}
 
 
 def sample_image(chunked: ChunkedImage, executor: Executor) -> Patches | None:
@@ -62,7 +75,7 @@ def sample_images(images: Sequence[ChunkedImage], executor: Executor) -> list[Pa
 
 
 def _sample_alone(_: None, chunked: ChunkedImage) -> Patches | None:
-    return sample_image(chunked, Executor(serially=True))
+    return sample_image(chunked, Executor())
 
 
 def class_colours(

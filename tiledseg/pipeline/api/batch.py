@@ -37,7 +37,7 @@ class Batch:
     others : mapping
         For each of `other_outputs` that is wanted: suffixes, or the ends of file names.
     split : sequence of str
-    overwrite : bool
+    sharded, overwrite : bool
     options : mapping
         See `Model.apply`. ``regions`` and ``edits`` may be folders with a file for each image.
     """
@@ -47,6 +47,7 @@ class Batch:
     formats: Sequence[str]
     others: Mapping[str, Sequence[str]]
     split: Sequence[str]
+    sharded: bool
     overwrite: bool
     options: Mapping[str, Any]
 
@@ -94,6 +95,11 @@ class Batch:
     def open(self, image: str) -> ChunkedImage:
         """Open an image as the model will see it."""
         return self.model.open(image, self._options_of(image))[0]
+
+    def chunk_count(self, image: str) -> int:
+        """Return the chunks in all of an image's frames."""
+        chunked = self.open(image)
+        return len(chunked.chunks) * len(chunked.image.times or [0])
 
     def label(self, image: str, stem: str, tile: int | None, progress: Progress) -> None:
         """Write one image's outputs, and then the record that marks it as finished."""
@@ -170,7 +176,10 @@ class Batch:
             if name not in contents and storage.exists(f"{self.folder}/{name}"):
                 contents[name] = record.get("contents", {}).get(name, "labels")
         return Outputs(
-            [(f"{self.folder}/{n}", content) for n, content in contents.items()], True, self.split
+            [(f"{self.folder}/{n}", content) for n, content in contents.items()],
+            True,
+            self.split,
+            self.sharded,
         )
 
     def _is_output(self, path: str) -> bool:
@@ -191,7 +200,9 @@ class Batch:
 
     def _job(self, image: Image, finishing: Finishing) -> str:
         pixels = image.handle.location, image.signature(), image.options
-        return digest(self.model.content_hash, *pixels, finishing.content_hash, self.split)
+        return digest(
+            self.model.content_hash, *pixels, finishing.content_hash, self.split, self.sharded
+        )
 
     def _record(self, stem: str) -> dict[str, Any]:
         return storage.read_record(self._state(f"images/{stem}.json")) or {}

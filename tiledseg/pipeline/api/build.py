@@ -12,7 +12,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.image import Image, open_image
-from tiledseg.io.locking import locked
+from tiledseg.io.locking import locked, require_held
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.api.index import Index
@@ -31,7 +31,7 @@ from tiledseg.pipeline.indexing.merge import merge_chunks
 from tiledseg.pipeline.indexing.pilot import fit_pilot
 from tiledseg.pipeline.indexing.records import Pilot
 from tiledseg.pipeline.indexing.select import Selection, select_chunks
-from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.indexing.store import IndexStore, Pages
 from tiledseg.pipeline.indexing.tokens import Tokens, store_tokens
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
@@ -95,11 +95,14 @@ class Build:
     def merge(self) -> Index:
         """Merge the chunks' representatives, and return the finished index."""
         pilot, merged = self.pilot(), self.store.read_merged()
-        numbers = self.wanted or range(len(self.chunked.chunks))
-        if not (merged and merged.covers(self.wanted) and self.store.has_tables(numbers)):
-            merged = merge_chunks(
-                self.store, pilot, (self.chunked.chunks, self._shards), self.wanted, self.executor
-            )
+        pages = Pages(self.chunked.chunks, self._shards)
+        if not (
+            merged
+            and merged.covers(self.wanted)
+            and self.store.has_tables(pages.holding(self.wanted))
+        ):
+            require_held(self.store.location)
+            merged = merge_chunks(self.store, pilot, pages, self.wanted, self.executor)
         index = Index(self.store, self.chunked, pilot, merged, self.tiles_indexed)
         if index.is_constant:
             self.executor.progress(

@@ -8,9 +8,14 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.pipeline.api.batch import Batch
 from tiledseg.pipeline.api.model import Model, open_model
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.resources import thread_count
+from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.export.outputs import as_names
 from tiledseg.progress import Note, Progress, silent
 from tiledseg.quantities import other_outputs
+
+_CHUNKS_PER_THREAD = 32
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ def make_batch(
     options = {name: value for name, value in options.items() if value is not None}
     others = {name: as_names(options.pop(name)) for name in other_outputs() if name in options}
     split = as_names(options.pop("split", None))
-    return Batch(model, storage.locate(folder), formats, others, split, overwrite, options)
+    sharded = bool(options.pop("sharded", False))
+    return Batch(model, storage.locate(folder), formats, others, split, sharded, overwrite, options)
 
 
 def apply(
@@ -81,12 +87,29 @@ def apply(
     if storage.is_path(images) or isinstance(formats, str):
         raise InputError("images and formats must be lists")
     batch = make_batch(model, folder, formats, overwrite, options)
+    if model.input_spec.network:
+        model.input_spec.network.fetch()
     waiting, skipped, failed = batch.check([storage.locate(image) for image in images])
-    for number, image in enumerate(waiting, 1):
+    # An image with too few chunks to occupy the workers is one task, beside others like it.
+    threads, chunks = thread_count(), {image: batch.chunk_count(image) for image in waiting}
+    small = [image for image in waiting if chunks[image] < _CHUNKS_PER_THREAD * threads]
+    small = small if len(small) >= threads else []
+    if small:
+        require_shared(f"{batch.folder}/.tiledseg", small[:1])
+    tasks = [(image, waiting[image], tile) for image in small]
+    reasons = dict(zip(small, Executor(progress).map("Images", _label, batch, tasks), strict=True))
+    for number, image in enumerate([one for one in waiting if one not in reasons], len(small) + 1):
         progress(Note(f"Image {number} of {len(waiting)}: {image}"))
-        try:
-            batch.label(image, waiting[image], tile, progress)
-        except InputError as error:
-            failed[image] = str(error)
+        reasons[image] = _label(batch, (image, waiting[image], tile), progress)
+    failed |= {image: reason for image in waiting if (reason := reasons[image])}
     applied = [image for image in waiting if image not in failed]
     return Cohort(batch.summarise() if applied or skipped else [], applied, skipped, failed)
+
+
+def _label(batch: Batch, task: tuple[str, str, int | None], progress: Progress = silent) -> str:
+    """Label one image, and return why that failed, if it did."""
+    try:
+        batch.label(*task, progress)
+    except InputError as error:
+        return str(error)
+    return ""

@@ -31,8 +31,8 @@ class InputSpec:
     dtype : str
     channel_count : int
         In the file, without alpha.
-    channels : list of int, or None
-        Those that are used, if not all.
+    channels : list of int or of str, or None
+        Those that are used, if not all. Names are looked up in each image.
     mpp : float or None
         The pixel size, in `unit`; None if the training images were not calibrated.
     unit : str or None
@@ -50,7 +50,7 @@ class InputSpec:
     ndim: int
     dtype: str
     channel_count: int
-    channels: list[int] | None
+    channels: list[Any] | None
     mpp: float | None
     unit: str | None
     level: int
@@ -70,7 +70,7 @@ class InputSpec:
             grid.ndim,
             stored.dtype.name,
             len(stored.channels),
-            None if options.get("channels") is None else list(chosen.channels),
+            None if options.get("channels") is None else list(chosen.options["channels"] or ()),
             grid.spacing[2] if grid.unit else None,
             grid.unit,
             options.get("level") or 0,

@@ -148,11 +148,8 @@ class Model:
         first = adaptation.tones.partly(start, matched, adaptation.degree)
         # However far the first frame is adapted, the later ones follow it in full.
         later = follow(adaptation.tones, samples, 0, matched)[1:]
-        is_tinted = adaptation.degree and self.pilot.mix.is_colour
-        strangeness = adaptation.tones.strangeness(matched) if is_tinted else 0.0
-        return [first, *(first.drifted(matched, one) for one in later)], strangeness * (
-            strangeness > 1
-        )
+        strangeness = adaptation.strangeness(matched) if self.pilot.mix.is_colour else 0.0
+        return [first, *(first.drifted(matched, one) for one in later)], strangeness
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as a folder. An existing one is replaced only if `overwrite` is set."""

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
@@ -17,7 +18,7 @@ from tiledseg.io.pyramid import halvings
 from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.api.finishing import Finishing, ResultOptions, take_result_options
 from tiledseg.pipeline.api.instances import Instances
-from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
+from tiledseg.pipeline.execution.dask_array import from_tile_work, lazy_tiles, over_time, tile_work
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.tempdir import TempDir
@@ -26,7 +27,7 @@ from tiledseg.pipeline.export.outputs import Job, Outputs, as_names, classes_to_
 from tiledseg.pipeline.export.rasters import Rasters
 from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
 from tiledseg.pipeline.indexing.ids import IdSource, StoredIds
-from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
+from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation, TilePixels
 from tiledseg.pipeline.predict.suggestions import Subsample, subsample_stride, subsample_tile
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
@@ -174,6 +175,7 @@ class Result:
         *paths: storage.PathLike,
         overwrite: bool = False,
         split: str | Sequence[str] | None = None,
+        sharded: bool = False,
         progress: Progress = silent,
         **others: Any,
     ) -> list[ClassArea]:
@@ -187,6 +189,8 @@ class Result:
             Replace existing outputs, once their replacements are complete.
         split : str or sequence of str, optional
             See `instances`.
+        sharded : bool
+            Write a ``.zarr`` as OME-Zarr 0.5, with many chunks in each file.
         progress : callable, optional
         **others
             `ResultOptions`, such as ``min_area=5``; and a path, or a list of paths, for any of:
@@ -203,7 +207,8 @@ class Result:
         options = take_result_options(others)
         result = self.refined(progress=progress, **options) if options else self
         return result.write(
-            Outputs.of(*paths, overwrite=overwrite, split=split, **others), progress
+            Outputs.of(*paths, overwrite=overwrite, split=split, sharded=sharded, **others),
+            progress,
         )
 
     def write(self, outputs: Outputs, progress: Progress = silent) -> list[ClassArea]:
@@ -213,15 +218,18 @@ class Result:
         return save(outputs, job, Executor(progress))
 
     def _lazy(self, name: str) -> Any:
-        last, arrays = self.segmentation, []
-        layout = self._view_tiles, self.grid.ndim, last.dtype_of(name), last.leading_shape(name)
-        for frame in self.frames:
-            arrays.append(
-                lazy_tiles(
-                    name, frame.content_hash, functools.partial(frame.compute, name), *layout
-                )
-            )
-        return over_time(arrays, self.times)
+        last, finish = self.segmentation, operator.methodcaller("compute", name)
+        layout = last.dtype_of(name), last.leading_shape(name)
+        return over_time([from_tile_work(name, w, finish, *layout) for w in self._work], self.times)
+
+    @functools.cached_property
+    def _work(self) -> list[Any]:
+        """Each frame's predictions, which all quantities share."""
+        layout = self._view_tiles, self.grid.ndim
+        return [
+            tile_work("predict", one.content_hash, functools.partial(TilePixels, one), *layout)
+            for one in self.frames
+        ]
 
     def _subsampled(self) -> Subsample:
         """Return the subsample of the last frame, which is the likeliest to have drifted."""

@@ -105,6 +105,8 @@ class TrainingSet:
         )
         matched = [tones.match(own, start) for own, start in zip(patches, starts, strict=True)]
 
+        tint = max(map(tones.tint, matched))
+
         def at(degree: float, network: Network | None) -> Model:
             exposed = [
                 dataclasses.replace(
@@ -114,7 +116,12 @@ class TrainingSet:
                 for one, start, full in zip(images, starts, matched, strict=True)
             ]
             found = learn(exposed, self.strokes, solver, delta, tile, executor, is_cohort=True)
-            parts = found.pilot, found.representatives, found.solution, Adaptation(tones, degree)
+            parts = (
+                found.pilot,
+                found.representatives,
+                found.solution,
+                Adaptation(tones, degree, tint),
+            )
             return Model(self.classes, self.input_spec, *parts)
 
         network, usual, *others = self.input_spec.network, *_DEGREES

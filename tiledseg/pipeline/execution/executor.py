@@ -4,15 +4,21 @@ import collections
 import contextlib
 import itertools
 import logging
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import dask
 import dask.threaded
+import numpy as np
 from dask.base import get_scheduler
+from dask.sizeof import sizeof
+from dask.utils import funcname
 
 from tiledseg.pipeline.execution.resources import (
     current_client,
+    inside_task,
     is_inside_task,
     local_threads,
     thread_count,
@@ -23,7 +29,10 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_TASKS_PER_THREAD = 32
+_TASKS_PER_THREAD = 32  # In one graph of a local scheduler.
+_QUEUED_PER_THREAD = 4
+_QUEUED_SECONDS = 0.25
+_MOST_EARLY_BYTES = 2**27  # Of outcomes that wait for an earlier task's.
 _log = logging.getLogger("tiledseg")
 
 
@@ -37,17 +46,15 @@ class Opaque:
 class Executor:
     """Maps functions over items, and reports progress.
 
-    `locally` keeps work off a cluster, and `serially` keeps it on the calling thread.
+    `locally` keeps work off a cluster. Within a task, work stays on the task's thread.
     """
 
-    def __init__(
-        self, progress: Progress = silent, locally: bool = False, serially: bool = False
-    ) -> None:
-        self.progress, self._locally, self._serially = progress, locally, serially
+    def __init__(self, progress: Progress = silent, locally: bool = False) -> None:
+        self.progress, self._locally = progress, locally
 
     def quiet(self) -> "Executor":
         """Return this executor without its progress, for a stage that reports its own."""
-        return Executor(locally=self._locally, serially=self._serially)
+        return Executor(locally=self._locally)
 
     def map(
         self,
@@ -69,9 +76,6 @@ class Executor:
         if items:
             _log.debug("%s begins", stage)
             self.progress(Step(stage, 0, len(items)))
-            if self._serially:
-                yield from (function(shared, item) for item in items)
-                return
             run = _run_on_cluster if current_client() and not self._locally else _run_locally
             yield from run(function, Opaque(shared), items, tick)
 
@@ -87,7 +91,8 @@ class Executor:
 
 
 def _call(function: Callable[[Any, Any], Any], shared: Opaque, item: Opaque) -> Any:
-    return function(shared.value, item.value)
+    with inside_task():
+        return function(shared.value, item.value)
 
 
 def _run_on_cluster(
@@ -96,22 +101,42 @@ def _run_on_cluster(
     items: Sequence[Any],
     tick: Callable[[], None],
 ) -> Iterator[Any]:
-    client = current_client()
+    """Keep every thread supplied, take outcomes as they finish, and yield them in order."""
+    from distributed import as_completed
+
+    client, name = current_client(), f"{funcname(function).strip('_')}-{uuid.uuid4().hex}"
     # A task's result, unlike scattered data, is computed again if its worker dies.
-    remote = client.submit(_hold, shared, pure=False)
-    waiting, running = iter(items), collections.deque[Any]()
+    remote = client.submit(_hold, Opaque((function, shared)), pure=False)
+    finishing, running, early = as_completed(loop=client.loop), dict[Any, int](), dict[int, Any]()
+    submitted = yielded = early_bytes = window = 0
+    measured_at, finished_since = -np.inf, 0
     try:
-        for number in range(len(items)):
-            if number % _TASKS_PER_THREAD == 0:  # Workers come and go.
-                window = 4 * thread_count()
-            running.extend(
-                client.submit(_call, function, remote, Opaque(item), pure=False, priority=-number)
-                for item in itertools.islice(waiting, max(window - len(running), 0))
-            )
-            outcome = running[0].result()
-            running.popleft()
-            tick()
-            yield outcome
+        while yielded < len(items):
+            if (elapsed := time.monotonic() - measured_at) > _QUEUED_SECONDS:
+                # Workers come and go, and short tasks need a longer queue.
+                rate, measured_at, finished_since = finished_since / elapsed, time.monotonic(), 0
+                window = max(_QUEUED_PER_THREAD * thread_count(), int(2 * rate * _QUEUED_SECONDS))
+            if 4 * len(running) <= 3 * window and early_bytes < _MOST_EARLY_BYTES:
+                numbers = range(submitted, min(submitted + window - len(running), len(items)))
+                futures = client.map(
+                    _call_remote,
+                    [Opaque(items[number]) for number in numbers],
+                    key=[f"{name}-{number}" for number in numbers],
+                    priority=-submitted,
+                    remote=remote,
+                )
+                finishing.update(futures)
+                running |= zip(futures, numbers, strict=True)
+                submitted = numbers.stop
+            batch = finishing.next_batch()
+            for future, outcome in zip(batch, client.gather(batch), strict=True):
+                early[running.pop(future)] = outcome, (size := sizeof(outcome))
+                early_bytes, finished_since = early_bytes + size, finished_since + 1
+                tick()
+            while yielded in early:
+                outcome, size = early.pop(yielded)
+                yielded, early_bytes = yielded + 1, early_bytes - size
+                yield outcome
     except Exception:
         for future in running:
             with contextlib.suppress(Exception):
@@ -121,8 +146,12 @@ def _run_on_cluster(
         client.cancel(list(running))
 
 
-def _hold(shared: Opaque) -> Opaque:
-    return shared
+def _call_remote(item: Opaque, remote: tuple[Callable[[Any, Any], Any], Opaque]) -> Any:
+    return _call(*remote, item)
+
+
+def _hold(held: Opaque) -> Any:
+    return held.value
 
 
 def _run_locally(

@@ -1,7 +1,10 @@
 """The threads and memory that the current scheduler, the machine and a SLURM job allow."""
 
+import contextlib
 import os
 import sys
+import threading
+from collections.abc import Iterator
 from typing import Any
 
 import dask
@@ -11,19 +14,39 @@ from dask.system import CPU_COUNT
 _LEAST_WORKER_MEMORY = 750_000_000
 
 
+_state = threading.local()
+
+
+@contextlib.contextmanager
+def inside_task() -> Iterator[None]:
+    """Mark this thread as running one of our own tasks."""
+    before, _state.is_inside = getattr(_state, "is_inside", False), True
+    try:
+        yield
+    finally:
+        _state.is_inside = before
+
+
 def is_inside_task() -> bool:
-    """Return whether this thread is running a task on a `distributed` worker.
+    """Return whether this thread is running one of our tasks, or any on a `distributed` worker.
 
     Such a task must do its own work. If it waited for other tasks, and tasks like it held every
     thread of the cluster, none would ever finish.
     """
     utilities = sys.modules.get("distributed.utils")  # Importing it takes a fifth of a second.
-    return bool(utilities and getattr(utilities.thread_state, "key", None))
+    is_on_worker = utilities and getattr(utilities.thread_state, "key", None)
+    return bool(is_on_worker or getattr(_state, "is_inside", False))
 
 
 def current_client() -> Any:
     """Return the `distributed` client if work should go to its cluster, else None."""
     return None if is_inside_task() else getattr(get_scheduler(), "__self__", None)
+
+
+def open_client() -> Any:
+    """Return the default `distributed` client, if there is one. Any thread may ask."""
+    with contextlib.suppress(KeyError, ValueError):
+        return sys.modules["distributed"].default_client()
 
 
 def local_threads() -> int:

@@ -66,7 +66,7 @@ def copy_source(
         for band in _bands(windows, axes, side):
             target[band] = array[band]
     # Written last, so that it also says that the copy is complete.
-    known = ("spacing", "unit", "nodata", "coordinates")
+    known = ("spacing", "unit", "nodata", "coordinates", "channel_names")
     facts = {name: getattr(source, name) for name in known}
     facts["georeference"] = source.georeference and dataclasses.astuple(source.georeference)
     values.attrs["tiledseg"] = facts | (also_known or {})

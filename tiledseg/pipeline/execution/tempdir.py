@@ -9,6 +9,7 @@ from typing import Any
 import dask
 
 from tiledseg.errors import InputError
+from tiledseg.pipeline.execution.resources import open_client
 
 _pickled: set["TempDir"] = set()
 
@@ -16,8 +17,8 @@ _pickled: set["TempDir"] = set()
 class TempDir:
     """A folder in Dask's ``temporary-directory``, deleted when this object is.
 
-    Nothing can tell when a pickled copy is no longer needed, so pickling keeps the folder until
-    the process ends.
+    What is sent to a cluster is kept alive by its sender. Nothing can tell when any other pickled
+    copy is no longer needed, so that keeps the folder until the process ends.
     """
 
     def __init__(self) -> None:
@@ -26,7 +27,8 @@ class TempDir:
         weakref.finalize(self, shutil.rmtree, self.location, ignore_errors=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        _pickled.add(self)
+        if not open_client():
+            _pickled.add(self)
         return self.__dict__
 
     def require_present(self) -> None:

@@ -24,7 +24,7 @@ from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.export.areas import WHOLE, class_areas
 from tiledseg.pipeline.export.instances import ObjectFiles, Objects
 from tiledseg.pipeline.export.polygons import trace_outlines
-from tiledseg.pipeline.export.rasters import Rasters
+from tiledseg.pipeline.export.rasters import Rasters, remove_rasters
 from tiledseg.pipeline.indexing.ids import ComputedIds
 from tiledseg.pipeline.predict.segmentation import Segmentation
 from tiledseg.pipeline.predict.suggestions import Subsample
@@ -43,15 +43,22 @@ class Outputs:
         Each location, and what goes there: the name of a quantity, ``places`` or ``instances``.
     overwrite : bool
     split : sequence of str
+    sharded : bool
     """
 
     contents: list[tuple[str, str]]
     overwrite: bool = False
     split: Sequence[str] = ()
+    sharded: bool = False
 
     @classmethod
     def of(
-        cls, *labels: storage.PathLike, overwrite: bool = False, split: Any = None, **others: Any
+        cls,
+        *labels: storage.PathLike,
+        overwrite: bool = False,
+        split: Any = None,
+        sharded: bool = False,
+        **others: Any,
     ) -> "Outputs":
         """Make outputs of paths as users give them."""
         if unknown := set(others) - set(other_outputs()):
@@ -59,7 +66,9 @@ class Outputs:
         named = [(path, "labels") for path in labels]
         for name, paths in others.items():
             named += [(path, name) for path in ([paths] if storage.is_path(paths) else paths or ())]
-        return cls([(storage.locate(p), name) for p, name in named], overwrite, as_names(split))
+        return cls(
+            [(storage.locate(p), name) for p, name in named], overwrite, as_names(split), sharded
+        )
 
     @property
     def locations(self) -> list[str]:
@@ -72,6 +81,8 @@ class Outputs:
             raise InputError("name at least one output")
         if self.split and all(name != "instances" for _, name in self.contents):
             raise InputError("`split=` parts the objects of `instances=`; give that too")
+        if self.sharded and not any(map(_is_zarr, self.locations)):
+            raise InputError("`sharded=True` is for outputs that end in .zarr")
         classes_to_split(self.split if classes else (), classes)
         for number, (location, name) in enumerate(self.contents):
             if problem := _problem(location, name, image, classes):
@@ -80,6 +91,10 @@ class Outputs:
                 raise InputError(f"{location} is named twice as an output")
             refuse_overlap(location, self.locations[:number])
             Destination(location).check(self.overwrite, inputs)
+
+
+def _is_zarr(location: str) -> bool:
+    return location.lower().endswith(".zarr")
 
 
 def as_names(given: Any) -> list[str]:
@@ -137,17 +152,24 @@ def save(outputs: Outputs, job: Job, executor: Executor) -> list[ClassArea]:
         for destination in destinations:
             stack.enter_context(destination.claimed())
             destination.check(outputs.overwrite, job.inputs)  # Another run may just have finished.
-            if destination is destinations[0] or destination.location.lower().endswith(".zarr"):
+            if destination is destinations[0] or _is_zarr(destination.location):
                 require_shared(destination.staging_folder, job.frames[0].source.chunked.locations)
         write, areas = _compute(outputs, job, destinations[0].staging_folder, executor)
-        drafts = []
+        publishers = []
         for destination, (location, name) in zip(destinations, outputs.contents, strict=True):
-            drafts.append(destination.draft)
-            if storage.is_remote(location) and not location.lower().endswith(".zarr"):
-                drafts[-1] = f"{stack.enter_context(tempfile.TemporaryDirectory())}/draft"
-            write(location, name, drafts[-1])
-        for destination, draft in zip(destinations, drafts, strict=True):
-            destination.publish(draft)
+            draft = destination.draft
+            if storage.is_remote(location) and _is_zarr(location):
+                # An object store cannot rename, so a draft would only have to be copied again.
+                fill = functools.partial(write, location, name)
+                publishers.append(functools.partial(destination.publish_in_place, fill))
+                continue
+            if storage.is_remote(location):
+                draft = f"{stack.enter_context(tempfile.TemporaryDirectory())}/draft"
+            write(location, name, draft)
+            publishers.append(functools.partial(destination.publish, draft))
+        for publish in publishers:
+            publish()
+        remove_rasters(f"{destinations[0].staging_folder}/rasters", job.tiles, executor)
     return areas
 
 
@@ -196,7 +218,16 @@ def _compute(
             return object_table.write(objects.batches(), draft, suffix, texts)
         pyramid = pyramids.get(name, pyramids["labels"])
         export = Export(
-            image, name, pyramid, first.classes, areas, totals, outlines, executor.map, places
+            image,
+            name,
+            pyramid,
+            first.classes,
+            areas,
+            totals,
+            outlines,
+            executor.map,
+            places,
+            outputs.sharded,
         )
         (geojson.write_places if name == "places" else format_of(location).write)(export, draft)
 

@@ -27,6 +27,7 @@ from tiledseg.pipeline.source.tile_size import in_whole_shards, shard_tiling
 from tiledseg.quantities import QUANTITIES, Quantity
 
 _RECORDS_PER_FOLDER = 1024
+_TILES_REMOVED_ALONE = 32
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,20 @@ class Rasters:
     def _record_path(self, frame: int, shard: int) -> str:
         number = frame * len(self._shards) + shard
         return f"{self.location}/done/{number // _RECORDS_PER_FOLDER}/{number}.json"
+
+
+def remove_rasters(location: str, tiles: Tiling, executor: Executor) -> None:
+    """Have the workers delete the largest levels of large `Rasters`, which is slow for one."""
+    if len(tiles) > _TILES_REMOVED_ALONE:
+        storage.remove(f"{location}/job.json")
+        parents = [location, f"{location}/uncleaned"]
+        levels = [f"{at}/{name}/{n}" for at in parents for name in QUANTITIES for n in (0, 1)]
+        rows = [f"{level}/{row}" for level in levels for row in storage.names_in(level)]
+        executor.each("Tidying up", _remove, None, rows)
+
+
+def _remove(_: None, location: str) -> None:
+    storage.remove(location)
 
 
 def _as_stored(quantity: Quantity, pixels: ChunkPixels) -> np.ndarray:

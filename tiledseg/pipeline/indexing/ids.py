@@ -13,9 +13,9 @@ from tiledseg.algorithms.novelty import DIMENSIONS, nearest
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum
-from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, UNINDEXED, Pilot
+from tiledseg.pipeline.indexing.records import FIRST_ID, NO_DATA, UNINDEXED, ChunkTable, Pilot
 from tiledseg.pipeline.indexing.select import Selection
-from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.indexing.store import IndexStore, Pages
 from tiledseg.pipeline.indexing.tokens import Tokens
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
@@ -122,7 +122,7 @@ class StoredIds(IdSource):
         """Read whole chunks with their halo; raise if they are not the pixels that were indexed."""
         chunked, block = self.chunked, self.chunked.read(tile)
         for number in filter(self.is_indexed, chunked.chunks.touching(tile)):
-            chunk, table = chunked.chunks[number], self.store.read_table(number, self.merge_id)
+            chunk, table = chunked.chunks[number], self._table(number)
             found = chunked.features.checksum(block.crop(chunked.window(chunk)))
             self.store.require_same(found, table.pixels, chunk)
         return block
@@ -146,6 +146,13 @@ class StoredIds(IdSource):
 
         return of_chunk
 
+    @functools.cached_property
+    def _pages(self) -> Pages:
+        return Pages(self.chunked.chunks, self.shards)
+
+    def _table(self, number: int) -> ChunkTable:
+        return self.store.read_table(self._pages.place(number), self.merge_id)
+
     def read_ids(self, box: Box) -> np.ndarray:
         """Return the global ids in any window of the grid of ids."""
         chunks, stride, ids = (
@@ -159,9 +166,7 @@ class StoredIds(IdSource):
         for number in chunks.touching(box.scaled(stride)):
             cells, entry = (
                 chunks[number].coarsened(stride),
-                self.store.read_table(number, self.merge_id)
-                if self.is_indexed(number)
-                else UNINDEXED,
+                self._table(number) if self.is_indexed(number) else UNINDEXED,
             )
             table, part = np.concatenate([shared, entry.table]), cells & box
             if table.max() > len(self.representatives):  # Kernels would read out of bounds.

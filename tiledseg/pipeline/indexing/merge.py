@@ -3,34 +3,31 @@
 import functools
 import itertools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
 from tiledseg.algorithms.novelty import GROWTH
-from tiledseg.algorithms.pixel_search import Matches, Merger
-from tiledseg.box import Tiling
+from tiledseg.algorithms.pixel_search import Merger
 from tiledseg.io.hashing import digest
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.execution.resources import thread_count
 from tiledseg.pipeline.indexing.records import UNINDEXED, ChunkRecord, ChunkTable, Merged, Pilot
-from tiledseg.pipeline.indexing.store import PAGE, IndexStore
+from tiledseg.pipeline.indexing.store import IndexStore, Pages
 from tiledseg.progress import Step
 
 MAX_REPRESENTATIVES = 16_384
 
-_CHUNKS_PER_TASK = 16
-_TASKS_PER_THREAD = 4  # At least, for each copy of the set.
+_ROUND_GROWTH = 4
 
 Outcome = TypeVar("Outcome")
-Matched = tuple[ChunkRecord, Matches]
 
 
 def merge_chunks(
     store: IndexStore,
     pilot: Pilot,
-    layout: tuple[Tiling, Tiling],
+    pages: Pages,
     wanted: frozenset[int] | None,
     executor: Executor,
 ) -> Merged:
@@ -39,9 +36,8 @@ def merge_chunks(
     A set that outgrows its cap starts again with a larger delta. I_x is never rewritten.
     """
     store.mark_unfinished()
-    merged = _first_to_fit(
-        pilot, lambda delta: _merge(store, pilot, layout, wanted, delta, executor)
-    )
+    job = _Job(store, pilot.content_hash, pages, wanted)
+    merged = _first_to_fit(pilot, lambda delta: _merge(job, pilot, delta, executor))
     store.write_merged(merged)
     return merged
 
@@ -60,71 +56,64 @@ def _first_to_fit(pilot: Pilot, attempt: Callable[[float], Outcome | None]) -> O
     return next(filter(None, (attempt(pilot.set.delta * GROWTH**n) for n in itertools.count())))
 
 
-def _merge(
-    store: IndexStore,
-    pilot: Pilot,
-    layout: tuple[Tiling, Tiling],
-    wanted: frozenset[int] | None,
-    delta: float,
-    executor: Executor,
-) -> Merged | None:
-    chosen = Merger(pilot.set.points, MAX_REPRESENTATIVES)
-    merge_id, index_hash, widest = uuid.uuid4().hex, pilot.content_hash, 0.0
-    numbers = range(len(layout[0])) if wanted is None else sorted(wanted)
-    matched = _matched_records(store, pilot.content_hash, layout, numbers, chosen, executor.quiet())
-    pages = sorted({number // PAGE for number in numbers})
-    executor.progress(Step("Merging", 0, len(pages)))
-    for done, page in enumerate(pages, 1):
-        tables = []
-        for number in range(page * PAGE, min((page + 1) * PAGE, len(layout[0]))):
-            if wanted is not None and number not in wanted:
-                tables.append(UNINDEXED)
-                continue
-            record, matches = next(matched)
-            if (ids := chosen.absorb(matches, delta)) is None:
-                return None
-            tables.append(ChunkTable(record.pixels, record.ids, (ids + 1).astype(np.uint16)))
-            widest = max(widest, record.delta + delta * bool(len(ids)))
-        store.write_tables(page, merge_id, tables)
-        index_hash = digest(index_hash, [(table.pixels, table.ids) for table in tables])
-        executor.progress(Step("Merging", done, len(pages)))
-    return Merged(chosen.points, widest, index_hash, merge_id, wanted)
+def _merge(job: "_Job", pilot: Pilot, delta: float, executor: Executor) -> Merged | None:
+    """Select among the chunks' points in order, and then give each point its nearest.
 
-
-def _matched_records(
-    store: IndexStore,
-    pilot: str,
-    layout: tuple[Tiling, Tiling],
-    chunks: Sequence[int],
-    chosen: Merger,
-    executor: Executor,
-) -> Iterator[Matched]:
-    """Yield each chunk's record, which a worker has matched to a recent copy of `chosen`.
-
-    Representatives that are newer than the copy are searched on the client. Few are added late in
-    the merge, so the copy is renewed less and less often.
+    The set only grows, so a point that an earlier copy of it covers cannot be novel. Workers drop
+    those, and only the rest are re-checked here. They soon become rare, so each round is several
+    times as large as the last, and the set is exactly that of one pass over all points.
     """
-    done = 0
-    tasks = [
-        chunks[first : first + _CHUNKS_PER_TASK]
-        for first in range(0, len(chunks), _CHUNKS_PER_TASK)
+    chosen, pages = Merger(pilot.set.points, MAX_REPRESENTATIVES), job.pages.holding(job.wanted)
+    done, size = 0, 1
+    while batch := pages[done : done + size]:
+        executor.progress(Step("Merging", done, 2 * len(pages)))
+        found = executor.quiet().map("Merging", _uncovered, (job, chosen.copy(), delta), batch)
+        if chosen.absorb(chosen.match(np.concatenate(list(found))), delta) is None:
+            return None
+        done, size = done + size, _ROUND_GROWTH * size
+    merge_id = uuid.uuid4().hex
+    hashes, coverages = zip(
+        *executor.map("Merging", _write_page, (job, chosen.copy(), delta, merge_id), pages),
+        strict=True,
+    )
+    index_hash = digest(pilot.content_hash, hashes)
+    return Merged(chosen.points, max(coverages), index_hash, merge_id, job.wanted)
+
+
+@dataclass(frozen=True)
+class _Job:
+    store: IndexStore
+    pilot: str
+    pages: Pages
+    wanted: frozenset[int] | None
+
+    def records(self, page: int) -> Iterator[ChunkRecord | None]:
+        """Yield the record at each place of a page; None where no chunk is wanted."""
+        read = functools.cache(self.store.read_shard)
+        for shard, number in self.pages.chunks_in(page):
+            if number is None or (self.wanted is not None and number not in self.wanted):
+                yield None
+            elif (record := read(shard, self.pilot).get(number)) is None:
+                raise self.store.damaged(f"the record of chunk {number}")
+            else:
+                yield record
+
+
+def _uncovered(shared: tuple[_Job, Merger, float], page: int) -> np.ndarray:
+    job, chosen, delta = shared
+    return chosen.uncovered(np.concatenate([r.novel for r in job.records(page) if r]), delta)
+
+
+def _write_page(shared: tuple[_Job, Merger, float, str], page: int) -> tuple[str, float]:
+    """Write a page of tables, and return a hash of its chunks and their coverage."""
+    job, chosen, delta, merge_id = shared
+    records = list(job.records(page))
+    tables = [
+        ChunkTable(r.pixels, r.ids, (chosen.match(r.novel).ids + 1).astype(np.uint16))
+        if r
+        else UNINDEXED
+        for r in records
     ]
-    while batch := tasks[done : done + max(_TASKS_PER_THREAD * thread_count(), done // 2)]:
-        for part in executor.map(
-            "Merging", _match_chunks, (store, pilot, layout, chosen.copy()), batch
-        ):
-            yield from part
-        done += len(batch)
-
-
-def _match_chunks(
-    shared: tuple[IndexStore, str, tuple[Tiling, Tiling], Merger], numbers: Sequence[int]
-) -> list[Matched]:
-    store, pilot, (chunks, shards), chosen = shared
-    read = functools.cache(store.read_shard)
-    matched = []
-    for number in numbers:
-        if (record := read(shards.number(chunks[number].start), pilot).get(number)) is None:
-            raise store.damaged(f"the record of chunk {number}")
-        matched.append((record, chosen.match(record.novel)))
-    return matched
+    job.store.write_tables(page, merge_id, tables)
+    coverage = max(r.delta + delta * bool(len(r.novel)) for r in records if r)
+    return digest([(table.pixels, table.ids) for table in tables]), coverage

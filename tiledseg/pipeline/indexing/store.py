@@ -1,7 +1,8 @@
 """An index on disk: zarr for I_x, and JSON for the rest."""
 
 import functools
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +25,43 @@ _CONTENTS = (
     *("merged.json", "pilot.json", "verified.json", "tables", "overview", "forests", "chunks"),
     *("ids.zarr", "tokens", "copies"),
 )
+
+
+@dataclass(frozen=True)
+class Pages:
+    """Where each chunk's table lies. Tables are in the order of the shards, `PAGE` to a file."""
+
+    chunks: Tiling
+    shards: Tiling
+
+    def place(self, number: int) -> int:
+        """Return a chunk's place among all tables."""
+        position = self.chunks.position(number)
+        within = self._one_shard.number([*map(operator.mod, position, self._one_shard.shape)])
+        return self._grid.number(position) * len(self._one_shard) + within
+
+    def holding(self, numbers: Iterable[int] | None) -> Sequence[int]:
+        """Return the pages of some chunks, or of all."""
+        if numbers is None:
+            return range(1 + self.place(len(self.chunks) - 1) // PAGE)
+        return sorted({self.place(number) // PAGE for number in numbers})
+
+    def chunks_in(self, page: int) -> Iterator[tuple[int, int | None]]:
+        """Yield the shard and the chunk at each place of a page; None beyond the image's edge."""
+        for place in range(
+            page * PAGE, min((page + 1) * PAGE, len(self.shards) * len(self._one_shard))
+        ):
+            shard, within = divmod(place, len(self._one_shard))
+            cell = self.chunks.at(self._one_shard[within].shifted(self._grid[shard].start).start)
+            yield shard, self.chunks.number(cell.start) if cell.size else None
+
+    @functools.cached_property
+    def _one_shard(self) -> Tiling:
+        return Tiling(Tiling(self.shards.cell, self.chunks.cell).counts, (1, 1, 1))
+
+    @functools.cached_property
+    def _grid(self) -> Tiling:
+        return Tiling(self.chunks.counts, self._one_shard.shape)
 
 
 @dataclass(frozen=True)
@@ -139,18 +177,17 @@ class IndexStore:
         entries = [(n, record.to_record()) for n, record in records.items()]
         storage.write_checked(self._shard_path(number), {"pilot": pilot, "chunks": entries})
 
-    def read_table(self, number: int, merge_id: str) -> ChunkTable:
-        """Return a chunk's table from that merge."""
+    def read_table(self, place: int, merge_id: str) -> ChunkTable:
+        """Return the table at one of `Pages`' places, from that merge."""
         try:
-            return _read_page(self.location, number // PAGE, merge_id)[number % PAGE]
+            return _read_page(self.location, place // PAGE, merge_id)[place % PAGE]
         except LookupError:
             self.require_visible()
-            raise self.damaged(f"table {number // PAGE}", merge_id) from None
+            raise self.damaged(f"table {place // PAGE}", merge_id) from None
 
-    def has_tables(self, numbers: Iterable[int]) -> bool:
-        """Return whether the pages of these chunks' tables are there."""
-        pages = {f"{page}.json" for page in {number // PAGE for number in numbers}}
-        return pages <= set(storage.names_in(self.path("tables")))
+    def has_tables(self, pages: Iterable[int]) -> bool:
+        """Return whether these pages of tables are there."""
+        return {f"{page}.json" for page in pages} <= set(storage.names_in(self.path("tables")))
 
     def write_tables(self, page: int, merge_id: str, tables: Sequence[ChunkTable]) -> None:
         """Store a page of tables."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -61,7 +62,12 @@ class Segmentation:
         """A hash that changes whenever any pixel of the result might."""
         parts = self.source, self.predictor, self.strokes, self.regions, self.edits
         values = [entry.value for entry in self.classes]
-        return digest([part and part.content_hash for part in parts], repr(self.cleanup), values)
+        return digest(
+            [part and part.content_hash for part in parts],
+            repr(self.cleanup),
+            values,
+            self.least_unfamiliarity,
+        )
 
     @functools.cached_property
     def unfamiliarity_table(self) -> np.ndarray:
@@ -103,16 +109,6 @@ class Segmentation:
         for number in chunks.touching(tile):
             yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
 
-    def measure(self, measures: Sequence[Measure], tile: Box) -> list[np.ndarray]:
-        """Return each function's values over a tile of whole chunks. They share all the work."""
-        outputs: list[np.ndarray] = []
-        for pixels in self.chunks_in(tile):
-            parts = [measure(pixels) for measure in measures]
-            outputs = outputs or [np.empty(p.shape[:-3] + tile.shape, p.dtype) for p in parts]
-            for output, part in zip(outputs, parts, strict=True):
-                output[pixels.chunk.within(tile).index] = part
-        return outputs
-
     def without_cleanup(self) -> "Segmentation":
         """Return the prediction within the regions, with its classes' positions as their values."""
         classes = tuple(dataclasses.replace(c, value=n) for n, c in enumerate(self.classes, 1))
@@ -120,9 +116,7 @@ class Segmentation:
 
     def compute(self, name: str, tile: Box) -> np.ndarray:
         """Return one quantity over a tile of whole chunks."""
-        return self.measure([quantity(name).compute], tile)[0].astype(
-            self.dtype_of(name), copy=False
-        )
+        return TilePixels(self, tile).compute(name)
 
     def by_id(self, measure: Measure) -> np.ndarray | None:
         """Return a function's value for each global id, or None if ids alone cannot decide it."""
@@ -152,6 +146,31 @@ class Segmentation:
         for number in numbers:
             stored = self.uncleaned
             yield stored.read_chunk(number) if stored else plain.compute("labels", chunks[number])
+
+
+class TilePixels:
+    """The chunks of a tile, from which several quantities can be taken for the work of one."""
+
+    def __init__(self, segmentation: Segmentation, tile: Box) -> None:
+        self._segmentation, self._tile, self._lock = segmentation, tile, threading.Lock()
+        self._chunks = list(segmentation.chunks_in(tile))
+        for pixels in self._chunks:
+            pixels.classes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TilePixels, (self._segmentation, self._tile)
+
+    def __sizeof__(self) -> int:
+        return 16 * self._tile.size  # So that Dask brings tasks to this, and does not move it.
+
+    def compute(self, name: str) -> np.ndarray:
+        """Return one quantity over the tile."""
+        owner, tile = self._segmentation, self._tile
+        values = np.empty(owner.leading_shape(name) + tile.shape, owner.dtype_of(name))
+        with self._lock:
+            for pixels in self._chunks:
+                values[pixels.chunk.within(tile).index] = quantity(name).compute(pixels)
+        return values
 
 
 class ChunkPixels(Pixels):

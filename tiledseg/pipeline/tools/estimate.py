@@ -16,7 +16,7 @@ from tiledseg.io.block import Block
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.execution.resources import thread_count
+from tiledseg.pipeline.execution.resources import current_client, memory_per_thread, thread_count
 from tiledseg.pipeline.indexing.ids import ChunkIds, ComputedIds
 from tiledseg.pipeline.indexing.pilot import SampledChunk, fit_to_chunks
 from tiledseg.pipeline.indexing.store import IndexStore
@@ -80,19 +80,22 @@ def estimate(
         0,
     )
     speedup = 1 + _FURTHER_THREAD * (min(threads, len(tiles)) - 1)
+    task = task_memory(chunked, tiles.cell) + _NETWORK_BYTES * bool(chunked.features.network)
+    # Threads share one process, but each worker of a cluster has its own.
+    needed = task + _PROCESS_BYTES // (1 if current_client() else threads)
+    warning = needed > (limit := memory_per_thread()) and (
+        f"each of the {threads} workers needs about {needed / 1e9:.1f} GB, and has "
+        f"{limit / 1e9:.1f} GB; ask for more memory, or use fewer workers or a smaller tile"
+    )
     return {
+        "warning": warning or None,
         "shape": chunked.image.grid.spatial_shape,
         "chunks": len(chunks),
         "tile_shape": tiles.cell[-chunked.image.grid.ndim :],
         "tiles": len(tiles),
         "tasks": passes * len(tiles),
         "workers": threads,
-        "memory_per_worker_mb": (
-            task_memory(chunked, tiles.cell)
-            + _PROCESS_BYTES
-            + _NETWORK_BYTES * bool(chunked.features.network)
-        )
-        // 10**6,
+        "memory_per_worker_mb": (task + _PROCESS_BYTES) // 10**6,
         "index_mb": float(index_bytes / 1e6),
         "labels_mb": float(label_bytes * _LABEL_COPIES / 1e6),
         "sampled_chunks": len(numbers),

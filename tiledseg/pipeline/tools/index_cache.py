@@ -1,6 +1,5 @@
 """Where the commands and the viewer keep an index, and their one way to open and repair it."""
 
-import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -28,7 +27,7 @@ def default_location(image: Image, settings: dict[str, Any], folder: str) -> str
     name = digest(image.handle.location, image.options, given.pop("delta", None), *given.items())[
         :8
     ]
-    return os.path.join(folder, f"{storage.stem(image.handle.name)}-{name}.tsindex")
+    return storage.join(folder, f"{storage.stem(image.handle.name)}-{name}.tsindex")
 
 
 def with_index(

@@ -141,6 +141,7 @@ def _describe_image(image: Image) -> dict[str, Any]:
         "axes": "zyx"[-grid.ndim :],
         "shape": grid.spatial_shape,
         "channels": len(image.channels),
+        "channel_names": ", ".join(image.channel_names) if any(image.channel_names) else None,
         "rgb": image.rgb,
         "dtype": image.dtype.name,
         "levels": [shape[-grid.ndim :] for shape in grid.level_shapes],

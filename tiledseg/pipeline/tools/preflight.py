@@ -85,6 +85,7 @@ def plan_apply(
     ]
     scale = chunks / max(sum(one["chunks"] for one in plans), 1)
     return {
+        "warning": next(filter(None, (one["warning"] for one in plans)), None),
         "images_to_label": len(waiting),
         "already_finished": len(skipped),
         "failed": failed,

@@ -1,0 +1,130 @@
+"""S3 through s3fs, with or without credentials and the right to list."""
+
+import asyncio
+import functools
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import fsspec
+import zict
+
+from tiledseg.io.extras import require
+
+_AT_ONCE = 32
+_KEYS_PER_DELETE = 1000
+_BLOCK = 2**16
+_READ_AHEAD = 16  # Blocks. The next tile of a row most often follows in the file.
+_CACHED_BYTES = 2**25
+
+
+def options() -> dict[str, Any]:
+    """Return s3fs's options. Other processes write too, so a remembered listing would be wrong."""
+    require("s3fs", "s3", "an s3:// URL")
+    return {"use_listings_cache": False} | ({} if has_credentials() else {"anon": True})
+
+
+@functools.cache
+def has_credentials() -> bool:
+    """Return whether fsspec's settings, or AWS's usual places, have any."""
+    configured = {"key", "profile", "client_kwargs", "anon"} & set(fsspec.config.conf.get("s3", ()))
+    session = require("botocore.session", "s3", "an s3:// URL").get_session()
+    return bool(configured) or session.get_credentials() is not None
+
+
+def explain(error: PermissionError) -> str:
+    """Return a refusal's message, with the likely cause."""
+    if has_credentials():
+        return str(error)
+    return (
+        f"{error}. No AWS credentials were found, so only public files can be read; set "
+        "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+    )
+
+
+def may_list(system: Any, folder: str) -> bool:
+    """Return whether a folder may be listed. If not, S3 refuses a key that is merely missing."""
+    bucket, key, _ = system.split_path(folder)
+    try:
+        system.call_s3("list_objects_v2", Bucket=bucket, Prefix=key and f"{key}/", MaxKeys=1)
+    except PermissionError:
+        return False
+    return True
+
+
+def copy_present(system: Any, pairs: Sequence[tuple[str, str]]) -> None:
+    """Copy small objects on the server, many at once and with one request each."""
+
+    async def copy(source: str, target: str, places: asyncio.Semaphore) -> None:
+        async with places:
+            try:
+                await system._copy_basic(source, target)
+            except FileNotFoundError:
+                return
+
+    async def copy_all() -> None:
+        places = asyncio.Semaphore(_AT_ONCE)
+        await asyncio.gather(*(copy(*pair, places) for pair in pairs))
+
+    fsspec.asyn.sync(system.loop, copy_all)
+
+
+def delete(system: Any, paths: Sequence[str]) -> None:
+    """Delete objects of one bucket, a thousand at a time. s3fs's `rm` would expand wildcards."""
+    for first in range(0, len(paths), _KEYS_PER_DELETE):
+        places = [system.split_path(path) for path in paths[first : first + _KEYS_PER_DELETE]]
+        request = {"Objects": [{"Key": key} for _, key, _ in places], "Quiet": True}
+        answer = system.call_s3("delete_objects", Bucket=places[0][0], Delete=request)
+        for refusal in answer.get("Errors", ()):
+            raise OSError(f"cannot delete {refusal['Key']}: {refusal['Message']}")
+
+
+class CachedObject:
+    """An object that many readers open. They share its recent blocks, and so its header."""
+
+    def __init__(self, system: Any, path: str) -> None:
+        self._system, self._path = system, path
+        facts = system.info(path)
+        if facts["type"] != "file":
+            raise FileNotFoundError(path)
+        self.size, self._blocks = facts["size"], zict.LRU[int, bytes](_CACHED_BYTES // _BLOCK, {})
+
+    def open(self) -> io.BufferedReader:
+        """Return a file with a position of its own."""
+        return io.BufferedReader(_Reader(self))
+
+    def read(self, start: int, stop: int) -> bytes:
+        """Return some bytes, with at most one request."""
+        numbers = range(start // _BLOCK, -(-min(stop, self.size) // _BLOCK))
+        found = {n: block for n in numbers if (block := self._blocks.get(n)) is not None}
+        if missing := [number for number in numbers if number not in found]:
+            first, last = missing[0], missing[-1] + _READ_AHEAD
+            content = self._system.cat_file(
+                self._path, start=first * _BLOCK, end=min(last * _BLOCK, self.size)
+            )
+            for offset in range(0, len(content), _BLOCK):
+                found[first + offset // _BLOCK] = content[offset : offset + _BLOCK]
+            self._blocks.update(found)
+        skipped = start % _BLOCK
+        return b"".join(found[number] for number in numbers)[skipped : skipped + stop - start]
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, source: CachedObject) -> None:
+        self._source, self._position = source, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._source.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        content = self._source.read(self._position, self._position + len(buffer))
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
