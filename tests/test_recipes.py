@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 import zarr
 from PIL import Image
@@ -96,3 +97,15 @@ def test_an_error_matrix(follow, data):
     total = table("errors.csv")[-1]
     assert int(total["total"]) == right.size
     assert float(total["overall_accuracy"]) == pytest.approx(right.mean(), abs=1e-4)
+
+
+def test_landsat_from_bands_to_an_error_matrix(follow, data):
+    files = (data / "more-formats/landsat").iterdir()
+    follow("lsat7_2000_*.tif", {file.name.removeprefix("landsat96_"): file for file in files})
+    follow("land.tif")
+    with rasterio.open("land.tif") as land, rasterio.open("lsat7_2000_70.tif") as band:
+        assert land.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        np.testing.assert_array_equal(land.read(1) > 0, has_data := band.read_masks(1) > 0)
+    hectares = sum(float(row["area_ha"]) for row in table("land.csv"))
+    assert hectares == pytest.approx(has_data.sum() * 28.5**2 / 1e4)
+    assert float(table("accuracy.csv")[-1]["overall_accuracy"]) > 0.55

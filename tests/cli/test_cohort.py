@@ -121,7 +121,10 @@ def test_a_bad_batch_is_refused_before_any_work(cli, extra, cause):
 
 def test_a_killed_batch_resumes(cli):
     for point in ("b.labels.tif.*/done/", "b.overlay.jpg$", "thumbnails/b"):
-        assert faults.status_of(faults.start(APPLY, point, signal.SIGKILL)) == -signal.SIGKILL
+        assert (
+            faults.status_of(faults.start(f"{APPLY} --workers 1", point, signal.SIGKILL))
+            == -signal.SIGKILL
+        )
     assert names(cli(f"{APPLY} --json").json["applied"]) == "bc"
     cli("apply model a.tif b.tif c.tif -o clean --format tif")
     assert table() == table("clean/cohort.csv")

@@ -206,7 +206,7 @@ def test_the_viewer_says_when_there_is_no_display(workdir, cli, monkeypatch):
     assert (outcome.status, "no display" in outcome.err) == (2, True)
 
 
-def test_a_dry_run_warns_of_too_little_memory(cli, monkeypatch):
+def test_a_dry_run_warns_of_too_little_memory(workdir, cli, monkeypatch):
     command = "segment image.tif strokes.png -o a.png --dry-run --workers 1 --json"
     assert cli(command).json["warning"] is None
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "300")

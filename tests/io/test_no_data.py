@@ -137,3 +137,13 @@ def test_a_cog_that_kept_the_description_of_its_source(tmp_path):
     np.testing.assert_array_equal(
         scenes.pixels_of(open_image(tmp_path / "b.tif")).pixels[0], PLANES[:1]
     )
+
+
+@pytest.mark.parametrize("solver", ["guided", "published"])
+def test_a_class_drawn_only_where_there_is_no_data_wins_nowhere(solver):
+    scene, notes = scenes.halves(), []
+    image, scribbles = scene.image.astype("f4"), scene.scribbles + (scene.scribbles > 0)
+    image[:4], scribbles[1, 5:20] = np.nan, 1
+    result = tiledseg.segment(image, scribbles, solver=solver, progress=notes.append)
+    np.testing.assert_array_equal(result.labels[4:], scene.truth[4:] + 1)
+    assert "No pixel will get the class 1" in str(notes)

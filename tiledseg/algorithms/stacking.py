@@ -68,6 +68,23 @@ class Stack:
             detail, a["term_weights"], a["bias"], float(a["sharpness"][0]), *scores, a["network"]
         )
 
+    def among(self, places: np.ndarray, count: int) -> "Stack":
+        """Return this with its classes at `places` among `count`. The others never win."""
+        rows, is_own = np.zeros(count, np.intp), np.isin(range(count), places)
+        rows[places] = range(len(places))
+        # The others repeat the first class, so that no term's greatest score changes.
+        own = self.detail
+        detail = DetailModel(
+            own.projection, own.whitening.take(rows, 1), own.peaks.take(rows, 1), own.linear[rows]
+        )
+        network = self.network[rows]
+        network[~is_own, -1:] -= 100
+        bias, held_out = (
+            self.bias[rows] - np.float32(100) * ~is_own,
+            np.where(is_own, self.held_out[rows], np.nan),
+        )
+        return Stack(detail, self.weights, bias, self.sharpness, held_out, self.by_image, network)
+
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """All of it, by the names that a model stores."""

@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> None:
         "rebuild": arguments.overwrite,
         "tile": arguments.tile,
         "regions": arguments.regions
-        and Regions.read(arguments.regions, image.grid, arguments.region_field),
+        and Regions.read(arguments.regions, image, arguments.region_field),
     }
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         if arguments.dry_run:

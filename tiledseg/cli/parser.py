@@ -9,8 +9,8 @@ from tiledseg import __version__
 from tiledseg.number_lists import NUMBER_LIST, numbers_in
 from tiledseg.quantities import QUANTITIES
 
-_IMAGE = "zarr, TIFF, slide, GeoTIFF, PNG, JPEG or npy; a path or an s3:// URL"
-_SCRIBBLES = "GeoJSON, a labelme file, or a mask in which 0 is 'not scribbled'"
+_IMAGE = "a file, a folder or quoted pattern of slices or bands, or an s3:// URL"
+_SCRIBBLES = "annotations such as GeoJSON or a shapefile, or a mask in which 0 is 'not scribbled'"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -36,8 +36,8 @@ def build_parser() -> argparse.ArgumentParser:
         action="append",
         required=True,
         metavar="OUT",
-        help="labels (.zarr, .tif, .png), regions (.geojson), areas (.csv) or a picture (.jpg); "
-        "may be repeated",
+        help="labels (.zarr, .tif, .png), polygons (.geojson, .gpkg), areas (.csv) or a "
+        "picture (.jpg); may be repeated",
     )
     _add_output_options(segment, "OUT")
     segment.add_argument(
@@ -102,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
         type=_list_of(str),
         dest="formats",
         metavar="LIST",
-        help="any of zarr (default), tif, png, geojson, csv; an overlay is always drawn",
+        help="any of zarr (default), tif, png, geojson, gpkg, csv; an overlay is always drawn",
     )
     apply.add_argument(
         "--features", metavar="pretrained:FOLDER", help="a copy of the model's pretrained weights"
@@ -245,7 +245,8 @@ def _add_scribble_options(
 ) -> None:
     add = parser.add_argument_group("reading the scribbles").add_argument
     add("--classes", type=_pins, metavar="NAME=V,...", help=pins)
-    add("--class-field", metavar="NAME", help="the GeoJSON property that holds the class")
+    add("--class-field", metavar="NAME", help="the property or field that holds the class")
+    add("--layer", metavar="NAME", help="the layer of a GeoPackage or zip, or a COCO file's image")
     add("--unlabelled", metavar="V", help="the mask value or colour that means 'not scribbled'")
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -111,6 +112,7 @@ def refuse_overlap(location: str, inputs: Sequence[str]) -> None:
     for source in inputs:
         both_exist = os.path.exists(source) and os.path.exists(location)
         inside = target.startswith(_resolved(source)) or _resolved(source).startswith(target)
+        inside |= storage.is_pattern(source) and PurePath(location).match(source)
         if inside or (both_exist and os.path.samefile(source, location)):
             raise InputError(f"writing {location} would alter {source}; choose another name")
 

@@ -100,6 +100,15 @@ def pixel_areas(grid: Grid, box: Box) -> float | np.ndarray:
     return wide[above] + share * (wide[np.minimum(above + 1, len(rows) - 1)] - wide[above])
 
 
+def ground_spacing(placed: Georeference, shape: tuple[int, ...]) -> tuple[float, float]:
+    """Return the height and width in metres of the middle pixel of an image in degrees."""
+    pixels = np.divide(shape[:0:-1], 2) + np.array([(0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0)])
+    on_map = apply_matrix(np.reshape([*placed.transform, 0, 0, 1], (3, 3)), pixels)
+    in_space = _geocentric(near_longitude(on_map, 0), str(placed.crs))
+    height, width = np.linalg.norm(in_space[1::2] - in_space[::2], axis=1).tolist()
+    return height, width
+
+
 def typical_pixel_measure(grid: Grid) -> float:
     """Return the area or volume of the middle pixel, or 1 if the image is not calibrated."""
     middle = Box.of_shape((1, 1, 1)).shifted([size // 2 for size in grid.shape])

@@ -21,13 +21,12 @@ from tiledseg.io.hashing import digest
 from tiledseg.io.images import arrays, ome_zarr, open_source, reading
 from tiledseg.io.images.lazy_stores import store_behind
 from tiledseg.io.images.orientation import upright
-from tiledseg.io.images.source import LazyArray, Source, choose_series
+from tiledseg.io.images.source import LazyArray, Source, choose_series, resolve_axes
 from tiledseg.io.no_data import decisive_channels, differs_from, sample_pixels, varies_like_data
 from tiledseg.io.options import (
     ImageOptions,
     checked_options,
     coarsest_level,
-    resolve_axes,
     resolve_channels,
     resolve_grid,
     resolve_times,

@@ -9,6 +9,7 @@ import numpy as np
 from tiledseg.box import Box, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
+from tiledseg.io import geo
 from tiledseg.io.images.source import Source
 from tiledseg.number_lists import NUMBER_LIST, numbers_in
 
@@ -89,40 +90,6 @@ def checked_options(options: Mapping[str, Any]) -> ImageOptions:
     return given
 
 
-def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, bool]:
-    """Return each axis's letter (``?`` only for size 1), and whether colour was inferred."""
-    shape = source.levels[0].shape
-    if given is not None:
-        axes = given.lower().replace("s", "c")
-        if len(axes) != len(shape) or not _is_complete(axes) or set(axes) - set("tczyx"):
-            raise InputError(
-                f"`axes={given!r}` does not describe {name}, of shape {shape}: "
-                "give one letter of t, c, z, y, x for each axis, including y and x"
-            )
-        return axes, False
-    unknown = [axis for axis, letter in enumerate(source.axes) if letter == "?"]
-    long = [axis for axis in unknown if shape[axis] > 1]
-    if _is_complete(source.axes) and not long:
-        return source.axes, False
-    if len(unknown) == len(shape) >= 2:
-        if len(shape) == 2:
-            return "yx", False
-        if shape[-1] in (1, 3, 4) and all(size == 1 for size in shape[:-3]):
-            return "?" * (len(shape) - 3) + "yxc", True
-        if all(size == 1 for size in shape[:-2]):
-            return "?" * (len(shape) - 2) + "yx", False
-    example = {3: "zyx or cyx", 4: "czyx or zyxc"}.get(len(shape), "tczyx")
-    raise InputError(
-        f"{name} has shape {shape} and does not name its axes; give `axes=`, such as {example}"
-        if len(shape) > 2
-        else f"{name} has shape {shape}; an image needs a y and an x axis"
-    )
-
-
-def _is_complete(axes: str) -> bool:
-    return axes.count("y") == axes.count("x") == 1 and axes.count("z") < 2 and axes.count("t") < 2
-
-
 def spatial_shape(shape: Sequence[int], axes: str) -> Triple:
     """Return the ``(z, y, x)`` of an array's shape."""
     return triple(shape[axes.index(letter)] if letter in axes else 1 for letter in "zyx")
@@ -168,12 +135,15 @@ def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) ->
     if mpp is not None:
         if options.get("level") is not None:
             raise InputError("give `level=` or `mpp=`, not both")
-        if unit is None:
+        sizes, placed = spacing, source.georeference
+        if unit is None and placed and placed.crs:
+            sizes = (1.0, *geo.ground_spacing(placed, shapes[0]))
+        elif unit is None:
             other = ", or use `level=`" if len(shapes) > 1 else ""
             raise InputError(f"`mpp=`: {name} has no pixel size; give `spacing=`{other}")
-        if not max(spacing[1:]) / _MAX_ENLARGEMENT <= mpp < np.inf:
-            raise InputError(f"`mpp={mpp}` is not usable: {name} has pixels of {spacing[2]:.4g}")
-        scale = (1.0, mpp / spacing[1], mpp / spacing[2])
+        if not max(sizes[1:]) / _MAX_ENLARGEMENT <= mpp < np.inf:
+            raise InputError(f"`mpp={mpp}` is not usable: {name} has pixels of {sizes[2]:.4g}")
+        scale = (1.0, mpp / sizes[1], mpp / sizes[2])
         whole = triple(np.maximum(np.rint(np.divide(shapes[0], scale)), 1))
         level = coarsest_level(shapes, whole)
     box = Box.of_shape(whole)

@@ -21,7 +21,10 @@ _CACHED_BYTES = 2**25
 def options() -> dict[str, Any]:
     """Return s3fs's options. Other processes write too, so a remembered listing would be wrong."""
     require("s3fs", "s3", "an s3:// URL")
-    return {"use_listings_cache": False} | ({} if has_credentials() else {"anon": True})
+    # With more concurrency, s3fs asks for an object's size before every read.
+    return {"use_listings_cache": False, "max_concurrency": 1} | (
+        {} if has_credentials() else {"anon": True}
+    )
 
 
 @functools.cache
@@ -50,6 +53,17 @@ def may_list(system: Any, folder: str) -> bool:
     except PermissionError:
         return False
     return True
+
+
+def names_starting(system: Any, prefix: str) -> set[str] | None:
+    """Return the names in a folder that have a prefix; None if that takes more than one listing."""
+    bucket, key, _ = system.split_path(prefix)
+    try:
+        answer = system.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, Delimiter="/")
+    except PermissionError:
+        return None
+    names = {entry["Key"].rpartition("/")[2] for entry in answer.get("Contents", ())}
+    return None if answer["IsTruncated"] else names
 
 
 def copy_present(system: Any, pairs: Sequence[tuple[str, str]]) -> None:

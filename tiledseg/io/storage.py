@@ -5,6 +5,7 @@ Locations are plain strings, so they travel to workers without credentials.
 
 import contextlib
 import functools
+import glob
 import io
 import json
 import os
@@ -55,8 +56,40 @@ def join(folder: str, name: str) -> str:
 
 
 def stem(location: str) -> str:
-    """Return the name without its suffix, taking ``.ome.tif`` and the like as one suffix."""
-    return os.path.splitext(split(location)[1])[0].removesuffix(".ome")
+    """Return the name without its suffix, taking ``.ome.tif`` and the like as one suffix.
+
+    A field of a plate is named after the plate, its well and its number.
+    """
+    if field := re.search(r"([^/]+)/([A-Z]{1,2})/(\d+)/(\d+)$", location):
+        return "{}_{}{}_{}".format(stem(field[1]), *field.groups()[1:])
+    name = os.path.splitext(split(location)[1])[0].removesuffix(".ome").removesuffix(".nii")
+    return re.sub(r"[*?]", "", name) or stem(split(location)[0] or "images")
+
+
+def bare_name(location: str) -> str:
+    """Return the stem of the image that strokes or a result are named after."""
+    return re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|geojson)$", "", stem(location))
+
+
+def is_pattern(location: str) -> bool:
+    """Return whether a location has wildcards, and is not itself a file's name."""
+    return glob.has_magic(location) and not exists(location)
+
+
+def matches(pattern: str) -> list[str]:
+    """Return the locations that a pattern matches."""
+    if not is_remote(pattern):
+        return sorted(glob.glob(pattern))
+    system, path = filesystem(pattern)
+    return sorted(map(system.unstrip_protocol, system.glob(path)))
+
+
+def names_like(location: str) -> set[str] | None:
+    """Return, with one request, the names on S3 that start as this one does; None if unknown."""
+    if not location.startswith("s3://"):
+        return None
+    system, path = filesystem(location)
+    return s3.names_starting(system, os.path.splitext(path)[0])
 
 
 def remote_options(location: str) -> dict[str, Any] | None:
@@ -132,12 +165,8 @@ def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str 
 
     With `suffixes`, the file with the first of them is taken. Otherwise there may be only one.
     """
-
-    def bare(name: str) -> str:
-        return re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|geojson)$", "", stem(name))
-
     names = [name for name in names_in(folder) if not name.endswith(SIDECARS)]
-    found = [name for name in names if bare(name) == bare(location)]
+    found = [name for name in names if bare_name(name) == bare_name(location)]
     if suffixes:
         found = [name for end in suffixes for name in found if name.lower().endswith(end)][:1]
     if len(found) > 1:
@@ -184,6 +213,8 @@ def files_under(location: str) -> list[str]:
 
 def signature(location: str) -> str:
     """Return a hash of the names, sizes and times of a file, or of all files in a folder."""
+    if is_pattern(location):
+        return digest(matches(location))
     system, path = filesystem(location if is_remote(location) else os.path.realpath(location))
     if is_remote(location) and not is_folder(location):
         found = {path: system.info(path)}.items()
@@ -202,7 +233,7 @@ def stamp(location: str) -> str:
 
     Unlike `signature`, it also notices a write that restores the modification time.
     """
-    if is_remote(location):
+    if is_remote(location) or is_pattern(location):
         return signature(location)
     paths = [f"{top}/{name}" for top, _, names in os.walk(location) for name in names] or [location]
     return hash_text(
@@ -308,12 +339,13 @@ def copy_present(pairs: Sequence[tuple[str, str]]) -> None:
     """Copy small files, given as pairs of source and target. Missing ones are skipped."""
     if pairs and all(location.startswith("s3://") for location in pairs[0]):
         return s3.copy_present(filesystem(pairs[0][0])[0], pairs)
-    read = functools.lru_cache(1)(read_bytes)
+    read, contents = functools.lru_cache(1)(read_bytes), {}
     for source, target in pairs:
-        try:
-            content = read(source)
-        except FileNotFoundError:
-            continue
+        with contextlib.suppress(FileNotFoundError):
+            contents[target] = read(source)
+    if contents and is_remote(pairs[0][1]):
+        return filesystem(pairs[0][1])[0].pipe(contents)
+    for target, content in contents.items():
         write_bytes(target, content)
 
 

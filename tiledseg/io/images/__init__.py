@@ -1,11 +1,24 @@
 """One module for each image format. Each has a function that returns a `source.Source`."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tiledseg.errors import InputError, TiledsegError
 from tiledseg.io import storage
-from tiledseg.io.images import arrays, geotiff, ome_tiff, ome_zarr, picture, slide, tiff
+from tiledseg.io.images import (
+    arrays,
+    confocal,
+    czi,
+    geotiff,
+    hdf5,
+    ome_tiff,
+    ome_zarr,
+    picture,
+    slide,
+    stack,
+    tiff,
+    volumes,
+)
 from tiledseg.io.images.source import Source, choose_series
 
 
@@ -14,29 +27,61 @@ def open_source(location: str, series: int | None = None, is_mask: bool = False)
 
     A mask is opened for its stored values, without its palette or inversion.
     """
+    name = location.lower()
     with reading(location):
+        if storage.is_pattern(location) or storage.is_plain_folder(location):
+            return stack.open_stack(location, lambda file: open_source(file, series, is_mask))
         storage.require_present(location)
         if storage.is_folder(location):
             return ome_zarr.open_zarr(location, series)
-        if location.lower().endswith(ome_tiff.COMPANION_SUFFIXES):
+        if name.endswith(ome_tiff.COMPANION_SUFFIXES):
             return tiff.open_tiff(ome_tiff.first_file(location), series, is_mask, location)
-        if location.lower().endswith(slide.SUFFIXES):
-            return slide.open_slide(location, series)
+        for suffixes, open_local in _LOCAL_READERS.items():
+            if name.endswith(suffixes):
+                if storage.is_remote(location):
+                    raise InputError(f"{location} is in a format whose library needs a local file")
+                return open_local(location, series)
         with storage.open_binary(location) as file:
             start = file.read(8)
         if start.startswith(tiff.SIGNATURES):
             return tiff.open_tiff(location, series, is_mask)
-        choose_series([""], series, location)
+        if start == hdf5.SIGNATURE and not name.endswith(".nc"):
+            return hdf5.open_hdf5(location, series)
         if start.startswith(picture.SIGNATURES):
+            choose_series([""], series, location)
             return geotiff.with_sidecars(picture.open_picture(location, is_mask), location)
         if start.startswith(arrays.NPY_SIGNATURE):
-            return arrays.open_npy(location)
-    if location.lower().endswith("json"):
-        raise InputError(f"{location} holds annotations, but a raster is expected in its place")
+            return _alone(arrays.open_npy)(location, series)
+        if name.endswith(("json", ".shp", ".roi", ".labeling")):
+            raise InputError(f"{location} holds annotations, but a raster is expected in its place")
+        if name.endswith(".zip"):
+            raise InputError(f"{location} is an archive; unpack it, and name the file or folder")
+        if start and (source := geotiff.if_readable(location, series)):
+            return source
     raise InputError(
-        f"{location} is empty, or not in a format that tiledseg reads "
-        "(zarr, TIFF, slides, PNG, JPEG, npy)"
+        f"{location} is empty, or not in a format that tiledseg reads (zarr, TIFF, slides, PNG, "
+        "JPEG, npy, HDF5, CZI, ND2, LIF, MRC, NIfTI, and with the geo extra all that GDAL opens)"
     )
+
+
+def _alone(open_file: Callable[[str], Source]) -> Callable[[str, int | None], Source]:
+    """Return a reader for a format that holds one series."""
+
+    def open_series(location: str, series: int | None) -> Source:
+        choose_series([""], series, location)
+        return open_file(location)
+
+    return open_series
+
+
+_LOCAL_READERS: dict[tuple[str, ...], Callable[[str, int | None], Source]] = {
+    slide.SUFFIXES: slide.open_slide,
+    (".czi",): czi.open_czi,
+    (".nd2",): confocal.open_nd2,
+    (".lif",): confocal.open_lif,
+    volumes.MRC_SUFFIXES: _alone(volumes.open_mrc),
+    volumes.NIFTI_SUFFIXES: _alone(volumes.open_nifti),
+}
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
-"""GeoTIFF and COG through rasterio, and positions that lie in files beside an image."""
+"""GeoTIFF, COG and GDAL's other formats, and positions that lie in files beside an image."""
 
 import dataclasses
+import importlib.util
 import io
 import os
 import re
@@ -14,9 +15,11 @@ import numpy as np
 from tiledseg.errors import InputError
 from tiledseg.io import geo, s3, storage
 from tiledseg.io.extras import require
-from tiledseg.io.images.source import LazyArray, Source
+from tiledseg.io.images.source import LazyArray, Source, choose_series
 
 Opener = Callable[[int], Any]
+
+_GDAL_SUFFIXES = (".vrt", ".jp2", ".img", ".nc", ".ntf", ".bil", ".bsq", ".asc", ".hgt", ".bmp")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,11 @@ class _Bands:
         spans = tuple(p.indices(size)[:2] for p, size in zip(key, self.shape, strict=True))
         bands, window = spans[0], spans[1:]
         with self.open(self.level) as dataset:
-            values = dataset.read([band + 1 for band in range(*bands)], window=window)
+            indexes = [band + 1 for band in range(*bands)]
+            if _bands_differ(dataset):
+                parts = [dataset.read(band, window=window, masked=True) for band in indexes]
+                return np.ma.stack(parts).astype(self.dtype)
+            values = dataset.read(indexes, window=window)
             if [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]:
                 missing = dataset.read_masks(1, window=window) == 0
             elif dataset.nodata is None and dataset.driver == "GTiff":
@@ -62,14 +69,14 @@ class _WithMaskFile:
 
 
 def open_geotiff(location: str) -> Source:
-    """Open a GeoTIFF with its overviews, mask and position."""
+    """Open a raster with its overviews, mask and position."""
     with (opener := opener_of(location))(0) as dataset:
         shapes = [dataset.shape]
         for level in range(len(dataset.overviews(1))):
             with opener(level + 1) as overview:
                 shapes.append(overview.shape)
         roles, primaries = [role.name for role in dataset.colorinterp], ("red", "green", "blue")
-        dtype = np.dtype(dataset.dtypes[0])
+        dtype = np.result_type(*dataset.dtypes)
         return Source(
             [_Bands(opener, n, (dataset.count, *s), dtype) for n, s in enumerate(shapes)],
             "cyx",
@@ -81,14 +88,38 @@ def open_geotiff(location: str) -> Source:
         )
 
 
+def if_readable(location: str, series: int | None) -> Source | None:
+    """Open any other raster that GDAL knows."""
+    if not location.lower().endswith(_GDAL_SUFFIXES):
+        if importlib.util.find_spec("rasterio") is None:
+            return None
+        try:
+            opener_of(location)(0).close()
+        except OSError:
+            return None
+    choose_series([""], series, location)
+    with opener_of(location)(0) as dataset:
+        if not dataset.count:
+            inside = ", ".join(name.rpartition(":")[2] for name in dataset.subdatasets[:12])
+            raise InputError(
+                f"{location} holds several rasters ({inside}); make a VRT of one of them"
+            )
+    return open_geotiff(location)
+
+
 def sidecars(location: str) -> tuple[str, ...]:
     """Return the files beside an image from which GDAL would take a position or a mask."""
     stem, suffix = os.path.splitext(location)
     endings = (f".{suffix[1:2]}{suffix[-1:]}w", f"{suffix}w", ".wld", ".tab")
     names = [stem + case(ending) for ending in endings for case in (str.lower, str.upper)]
-    found = [name for name in dict.fromkeys([*names, f"{location}.msk"]) if storage.exists(name)]
+    listed = storage.names_like(location)
+
+    def exists(path: str) -> bool:
+        return storage.exists(path) if listed is None else storage.split(path)[1] in listed
+
+    found = list(filter(exists, dict.fromkeys([*names, f"{location}.msk"])))
     # QGIS leaves one of these beside any picture that it shows, often with statistics alone.
-    if storage.exists(extra := f"{location}.aux.xml") and re.search(
+    if exists(extra := f"{location}.aux.xml") and re.search(
         rb"<(GeoTransform|SRS|NoDataValue|GCPList)", storage.read_bytes(extra)
     ):
         found.append(extra)
@@ -117,13 +148,17 @@ class _RemoteFiles:
     GDAL opens a file for every window, and looks for many others beside it, so answers are kept.
     """
 
-    def __init__(self, folder: str) -> None:
-        self._folder, self._known = folder, dict[str, s3.CachedObject | None]()
+    def __init__(self, location: str) -> None:
+        (self._folder, name), self._known = storage.split(location), dict[str, Any]()
+        self._stem, self._listed = os.path.splitext(name)[0], storage.names_like(location)
 
     def __call__(self, path: str, mode: str = "rb") -> io.BufferedReader:
+        name = path.lstrip("/")
+        if self._listed and name.startswith(self._stem) and name not in self._listed:
+            raise FileNotFoundError(path)
         if path not in self._known:
             try:
-                found = s3.CachedObject(*storage.filesystem(f"{self._folder}/{path.lstrip('/')}"))
+                found = s3.CachedObject(*storage.filesystem(f"{self._folder}/{name}"))
             except (FileNotFoundError, PermissionError):
                 found = None
             self._known[path] = found
@@ -134,12 +169,11 @@ class _RemoteFiles:
 
 def opener_of(location: str) -> Opener:
     """Return what opens a raster at a level, where 0 is its full size."""
-    rasterio = require("rasterio", "geo", f"the georeferenced image {location}")
+    rasterio = require("rasterio", "geo", f"the image {location}")
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
     options = {}
     if storage.is_remote(location):
-        folder, name = storage.split(location)
-        options["opener"], location = _RemoteFiles(folder), f"/{name}"
+        options["opener"], location = _RemoteFiles(location), f"/{storage.split(location)[1]}"
     return lambda level: rasterio.open(
         location, **options, **({"overview_level": level - 1} if level else {})
     )
@@ -147,7 +181,10 @@ def opener_of(location: str) -> Opener:
 
 def _position(dataset: Any, location: str) -> dict[str, Any]:
     """Return the fields of a `Source` that place it on a map."""
-    facts = {"nodata": dataset.nodata, "parts": sidecars(location)}
+    parts = sidecars(location)
+    if dataset.driver not in ("GTiff", "PNG", "JPEG") and not storage.is_remote(location):
+        parts = tuple(dict.fromkeys([*parts, *_other_files(dataset, location)]))
+    facts = {"nodata": None if _bands_differ(dataset) else dataset.nodata, "parts": parts}
     if dataset.transform.is_identity:
         if dataset.gcps[0] or dataset.rpcs:
             raise InputError(
@@ -157,6 +194,25 @@ def _position(dataset: Any, location: str) -> dict[str, Any]:
         return facts
     crs = dataset.crs.to_wkt() if dataset.crs else None
     return facts | geo.on_map(crs, tuple(dataset.transform)[:6])
+
+
+def _bands_differ(dataset: Any) -> bool:
+    """Return whether bands have types or no-data values of their own, as those of a VRT may."""
+    return len({*zip(dataset.dtypes, map(str, dataset.nodatavals), strict=True)}) > 1
+
+
+def _other_files(dataset: Any, location: str) -> list[str]:
+    found = []
+    for file in map(storage.locate, dataset.files[1:]):
+        if file.startswith("/vsi") or file == location:
+            continue
+        if not storage.exists(file):
+            raise InputError(f"{location} is incomplete: it needs {file}, which does not exist")
+        found.append(file)
+        if file.lower().endswith(".vrt"):
+            with opener_of(file)(0) as inner:
+                found += _other_files(inner, location)
+    return found
 
 
 def _never_written(dataset: Any, window: Any, values: np.ndarray) -> np.ndarray:

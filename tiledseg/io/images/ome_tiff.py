@@ -7,13 +7,14 @@ from xml.etree import ElementTree
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images.source import choose_series
+from tiledseg.io.safe_xml import parse_xml
 
 COMPANION_SUFFIXES = (".companion.ome", ".ome.xml")
 
 
 def first_file(companion: str) -> str:
     """Return one of the TIFF files that a companion file lists."""
-    files = _files_in(ElementTree.fromstring(storage.read_bytes(companion)), companion)
+    files = _files_in(parse_xml(storage.read_bytes(companion), companion), companion)
     if not files:
         raise InputError(f"{companion} lists no TIFF file")
     return _required(files[0], companion)
@@ -21,7 +22,7 @@ def first_file(companion: str) -> str:
 
 def metadata_file(xml: str, location: str) -> str | None:
     """Return the file that holds the real metadata, if a TIFF's own only points to one."""
-    pointer = ElementTree.fromstring(xml).find("{*}BinaryOnly")
+    pointer = parse_xml(xml, location).find("{*}BinaryOnly")
     if pointer is None:
         return None
     return _required(_beside(location, pointer.attrib["MetadataFile"]), location)
@@ -32,7 +33,7 @@ def one_image(xml: str, wanted: int | None, location: str) -> tuple[str, Any, tu
 
     tifffile leaves out images whose files are missing, which would renumber those after them.
     """
-    root = ElementTree.fromstring(xml)
+    root = parse_xml(xml, location)
     images = root.findall("{*}Image")
     chosen = images[choose_series([image.get("Name", "") for image in images], wanted, location)]
     for image in images:
@@ -46,7 +47,7 @@ def one_image(xml: str, wanted: int | None, location: str) -> tuple[str, Any, tu
 
 def as_seen_from(xml: str, location: str) -> str:
     """Return another file's OME-XML with the UUID of the TIFF at `location` as its own."""
-    root = ElementTree.fromstring(xml)
+    root = parse_xml(xml, location)
     for entry in root.iterfind(".//{*}TiffData/{*}UUID"):
         name = entry.attrib.setdefault("FileName", "")
         if name == storage.split(location)[1]:

@@ -5,7 +5,6 @@ import copy
 import functools
 import re
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 import zarr
@@ -16,6 +15,7 @@ from tiledseg.io import s3, storage
 from tiledseg.io.images.arrays import along_ticks, crs_in, nodata_in, placed
 from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
 from tiledseg.io.images.zarr_chunks import direct
+from tiledseg.io.safe_xml import parse_xml
 
 MASK = "mask"
 """The array, inside the folder of a masked array's copy, that holds its mask."""
@@ -30,6 +30,14 @@ def open_node(location: str) -> Any:
     # Where the right to list is missing, that is how S3 says that a chunk was never written.
     missing = (FileNotFoundError, *([] if storage.may_list(location) else [PermissionError]))
     return zarr.open(zarr.storage.FsspecStore.from_url(location, options, True, missing), mode="r")
+
+
+def group_attributes(location: str) -> dict[str, Any]:
+    """Return the attributes of a zarr group of either version; none if it has none."""
+    found = storage.read_record(f"{location}/.zattrs")
+    if found is None and isinstance(group := storage.read_record(f"{location}/zarr.json"), dict):
+        found = group.get("attributes")
+    return found if isinstance(found, dict) else {}
 
 
 def location_of(array: zarr.Array) -> str | None:
@@ -65,11 +73,25 @@ def open_zarr(location: str, series: int | None) -> Source:
     if "bioformats2raw.layout" in attributes and "plate" not in attributes:
         names = _series_names(node, location)
         return open_zarr(f"{location}/{choose_series(names, series, location)}", None)
+    if "well" in attributes or "plate" in attributes:
+        fields = fields_of(location)
+        names = [field.removeprefix(f"{location}/") for field in fields]
+        return open_zarr(fields[choose_series(names, series, location)], None)
     members = [name for name in storage.names_in(location) if name in node]
     raise InputError(
         f"{location} is a zarr group with no image of its own; "
         f"give the path of one inside it: {', '.join(members[:8]) or 'it is empty'}"
     )
+
+
+def fields_of(location: str) -> list[str]:
+    """Return the images of a plate or a well; and for anything else, its own location."""
+    attributes = group_attributes(location) if storage.is_folder(location) else {}
+    attributes = attributes.get("ome", attributes)
+    listed = attributes.get("plate", {}).get("wells") or attributes.get("well", {}).get("images")
+    if not listed:
+        return [location]
+    return [field for entry in listed for field in fields_of(f"{location}/{entry['path']}")]
 
 
 def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
@@ -156,7 +178,7 @@ def _open_multiscale(group: zarr.Group, multiscale: Any, attributes: Any, locati
 
 def _series_names(group: zarr.Group, location: str) -> list[str]:
     if storage.exists(metadata := f"{location}/OME/METADATA.ome.xml"):
-        root = ElementTree.fromstring(storage.read_bytes(metadata))
+        root = parse_xml(storage.read_bytes(metadata), metadata)
         if names := [image.get("Name", "") for image in root.iterfind("{*}Image")]:
             return names
     return ["" for name in storage.names_in(location) if name.isdigit() and name in group]

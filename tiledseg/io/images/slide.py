@@ -1,5 +1,6 @@
 """Slide formats that only OpenSlide reads."""
 
+import importlib.util
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from tiledseg.box import Box, Tiling
 from tiledseg.io.extras import require
 from tiledseg.io.images.source import Source, calibration, choose_series
 
-SUFFIXES = (".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".dcm", ".czi", ".avs")
+SUFFIXES = (".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".dcm", ".avs")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ class _Level:
             pixels = np.asarray(self.slide.read_region(corner, self.level, block.shape[:0:-1]))
             out[(block & box).within(box).slices] = pixels[None][(block & box).within(block).slices]
         return out[0, :, :, key[2]]
+
+
+def if_readable(location: str) -> Source | None:
+    """Open a file with its pyramid if OpenSlide is installed, and takes it for a slide."""
+    if importlib.util.find_spec("openslide") is None:
+        return None
+    try:
+        return open_slide(location)
+    except require("openslide", "slide", location).OpenSlideError:
+        return None
 
 
 def open_slide(location: str, series: int | None = None) -> Source:

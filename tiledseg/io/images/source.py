@@ -19,6 +19,11 @@ _MICROMETRES = {
     **dict.fromkeys(("millimeter", "mm"), 1e3),
     **dict.fromkeys(("centimeter", "cm"), 1e4),
     **dict.fromkeys(("meter", "m"), 1e6),
+    **dict.fromkeys(("inch", "inches", "in", '"'), 25_400.0),
+    **dict.fromkeys(("foot", "feet", "ft"), 304_800.0),
+    **dict.fromkeys(("decimeter", "dm"), 1e5),
+    **dict.fromkeys(("kilometer", "km"), 1e9),
+    "thou": 25.4,
 }
 _NOT_THE_SPECIMEN = re.compile(
     r"(slide )?(thumbnail|label|macro|map|overview|preview)( ?image)?", re.IGNORECASE
@@ -115,7 +120,8 @@ def axis_letters(names: Iterable[Any]) -> str:
 
 def micrometres_in(unit: Any) -> float | None:
     """Return the length of a unit that is given by name or symbol, or None if it is unknown."""
-    return _MICROMETRES.get(str(unit).lower())
+    name = str(unit).strip().lower().replace("metre", "meter").replace("\\u00c5", "å")
+    return _MICROMETRES.get(name.removesuffix("s") if len(name) > 5 and name != "inches" else name)
 
 
 def unit_name(unit: Any) -> str | None:
@@ -150,5 +156,41 @@ def choose_series(names: Sequence[str], wanted: int | None, location: str) -> in
         return specimens[0]
     if wanted is not None and wanted in specimens:
         return wanted
-    choices = ", ".join(map(str, specimens[:12])) + (", ..." if len(specimens) > 12 else "")
+    choices = ", ".join(f"{n} ({names[n]})" if names[n] else str(n) for n in specimens[:12]) + (
+        ", ..." if len(specimens) > 12 else ""
+    )
     raise InputError(f"{location} holds the image series {choices}; choose one with `series=`")
+
+
+def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, bool]:
+    """Return each axis's letter (``?`` only for size 1), and whether colour was inferred."""
+    shape = source.levels[0].shape
+    if given is not None:
+        axes = given.lower().replace("s", "c")
+        if len(axes) != len(shape) or not _is_complete(axes) or set(axes) - set("tczyx"):
+            raise InputError(
+                f"`axes={given!r}` does not describe {name}, of shape {shape}: "
+                "give one letter of t, c, z, y, x for each axis, including y and x"
+            )
+        return axes, False
+    unknown = [axis for axis, letter in enumerate(source.axes) if letter == "?"]
+    long = [axis for axis in unknown if shape[axis] > 1]
+    if _is_complete(source.axes) and not long:
+        return source.axes, False
+    if len(unknown) == len(shape) >= 2:
+        if len(shape) == 2:
+            return "yx", False
+        if shape[-1] in (1, 3, 4) and all(size == 1 for size in shape[:-3]):
+            return "?" * (len(shape) - 3) + "yxc", True
+        if all(size == 1 for size in shape[:-2]):
+            return "?" * (len(shape) - 2) + "yx", False
+    example = {3: "zyx or cyx", 4: "czyx or zyxc"}.get(len(shape), "tczyx")
+    raise InputError(
+        f"{name} has shape {shape} and does not name its axes; give `axes=`, such as {example}"
+        if len(shape) > 2
+        else f"{name} has shape {shape}; an image needs a y and an x axis"
+    )
+
+
+def _is_complete(axes: str) -> bool:
+    return axes.count("y") == axes.count("x") == 1 and axes.count("z") < 2 and axes.count("t") < 2

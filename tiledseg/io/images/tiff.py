@@ -32,6 +32,10 @@ _LERC = 34887
 _PLAIN_KINDS = ("generic", "uniform", "shaped")
 _COARSEST_MICROSCOPE = 20.0  # Micrometres per pixel; beyond it, a resolution is meant for print.
 
+_COARSEST_SCAN = 200.0
+_SCANNERS = re.compile(r"scan|epson|perfection|silverfast", re.IGNORECASE)
+_PRINT_DPI = (72, 96, 144, 150, 180, 240, 300)
+
 
 def open_tiff(
     location: str, series: int | None, is_mask: bool = False, companion: str | None = None
@@ -90,6 +94,8 @@ def _describe(
         file.is_imagej = file.is_shaped = False
     pyramids = _pyramids(file)
     names = [levels[0].name or _role(levels[0].keyframe) for levels in pyramids]
+    if file.is_lsm:
+        names[1:] = ["thumbnail"] * len(names[1:])
     levels = pyramids[number := choose_series(names, wanted, location)]
     series, page = levels[0], levels[0].keyframe
     if series.kind == "generic" and (file.is_imagej or file.is_shaped or file.is_ome):
@@ -204,11 +210,25 @@ def _level(series: Any, location: str) -> LazyArray:
 def _pixel_sizes(file: Any, page: Any) -> dict[str, tuple[Any, Any]]:
     if aperio := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description):
         return dict.fromkeys("yx", (aperio[1].replace(",", "."), "µm"))
+    if lsm := file.lsm_metadata:
+        return {axis: (lsm[f"VoxelSize{axis.upper()}"], "m") for axis in "zyx"}
+    if scan := (file.fei_metadata or {}).get("Scan"):
+        return {"y": (scan.get("PixelHeight"), "m"), "x": (scan.get("PixelWidth"), "m")}
+    if sem := file.sem_metadata:
+        if len(stated := sem.get("ap_image_pixel_size", ())) == 3:
+            return dict.fromkeys("yx", stated[1:])
+        if len(stated := sem.get("ap_width", ())) == 3:
+            return dict.fromkeys("yx", (stated[1] / page.imagewidth, stated[2]))
     fractions = {axis: page.tags.valueof(f"{axis.upper()}Resolution", (0, 1)) for axis in "yx"}
     steps = {axis: over / count for axis, (count, over) in fractions.items() if count}
     if imagej := file.imagej_metadata:
         steps["z"] = abs(imagej.get("spacing", 1.0))  # ImageJ leaves out a spacing of 1.
+        # ImageJ takes over a picture's print resolution as a calibration in inches.
+        if imagej.get("unit") == "inch" and round(1 / steps.get("x", 1)) in _PRINT_DPI:
+            return {}
         return {a: (step, imagej.get(f"{a}unit", imagej.get("unit"))) for a, step in steps.items()}
     micrometres = {2: 25400.0, 3: 10000.0}.get(page.resolutionunit, np.inf)
     sizes = {axis: (step * micrometres, "µm") for axis, step in steps.items()}
-    return sizes if all(size < _COARSEST_MICROSCOPE for size, _ in sizes.values()) else {}
+    device = " ".join(str(page.tags.valueof(tag, "")) for tag in ("Make", "Model", "Software"))
+    coarsest = _COARSEST_SCAN if _SCANNERS.search(device) else _COARSEST_MICROSCOPE
+    return sizes if all(size < coarsest for size, _ in sizes.values()) else {}

@@ -3,7 +3,7 @@
 import os
 
 from tiledseg.errors import InputError
-from tiledseg.io.outputs import areas, geojson, ome_zarr, overlay, png, tiff
+from tiledseg.io.outputs import areas, geojson, geopackage, ome_zarr, overlay, png, tiff
 from tiledseg.io.outputs.base import Format
 
 FORMATS = {
@@ -11,6 +11,7 @@ FORMATS = {
     ".tif": Format(tiff.write, is_raster=True, holds_floats=True),
     ".png": Format(png.write, png.objection, is_raster=True),
     ".geojson": Format(geojson.write),
+    ".gpkg": Format(geopackage.write, geopackage.objection),
     ".csv": Format(areas.write),
     ".jpg": Format(overlay.write),
 }

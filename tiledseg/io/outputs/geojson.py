@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from tiledseg.grid import apply_matrix
+from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo
 from tiledseg.io.outputs.base import Export
 from tiledseg.io.scribbles.geojson import OWN_TAG
@@ -20,10 +20,14 @@ _AREA_NAMES = {
 }
 
 
+def area_names(grid: Grid) -> tuple[str, str]:
+    """Return what a region's area is called as a field, and as a measurement."""
+    return _AREA_NAMES[grid.unit or ("meter" if grid.crs else None)]
+
+
 def write(export: Export, path: str) -> None:
     """Write one feature for each connected region."""
-    unit = export.grid.unit or ("meter" if export.grid.crs else None)
-    field, measurement = _AREA_NAMES[unit]
+    field, measurement = area_names(export.grid)
     features = (
         (
             outline.polygon,

@@ -10,8 +10,8 @@ from PIL import PngImagePlugin
 
 from tiledseg.io import storage
 from tiledseg.io.images import reading, tiff
+from tiledseg.io.images.ome_zarr import group_attributes
 from tiledseg.io.outputs.base import SOFTWARE
-from tiledseg.io.outputs.ome_zarr import group_attributes
 
 
 def read_legend(location: str) -> dict[str, Any] | None:

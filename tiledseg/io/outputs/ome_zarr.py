@@ -17,6 +17,7 @@ from zarr.codecs import BloscCodec
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.grid import Coordinates
 from tiledseg.io import storage
+from tiledseg.io.images.ome_zarr import group_attributes
 from tiledseg.io.images.source import micrometres_in, unit_name
 from tiledseg.io.outputs.base import SOFTWARE, Export
 from tiledseg.io.pyramid import Pyramid
@@ -26,14 +27,6 @@ _CHUNKS_PER_SHARD: dict[int, tuple[int, ...]] = {2: (1, 16, 16), 3: (4, 4, 4)}
 _MOST_SHARD_BYTES = 2**26
 _UNIT_WINDOW = {"min": 0, "max": 1, "start": 0, "end": 1}
 _LABELS = "labels/classes"
-
-
-def group_attributes(location: str) -> dict[str, Any]:
-    """Return the attributes of a zarr group of either version; none if it has none."""
-    found = storage.read_record(f"{location}/.zattrs")
-    if found is None and isinstance(group := storage.read_record(f"{location}/zarr.json"), dict):
-        found = group.get("attributes")
-    return found if isinstance(found, dict) else {}
 
 
 def is_own(location: str) -> bool:

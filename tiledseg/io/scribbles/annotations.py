@@ -1,5 +1,7 @@
 """Drawn shapes with their classes, as every annotation format yields them."""
 
+import json
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -8,7 +10,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from tiledseg.io.scribbles.base import ClassKey
+from tiledseg.classes import MAX_VALUE, Colour
+from tiledseg.errors import InputError
+from tiledseg.io.scribbles.base import Canvas, ClassKey
 
 _MAX_COORDINATE = 1e12
 _MAX_NAME_LENGTH = 200
@@ -45,6 +49,12 @@ class Annotations:
         Whether the tool that wrote it always counts in pixels, as QuPath and labelme do.
     image_size : tuple of int, or None
         ``(height, width)`` of the picture that was drawn on, if recorded.
+    from_corner : bool
+        Whether pixels count from a slide's corner, and not from its bounds as in QuPath.
+    z_may_be_time : bool
+        Whether the tool counts the planes of any stack alike.
+    states_planes : bool
+        Whether a shape without a plane is on none in particular, and not on the first.
     """
 
     name: str
@@ -53,6 +63,22 @@ class Annotations:
     crs: str | None = None
     in_pixels: bool = False
     image_size: tuple[float, float] | None = None
+    from_corner: bool = False
+    z_may_be_time: bool = False
+    states_planes: bool = False
+
+    def on(self, canvas: Canvas) -> "Annotations":
+        """Return the shapes with their planes as that image has them."""
+        is_movie, is_volume = canvas.size("t") > 1, canvas.grid.ndim == 3
+        if self.states_planes and (is_volume or is_movie) and any(s.z is None for s in self.shapes):
+            raise InputError(
+                f"{self.name} has shapes that are tied to no slice; in ImageJ's ROI Manager, give "
+                "each a position under Properties"
+            )
+        if is_volume or not self.z_may_be_time:
+            return self
+        shapes = [replace(s, z=0, time=(s.z or s.time) * is_movie) for s in self.shapes]
+        return replace(self, shapes=shapes, z_may_be_time=False)
 
     def at_time(self, time: int) -> "Annotations":
         """Return the shapes on one frame."""
@@ -79,6 +105,38 @@ def area_within(rings: list[np.ndarray]) -> shapely.Geometry:
     if not rings or len(np.unique(rings[0], axis=0)) < 3:
         return path_through(rings[0] if rings else np.empty((0, 2)))
     return shapely.Polygon(rings[0], [hole for hole in rings[1:] if len(hole) > 2])
+
+
+def ellipse(corners: np.ndarray) -> shapely.Geometry:
+    """Return the ellipse within two opposite corners."""
+    turn = np.linspace(0, 2 * np.pi, 256, endpoint=False)
+    radii = (corners[1] - corners[0]) / 2
+    return area_within([corners.mean(axis=0) + radii * np.c_[np.cos(turn), np.sin(turn)]])
+
+
+def area_of_pixels(y: np.ndarray, x: np.ndarray) -> shapely.Geometry:
+    """Return the area that some pixels cover."""
+    y, x = np.unique(np.c_[y, x], axis=0).T
+    starts = np.flatnonzero((np.diff(y, prepend=np.nan) != 0) | (np.diff(x, prepend=np.nan) != 1))
+    lengths = np.diff(starts, append=len(x))
+    return shapely.union_all(shapely.box(x[starts], y[starts], x[starts] + lengths, y[starts] + 1))
+
+
+def as_feature(
+    geometry: shapely.Geometry | None, label: Any, rgb: Any, plane: Any = None, **properties: Any
+) -> dict[str, Any]:
+    """Return a shape as a GeoJSON feature, so that all formats are classed and named alike."""
+    described = geometry and json.loads(shapely.to_geojson(geometry)) | {"plane": plane}
+    properties["classification"] = label and {"name": label, "color": rgb}
+    return {"geometry": described or None, "properties": properties}
+
+
+def class_key(text: Any, colour: Colour | None = None) -> ClassKey:
+    """Return the class of a name. One that is a whole number keeps that as its value."""
+    name = class_name(text)
+    if re.fullmatch("[0-9]{1,10}", name) and int(name) <= MAX_VALUE:
+        return ClassKey(str(int(name)), int(name), colour)
+    return ClassKey(name, 0, colour)
 
 
 def class_name(text: Any) -> str:

@@ -22,13 +22,16 @@ class ScribbleOptions(TypedDict, total=False):
     classes : mapping of str to int
         Output values for the classes of these names.
     class_field : str
-        The GeoJSON property that holds the class.
+        The property or field that holds the class.
+    layer : str
+        The layer of a GeoPackage or zip, or the image of a COCO file.
     unlabelled : int or str
         The mask value, or ``#rrggbb`` colour, that means "not scribbled", in place of 0 or black.
     """
 
     classes: Mapping[str, int] | None
     class_field: str | None
+    layer: str | None
     unlabelled: int | str | None
 
 
@@ -43,12 +46,15 @@ class Canvas:
     axes : str
     shape : tuple of int
         The image's axes and shape as stored, which a mask may share; empty if they are unknown.
+    name : str
+        The image's location, if it has one.
     """
 
     grid: Grid
     time: int = 0
     axes: str = ""
     shape: tuple[int, ...] = ()
+    name: str = ""
 
     def size(self, letter: str) -> int:
         """Return the length of one of the stored axes, or 0 if there is none."""

@@ -1,4 +1,4 @@
-"""Annotation documents: reading the JSON, and telling GeoJSON from labelme."""
+"""Annotation documents: reading them within a limit of size, and telling their formats apart."""
 
 import gzip
 import json
@@ -8,72 +8,129 @@ from typing import IO, Any
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.scribbles import vector
 from tiledseg.io.scribbles.annotations import Annotations
+from tiledseg.io.scribbles.coco import parse_coco
 from tiledseg.io.scribbles.geojson import parse_geojson
+from tiledseg.io.scribbles.imagej import parse_rois
 from tiledseg.io.scribbles.labelme import parse_labelme
+from tiledseg.io.scribbles.labkit import parse_labkit
+from tiledseg.io.scribbles.slide_xml import parse_slide_xml
 
-SUFFIXES = (".geojson", ".json", ".gz", ".zip")
 MAX_BYTES = 200_000_000
+
+_SUFFIXES = (".geojson", ".json", ".gz", ".zip", ".labeling", ".roi", ".xml", *vector.SUFFIXES)
+_RASTERS = (".nii.gz", ".ome.xml")
+_LAYER = "|layername="  # As in QGIS.
+
+
+def is_document_name(location: str) -> bool:
+    """Return whether a path's suffix is that of annotations."""
+    name = location.partition(_LAYER)[0].lower()
+    return name.endswith(_SUFFIXES) and not name.endswith(_RASTERS)
 
 
 def read_annotations(
-    document: Any, class_field: str | None = None, are_regions: bool = False
+    document: Any,
+    class_field: str | None = None,
+    are_regions: bool = False,
+    layer: str | None = None,
+    image_name: str = "",
 ) -> Annotations:
-    """Parse a GeoJSON or labelme file, perhaps gzipped or zipped, or its loaded JSON.
+    """Parse a file of any format, or loaded JSON.
 
-    With `are_regions`, each object's name stands in place of its class.
+    With `are_regions`, each object's name stands in place of its class. `layer`, or else
+    `image_name`, chooses a part of a file that has several.
     """
     if isinstance(document, Annotations):
         return document
-    name = "the annotations"
-    if not isinstance(document, dict | list):
-        name = storage.locate(document)
+    name, is_loaded = "the annotations", isinstance(document, dict | list)
+    if not is_loaded:
+        name, _, own_layer = storage.locate(document).partition(_LAYER)
+        layer = own_layer or layer
+        storage.require_present(name)
+    try:
+        suffix, content = (".json", document) if is_loaded else _unpack(name, layer)
+    except (EOFError, zipfile.BadZipFile, zlib.error, OSError, RuntimeError) as error:
+        raise InputError(f"cannot read or unpack {name}; is it truncated? ({error})") from error
+    if suffix == ".json":
+        content = _load_json(content, name)
+    members = content.keys() if suffix == ".json" and isinstance(content, dict) else set()
+    is_coco = {"images", "annotations", "categories"} <= members
+    if layer and not (suffix == "layer" or is_coco):
+        raise InputError(f"{name} has no layers, so leave out `layer=`")
+    if suffix == ".roi":
+        return parse_rois(content, name, class_field, are_regions)
+    if suffix == ".xml":
+        return parse_slide_xml(content, name, class_field, are_regions)
+    if not (is_coco or "shapes" in members or "interval" in members):
+        return parse_geojson(content, name, class_field, are_regions)
+    if class_field not in (None, "label"):
+        raise InputError(f"{name} gives each shape only a label, so leave out `class_field=`")
+    if is_coco:
+        return parse_coco(content, name, layer or image_name, are_regions)
+    return (parse_labelme if "shapes" in members else parse_labkit)(content, name)
+
+
+def _load_json(content: Any, name: str) -> Any:
     try:
         # A round trip makes shapely's tuples lists, so that the parsers meet JSON's types alone.
-        document = json.loads(
-            json.dumps(document) if isinstance(document, dict | list) else _unpack(name)
-        )
-    except FileNotFoundError as error:
-        raise InputError(f"{name} does not exist") from error
+        return json.loads(content if isinstance(content, bytes) else json.dumps(content))
     except RecursionError as error:
         raise InputError(f"{name} is nested too deeply to be annotations") from error
-    except InputError:
-        raise
     except json.JSONDecodeError as error:
         ends_early = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
         cause = "it ends early, as a truncated file does" if ends_early else str(error)
         if error.doc[: error.pos + 1].rstrip("]}").rstrip().endswith(",") and not ends_early:
             cause = f"remove the comma before the bracket at line {error.lineno}"
         raise InputError(f"{name} is not valid JSON: {cause}") from error
-    except (EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"cannot unpack {name}; is it truncated? ({error})") from error
-    except (ValueError, TypeError, OSError) as error:
+    except (ValueError, TypeError) as error:
         raise InputError(f"{name} cannot be read as JSON: {error}") from error
-    if isinstance(document, dict) and "shapes" in document:
-        if class_field not in (None, "label"):
-            raise InputError(f"{name} is a labelme file, which has no `class_field=` but its label")
-        return parse_labelme(document, name)
-    return parse_geojson(document, name, class_field, are_regions)
 
 
-def _unpack(location: str) -> bytes:
+def _unpack(location: str, layer: str | None) -> tuple[str, Any]:
+    """Return a kind and its content: bytes, bytes by name for ``.roi``, or a layer's GeoJSON."""
+    name = location.lower()
+    if name.endswith(vector.SUFFIXES):
+        return "layer", vector.read_layer(location, layer)
     with storage.open_binary(location) as file:
-        if location.lower().endswith(".gz"):
-            return _read_bounded(gzip.GzipFile(fileobj=file), location)
-        if not location.lower().endswith(".zip"):
-            return _read_bounded(file, location)
-        archive = zipfile.ZipFile(file)
-        names = [n for n in archive.namelist() if n.endswith("json") and "__MACOSX" not in n]
-        if len(names) != 1:
-            raise InputError(f"{location} holds {len(names)} JSON files; it must hold one")
-        return _read_bounded(archive.open(names[0]), location)
+        if name.endswith(".zip"):
+            return _unzip(zipfile.ZipFile(file), location, layer)
+        content = _read_bounded(
+            gzip.GzipFile(fileobj=file) if name.endswith(".gz") else file, location
+        )
+    if name.endswith(".roi"):
+        return ".roi", {storage.stem(location): content}
+    return ".xml" if name.endswith((".xml", ".xml.gz")) else ".json", content
+
+
+def _unzip(archive: zipfile.ZipFile, location: str, layer: str | None) -> tuple[str, Any]:
+    entries = [entry for entry in archive.infolist() if "__MACOSX" not in entry.filename]
+    if sum(entry.file_size for entry in entries) > MAX_BYTES:
+        raise _too_large(location)
+
+    def named(*suffixes: str) -> list[str]:
+        return [entry.filename for entry in entries if entry.filename.lower().endswith(suffixes)]
+
+    if layers := named(*vector.SUFFIXES):
+        return "layer", vector.read_zipped(location, layers, layer)
+    if rois := named(".roi"):
+        return ".roi", {name[:-4].rpartition("/")[2]: archive.read(name) for name in rois}
+    if len(texts := named("json", ".xml", ".labeling")) != 1:
+        raise InputError(
+            f"{location} holds {len(texts)} JSON files or other annotations; it must hold one"
+        )
+    return ".xml" if named(".xml") else ".json", archive.read(texts[0])
 
 
 def _read_bounded(file: IO[bytes] | gzip.GzipFile, location: str) -> bytes:
-    content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(
-            f"{location} holds over {MAX_BYTES // 10**6} MB of JSON, the limit for annotations; "
-            "export the strokes without detections"
-        )
+    if len(content := file.read(MAX_BYTES + 1)) > MAX_BYTES:
+        raise _too_large(location)
     return content
+
+
+def _too_large(location: str) -> InputError:
+    return InputError(
+        f"{location} holds over {MAX_BYTES // 10**6} MB, the limit for annotations; "
+        "export the strokes without detections"
+    )

@@ -1,6 +1,10 @@
 """GeoJSON as QuPath and GIS tools write it."""
 
+import ast
+import contextlib
 import functools
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +16,7 @@ from tiledseg.io.scribbles.annotations import (
     Annotation,
     Annotations,
     area_within,
+    class_key,
     class_name,
     path_through,
     vertices,
@@ -31,7 +36,9 @@ _DETECTIONS = (
     "PathTileObject",
 )
 _REGION_CLASS = "Region*"  # QuPath outlines a region of interest with it, and never trains on it.
+_NESTED = ("classification", "metadata", "measurements")
 _MAX_NESTING = 8
+_LONGEST_FLATTENED = 100_000
 
 
 def parse_geojson(
@@ -44,13 +51,16 @@ def parse_geojson(
         features = document.get("features", [document])
         found.crs = _named_crs(document.get("crs"), name)
     if not isinstance(features, list):
-        raise InputError(f"{name} is neither GeoJSON nor a labelme file")
+        raise InputError(f"{name} is not GeoJSON, labelme, COCO or a Labkit labeling")
     fields: set[str] = set()
     for number, feature in enumerate(features, 1):
         try:
             fields |= _add_feature(feature, number - 1, class_field, found, are_regions)
         except ValueError as error:
             raise InputError(f"{name}: object {number} cannot be used: {error}") from error
+    # geopandas calls all coordinates degrees unless it is told otherwise, even QuPath's pixels.
+    if found.in_pixels and re.search("(CRS84|EPSG:+4326)$", found.crs or ""):
+        found.crs = None
     if not found.shapes and found.skipped["without a class"]:
         choices = sorted(fields - {"objectType"}, key=lambda field: (field != "name", field))
         advice = (
@@ -85,6 +95,7 @@ def _add_feature(
     geometry, properties = feature.get("geometry", feature), feature.get("properties") or {}
     if not isinstance(properties, dict):
         raise ValueError("its properties are not an object")
+    properties = properties | {n: _unflattened(properties[n]) for n in _NESTED if n in properties}
     kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
     found.in_pixels |= bool({"objectType", "object_type"} & set(properties)) and not _is_own(
         properties
@@ -103,6 +114,17 @@ def _add_feature(
     else:
         found.skipped["without a shape"] += 1
     return {field for field, value in properties.items() if type(value) in (str, int)}
+
+
+def _unflattened(value: Any) -> Any:
+    """Undo the text that geopandas and GDAL make of a nested property: JSON, or Python's repr."""
+    if isinstance(value, str) and value.startswith("{") and len(value) < _LONGEST_FLATTENED:
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(
+                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+            ):
+                return parse(re.sub(r"array\((\[[^]]*\])[^)]*\)", r"\1", value))
+    return value
 
 
 def _is_own(properties: dict[str, Any]) -> bool:
@@ -135,8 +157,7 @@ def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey |
         if not 0 <= entry <= MAX_VALUE or entry != int(entry):
             raise ValueError(f"its class is {entry}, not a whole number from 0 to {MAX_VALUE}")
         return ClassKey(str(int(entry)), int(entry), colour)
-    name = class_name(entry)
-    return ClassKey(name, 0, colour) if name else None
+    return key if (key := class_key(entry, colour)).name else None
 
 
 def _colour(entry: Any) -> Colour | None:

@@ -12,12 +12,13 @@ from tiledseg.io.images.picture import Picture
 from tiledseg.io.scribbles.annotations import (
     Annotation,
     Annotations,
+    area_of_pixels,
     area_within,
+    class_key,
     class_name,
     path_through,
     vertices,
 )
-from tiledseg.io.scribbles.base import ClassKey
 
 
 def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
@@ -38,7 +39,7 @@ def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
             elif (geometry := _geometry(shape)).is_empty:
                 found.skipped["without a shape"] += 1
             else:
-                found.shapes.append(Annotation(geometry, ClassKey(label), feature=number - 1))
+                found.shapes.append(Annotation(geometry, class_key(label), feature=number - 1))
         except ValueError as error:
             raise InputError(f"{name}: shape {number} cannot be used: {error}") from error
     return found
@@ -66,8 +67,5 @@ def _geometry(shape: dict[str, Any]) -> shapely.Geometry:
 def _mask_outline(encoded: str, corner: np.ndarray) -> shapely.Geometry:
     with reading("its mask"):
         bitmap = Picture(base64.b64decode(encoded), "its mask", keep_indices=True)[...]
-    filled = np.atleast_3d(bitmap)[..., 0] != 0
-    rows, columns = np.nonzero(np.diff(filled, axis=1, prepend=False, append=False))
-    (left, top), tops = corner, rows[::2]
-    runs = shapely.box(left + columns[::2], top + tops, left + columns[1::2], top + tops + 1)
-    return shapely.union_all(runs)
+    y, x = np.nonzero(np.atleast_3d(bitmap)[..., 0])
+    return area_of_pixels(y + corner[1], x + corner[0])

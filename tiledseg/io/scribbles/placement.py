@@ -42,7 +42,7 @@ class Placement:
             scale = np.divide(found.image_size, grid.level_shapes[0][1:])[::-1]
             return cls(np.diag([*scale, 1]) @ grid.to_level0)
         require_known_frame(grid, found.name)
-        if grid.georeference and found.in_pixels and not found.crs:
+        if found.from_corner or (grid.georeference and found.in_pixels and not found.crs):
             return cls(grid.to_level0)
         if grid.crs and (found.crs or geo.is_on_earth(grid.crs)):
             every = shapely.get_coordinates([shape.geometry for shape in found.shapes])

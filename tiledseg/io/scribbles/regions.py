@@ -11,9 +11,9 @@ import shapely
 
 from tiledseg.box import Box, Tiling, Triple
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
+from tiledseg.io.image import Image
 from tiledseg.io.scribbles import is_document
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.placement import Placement
@@ -29,7 +29,7 @@ class Regions:
     location: str | None = None
 
     @classmethod
-    def read(cls, document: Any, grid: Grid, field: str | None = None) -> "Regions":
+    def read(cls, document: Any, image: Image, field: str | None = None) -> "Regions":
         """Read a file or parsed GeoJSON, or refuse it. `Regions` are returned as they are."""
         if isinstance(document, Regions):
             return document
@@ -37,7 +37,7 @@ class Regions:
             raise InputError(
                 "`regions=` must be polygons, such as GeoJSON; a mask cannot name them"
             )
-        found = read_annotations(document, field, are_regions=True)
+        found, grid = read_annotations(document, field, True, None, image.handle.name), image.grid
         to_grid, parts = Placement.of(found, grid).to_grid, collections.defaultdict(list)
         for shape in found.shapes:
             if shapely.get_dimensions(shape.geometry) == 2:

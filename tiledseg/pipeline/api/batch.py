@@ -10,6 +10,7 @@ from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
+from tiledseg.io.images.ome_zarr import fields_of
 from tiledseg.io.locking import locked
 from tiledseg.io.outputs import FORMATS, contact_sheet
 from tiledseg.io.outputs.areas import area_rows, as_csv
@@ -61,7 +62,7 @@ class Batch:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
             raise InputError(f"{unknown[0]!r} is not a format; choose among {known}")
         # A wildcard over the output folder also matches what an earlier run wrote.
-        images = [image for image in images if not self._is_output(image)]
+        images = [f for image in images if not self._is_output(image) for f in fields_of(image)]
         is_ours = storage.read_record(self._state("cohort.json")) == self.model.content_hash
         # A folder that is no image fails below for that reason, even if the outputs lie in it.
         inputs = [image for image in images if not storage.is_plain_folder(image)]
@@ -74,7 +75,8 @@ class Batch:
             except MismatchError:
                 raise
             except InputError as error:
-                failed[image] = str(error)
+                advice = ". For separate images, name the files in it, not the folder"
+                failed[image] = str(error) + advice * storage.is_plain_folder(image)
                 continue
             self._refuse_clash(image, stem := _stem(opened), owners)
             record, outputs = self._record(stem), self._outputs(stem)

@@ -143,9 +143,7 @@ def building(
     if chunked.image.times:
         raise InputError("an index is of one time point; choose one with `time=`")
     tiles = choose_tiles(chunked, tile)
-    wanted = (
-        None if regions is None else chunks_for(Regions.read(regions, chunked.image.grid), chunked)
-    )
+    wanted = None if regions is None else chunks_for(Regions.read(regions, chunked.image), chunked)
     if chunked.features.network and not store.read_merged():
         chunked.features.network.fetch()  # Missing weights are reported before any work.
     own = [store.path(copy_name(number)) for number in (0, 1)]

@@ -69,7 +69,7 @@ def apply(
     images : sequence of paths or URLs
     folder : path or URL
         Gets each image's labels, overlay and places, and ``cohort.csv`` and ``cohort.jpg``.
-    formats : sequence of {"zarr", "tif", "png", "geojson", "csv", "jpg"}
+    formats : sequence of {"zarr", "tif", "png", "geojson", "gpkg", "csv", "jpg"}
     overwrite : bool
         Replace outputs that came from another model, other settings or an older image.
     tile, progress
@@ -89,11 +89,11 @@ def apply(
     batch = make_batch(model, folder, formats, overwrite, options)
     if model.input_spec.network:
         model.input_spec.network.fetch()
-    waiting, skipped, failed = batch.check([storage.locate(image) for image in images])
+    waiting, skipped, failed = batch.check([*map(storage.locate, images)])
     # An image with too few chunks to occupy the workers is one task, beside others like it.
     threads, chunks = thread_count(), {image: batch.chunk_count(image) for image in waiting}
     small = [image for image in waiting if chunks[image] < _CHUNKS_PER_THREAD * threads]
-    small = small if len(small) >= threads else []
+    small = small if len(small) >= threads > 1 else []
     if small:
         require_shared(f"{batch.folder}/.tiledseg", small[:1])
     tasks = [(image, waiting[image], tile) for image in small]

@@ -86,7 +86,7 @@ def evaluate(
     -------
     Evaluation
     """
-    if _is_folder(result) or _is_folder(truth):
+    if _is_folder(result):
         return _evaluate_folder(result, truth, exclude, progress, options)
     check_options(options, truth, exclude)
     pairs = _Pairs()
@@ -142,7 +142,11 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
         for frame in result.frames:
             chunked = frame.source.chunked
             canvas = Canvas(
-                result.grid, chunked.image.time, chunked.image.axes, chunked.image.stored_shape
+                result.grid,
+                chunked.image.time,
+                chunked.image.axes,
+                chunked.image.stored_shape,
+                chunked.image.handle.name,
             )
             yield _Labels(
                 functools.partial(frame.compute, "labels"), canvas, result.classes, chunked.chunks
@@ -157,10 +161,14 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
     classes = [LabelClass.from_record(entry) for entry in legend["classes"]]
     for number, time in enumerate(legend.get("times", [legend["time"]])):
         own = Canvas(image.grid, number, image.axes, image.stored_shape)
-        canvas = Canvas(grid, time)
+        canvas = Canvas(grid, time, name=location)
         if "times" in legend:
             canvas = Canvas(
-                grid, time, "t" + "zyx"[-grid.ndim :], (legend["frames"], *grid.spatial_shape)
+                grid,
+                time,
+                "t" + "zyx"[-grid.ndim :],
+                (legend["frames"], *grid.spatial_shape),
+                location,
             )
         yield _Labels(
             MaskScribbles(location, own, None).read, canvas, classes, ChunkedImage.of(image).groups

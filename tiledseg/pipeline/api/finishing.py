@@ -104,11 +104,13 @@ class Finishing:
         """Return this with more options. `reading` is the `ScribbleOptions`, for the edits."""
         regions, edits, classes = self.regions, self.edits, self.classes
         if options.get("regions") is not None:
-            regions = Regions.read(options["regions"], image.grid, options.get("region_field"))
+            regions = Regions.read(options["regions"], image, options.get("region_field"))
         elif options.get("region_field"):
             raise InputError("`region_field=` needs `regions=`")
         if options.get("edits") is not None:
-            found = strokes_by_time(options["edits"], image, reading | {"classes": None}, progress)
+            found = strokes_by_time(
+                options["edits"], image, reading | {"classes": None, "layer": None}, progress
+            )
             edits = {}
             for time, strokes in found.items():
                 classes, names = _match_edits(strokes, classes, reading.get("classes") or {})

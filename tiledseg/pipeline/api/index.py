@@ -176,7 +176,7 @@ class Index:
         strokes = self._fitted(strokes)
         labelled = self._sample(strokes, progress)
         chosen, scales = self.ids.pilot.set, self.ids.chunked.scales
-        solution = solve(self._graph, chosen, labelled, scales, solver)
+        solution = solve(self._graph, chosen, labelled, scales, solver, len(strokes.classes))
         return dataclasses.replace(solution, solved_for=self._hash_with(strokes))
 
     def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> Result:
@@ -200,7 +200,7 @@ class Index:
         check_method("objects", solver)
         require_indexed(self.ids, None)
         strokes = self._fitted(strokes)
-        labelled = self._sample(strokes, progress)
+        labelled = self._sample(strokes, progress, needs_all=True)
         require_objects_fit(self.ids.chunked, strokes, solver)
         embedding, appearance = self.ids.pilot.set.embedding, None
         if solver == "guided":
@@ -236,7 +236,9 @@ class Index:
     def _hash_with(self, strokes: Strokes) -> str:
         return digest(self.ids.content_hash, strokes.content_hash)
 
-    def _sample(self, strokes: Strokes, progress: Progress) -> LabelledPixels:
+    def _sample(
+        self, strokes: Strokes, progress: Progress, needs_all: bool = False
+    ) -> LabelledPixels:
         ids, executor, chunks = self.ids, Executor(progress), self.ids.chunked.chunks
         # Strokes outside the indexed chunks still teach, through ids that are computed for them.
         is_stored = {
@@ -256,7 +258,7 @@ class Index:
         )
         samples = sample_strokes(ids, near, executor, self._samples)
         samples += sample_strokes(computed, far, executor, {})
-        return balance(samples, strokes.classes)
+        return balance(samples, strokes.classes, None if needs_all else progress)
 
     @functools.cached_property
     def _graph(self) -> NeighbourGraph:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tiledseg.algorithms.scales import Scales
 from tiledseg.errors import InputError
+from tiledseg.io import storage
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.options import ImageOptions
 from tiledseg.pipeline.features.network import Network
@@ -98,9 +99,12 @@ class InputSpec:
             ("spatial axes", image.grid.ndim, self.ndim),
         ):
             if found != wanted:
+                remedy = "leave it out, or train a model for its kind"
+                if storage.is_plain_folder(image.handle.name):
+                    remedy = "a folder is read as one image, so for several, name the files in it"
                 raise MismatchError(
                     f"{image.handle.name} has {found} {what}, but the model is for {wanted}; "
-                    "leave it out, or train a model for its kind"
+                    + remedy
                 )
         if self.unit and image.grid.unit != self.unit:
             problem = (

@@ -78,7 +78,14 @@ def learn(
                 dataclasses.replace(one, **hashes, images=one.images + (number + 1) * is_cohort)
             )
     classes, graph = strokes[0].classes, NeighbourGraph.of(points)
-    solution = solve(graph, pilot.set, balance(samples, classes), images[0].scales, solver)
+    solution = solve(
+        graph,
+        pilot.set,
+        balance(samples, classes, executor.progress),
+        images[0].scales,
+        solver,
+        len(classes),
+    )
     return Learned(classes, pilot, points, solution)
 
 

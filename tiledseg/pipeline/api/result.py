@@ -184,7 +184,7 @@ class Result:
         Parameters
         ----------
         *paths : path or URL
-            Ending in ``.zarr``, ``.tif``, ``.png``, ``.geojson``, ``.csv`` or ``.jpg``.
+            Ending in ``.zarr``, ``.tif``, ``.png``, ``.geojson``, ``.gpkg``, ``.csv`` or ``.jpg``.
         overwrite : bool
             Replace existing outputs, once their replacements are complete.
         split : str or sequence of str, optional

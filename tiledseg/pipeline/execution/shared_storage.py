@@ -43,4 +43,4 @@ def _first_unusable(probe: str | None, inputs: Sequence[str]) -> str | None:
             storage.write_record(f"{probe}/answer", True)
         except OSError:
             return storage.split(probe)[0]
-    return next((location for location in inputs if not storage.exists(location)), None)
+    return next((one for one in inputs if not (storage.exists(one) or storage.matches(one))), None)

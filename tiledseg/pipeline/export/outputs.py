@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 import tempfile
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from tiledseg.io.image import Image
 from tiledseg.io.outputs import format_of, geojson, object_table
 from tiledseg.io.outputs.base import ClassArea, Export
 from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.resources import current_client
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.export.areas import WHOLE, class_areas
 from tiledseg.pipeline.export.instances import ObjectFiles, Objects
@@ -30,7 +32,8 @@ from tiledseg.pipeline.predict.segmentation import Segmentation
 from tiledseg.pipeline.predict.suggestions import Subsample
 from tiledseg.quantities import QUANTITIES, other_outputs
 
-_WITHOUT_PYRAMID = (".csv", ".parquet", ".geojson", ".png")
+_MOST_STAGED_LOCALLY = 2**28  # Pixels. So few take seconds to label again after a kill.
+_WITHOUT_PYRAMID = (".csv", ".parquet", ".geojson", ".gpkg", ".png")
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,10 @@ def save(outputs: Outputs, job: Job, executor: Executor) -> list[ClassArea]:
             destination.check(outputs.overwrite, job.inputs)  # Another run may just have finished.
             if destination is destinations[0] or _is_zarr(destination.location):
                 require_shared(destination.staging_folder, job.frames[0].source.chunked.locations)
-        write, areas = _compute(outputs, job, destinations[0].staging_folder, executor)
+        folder, size = destinations[0].staging_folder, math.prod(job.tiles.shape) * len(job.frames)
+        if storage.is_remote(folder) and size <= _MOST_STAGED_LOCALLY and not current_client():
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+        write, areas = _compute(outputs, job, folder, executor)
         publishers = []
         for destination, (location, name) in zip(destinations, outputs.contents, strict=True):
             draft = destination.draft
@@ -169,7 +175,7 @@ def save(outputs: Outputs, job: Job, executor: Executor) -> list[ClassArea]:
             publishers.append(functools.partial(destination.publish, draft))
         for publish in publishers:
             publish()
-        remove_rasters(f"{destinations[0].staging_folder}/rasters", job.tiles, executor)
+        remove_rasters(f"{folder}/rasters", job.tiles, executor)
     return areas
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -55,9 +55,28 @@ class Solution:
 
 
 def solve(
-    graph: NeighbourGraph, pilot: PilotSet, labelled: LabelledPixels, scales: Scales, solver: str
+    graph: NeighbourGraph,
+    pilot: PilotSet,
+    labelled: LabelledPixels,
+    scales: Scales,
+    solver: str,
+    count: int,
 ) -> Solution:
-    """Score the representatives, and fit what takes their scores to the pixels."""
+    """Score the representatives, and fit what takes their scores to the pixels.
+
+    Of the `count` classes, one that has no labelled pixel wins nowhere.
+    """
+    present, classes = np.unique(labelled.classes, return_inverse=True)
+    if len(present) < count:
+        found = solve(
+            graph, pilot, replace(labelled, classes=classes), scales, solver, len(present)
+        )
+        scores = np.full((count, found.scores.shape[1]), 1e-7, np.float32)
+        scores[present] = found.scores
+        method = (
+            found.method.among(present, count) if isinstance(found.method, Stack) else found.method
+        )
+        return Solution(scores, method, found.training_points)
 
     def by_id(shares: np.ndarray) -> np.ndarray:
         # The floor keeps smoothing clear of denormal floats, which are slow.

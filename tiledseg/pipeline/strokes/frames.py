@@ -8,9 +8,8 @@ from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_col
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
-from tiledseg.io.scribbles import is_document
+from tiledseg.io.scribbles import annotations_on, is_document
 from tiledseg.io.scribbles.base import Canvas, ScribbleOptions
-from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.strokes.strokes import Strokes, strokes_on
@@ -23,15 +22,16 @@ def strokes_by_time(
     """Return the strokes of each frame that has any. Of a movie, every frame in the file counts."""
     if image.times is None:
         return {image.time: strokes_on(scribbles, ChunkedImage.of(image), options, progress, 1)}
-    times, name = range(image.frame_count), "the annotations"
+    times, canvas = (
+        range(image.frame_count),
+        Canvas(image.grid, 0, image.axes, image.stored_shape, image.handle.name),
+    )
     if is_document(scribbles):
-        name = storage.locate(scribbles) if storage.is_path(scribbles) else name
-        document = read_annotations(scribbles, options.get("class_field"))
+        name = (document := annotations_on(scribbles, canvas, options)).name
         sources = {
             time: document.at_time(time) for time in sorted({s.time for s in document.shapes})
         }
     else:
-        canvas = Canvas(image.grid, 0, image.axes, image.stored_shape)
         mask = MaskScribbles(scribbles, canvas, options.get("unlabelled"))
         name, sources = mask.name, dict.fromkeys(times, scribbles)
         if len(times) > 1 and not mask.has_frames:

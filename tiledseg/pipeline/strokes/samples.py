@@ -19,6 +19,7 @@ from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import ComputedIds, IdSource
 from tiledseg.pipeline.strokes.rasterize import ChunkStrokes
 from tiledseg.pipeline.strokes.strokes import Strokes
+from tiledseg.progress import Note, Progress
 
 _PER_CLASS = 400
 _IN_ALL = 6000
@@ -62,15 +63,22 @@ def _sample_beyond(
     return sample_strokes(computed, strokes.on_chunks(chunks), executor, {})
 
 
-def balance(samples: Sequence[LabelledPixels], classes: Sequence[LabelClass]) -> LabelledPixels:
-    """Take as many pixels from each class, and put them in an order that ignores the classes."""
+def balance(
+    samples: Sequence[LabelledPixels],
+    classes: Sequence[LabelClass],
+    progress: Progress | None = None,
+) -> LabelledPixels:
+    """Take as many pixels from each class, and put them in an order that ignores the classes.
+
+    A class without a pixel is an error, unless two others remain and `progress` can be told.
+    """
     present = {number for sample in samples for number in np.unique(sample.classes).tolist()}
     for number, label in enumerate(classes):
         if number not in present:
-            raise InputError(
-                f"the strokes of class {label.name} lie only where the image has no data; "
-                "move them, or try `nodata='none'`"
-            )
+            problem = f"the strokes of class {label.name} lie only where the image has no data"
+            if progress is None or len(present) < 2:
+                raise InputError(f"{problem}; move them, or try `nodata='none'`")
+            progress(Note(f"No pixel will get the class {label.name}, because {problem}."))
     pixels = LabelledPixels.joined(samples)
     kept = _lowest(pixels.priorities, pixels.classes, min(_PER_CLASS, _IN_ALL // len(classes)))
     return pixels.take(kept[np.argsort(pixels.hashes[kept], kind="stable")])

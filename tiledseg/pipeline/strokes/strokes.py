@@ -184,7 +184,7 @@ def strokes_on(
 ) -> Strokes:
     """Do `read_strokes`' work on the chunks of `chunked`."""
     image = chunked.image
-    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape)
+    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.handle.name)
     if isinstance(scribbles, Strokes):
         read_for, grid = scribbles.canvas.grid, image.grid
         place = [(one.shape, one.corner, one.scale) for one in (read_for, grid)]

@@ -128,7 +128,7 @@ def _stand_in(source: ComputedIds, number: int, classes: int) -> ClassPredictor 
     labelled = balance([sample], [LabelClass("", key, ()) for key in range(classes)])
     graph = NeighbourGraph.of(source.representatives)
     return ClassPredictor(
-        source, solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided")
+        source, solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided", classes)
     )
 
 

@@ -121,7 +121,7 @@ def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, An
 
 
 def _describe_annotations(location: str, options: ScribbleOptions) -> dict[str, Any]:
-    found = read_annotations(location, options.get("class_field"))
+    found = read_annotations(location, options.get("class_field"), layer=options.get("layer"))
     counts = collections.Counter(shape.key.name for shape in found.shapes)
     own = {shape.key.name: shape.key.value for shape in found.shapes}
     values = assign_values(sorted(counts), own, options.get("classes") or {})

@@ -1,0 +1,17 @@
+"""XML from users' files."""
+
+from typing import Any
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from tiledseg.errors import InputError
+
+
+def parse_xml(content: str | bytes, name: str) -> Any:
+    """Return the root element. Entities can expand without end, so they are refused."""
+    try:
+        return ElementTree.fromstring(content)
+    except DefusedXmlException as error:
+        raise InputError(f"{name} defines XML entities, which are not read") from error
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{name} is not valid XML; is it truncated? ({error})") from error

@@ -1,0 +1,74 @@
+"""COCO's segmentations, of which one file holds those of many images."""
+
+from typing import Any
+
+import numpy as np
+import shapely
+
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.extras import require
+from tiledseg.io.images.picture import MAX_PIXELS
+from tiledseg.io.scribbles.annotations import (
+    Annotation,
+    Annotations,
+    area_of_pixels,
+    area_within,
+    class_key,
+    vertices,
+)
+from tiledseg.io.scribbles.base import ClassKey
+
+
+def parse_coco(
+    document: dict[str, Any], name: str, image_name: str, are_regions: bool
+) -> Annotations:
+    """Collect the polygons and masks of the only image, or of the one that is named alike."""
+    found = Annotations(name, in_pixels=True, from_corner=True)
+    try:
+        image = _image(document["images"], image_name, name)
+        if image.get("height") and image.get("width"):
+            found.image_size = image["height"], image["width"]
+        keys = {entry["id"]: class_key(entry["name"]) for entry in document["categories"]}
+        for number, entry in enumerate(document["annotations"]):
+            if entry["image_id"] == image["id"]:
+                key, parts = keys[entry["category_id"]], _parts(entry.get("segmentation"), name)
+                key = ClassKey(f"{key.name} {entry.get('id', number)}") if are_regions else key
+                found.shapes += [Annotation(part, key, feature=number) for part in parts]
+                found.skipped["without a segmentation"] += not parts
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise InputError(f"{name} is not sound COCO: {type(error).__name__} {error}") from error
+    return found
+
+
+def _image(images: list[Any], wanted: str, name: str) -> dict[str, Any]:
+    files = [entry.get("file_name", "").replace("\\", "/") for entry in images]
+    alike = [
+        n for n, file in enumerate(files) if storage.bare_name(file) == storage.bare_name(wanted)
+    ]
+    if len(images) != 1 and len(alike) != 1:
+        raise InputError(
+            f"{name} is of {len(images)} images ({', '.join(files[:5])}), of which "
+            f"{len(alike)} are named like this one; give the right one's name as `layer=`"
+        )
+    return images[alike[0] if alike else 0]
+
+
+def _parts(segmentation: Any, name: str) -> list[shapely.Geometry]:
+    if not isinstance(segmentation, dict):
+        rings = (vertices(np.reshape(ring, (-1, 2)).tolist()) for ring in segmentation or ())
+        return [area_within([ring]) for ring in rings if len(ring)]
+    masks, (height, width) = (
+        require("pycocotools.mask", "slide", f"the masks in {name}"),
+        segmentation["size"],
+    )
+    if not 0 < height * width <= MAX_PIXELS:
+        raise ValueError(f"a mask may have at most {MAX_PIXELS:,} pixels")
+    if isinstance(counts := segmentation["counts"], list):
+        if sum(counts) != height * width or min(counts) < 0:
+            raise ValueError("a mask's runs do not add up to its size")
+        segmentation = masks.frPyObjects(segmentation, height, width)
+    area = area_of_pixels(*np.nonzero(masks.decode(segmentation)))
+    return [] if area.is_empty else [area]
