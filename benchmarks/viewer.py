@@ -10,7 +10,7 @@ from benchmarks.measure import measure
 from benchmarks.mosaic import mosaic
 from benchmarks.report import print_table
 
-XVFB = ("xvfb-run", "--auto-servernum", "--server-args", "-screen 0 1600x1000x24")
+XVFB = ("xvfb-run", "--auto-servernum", "--server-args", "-screen 0 1366x768x24")
 
 _SIDE = 32_768
 _STROKES_PER_CLASS = 6

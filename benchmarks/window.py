@@ -1,16 +1,20 @@
-"""Driving a real napari window, and timing a stroke in it. Needs a display, such as Xvfb's."""
+"""Driving a real napari window by mouse and keys, and timing a stroke in it. Needs a display."""
 
 import json
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from qtpy import QtCore, QtGui, QtWidgets
+from qtpy.QtTest import QTest
 
 from tiledseg.napari.session import Session
 from tiledseg.napari.widget import SegmentWidget, show
 from tiledseg.pipeline import allocator
+
+LEFT, PLAIN = QtCore.Qt.MouseButton.LeftButton, QtCore.Qt.KeyboardModifier.NoModifier
 
 
 def pause(milliseconds: int) -> None:
@@ -20,7 +24,7 @@ def pause(milliseconds: int) -> None:
     loop.exec()
 
 
-def wait_until(is_done: Callable[[], object], seconds: float = 300) -> None:
+def wait_until(is_done: Callable[[], object], seconds: float = 200) -> None:
     """Run the window until something holds."""
     deadline = time.monotonic() + seconds
     while not is_done():
@@ -30,61 +34,67 @@ def wait_until(is_done: Callable[[], object], seconds: float = 300) -> None:
 
 
 def settle(widget: SegmentWidget) -> None:
-    """Wait until the session is idle, and every layer has its pixels on the screen."""
-    session, layers = widget.session, widget.viewer.layers
-    while True:
-        wait_until(lambda: not session.is_busy and session.events.empty())
-        wait_until(lambda: all(layer.loaded for layer in layers))
-        canvas(widget).grabFramebuffer()
-        # Drawing can ask for another level or window of a pyramid.
-        if all(layer.loaded for layer in layers):
-            return
+    """Wait until nothing runs, and every layer has its pixels on the screen."""
+    for _ in range(3):  # Drawing can ask for another level or window, which is then refined.
+        wait_until(lambda: not widget.session.is_running() and widget.session.events.empty())
+        pause(40)
+        on_screen(widget)
 
 
-def canvas(widget: SegmentWidget) -> QtWidgets.QWidget:
-    """Return what the layers are drawn on."""
-    return widget.viewer.window._qt_viewer.canvas.native
+def on_screen(widget: SegmentWidget) -> None:
+    """Wait until the layers have been read and drawn."""
+    wait_until(lambda: all(layer.loaded for layer in widget.viewer.layers))
+    widget.overlay.parent().grabFramebuffer()
 
 
-def drag(widget: SegmentWidget, points: np.ndarray) -> None:
-    """Draw a freehand stroke through ``(n, 2)`` pixels ``(y, x)``, with mouse events."""
-    target, camera, kinds = canvas(widget), widget.layers.camera, QtCore.QEvent.Type
-    middle = np.array([target.height(), target.width()]) / 2
-    left, none = QtCore.Qt.MouseButton.LeftButton, QtCore.Qt.MouseButton.NoButton
-    steps = [(kinds.MouseButtonPress, left, left), *[(kinds.MouseMove, none, left)] * len(points)]
-    steps.append((kinds.MouseButtonRelease, left, none))
-    for (kind, *buttons), point in zip(steps, [points[0], *points, points[-1]], strict=True):
-        at = QtCore.QPointF(*((point - camera.center[-2:]) * camera.zoom + middle)[::-1])
-        event = QtGui.QMouseEvent(kind, at, at, *buttons, QtCore.Qt.KeyboardModifier.NoModifier)
-        QtWidgets.QApplication.sendEvent(target, event)
-        if kind == kinds.MouseMove:
-            pause(20)  # The canvas drops moves that come faster.
+def press(window: Any, *keys: str) -> None:
+    """Press keys such as ``Ctrl+Z`` in a window, wherever its focus is."""
+    window.window().activateWindow()
+    wait_until(window.window().isActiveWindow, 10)
+    for key in keys:
+        combination = QtGui.QKeySequence(key)[0]
+        QTest.keyClick(
+            window.window().windowHandle(), combination.key(), combination.keyboardModifiers()
+        )
+        pause(10)
+
+
+def drag(widget: SegmentWidget, points: Any) -> None:
+    """Drag the mouse through ``(n, 2)`` pixels ``(y, x)``."""
+    canvas, window, camera = widget.overlay.parent(), widget.window(), widget.viewer.scene.camera
+    middle = np.array([canvas.height(), canvas.width()]) / 2
+    on_canvas = (np.asarray(points) - camera.center[-2:]) * camera.zoom + middle
+    places = [canvas.mapTo(window, QtCore.QPoint(round(x), round(y))) for y, x in on_canvas]
+    QTest.mousePress(window.windowHandle(), LEFT, PLAIN, places[0])
+    for place in places[1:]:
+        QTest.mouseMove(window.windowHandle(), place)
+        pause(15)
+    QTest.mouseRelease(window.windowHandle(), LEFT, PLAIN, places[-1])
 
 
 def stroke_seconds(widget: SegmentWidget, centres: np.ndarray, zoom: float | None) -> float:
     """Return the median time from releasing a stroke to its labels on the screen."""
-    times = []
+    times, camera = [], widget.viewer.scene.camera
     for centre in centres:
         widget.viewer.reset_view()
         if zoom:
-            widget.layers.camera.center, widget.layers.camera.zoom = (0, *centre), zoom
-        widget.buttons["Stroke"].click()
-        settle(widget)
-        before = widget.layers.results["labels"].data
-        drag(widget, centre + np.linspace((0, 0), (20, 120), 8) / widget.layers.camera.zoom)
+            camera.center, camera.zoom = (0, *centre), zoom
+        pause(1500)  # The overview is still being refined, as it is when a user draws.
+        before = widget.layers.result.data
+        drag(widget, centre + np.linspace((0, 0), (20, 120), 8) / (zoom or 8 * camera.zoom))
         start = time.perf_counter()
-        settle(widget)
+        wait_until(lambda before=before: widget.layers.result.data is not before, 20)
+        on_screen(widget)
         times.append(time.perf_counter() - start)
-        if widget.layers.results["labels"].data is before:
-            raise RuntimeError(f"the stroke changed nothing: {widget.status.text()}")
     return float(np.median(times))
 
 
 if __name__ == "__main__":
     allocator.keep_freed_memory()
-    window = show(Session(*sys.argv[1:]))
-    window.viewer.window.resize(1600, 1000)
-    settle(window)
+    window = show()
+    window.viewer.window.resize(1366, 768)
+    window.open(Session(*sys.argv[1:]))
+    wait_until(lambda: window.layers.result)
     places = (
         np.random.default_rng(0).uniform(0.2, 0.8, (2, 5, 2)) * window.session.image.grid.shape[1:]
     )
@@ -92,5 +102,9 @@ if __name__ == "__main__":
         "full zoom": stroke_seconds(window, places[0], 1),
         "overview": stroke_seconds(window, places[1], None),
     }
-    print(json.dumps(seconds | {"canvas": [canvas(window).width(), canvas(window).height()]}))
+    start = time.perf_counter()
+    settle(window)
+    print(json.dumps(seconds | {"until the overview is exact": time.perf_counter() - start}))
+    window.session.close()
     window.viewer.close()
+    QtWidgets.QApplication.quit()

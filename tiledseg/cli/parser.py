@@ -1,12 +1,19 @@
 """The commands and their options."""
 
 import argparse
-import re
 from collections.abc import Callable
 from typing import Any
 
 from tiledseg import __version__
-from tiledseg.number_lists import NUMBER_LIST, numbers_in
+from tiledseg.option_texts import (
+    list_of,
+    parse_channels,
+    parse_nodata,
+    parse_pairs,
+    parse_pins,
+    parse_sizes,
+    parse_time,
+)
 from tiledseg.quantities import QUANTITIES
 
 _IMAGE = "a file, a folder or quoted pattern of slices or bands, or an s3:// URL"
@@ -29,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     segment = command("segment", "label every pixel of an image from a few strokes")
     segment.add_argument("image", help=_IMAGE)
-    segment.add_argument("scribbles", help=_SCRIBBLES)
+    segment.add_argument("scribbles", help=f"{_SCRIBBLES}; or a model")
     segment.add_argument(
         "-o",
         "--output",
@@ -99,7 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
     apply.add_argument(
         "--format",
         action="extend",
-        type=_list_of(str),
+        type=list_of(str),
         dest="formats",
         metavar="LIST",
         help="any of zarr (default), tif, png, geojson, gpkg, csv; an overlay is always drawn",
@@ -126,13 +133,14 @@ def build_parser() -> argparse.ArgumentParser:
     _add_scheduler(evaluate)
 
     view = commands.add_parser("view", help="draw, see and correct in napari", allow_abbrev=False)
-    view.add_argument("image", help=_IMAGE)
+    view.add_argument("image", nargs="?", help=f"{_IMAGE}; or the folder of a cohort")
     view.add_argument(
         "scribbles",
         nargs="?",
         help="GeoJSON to load and keep saving to; default: beside the image",
     )
     view.add_argument("--index", metavar="PATH", help="default: beside the scribbles")
+    view.add_argument("--model", metavar="PATH", help="show a model's labels")
     _add_index_options(view)
     _add_image_options(view)
 
@@ -148,15 +156,15 @@ def _add_output_options(parser: argparse.ArgumentParser, target: str) -> None:
     _add_regions(add)
     add("--edits", metavar="FILE", help="strokes that set the labels, and teach nothing")
     sizes = "square micrometres, square metres on a map, else pixels; or CLASS=A,..."
-    add("--min-area", type=_sizes, metavar="A", help=f"remove smaller specks: {sizes}")
-    add("--fill-holes", type=_sizes, metavar="A", help="fill smaller holes, in the same units")
+    add("--min-area", type=parse_sizes, metavar="A", help=f"remove smaller specks: {sizes}")
+    add("--fill-holes", type=parse_sizes, metavar="A", help="fill smaller holes, in the same units")
     add(
         "--instances",
         action="append",
         metavar=target,
         help="number the connected objects, as a table (csv, parquet) or as ids (zarr, tif)",
     )
-    add("--split", type=_list_of(str.strip), metavar="CLASS,...", help="part objects that touch")
+    add("--split", type=list_of(str.strip), metavar="CLASS,...", help="part objects that touch")
     _add_colours(add)
     add("--sharded", action="store_true", help="write a .zarr as OME-Zarr 0.5, in far fewer files")
     for name, quantity in QUANTITIES.items():
@@ -173,7 +181,7 @@ def _add_colours(add: Callable[..., Any]) -> None:
     add(
         "--colours",
         "--colors",
-        type=_pairs,
+        type=parse_pairs,
         metavar="CLASS=C,...",
         help="such as Tumor=red,Stroma=#00aa55",
     )
@@ -215,23 +223,33 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
             metavar="X",
             help="resample to X micrometres per pixel (metres on a map)",
         )
-        add("--channels", type=_channels, metavar="LIST", help="such as 0,2,10-19 or DAPI,CD8")
+        add("--channels", type=parse_channels, metavar="LIST", help="such as 0,2,10-19 or DAPI,CD8")
     add(
         "--region",
-        type=_list_of(int),
+        type=list_of(int),
         metavar="X,Y,W,H",
         help="work on this part, in level-0 pixels",
     )
     add("--axes", help="one of t, c, z, y, x for each axis, such as zyx")
     add("--series", type=int, metavar="N", help="which image, in a file that holds several")
-    add("--time", type=_time, metavar="N", help="one time point; or all, or a range such as 0-9")
+    add(
+        "--time",
+        type=parse_time,
+        metavar="N",
+        help="one time point; or all, or a range such as 0-9",
+    )
     add(
         "--spacing",
-        type=_list_of(float),
+        type=list_of(float),
         metavar="[Z,]Y,X",
         help="level-0 pixel size in micrometres",
     )
-    add("--nodata", type=_nodata, metavar="V|none", help="the value of pixels that have no data")
+    add(
+        "--nodata",
+        type=parse_nodata,
+        metavar="V|none",
+        help="the value of pixels that have no data",
+    )
     add(
         "--orientation",
         choices=("upright", "stored"),
@@ -244,7 +262,7 @@ def _add_scribble_options(
     pins: str = "output values (default: 1, 2, ... by name), or names for a mask's values",
 ) -> None:
     add = parser.add_argument_group("reading the scribbles").add_argument
-    add("--classes", type=_pins, metavar="NAME=V,...", help=pins)
+    add("--classes", type=parse_pins, metavar="NAME=V,...", help=pins)
     add("--class-field", metavar="NAME", help="the property or field that holds the class")
     add("--layer", metavar="NAME", help="the layer of a GeoPackage or zip, or a COCO file's image")
     add("--unlabelled", metavar="V", help="the mask value or colour that means 'not scribbled'")
@@ -266,52 +284,3 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     add = _add_scheduler(parser)
     add("--tile", type=int, metavar="N", help="side in pixels of one task's work")
     add("--dry-run", action="store_true", help="check the input, estimate the run, write nothing")
-
-
-def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
-    def numbers(text: str) -> list[Any]:
-        return [kind(part) for part in text.split(",")]
-
-    return numbers
-
-
-def _numbers(text: str) -> list[int]:
-    if not re.fullmatch(NUMBER_LIST, text):
-        raise argparse.ArgumentTypeError("expected numbers or ranges, such as 0,2,10-19")
-    return numbers_in(text)
-
-
-def _channels(text: str) -> list[int] | list[str]:
-    is_numbers = re.fullmatch(r"[\d,\s-]*", text)
-    return _numbers(text) if is_numbers else [name.strip() for name in text.split(",")]
-
-
-def _time(text: str) -> int | str | list[int]:
-    return text if text == "all" else int(text) if text.isdecimal() else _numbers(text)
-
-
-def _pairs(text: str) -> dict[str, str]:
-    pairs = [part.rpartition("=") for part in text.split(",")]
-    if not all(name.strip() and value.strip() for name, _, value in pairs):
-        raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
-    return {name.strip(): value.strip() for name, _, value in pairs}
-
-
-def _sizes(text: str) -> float | dict[str, float]:
-    try:
-        return {n: float(size) for n, size in _pairs(text).items()} if "=" in text else float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError("expected a number, or pairs such as Tumor=50") from None
-
-
-def _nodata(text: str) -> float | str:
-    try:
-        return "none" if text.lower() == "none" else float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError("expected a number, or none") from None
-
-
-def _pins(text: str) -> dict[str, int]:
-    if not all(value.isdecimal() for value in _pairs(text).values()):
-        raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
-    return {name: int(value) for name, value in _pairs(text).items()}

@@ -4,7 +4,7 @@ import math
 from argparse import Namespace
 from typing import Any
 
-from tiledseg import ClassArea, Index, Note, open_image
+from tiledseg import ClassArea, Index, Note, open_image, open_model
 from tiledseg.cli import display
 from tiledseg.cli.arguments import (
     image_options,
@@ -13,18 +13,21 @@ from tiledseg.cli.arguments import (
     scribble_options,
     settings_for_index,
 )
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.index_cache import default_location, with_index
-from tiledseg.pipeline.tools.info import index_summary
+from tiledseg.pipeline.tools.info import index_summary, model_record
 from tiledseg.pipeline.tools.preflight import Outputs, Task, plan_image
 from tiledseg.progress import Progress
 
 
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
+    if model_record(storage.locate(arguments.scribbles)):
+        return _with_model(arguments)
     settings = settings_for_index(arguments)
     image = open_image(arguments.image, **image_options(arguments))
     outputs = Outputs.of(
@@ -71,6 +74,32 @@ def run(arguments: Namespace) -> None:
     skipped = next(iter(task.strokes.values())).skipped
     facts = {"shape": image.grid.spatial_shape, "skipped": skipped, "outputs": outputs.locations}
     display.print_json({"classes": rows, **summary, **facts})
+
+
+def _with_model(arguments: Namespace) -> None:
+    """Label one image with a model in place of strokes, into outputs of any names."""
+    unused = {
+        "index": None,
+        "delta": None,
+        "stride": None,
+        "mode": "classes",
+        "solver": "guided",
+        "dry_run": False,
+    }
+    given = [name for name, default in unused.items() if getattr(arguments, name) != default]
+    if given := [*given, *scribble_options(arguments)]:
+        raise InputError(f"`{given[0]}=` does not apply to a model; see also tiledseg apply")
+    model = open_model(arguments.scribbles, features=arguments.features)
+    outputs = Outputs.of(
+        *arguments.output, overwrite=arguments.overwrite, **output_options(arguments)
+    )
+    for location in outputs.locations:
+        refuse_overlap(location, [str(model.location)])
+    options = image_options(arguments) | result_options(arguments)
+    with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
+        result = model.apply(arguments.image, tile=arguments.tile, progress=progress, **options)
+        rows = area_rows(result.write(outputs, progress), result.grid)
+    display.print_facts({"classes": rows, "outputs": outputs.locations}, arguments.json)
 
 
 def _write(

@@ -10,6 +10,7 @@ from tiledseg.io.destination import Destination
 from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.pipeline.tools.info import describe_model
 from tiledseg.pipeline.tools.preflight import plan_training
+from tiledseg.pipeline.tools.recipes import remember_training
 
 
 def run(arguments: Namespace) -> None:
@@ -31,6 +32,8 @@ def run(arguments: Namespace) -> None:
         }
         model = train(arguments.pair, progress=progress, **method, **settings, **options)
     model.save(location, overwrite=arguments.overwrite)
+    given = method | settings | options | {"features": arguments.features}
+    remember_training(location, arguments.pair, {k: v for k, v in given.items() if v is not None})
     facts = {"model": location, **describe_model(model)}
     if len(scores := model.held_out) == len(arguments.pair):  # A movie has a score for each frame.
         pairs = zip(arguments.pair, scores, strict=True)

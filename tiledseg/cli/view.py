@@ -3,28 +3,35 @@
 import os
 import sys
 from argparse import Namespace
+from typing import Any
 
-from tiledseg.cli.arguments import image_options, settings_for_index
+from tiledseg.cli.arguments import image_options
 from tiledseg.errors import InputError
+from tiledseg.io import storage
 from tiledseg.io.extras import require
-from tiledseg.napari.session import Session
+from tiledseg.napari.session import Session, asks_for_option
+from tiledseg.napari.study import Study
 from tiledseg.pipeline import allocator
+from tiledseg.pipeline.tools.recipes import applying_of
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
 
 def run(arguments: Namespace) -> None:
     """Check the input, and then open napari on it."""
-    settings = settings_for_index(arguments)
-    options = image_options(arguments)
-    session = Session(
-        arguments.image,
-        arguments.scribbles,
-        arguments.index,
-        settings["delta"],
-        options,
-        arguments.stride,
-    )
+    names = ("scribbles", "index", "model", "delta", "stride", "features")
+    given: Any = {name: getattr(arguments, name) for name in names} | {
+        "options": image_options(arguments)
+    }
+    study = None
+    if arguments.image and applying_of(storage.locate(arguments.image)):
+        study = Study(arguments.image)
+    elif arguments.image:
+        try:
+            Session(arguments.image, **given).close()
+        except InputError as error:
+            if not asks_for_option(error):  # The window asks for those.
+                raise
     os.environ["NAPARI_ASYNC"] = "1"  # From here, it stays out of the user's saved settings.
     napari = require("napari", "napari", "tiledseg view")
     # Qt would abort the process, and blame a missing library.
@@ -34,8 +41,13 @@ def run(arguments: Namespace) -> None:
             "a desktop with --index"
         )
     allocator.keep_freed_memory()
-    window = require("tiledseg.napari.widget", "napari", "tiledseg view").show(session)
+    window = require("tiledseg.napari.widget", "napari", "tiledseg view").show()
+    if study:
+        window.open_study(study)
+    elif arguments.image:
+        window.open_image(arguments.image, **given)
     try:
         napari.run()
     finally:
-        window.session.close()
+        if window.overlay:
+            window.session.close()

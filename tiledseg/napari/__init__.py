@@ -1,1 +1,1 @@
-"""The napari plugin. Only `widget` and `layers` import napari or Qt; the rest is plain Python."""
+"""The napari plugin. `session` and all that it imports are plain Python, without napari or Qt."""

@@ -1,210 +1,199 @@
-"""The strokes being drawn: a GeoJSON file that is saved at every change, with undo."""
+"""Shapes on one image, in a GeoJSON file that is saved at every change."""
 
-import dataclasses
+import collections
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import shapely
 
 from tiledseg.classes import Colour, default_colour
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
-from tiledseg.io.scribbles.annotations import Annotation, area_within, class_name, path_through
+from tiledseg.io.scribbles.annotations import class_key
 from tiledseg.io.scribbles.documents import read_annotations
+from tiledseg.io.scribbles.geojson import OWN_TAG
 from tiledseg.io.scribbles.placement import Placement
 
-Shape = tuple[str, np.ndarray]
-"""napari's shape type, and vertices ``(n, [z,] y, x)`` in which whole numbers are pixel centres."""
+Plane = tuple[int, int]
+"""A time point, and a plane of the working grid."""
+
+_LEAST_AREA = 0.05  # Of a pixel. Erasing leaves such slivers, which would each mark a whole pixel.
 
 
 @dataclass(frozen=True, eq=False)
 class Mark:
-    """One shape on the screen.
-
-    `feature` is the loaded object that it is a part of, if any. `holes`, in the grid's ``(x, y)``,
-    are not shown, since napari's polygons have none.
-    """
+    """One object, in the working grid's ``(x, y)``. `feature` is its place in the loaded file."""
 
     name: str
-    shape: Shape
-    geometry: dict[str, Any]
+    geometry: shapely.Geometry
+    plane: Plane
     feature: int | None = None
-    holes: tuple[np.ndarray, ...] = ()
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that undo brings back: the marks, and each class's or region's colour by name."""
+
+    marks: tuple[Mark, ...] = ()
+    colours: dict[str, Colour] = field(default_factory=dict)
+
+    def with_name(self, name: str, colour: Colour | None = None) -> "Contents":
+        """Return this with a class, unless it is there."""
+        if name in self.colours:
+            return self
+        palette = map(default_colour, range(1, len(self.colours) + 2))
+        unused = next((c for c in palette if c not in self.colours.values()), default_colour(1))
+        return replace(self, colours=self.colours | {name: colour or unused})
+
+    def recoloured(self, name: str, colour: Colour) -> "Contents":
+        """Return this with another colour for a class, if it has the class."""
+        return replace(
+            self, colours={n: colour if n == name else c for n, c in self.colours.items()}
+        )
+
+    def renamed(self, old: str, new: str) -> "Contents":
+        """Return this with a class renamed, which joins it to any that has that name."""
+        marks = tuple(replace(m, name=new) if m.name == old else m for m in self.marks)
+        names = [new if name == old else name for name in self.colours]
+        return Contents(
+            marks, {name: self.colours.get(name) or self.colours[old] for name in names}
+        )
+
+    def without(self, name: str) -> "Contents":
+        """Return this without a class and its marks."""
+        marks = tuple(mark for mark in self.marks if mark.name != name)
+        return Contents(marks, {n: colour for n, colour in self.colours.items() if n != name})
+
+    def painted(self, name: str, area: shapely.Geometry, plane: Plane) -> "Contents":
+        """Return this with one more mark."""
+        return replace(self.with_name(name), marks=(*self.marks, Mark(name, area, plane)))
+
+    def erased(self, names: Collection[str], area: shapely.Geometry, plane: Plane) -> "Contents":
+        """Return this with an area cut out of the marks of some classes."""
+        marks = []
+        for mark in self.marks:
+            if mark.name not in names or mark.plane != plane or not area.intersects(mark.geometry):
+                marks.append(mark)
+                continue
+            parts = shapely.get_parts(shapely.get_parts(mark.geometry.difference(area)))
+            kept = [p for p in parts if not (p.is_empty or 0 < p.area < _LEAST_AREA)]
+            marks += [replace(mark, geometry=shapely.union_all(kept))] if kept else []
+        return replace(self, marks=tuple(marks))
+
+
+def checked_name(text: str) -> str:
+    """Return a class's name as it will be read back, or refuse it."""
+    try:
+        return class_key(text).name
+    except ValueError as error:
+        raise InputError(f"this name cannot be used: {error}") from error
 
 
 class Sketch:
-    """Strokes on one image. Objects in the file that are not edited are saved as they were read.
+    """Strokes, edits or regions. Objects in the file that are not changed are saved as they were.
+
+    An optional file is made only once there is a mark.
 
     Attributes
     ----------
-    marks : tuple of Mark
-    colours : dict
-        Of each class, by name.
+    location : str
+    contents : Contents
+    class_field : str or None
+        A property that is to hold the class as well.
     """
 
-    def __init__(self, location: str, image: Image) -> None:
-        self.location, self._grid, self._time = location, image.grid, image.time
-        self.colours: dict[str, Colour] = {}
-        self._history: list[tuple[Mark, ...]] = []
-        self._header, self._loaded = _load(location)
+    def __init__(
+        self, location: str, image: Image, is_optional: bool = False, are_regions: bool = False
+    ) -> None:
+        self._is_optional = is_optional
+        self.location, self._grid, self._are_regions = location, image.grid, are_regions
+        self.class_field: str | None = None
+        self._header, self._loaded = _load(location, are_regions)
         self._saved = storage.exists(location) and storage.signature(location)
-        found = read_annotations(self._header | {"features": self._loaded})
+        found = read_annotations(self._header | {"features": self._loaded}, None, are_regions)
         self._placement = Placement.of(found, self._grid)
         # Beside GIS features, QuPath's tag would make the whole file count in pixels.
         self._is_qupath = found.in_pixels or not self._grid.georeference
-        strokes = [shape for shape in found.shapes if shape.time == self._time]
-        self._numbered = {stroke.key.name for stroke in strokes if stroke.key.value}
-        for stroke in strokes:
-            self.add_class(stroke.key.name, stroke.key.colour)
-        self.marks = self._original = tuple(map(self._loaded_mark, strokes))
-        self._original_colours = dict(self.colours)
-
-    def add_class(self, name: str, colour: Colour | None = None) -> str:
-        """Add a class unless it is there, and return its name as it will be saved."""
-        try:
-            name = class_name(name)
-        except ValueError as error:
-            raise InputError(f"this class cannot be added: {error}") from error
-        if not name:
-            raise InputError("a class needs a name")
-        self.colours.setdefault(name, colour or default_colour(len(self.colours) + 1))
-        return name
-
-    def recolour(self, name: str, colour: Colour) -> None:
-        """Change a class's colour."""
-        self.colours[name] = colour
-        self.save()
-
-    def rename(self, old: str, new: str) -> str:
-        """Rename a class, which joins it to one that has that name."""
-        if (new := self.add_class(new, self.colours[old])) != old:
-            self._change(
-                [dataclasses.replace(m, name=new) if m.name == old else m for m in self.marks]
-            )
-            del self.colours[old]
-        return new
-
-    def remove_class(self, name: str) -> None:
-        """Delete a class and its strokes."""
-        self._change([mark for mark in self.marks if mark.name != name])
-        del self.colours[name]
-
-    def update(self, shapes: Sequence[Shape], current: str) -> bool:
-        """Take the shapes now on the screen, and return whether they differ from the marks.
-
-        A new shape gets the `current` class, and an edited one keeps its own.
-        """
-        known: dict[bytes, list[Mark]] = {}
-        for mark in reversed(self.marks):
-            known.setdefault(_key(mark.shape), []).append(mark)
-        marks = []
-        for number, shape in enumerate(shapes):
-            if same := known.get(_key(shape)):
-                marks.append(same.pop())
-            elif len(shapes) == len(self.marks):
-                marks.append(self._edited_mark(self.marks[number], shape))
-            else:
-                marks.append(self._drawn_mark(current, shape))
-        return self._change(marks)
-
-    def undo(self) -> None:
-        """Take back the last change to the strokes."""
-        if self._history:
-            self.marks = self._history.pop()
-            for mark in self.marks:
-                self.add_class(mark.name, self._original_colours.get(mark.name))
-            self.save()
+        contents, objects = Contents(), collections.defaultdict(list)
+        for key in [*_listed_classes(self._header), *(shape.key for shape in found.shapes)]:
+            contents = contents.with_name(key.name, key.colour)
+        for shape in found.shapes:
+            plane = shape.time, int(((shape.z or 0) + 0.5) // self._grid.scale[0])
+            part = shapely.transform(shape.geometry, self._placement.to_grid)
+            part = shapely.make_valid(part, method="structure")
+            objects[shape.key.name, (0, 0) if are_regions else plane, shape.feature].append(part)
+        marks = (Mark(n, shapely.union_all(parts), at, f) for (n, at, f), parts in objects.items())
+        self.contents = self._original = replace(contents, marks=tuple(marks))
 
     def document(self) -> dict[str, Any]:
-        """Return the GeoJSON."""
-        present = {
-            m for m in self.marks if self.colours[m.name] == self._original_colours.get(m.name)
-        }
-        edited = {mark.feature for mark in self._original if mark not in present}
-        features = [feature for n, feature in enumerate(self._loaded) if n not in edited]
-        features += [
-            self._feature(m) for m in self.marks if m.feature is None or m.feature in edited
-        ]
-        return self._header | {"features": features}
+        """Return the GeoJSON. A member of its own lists the classes, so that empty ones last."""
+        colours, marks = self.contents.colours, self.contents.marks
+        unchanged = {m for m in marks if colours[m.name] == self._original.colours.get(m.name)}
+        changed = {mark.feature for mark in self._original.marks if mark not in unchanged}
+        features = [feature for n, feature in enumerate(self._loaded) if n not in changed]
+        features += [self._feature(m) for m in marks if m.feature is None or m.feature in changed]
+        listed = [{"name": name, "color": colour} for name, colour in colours.items()]
+        return self._header | {"features": features, OWN_TAG: {"classes": listed}}
 
-    def save(self) -> None:
-        """Write the file, whole or not at all. If another program has changed it, keep a copy."""
+    def change(self, contents: Contents) -> None:
+        """Take new contents, and write the file. If another program has changed it, keep a copy."""
+        self.contents = _one_mark_each(contents) if self._are_regions else contents
+        if (
+            not (self._saved or contents.marks or storage.exists(self.location))
+            and self._is_optional
+        ):
+            return
         if storage.exists(self.location) and storage.signature(self.location) != self._saved:
             theirs = f"{self.location}.{storage.signature(self.location)}.bak"
             storage.write_bytes(theirs, storage.read_bytes(self.location))
         storage.write_record(self.location, self.document())
         self._saved = storage.signature(self.location)
 
-    def _change(self, marks: Sequence[Mark]) -> bool:
-        if tuple(marks) == self.marks:
-            return False
-        self._history.append(self.marks)
-        self.marks = tuple(marks)
-        self.save()
-        return True
-
     def _feature(self, mark: Mark) -> dict[str, Any]:
-        properties = {"objectType": "annotation"} if self._is_qupath else {}
+        properties: dict[str, Any] = {"objectType": "annotation"} if self._is_qupath else {}
         if mark.feature is not None:
-            properties = self._loaded[mark.feature]["properties"]
-        # A GIS file's whole numbers must stay numbers, to keep their values in the output.
-        name = int(mark.name) if mark.name in self._numbered else mark.name
-        named = {"classification": {"name": name, "color": self.colours[mark.name]}}
-        return {"type": "Feature", "geometry": mark.geometry, "properties": properties | named}
-
-    def _loaded_mark(self, stroke: Annotation) -> Mark:
-        is_area = stroke.geometry.geom_type == "Polygon"
-        points = shapely.get_coordinates(stroke.geometry.exterior if is_area else stroke.geometry)
-        vertices = self._placement.to_grid(points[:-1] if is_area else points)[:, ::-1] - 0.5
-        if len(vertices) == 1:  # napari draws no path of one point.
-            vertices = vertices + np.array([[0, -0.4], [0, 0.4]])
-        if self._grid.ndim == 3:
-            z = ((stroke.z or 0) + 0.5) // self._grid.scale[0]
-            vertices = np.c_[np.full(len(vertices), z), vertices]
-        shape = ("polygon" if is_area else "path", vertices)
-        rings = stroke.geometry.interiors if is_area else ()
-        holes = tuple(self._placement.to_grid(shapely.get_coordinates(ring)) for ring in rings)
-        geometry = self._geometry(stroke.geometry, stroke.z or 0)
-        return Mark(stroke.key.name, shape, geometry, stroke.feature, holes)
-
-    def _edited_mark(self, before: Mark, shape: Shape) -> Mark:
-        """Holes go along with a shape that was moved, and stay put in one that was reshaped."""
-        holes = before.holes
-        if np.shape(shape[1]) == before.shape[1].shape:
-            moves = (shape[1] - before.shape[1])[:, :-3:-1]
-            holes = tuple(hole + moves[0] * np.allclose(moves, moves[0], 0, 0.1) for hole in holes)
-        return dataclasses.replace(
-            self._drawn_mark(before.name, shape, holes), feature=before.feature
-        )
-
-    def _drawn_mark(self, name: str, shape: Shape, holes: tuple[np.ndarray, ...] = ()) -> Mark:
-        kind, vertices = shape[0], np.array(shape[1], float)
-        points = vertices[:, :-3:-1] + 0.5
-        if kind == "ellipse":  # Given by the corners of its box.
-            angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)[:, None]
-            across, down = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
-            points = points.mean(axis=0) + np.cos(angles) * across + np.sin(angles) * down
-        rings = [self._placement.to_document(ring) for ring in (points, *holes)]
-        drawn = path_through(rings[0]) if kind in ("path", "line") else area_within(rings)
-        if not drawn.is_valid:  # A lasso often crosses itself, and QuPath refuses that.
-            drawn = shapely.make_valid(drawn, method="structure")
-        z = int((round(vertices[0, 0]) + 0.5) * self._grid.scale[0]) if self._grid.ndim == 3 else 0
-        return Mark(name, (kind, vertices), self._geometry(drawn, z), None, holes)
-
-    def _geometry(self, geometry: shapely.Geometry, z: int) -> dict[str, Any]:
-        plane = {"plane": {"c": -1, "z": z, "t": self._time}} if z or self._time else {}
-        return json.loads(shapely.to_geojson(geometry)) | plane
+            properties = dict(self._loaded[mark.feature].get("properties") or {})
+        if self._are_regions:
+            properties["name"] = mark.name
+        else:
+            properties["classification"] = {
+                "name": mark.name,
+                "color": self.contents.colours[mark.name],
+            }
+            properties |= {self.class_field: mark.name} if self.class_field else {}
+        placed = shapely.transform(mark.geometry, self._placement.to_document)
+        geometry, (time, z) = json.loads(shapely.to_geojson(placed)), mark.plane
+        if z or time:
+            geometry["plane"] = {"c": -1, "z": int((z + 0.5) * self._grid.scale[0]), "t": time}
+        return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 
-def _key(shape: Shape) -> bytes:
-    return shape[0].encode() + np.asarray(shape[1], np.float32).tobytes()
+def _one_mark_each(contents: Contents) -> Contents:
+    """Join the marks of each name, since a region is one object."""
+    groups = ([mark for mark in contents.marks if mark.name == name] for name in contents.colours)
+    marks = (
+        replace(own[0], geometry=shapely.union_all([m.geometry for m in own]))
+        if own[1:]
+        else own[0]
+        for own in groups
+        if own
+    )
+    return replace(contents, marks=tuple(marks))
 
 
-def _load(location: str) -> tuple[dict[str, Any], list[Any]]:
+def _listed_classes(header: dict[str, Any]) -> list[Any]:
+    match header.get(OWN_TAG):
+        case {"classes": list(listed)}:
+            point = {"type": "Point", "coordinates": [0, 0]}
+            features = [{"geometry": point, "properties": {"class": entry}} for entry in listed]
+            return [shape.key for shape in read_annotations(features).shapes]
+    return []
+
+
+def _load(location: str, are_regions: bool) -> tuple[dict[str, Any], list[Any]]:
     """Return a collection's other members, and its features."""
     refusal = InputError(f"{location}: the viewer keeps its strokes in plain GeoJSON")
     header = {"type": "FeatureCollection"}
@@ -213,11 +202,11 @@ def _load(location: str) -> tuple[dict[str, Any], list[Any]]:
     if not storage.exists(location):
         storage.require_writable(location)
         return header, []
-    read_annotations(location)  # For its refusals.
+    read_annotations(location, None, are_regions)  # For its refusals.
     match json.loads(storage.read_bytes(location)):
-        case {"shapes": _}:
-            raise refusal
         case {"features": features, **others}:
             return {str(key): value for key, value in others.items()}, features
+        case {"shapes": _} | {"images": _} | {"interval": _}:
+            raise refusal
         case lone:
             return header, lone if isinstance(lone, list) else [lone]

@@ -154,7 +154,7 @@ def test_a_label_that_comes_first_is_never_the_slide(kind, tmp_path):
                 pixels, tile=(32, 32), **({"metadata": {"Name": name}} if kind == "ome" else said)
             )
     np.testing.assert_array_equal(picture(tmp_path / "a.tif"), RGB)
-    with pytest.raises(InputError, match="holds the image series 1\\b"):
+    with pytest.raises(InputError, match=r"holds the image series 1\b"):
         open_image(tmp_path / "a.tif", series=0)
 
 

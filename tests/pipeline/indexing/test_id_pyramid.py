@@ -6,6 +6,12 @@ from tests import scenes
 from tiledseg.box import Box
 
 
+@pytest.fixture(autouse=True)
+def as_if_large(monkeypatch):
+    """A small image's pyramid is exact, and uses no look-up."""
+    monkeypatch.setattr("tiledseg.pipeline.api.result._MOST_EXACT_PIXELS", 0)
+
+
 @pytest.mark.parametrize("stride", [1, 3, 4])
 def test_coarse_levels_are_the_nearest_ids(stride):
     index = tiledseg.build_index(scenes.tissue((300, 4300)).image, stride=stride)

@@ -133,7 +133,8 @@ def as_feature(
 
 def class_key(text: Any, colour: Colour | None = None) -> ClassKey:
     """Return the class of a name. One that is a whole number keeps that as its value."""
-    name = class_name(text)
+    if not (name := class_name(text)):
+        raise ValueError("a class has no name")
     if re.fullmatch("[0-9]{1,10}", name) and int(name) <= MAX_VALUE:
         return ClassKey(str(int(name)), int(name), colour)
     return ClassKey(name, 0, colour)

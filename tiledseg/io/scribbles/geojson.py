@@ -157,7 +157,7 @@ def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey |
         if not 0 <= entry <= MAX_VALUE or entry != int(entry):
             raise ValueError(f"its class is {entry}, not a whole number from 0 to {MAX_VALUE}")
         return ClassKey(str(int(entry)), int(entry), colour)
-    return key if (key := class_key(entry, colour)).name else None
+    return class_key(entry, colour) if class_name(entry) else None
 
 
 def _colour(entry: Any) -> Colour | None:

@@ -1,9 +1,12 @@
 """One output folder of a cohort, which remembers the images that are finished."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -143,9 +146,23 @@ class Batch:
             ]
             rows = [row for table in tables for row in table]
             storage.write_record(self._state("cohort.json"), self.model.content_hash)
+            storage.write_record(self._state("applying.json"), self._recipe())
             storage.write_bytes(f"{self.folder}/cohort.csv", as_csv(rows))
             storage.write_bytes(f"{self.folder}/cohort.jpg", contact_sheet.draw(entries))
         return rows
+
+    def _recipe(self) -> dict[str, Any] | None:
+        paths = {n: self.options[n] for n in ("regions", "edits") if n in self.options}
+        if not self.model.location or not all(map(storage.is_path, paths.values())):
+            return None
+        options = {
+            **self.options,
+            **self.others,
+            **{n: storage.locate(p) for n, p in paths.items()},
+        }
+        options |= {"formats": self.formats, "split": self.split or None, "sharded": self.sharded}
+        plain = json.dumps(options, default=lambda value: np.asarray(value).tolist())
+        return {"model": self.model.location, "options": json.loads(plain)}
 
     def _open(self, image: str) -> tuple[Image, Finishing]:
         chunked, finishing = self.model.open(image, self._options_of(image))
@@ -211,6 +228,11 @@ class Batch:
 
     def _state(self, name: str) -> str:
         return f"{self.folder}/.tiledseg/{name}".rstrip("/")
+
+
+def applying_of(folder: str) -> dict[str, Any] | None:
+    """Return the ``model`` and the ``options`` of the last `apply` to a folder, if it had files."""
+    return storage.read_record(f"{folder}/.tiledseg/applying.json")
 
 
 def finished_images(folder: str) -> list[dict[str, Any]]:

@@ -58,6 +58,8 @@ class Model:
     solution : Solution
     adaptation : Adaptation or None
         How images are brought to the training images' stain and brightness.
+    location : str or None
+        Where it was opened from.
     """
 
     classes: tuple[LabelClass, ...]
@@ -66,6 +68,7 @@ class Model:
     representatives: np.ndarray
     solution: Solution
     adaptation: Adaptation | None = None
+    location: str | None = None
 
     @cached_property
     def content_hash(self) -> str:
@@ -233,6 +236,7 @@ def open_model(path: storage.PathLike, *, features: str | None = None) -> Model:
             arrays["representatives"],
             Solution(arrays["scores"], method, arrays["nodes"]),
             Adaptation.from_arrays(arrays) if "adaptation" in arrays else None,
+            location,
         )
     if model.content_hash != record["name"]:
         raise InputError(f"the model {location} is damaged or was edited; copy or train it again")

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
@@ -9,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from tiledseg.algorithms.labelling import look_up
+from tiledseg.algorithms.stacking import Stack
 from tiledseg.box import Box
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -33,6 +35,8 @@ from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
 from tiledseg.quantities import QUANTITIES
+
+_MOST_EXACT_PIXELS = 2**24  # Labelling so many takes about half a second.
 
 
 class Result:
@@ -130,21 +134,42 @@ class Result:
     def pyramid_of(self, quantity: str) -> list[Any]:
         """Return dask arrays, of which number n has every ``2 ** n``-th pixel in y and x.
 
-        In classes mode on an index, those at least as coarse as the ids are look-ups of the context
-        alone, and cost only what they show. The others compute the full-size tiles under them.
+        For an index of over 16 million pixels in classes mode, those at least as coarse as the ids
+        are from `look_up`, and cost only what they show. All others are exact.
         """
         full, levels = self._lazy(quantity), halvings(self._chunked.chunks)
-        table = self.segmentation.by_id(QUANTITIES[quantity].compute) if self._id_pyramid else None
         arrays = [full[..., :: 2**level, :: 2**level] for level in range(len(levels))]
-        if table is not None and self._id_pyramid:
-            ids, table = self._id_pyramid(), table.astype(full.dtype)
+        is_large = math.prod(self.grid.shape) > _MOST_EXACT_PIXELS
+        if is_large and self._id_pyramid and (read := self.look_up(quantity)):
+            ids, leading = self._id_pyramid(), self.segmentation.leading_shape(quantity)
             for level in range(max(ids.first_level, 1), len(levels)):
-                function = functools.partial(_look_up_level, self.segmentation, ids, level, table)
-                layout = levels[level], self.grid.ndim, full.dtype, table.shape[:-1]
+                function = functools.partial(_checked_level, read, ids, level)
+                layout = levels[level], self.grid.ndim, full.dtype, leading
                 arrays[level] = lazy_tiles(
                     quantity, (full.name, level), function, *layout, self._chunked.stamp
                 )
         return arrays
+
+    def look_up(self, quantity: str) -> Callable[..., np.ndarray] | None:
+        """Return what reads a ``(level, box)`` from the context alone, if there is an index."""
+        if not self._id_pyramid:
+            return None
+        last = self.segmentation
+        if (table := last.by_id(QUANTITIES[quantity].compute)) is None:
+            return None
+        return functools.partial(
+            _look_up_level, last, self._id_pyramid(), table.astype(last.dtype_of(quantity))
+        )
+
+    @property
+    def held_out(self) -> dict[str, float | None]:
+        """By class: how much of its strokes is right when left out; None if it has too few."""
+        solution = getattr(self.segmentation.predictor, "solution", None)
+        scores = solution.method.held_out if solution and isinstance(solution.method, Stack) else ()
+        return {
+            c.name: None if np.isnan(s) else float(s)
+            for c, s in zip(self.classes, scores, strict=False)
+        }
 
     @functools.cached_property
     def places(self) -> np.ndarray:
@@ -272,9 +297,19 @@ def require_indexed(source: IdSource, regions: Regions | None) -> None:
 
 
 def _look_up_level(
-    segmentation: Segmentation, ids: IdPyramid, level: int, table: np.ndarray, stamp: str, box: Box
+    segmentation: Segmentation,
+    ids: IdPyramid,
+    table: np.ndarray,
+    level: int,
+    box: Box,
+    plane: int | None = None,
+) -> np.ndarray:
+    found = segmentation.within_regions(ids.read(level, box), box, (1, 2**level, 2**level))
+    return (table if plane is None else table[plane])[..., found]
+
+
+def _checked_level(
+    read: Callable[..., np.ndarray], ids: IdPyramid, level: int, stamp: str, box: Box
 ) -> np.ndarray:
     ids.require_fresh(stamp, level, box)
-    return table[
-        ..., segmentation.within_regions(ids.read(level, box), box, (1, 2**level, 2**level))
-    ]
+    return read(level, box)

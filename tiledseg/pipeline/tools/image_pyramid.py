@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from tiledseg.box import Box
-from tiledseg.io.image import Image, open_image
-from tiledseg.io.outputs.base import ClassArea
+from tiledseg.io.image import Image
 from tiledseg.io.pyramid import Pyramid
-from tiledseg.pipeline.api.result import Result
-from tiledseg.pipeline.execution.dask_array import lazy_tiles
+from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels, read_halved
 from tiledseg.pipeline.execution.tempdir import TempDir
@@ -23,10 +21,16 @@ _NEAR_LEVEL = 2.1  # Reading more than this many stored pixels along each shown 
 
 
 def image_pyramid(image: Image, progress: Progress = silent) -> list[Any]:
-    """Return dask arrays ``(channels, [z,] y, x)``, of at most four channels spread over all.
+    """Return dask arrays ``(channels, [t,] [z,] y, x)``, of at most four channels spread over all.
 
     Coarse levels that the file lacks are made now, in a temporary folder.
     """
+    if image.times:
+        frames = [image_pyramid(image.at_time(time), progress) for time in image.times]
+        return [
+            over_time(list(level), image.times).swapaxes(0, 1)
+            for level in zip(*frames, strict=True)
+        ]
     count, grid, folder = len(image.channels), image.grid, TempDir()
     shown, dtype = np.linspace(0, count - 1, min(count, _MOST_SHOWN), dtype=int), image.read_dtype
     own_scales = [grid.level_shapes[0][2] / shape[2] / grid.scale[2] for shape in grid.level_shapes]
@@ -51,15 +55,6 @@ def image_pyramid(image: Image, progress: Progress = silent) -> list[Any]:
             )
         )
     return arrays
-
-
-def exact_pyramid(result: Result, progress: Progress) -> tuple[list[Any], list[ClassArea]]:
-    """Write all labels to a temporary folder; return them as a lazy pyramid, and their areas."""
-    folder = TempDir()
-    areas = result.save(f"{folder.location}/labels.zarr", progress=progress)
-    written = open_image(f"{folder.location}/labels.zarr")
-    written.owner = folder
-    return [level[0] for level in image_pyramid(written, progress)], areas
 
 
 def _read(image: Image, shown: np.ndarray, dtype: np.dtype, box: Box) -> np.ndarray:
