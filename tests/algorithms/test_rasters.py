@@ -37,7 +37,10 @@ def test_joined_outlines_are_the_regions(seed, side, share):
     raster = np.random.default_rng(seed).choice(3, (17, 14), p=[rest, share, rest])
     tiles = Tiling((1, 17, 14), (1, side, side))
     traced = [trace(raster[tile.slices[1:]], tile.start[:0:-1]) for tile in tiles]
-    pieces, values = map(np.concatenate, zip(*traced, strict=True))
+    pieces = np.concatenate([found for found, _ in traced])
+    values = np.concatenate(
+        [raster[tile.slices[1:]][*inner] for (_, inner), tile in zip(traced, tiles, strict=True)]
+    )
     cut = np.concatenate(
         [reach_border(found, tile) for (found, _), tile in zip(traced, tiles, strict=True)]
     )

@@ -13,6 +13,7 @@ import pytest
 import tiledseg
 from tiledseg.algorithms.embedding import as_points
 from tiledseg.box import Box
+from tiledseg.pipeline.indexing.select import Selection
 
 
 @pytest.fixture(
@@ -26,9 +27,11 @@ def stored(request, tmp_path):
 def test_an_index_still_describes_its_pixels(stored):
     index = tiledseg.open_index(stored / "index")
     ids, whole = index.ids, Box.of_shape(index.image.grid.shape)
-    pyramid = ids.chunked.features.pyramid(ids.read(whole), ids.pilot.mix)
-    points = as_points(ids.pilot.set.embedding.of_window(pyramid, whole).swapaxes(2, 3))
-    gaps = np.linalg.norm(points - index.representatives[ids.read_ids(whole) - 1], axis=-1)
+    cells, points = Selection(ids.chunked, ids.pilot).embed(ids.read(whole), whole)
+    numbers = ids.read_ids(cells)
+    gaps = np.linalg.norm(
+        as_points(points.swapaxes(2, 3)) - index.representatives[numbers - 1], axis=-1
+    )
     assert np.quantile(gaps, 0.999) <= index.delta
     result = index.segment(stored / "strokes.npy")
     assert np.mean(result.pyramid[0].compute() == np.load(stored / "labels.npy")) > 0.98

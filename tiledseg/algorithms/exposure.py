@@ -22,6 +22,10 @@ _RIDGE = 0.02
 _MATCH_ERROR = 0.1  # Of the range of colours.
 _ROUNDS = 8
 _PREFERENCE = 0.7  # A fresh start must fit this much better than the one that is given.
+_BLANK = 0.25  # Of the reference's strongest contrast. Below it, an image shows only background.
+_MOST_NOISE = 4  # Times the reference's. More means that noise was stretched to look like objects.
+_SAFE_SPREAD = 0.1  # Of the way to the next tone.
+_LEAST_NOISE = 0.01  # Of the range of colours.
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,10 @@ class Patches:
             *map(np.concatenate, zip(*((p.colours, p.deviations) for p in parts), strict=True))
         )
 
+    def among(self, kept: np.ndarray) -> "Patches":
+        """Return those that a mask marks."""
+        return Patches(self.colours[kept], self.deviations[kept])
+
     def exposed(self, exposure: Exposure) -> "Patches":
         """Return the patches in the reference's values."""
         return Patches(exposure(self.colours), self.deviations * exposure.gain)
@@ -94,12 +102,15 @@ class Tones:
     shares : ndarray of shape (2 * tones,)
     limits : ndarray of shape (2, channels)
         The range of the patches' colours.
+    contrasts : ndarray of shape (2,)
+        The median and nearly the greatest deviation within a patch, as shares of that range.
     """
 
     centres: np.ndarray
     medians: np.ndarray
     shares: np.ndarray
     limits: np.ndarray
+    contrasts: np.ndarray
 
     @classmethod
     def fit(cls, patches: Patches, centres: np.ndarray) -> "Tones":
@@ -109,7 +120,8 @@ class Tones:
             medians, shares = _medians(colours, _nearest(colours, centres, limits)[0], len(centres))
             centres = np.where(shares[:, None] > 0, medians, centres)
         groups = 2 * _nearest(colours, centres, limits)[0] + patches.is_flat
-        return cls(centres, *_medians(colours, groups, 2 * len(centres)), limits)
+        contrasts = np.quantile(_contrasts(patches, limits), [0.5, 0.99])
+        return cls(centres, *_medians(colours, groups, 2 * len(centres)), limits, contrasts)
 
     def match(self, patches: Patches, start: Exposure) -> Exposure:
         """Return the exposure that gives another image these tones, searching from `start`."""
@@ -117,7 +129,37 @@ class Tones:
         gain = np.ptp(self.limits, axis=0) / (high - low)
         near, error = self.refine(patches, start)
         far, other = self.refine(patches, Exposure(gain, self.limits[0] - gain * low))
-        return far if other < _PREFERENCE * error else near
+        noise = np.quantile(_contrasts(patches.exposed(far), self.limits), 0.05)
+        is_noise = noise > _MOST_NOISE * max(self.contrasts[0], _LEAST_NOISE)
+        return far if other < _PREFERENCE * error and not is_noise else near
+
+    def is_blank(self, patches: Patches, exposure: Exposure) -> bool:
+        """Return whether an image, so exposed, has none of the reference's edges or texture."""
+        contrasts = _contrasts(patches.exposed(exposure), self.limits)
+        return bool(np.quantile(contrasts, 0.99) < _BLANK * self.contrasts[1])
+
+    def next_frame(self, patches: Patches, before: Exposure, reference: Patches) -> Exposure:
+        """Return a frame's exposure from its neighbour's, and the reference's own patches.
+
+        A class that fades or disperses looks like bleaching. But undoing that would spread the
+        commonest tone until its brightest part passed for the class, so the gain stops short of it.
+        """
+        found = self.refine(patches, before)[0]
+        tone, scale = self.shares.reshape(-1, 2).sum(axis=1).argmax(), np.ptp(self.limits, axis=0)
+        own, usual = (
+            one.among(_nearest(at(one.colours), self.centres, self.limits)[0] == tone)
+            for one, at in ((patches, before), (reference, Exposure.uniform(len(scale))))
+        )
+        if not (len(own.colours) and len(usual.colours)):
+            return found
+        gaps = np.linalg.norm((self.centres - self.centres[tone]) / scale, axis=1)
+        allowed = max(_spread(usual, scale), _SAFE_SPREAD * np.min(gaps[gaps > 0], initial=np.inf))
+        least, most = (_spread(own.exposed(one), scale) for one in (before, found))
+        if most <= max(allowed, least):
+            return found
+        gain = before.towards(found, max(allowed - least, 0) / (most - least)).gain
+        stored, wanted = (np.median(one.colours, axis=0) for one in (own, usual))
+        return Exposure(gain, wanted - gain * stored)
 
     def partly(self, start: Exposure, matched: Exposure, degree: float) -> Exposure:
         """Go `degree` of the way from `start` to `matched`, and farther if they are far apart.
@@ -142,7 +184,8 @@ class Tones:
 
     def refine(self, patches: Patches, start: Exposure) -> tuple[Exposure, float]:
         """Assign and refit in turn; return the exposure, and the mean distance to the centres."""
-        found, colours, is_flat = start, patches.colours, patches.is_flat
+        found, colours = start, patches.colours
+        is_flat = patches.is_flat | self.is_blank(patches, start)
         # Where a channel's tones hardly differ, its gain stays as it was.
         ridge = _RIDGE * np.square(np.ptp(self.limits, axis=0) / 4 / start.gain)
         for _ in range(_ROUNDS):
@@ -174,6 +217,16 @@ def sample_patches(pixels: np.ndarray, valid: np.ndarray | None, count: int) -> 
 def _limits(colours: np.ndarray) -> np.ndarray:
     low, high = np.quantile(colours, [0.002, 0.998], axis=0)
     return np.array([low, np.where(high > low, high, low + 1)])
+
+
+def _contrasts(patches: Patches, limits: np.ndarray) -> np.ndarray:
+    return (patches.deviations / np.ptp(limits, axis=0)).mean(axis=1)
+
+
+def _spread(patches: Patches, scale: np.ndarray) -> float:
+    """Return how far patches lie from their median, beyond what noise or an edge would explain."""
+    shifts = np.abs(patches.colours - np.median(patches.colours, axis=0)) - patches.deviations
+    return float(np.quantile(np.linalg.norm(shifts.clip(0) / scale, axis=1), 0.95))
 
 
 def _nearest(

@@ -175,12 +175,15 @@ def _base_spacing(
         # A volume in cubic micrometres would be a guess without the distance between planes.
         unit = source.unit if shape[0] == 1 or "z" in source.spacing else None
         return (source.spacing.get("z", x), source.spacing.get("y", x), x), unit
+    has_z = shape[0] > 1 and bool(source.unit) and "z" in source.spacing
     count = 2 if shape[0] == 1 else 3
-    if len(given) not in (1, count, 3) or not all(0 < size < np.inf for size in given):
+    lengths = (1, 2, 3) if shape[0] == 1 or has_z else (3,)
+    if len(given) not in lengths or not all(0 < size < np.inf for size in given):
         raise InputError(f"`spacing=` needs positive sizes for {', '.join('zyx'[-count:])}")
     if source.georeference:
         raise InputError("`spacing=` does not apply to a georeferenced image")
-    return tuple(map(float, [given[0]] * (3 - len(given)) + list(given))), "micrometer"
+    z = source.spacing["z"] if has_z and len(given) < 3 else given[0]
+    return tuple(map(float, (z, *[given[0], *given][-2:]))), "micrometer"
 
 
 def _region_box(region: Sequence[int], whole: Triple, scale: Sequence[float], full: Triple) -> Box:

@@ -89,4 +89,4 @@ def test_touching_discs_are_parted_across_tiles_and_counted_by_region(tmp_path):
         "Cell, round",
     )
     summary = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))[1]
-    assert float(summary["count_per_mm2"]) == pytest.approx(13 * 46 / float(summary["area_mm2"]))
+    assert float(summary["count_per_mm2"]) == pytest.approx(13 * 46 / (truth.size * 1e-6))

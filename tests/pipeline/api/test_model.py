@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import xarray
 import zarr
 from PIL import Image
 from scipy import ndimage
@@ -164,3 +165,22 @@ def test_expected_error_follows_the_real_one(model):
 
 def test_adapting_does_not_make_foreign_material_familiar(model):
     assert model.apply(UNSEEN.image[..., [1, 0, 2]], spacing=[0.5]).unfamiliar_share > 0.5
+
+
+def test_an_image_of_background_alone_gets_no_objects():
+    movie, _ = scenes.colonies(0)
+    trained = tiledseg.train([(movie[0], scenes.colony_strokes(0))])
+    noise = np.random.default_rng(1).normal(160, 11, movie[0].shape).astype("u2")
+    assert np.mean(trained.apply(noise).labels == 1) < 0.002
+
+
+def test_named_channels_are_matched_by_name(scene):
+    def named(names, order=slice(None)):
+        return xarray.DataArray(scene.image[..., order], {"c": names}, ("y", "x", "c"))
+
+    trained = tiledseg.train([(named(["DAPI", "CD8", "CK"]), scene.scribbles)])
+    expected = trained.apply(named(["DAPI", "CD8", "CK"])).labels
+    for image in (named(["CK", "DAPI", "CD8"], [2, 0, 1]), named(["C1", "C2", "C3"])):
+        np.testing.assert_array_equal(trained.apply(image).labels, expected)
+    with pytest.raises(InputError, match="DAPI, FoxP3, CK, but the model is for DAPI, CD8, CK"):
+        trained.apply(named(["DAPI", "FoxP3", "CK"]))

@@ -21,6 +21,24 @@ def test_growth_shows_and_bleaching_does_not(growth, offset, time, tmp_path):
     np.testing.assert_allclose([area.pixels for area in areas], (truth == 2).sum(axis=(1, 2)), 0.1)
 
 
+def test_a_dropped_frame_is_background_and_misleads_no_other():
+    movie, truth = scenes.colonies(2)
+    movie[3], truth[3] = 0, 1
+    labels = tiledseg.segment(movie, scenes.colony_strokes(0), axes="tyx", time="all").labels
+    np.testing.assert_allclose((labels == 1).sum(axis=(1, 2)), (truth == 2).sum(axis=(1, 2)), 0.1)
+
+
+def test_a_class_that_disperses_is_not_taken_for_bleaching():
+    rng, (y, x) = np.random.default_rng(0), np.indices((200, 300))
+    spots = np.hypot(y % 100 - 50, x % 100 - 50) < 14
+    cytoplasm = 200 + 100 * np.sin(y / 23) * np.sin(x / 17)
+    movie = rng.poisson(cytoplasm + spots * 1000 * 0.6 ** np.arange(8)[:, None, None]).astype("u2")
+    labels = tiledseg.segment(movie, scenes.colony_strokes(0), axes="tyx", time="all").labels
+    areas = (labels == 1).sum(axis=(1, 2)).compute()
+    assert areas[0] == pytest.approx(spots.sum(), 0.1)
+    assert areas[-1] < 0.1 * areas[0]
+
+
 def test_every_output_has_the_time_axis(tmp_path):
     movie, truth = scenes.colonies(3)
     mask = (

@@ -133,9 +133,12 @@ def test_pixels_without_data_are_zero_and_sway_nothing(scene):
 
 
 def test_strokes_only_where_there_is_no_data(scene):
-    image = np.where(scene.scribbles[..., None] == 3, np.nan, scene.image)
+    image, events = np.where(scene.scribbles[..., None] == 3, np.nan, scene.image), []
+    result = tiledseg.segment(image, scene.scribbles, progress=events.append)
+    assert set(np.unique(result.labels)) == {0, 1, 2}
+    assert any("No pixel will get the class 3" in getattr(event, "text", "") for event in events)
     with pytest.raises(tiledseg.InputError, match="class 3 lie only where the image has no data"):
-        tiledseg.segment(image, scene.scribbles)
+        tiledseg.segment(image, np.where(scene.scribbles == 2, 0, scene.scribbles))
 
 
 def test_a_correction_computes_features_only_under_the_new_stroke(scene, index):

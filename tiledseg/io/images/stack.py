@@ -118,7 +118,8 @@ def _band_names(files: Sequence[str]) -> list[str]:
     """Return what differs between the names, in whole words: B04 for ``scene_B04.tif``."""
     words = [re.split("[_.-]", storage.stem(file)) for file in files]
     shared = set(words[0]).intersection(*words)
-    return ["_".join(word for word in own if word not in shared) for own in words]
+    names = ["_".join(word for word in own if word not in shared) for own in words]
+    return [f"B{name}" if name.isdigit() else name for name in names]  # A number is a position.
 
 
 def _require_alike(first: Source, first_name: str, other: Source, name: str) -> None:

@@ -43,7 +43,7 @@ class ClassArea:
     count : int or None
         The class's objects, if they were counted.
     density : float or None
-        Objects for each unit of `measure` of the classes that `percent` is of.
+        Objects for each unit of `measure` of all classes together.
     """
 
     label: LabelClass

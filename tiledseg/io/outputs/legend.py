@@ -16,6 +16,8 @@ from tiledseg.io.outputs.base import SOFTWARE
 
 def read_legend(location: str) -> dict[str, Any] | None:
     """Return `Export.legend`, or None if tiledseg did not write this file."""
+    if storage.is_pattern(location):
+        return None
     if storage.is_folder(location):
         return group_attributes(location).get(SOFTWARE)
     with reading(location), storage.open_binary(location) as file:

@@ -111,8 +111,13 @@ def follow(
     tones: Tones, samples: Sequence[Patches | None], first: int, start: Exposure
 ) -> list[Exposure]:
     """Match each frame of a movie from its neighbour's exposure, outwards from `first`."""
-    found = dict.fromkeys([first - 1], start)
-    for frame in (*range(first, len(samples)), *reversed(range(first))):
-        before, patches = found[frame - 1 if frame >= first else frame + 1], samples[frame]
-        found[frame] = tones.refine(patches, before)[0] if patches else before
-    return [found[frame] for frame in range(len(samples))]
+    found = [start] * len(samples)
+    reference = next(filter(None, samples[first:])).exposed(start)
+    for frames in (range(first, len(samples)), reversed(range(first))):
+        before = start
+        for frame in frames:
+            patches = samples[frame]
+            found[frame] = tones.next_frame(patches, before, reference) if patches else before
+            if patches and not tones.is_blank(patches, before):  # A dropped frame tells nothing.
+                before = found[frame]
+    return found

@@ -112,6 +112,7 @@ class Batch:
         outputs, job = self._outputs(stem), self._job(result.image, result.finishing)
         names = {storage.split(location)[1]: location for location in outputs.locations}
         record: dict[str, Any] = {"model": self.model.content_hash, "image": image, "job": job}
+        record["settings"] = self._settings()
         record["contents"] = {storage.split(at)[1]: content for at, content in outputs.contents}
         # Written first too, so that outputs which a killed run had placed are known as its own.
         path = self._state(f"images/{stem}.json")
@@ -150,6 +151,33 @@ class Batch:
             storage.write_bytes(f"{self.folder}/cohort.csv", as_csv(rows))
             storage.write_bytes(f"{self.folder}/cohort.jpg", contact_sheet.draw(entries))
         return rows
+
+    def unlike(self) -> list[str]:
+        """Return the images in the table that were cleaned up or split with other settings."""
+        return [
+            record["rows"][0]["image"]
+            for record in finished_images(self.folder)
+            if record["model"] == self.model.content_hash
+            and record.get("settings") != self._settings()
+        ]
+
+    def unused_edits(self, images: Sequence[str]) -> list[str]:
+        """Return the files in a folder of edits that belong to no image, now or earlier."""
+        given: Any = self.options.get("edits")
+        if not (
+            storage.is_path(given) and storage.is_plain_folder(folder := storage.locate(given))
+        ):
+            return []
+        images = [*images, *(record["image"] for record in finished_images(self.folder))]
+        used = {storage.stem(storage.namesake(image, folder) or "") for image in set(images)}
+        names = (name for name in storage.names_in(folder) if not name.startswith("."))
+        return [
+            n for n in names if storage.stem(n) not in used and not n.endswith(storage.SIDECARS)
+        ]
+
+    def _settings(self) -> str:
+        sizes = [self.options.get(name) for name in ("min_area", "fill_holes")]
+        return digest(repr(sizes), list(self.split))
 
     def _recipe(self) -> dict[str, Any] | None:
         paths = {n: self.options[n] for n in ("regions", "edits") if n in self.options}

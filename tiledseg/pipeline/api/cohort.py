@@ -103,6 +103,12 @@ def apply(
         reasons[image] = _label(batch, (image, waiting[image], tile), progress)
     failed |= {image: reason for image in waiting if (reason := reasons[image])}
     applied = [image for image in waiting if image not in failed]
+    for names, text in (
+        (batch.unlike(), "cohort.csv also has images with another clean-up or split"),
+        (batch.unused_edits([*waiting, *failed]), "These edits are named after no image"),
+    ):
+        if names:
+            progress(Note(f"{text}: {', '.join(names[:5])}{', ...' * (len(names) > 5)}"))
     return Cohort(batch.summarise() if applied or skipped else [], applied, skipped, failed)
 
 

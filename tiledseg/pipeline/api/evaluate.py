@@ -103,11 +103,17 @@ def evaluate(
                     f"the result or {known.name} has over {MAX_CLASSES} values; "
                     "is one of them a picture, and not labels?"
                 )
+    if missed := _drop_unlabelled(pairs):
+        progress(Note(f"{missed:,} pixels of the truth have no label, or are excluded."))
     if not pairs:
         besides = f", besides those of {labels.left_out.name}" if labels.left_out else ""
         raise InputError(f"{known.name} marks no pixel that the result labels{besides}")
     keys = known.describe(sorted({key for key, _ in pairs}))
     return _matrix(pairs, keys, labels.classes, known.name, options)
+
+
+def _drop_unlabelled(pairs: _Pairs) -> int:
+    return sum(pairs.pop(pair) for pair in list(pairs) if not pair[1])
 
 
 def _is_folder(given: Any) -> bool:
@@ -200,11 +206,12 @@ def _compare(
 def _compare_on_grid(labels: _Labels, known: Scribbles, executor: Executor) -> Iterator[_Pairs]:
     if isinstance(known, ShapeScribbles) and (points := known.take_points()):
         pixels, keys = map(np.array, zip(*points, strict=True))
-        yield (counted := _pairs(keys, labels.at(pixels)))
-        if missed := len(points) - counted.total() + known.skipped["off the image"]:
+        counted = _pairs(keys, labels.at(pixels))
+        if missed := _drop_unlabelled(counted) + known.skipped["off the image"]:
             executor.progress(
                 Note(f"{missed:,} check points lie where there is no label, or are excluded.")
             )
+        yield counted
     boxes = [labels.chunks[number] for number in known.cells(labels.chunks)]
     yield from executor.map("Comparing", _count, (labels, known), boxes)
 
@@ -237,7 +244,7 @@ def _count_mapped(
 
 
 def _pairs(true: np.ndarray, found: np.ndarray) -> _Pairs:
-    counted = (true != UNSCRIBBLED) & (found > 0)
+    counted, found = true != UNSCRIBBLED, found.clip(0)
     codes = true[counted].astype(np.uint64) << np.uint64(32) | found[counted].astype(np.uint64)
     codes, counts = np.unique(codes, return_counts=True)
     pairs = (divmod(code, 2**32) for code in codes.tolist())

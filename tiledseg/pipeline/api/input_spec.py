@@ -46,6 +46,8 @@ class InputSpec:
     stride : int
         Pixels between ids along the finest axis.
     network : Network or None
+    channel_names : list of str, or None
+        The training images', if all channels are used and each has a name of its own.
     """
 
     ndim: int
@@ -59,6 +61,7 @@ class InputSpec:
     nodata: Any
     stride: int = 1
     network: Network | None = None
+    channel_names: list[str] | None = None
 
     @classmethod
     def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
@@ -67,6 +70,7 @@ class InputSpec:
         fixed: Any = {name: options.get(name) for name in _FIXED}
         chosen = open_image(image, **{**stored.options, **fixed})
         grid = chosen.grid
+        names = _distinct_names(stored) if options.get("channels") is None else None
         return cls(
             grid.ndim,
             stored.dtype.name,
@@ -77,6 +81,7 @@ class InputSpec:
             options.get("level") or 0,
             ChunkedImage.of(chosen).scales.depth,
             chosen.options.get("nodata"),
+            channel_names=names,
         )
 
     def open(self, image: Any, options: ImageOptions) -> ChunkedImage:
@@ -87,11 +92,27 @@ class InputSpec:
             options = options | {"nodata": self.nodata}
         stored = _as_stored(image, options)
         self._require_alike(stored)
-        opening: Any = {"channels": self.channels, **self._resolution(stored)}
+        opening: Any = {
+            "channels": self.channels or self._order(stored),
+            **self._resolution(stored),
+        }
         opened = open_image(image, **stored.options, **opening)
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
         return ChunkedImage.of(opened, self.network, self.stride, scales)
+
+    def _order(self, image: Image) -> list[int] | None:
+        """Return where the model's channels are in an image that has them in another order."""
+        wanted, found = self.channel_names, _distinct_names(image)
+        # With no name in common, other software has named them, and only the order can tell.
+        if not wanted or not found or found == wanted or set(found).isdisjoint(wanted):
+            return None
+        if set(found) != set(wanted):
+            raise MismatchError(
+                f"{image.handle.name} has the channels {', '.join(found)}, but the model is for "
+                f"{', '.join(wanted)}; if they are the same, train with `channels=` as numbers"
+            )
+        return [image.channels[found.index(name)] for name in wanted]
 
     def _require_alike(self, image: Image) -> None:
         for what, found, wanted in (
@@ -124,6 +145,11 @@ class InputSpec:
             if np.allclose(spacing[1:], self.mpp, _SAME_RESOLUTION, 0):
                 return {"level": level}
         return {"mpp": self.mpp}
+
+
+def _distinct_names(image: Image) -> list[str] | None:
+    names = list(image.channel_names)
+    return names if all(names) and len(set(names)) == len(image.channels) > 1 else None
 
 
 def _as_stored(image: Any, options: ImageOptions) -> Image:

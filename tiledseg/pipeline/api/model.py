@@ -171,8 +171,10 @@ class Model:
 
     def _settings(self) -> dict[str, Any]:
         spec, method = dataclasses.asdict(self.input_spec), self.solution.method
-        if spec["stride"] == 1:  # Left out as in format 1, so that those models keep their hash.
-            del spec["stride"]
+        # These are left out as in format 1, so that those models keep their hash.
+        for name, plain in (("stride", 1), ("channel_names", None)):
+            if spec[name] == plain:
+                del spec[name]
         if network := spec.pop("network"):  # Where the weights lie is not part of the hash.
             spec["network"] = network["digest"]
         settings = {

@@ -54,8 +54,8 @@ def class_areas(
                 measures[number] if grid.measure_name else None,
                 100 * measures[number] / total if is_counted and total else None,
                 count=count,
-                density=count / total
-                if count is not None and total and grid.measure_name
+                density=count / sum(measures)
+                if count is not None and any(measures) and grid.measure_name
                 else None,
                 **where,
             )
