@@ -29,8 +29,9 @@ _FIXED_STAGES = ("Start", "Reading strokes", "Surveying", "Sampling", "Pilot", "
 @contextlib.contextmanager
 def _cluster(threads: int = 1) -> Iterator[Client]:
     loopback = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    settings = {"profile.enabled": False, "preload": ["tiledseg.pipeline.allocator"]}
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False}),
+        dask.config.set({f"distributed.worker.{name}": v for name, v in settings.items()}),
         LocalCluster(
             n_workers=2, threads_per_worker=threads, host="127.0.0.1", memory_limit=0, **loopback
         ) as cluster,

@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ from tiledseg.pipeline.tools.index_cache import default_location, settings_of_in
 from tiledseg.pipeline.tools.preflight import index_settings
 from tiledseg.pipeline.tools.refining import RefiningPyramid, Viewport
 from tiledseg.progress import Progress
+
+_TIME_TO_DRAW = 0.25  # Seconds for new labels to reach the screen, before refining takes the cores.
 
 
 @dataclass(frozen=True)
@@ -373,10 +376,12 @@ class Session:
             pyramid.refine(view, progress, lambda: None)
         progress(Shown(quantity, pyramid.levels, result.classes))
         self._pyramid = pyramid
-        self._refine()
+        self._refine(is_new=True)
 
-    def _refine(self) -> None:
+    def _refine(self, is_new: bool = False) -> None:
         def refine(progress: Any) -> None:
+            time.sleep(_TIME_TO_DRAW * is_new)
+            progress(None)
             if (pyramid := self._pyramid) and (view := self.viewport):
                 pyramid.refine(view, progress, lambda: progress(Refined()))
 

@@ -135,7 +135,7 @@ def test_pixels_without_data_are_zero_and_sway_nothing(scene):
 def test_strokes_only_where_there_is_no_data(scene):
     image, events = np.where(scene.scribbles[..., None] == 3, np.nan, scene.image), []
     result = tiledseg.segment(image, scene.scribbles, progress=events.append)
-    assert set(np.unique(result.labels)) == {0, 1, 2}
+    assert set(np.unique(result.labels.compute())) == {0, 1, 2}
     assert any("No pixel will get the class 3" in getattr(event, "text", "") for event in events)
     with pytest.raises(tiledseg.InputError, match="class 3 lie only where the image has no data"):
         tiledseg.segment(image, np.where(scene.scribbles == 2, 0, scene.scribbles))
@@ -147,3 +147,12 @@ def test_a_correction_computes_features_only_under_the_new_stroke(scene, index):
     corrected[20, 20:30] = scene.truth[20, 20:30]
     index.segment(corrected, progress=events.append)
     assert {event.total for event in events if event.stage == "Stroke features"} == {1}
+
+
+def test_an_empty_field_gets_the_class_of_its_probabilities(scene):
+    padding = [(0, 0), (0, 2500)]
+    image = np.pad(scene.image, [*padding, (0, 0)])
+    result = tiledseg.segment(image, np.pad(scene.scribbles, padding), tile=512)
+    field = np.s_[..., -1500:]
+    best = 1 + result.probabilities[field].compute().argmax(axis=0)
+    np.testing.assert_array_equal(result.labels[field], best)

@@ -127,9 +127,29 @@ class ClassPredictor:
         """Predict by the solution's method."""
         if isinstance(method := self.solution.method, WideSmoothing):
             return functools.partial(self._smoothed, method, block)
-        return functools.partial(
+        predict = functools.partial(
             self._with_detail, method, method.detail.mix(self.source.pilot.mix), block
         )
+        if block.valid is None and not method.network.size and block.is_uniform:
+            return functools.partial(self._in_uniform_block, predict, {})
+        return predict
+
+    def _in_uniform_block(
+        self,
+        predict: ChunkPredictor,
+        class_by_id: dict[int, int],
+        chunk: Box,
+        ids: Callable[[], ChunkIds],
+    ) -> Prediction:
+        """Give a chunk the class of an earlier one with the same single colour and single id."""
+        found = ids()
+        has_strokes = self.strokes is not None and self.strokes.read(found.box) is not None
+        if has_strokes or (found.ids != (only := int(found.ids.flat[0]))).any():
+            return predict(chunk, ids)
+        if only not in class_by_id:
+            class_by_id[only] = int(predict(chunk, ids).classes.flat[0])
+        labels = np.full(chunk.shape, class_by_id[only], np.uint8)
+        return Prediction(labels, lambda: predict(chunk, ids).probabilities())
 
     def of_representatives(self) -> Prediction:
         """Take each representative's own scores, without smoothing or detail."""
