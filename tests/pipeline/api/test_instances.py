@@ -29,7 +29,7 @@ def blobs(shape):
 def test_objects_across_tiles_are_those_of_the_whole(shape, tmp_path):
     image, scribbles = blobs(shape)
     image[..., 40:50, 60:70] = np.nan
-    result = tiledseg.segment(image, scribbles, axes="zyx"[-len(shape) :], spacing=[2])
+    result = tiledseg.segment(image, scribbles, axes="zyx"[-len(shape) :], spacing=[2] * len(shape))
     labels, found = result.labels.compute(), result.instances()
     assert len(found._objects.files.tiles) >= 8
     expected = measure.label(labels, connectivity=1)

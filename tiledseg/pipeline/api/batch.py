@@ -169,11 +169,9 @@ class Batch:
         ):
             return []
         images = [*images, *(record["image"] for record in finished_images(self.folder))]
-        used = {storage.stem(storage.namesake(image, folder) or "") for image in set(images)}
-        names = (name for name in storage.names_in(folder) if not name.startswith("."))
-        return [
-            n for n in names if storage.stem(n) not in used and not n.endswith(storage.SIDECARS)
-        ]
+        used = set(map(storage.bare_name, images))
+        names = (n for n in storage.names_in(folder) if not n.endswith(storage.SIDECARS))
+        return [n for n in names if storage.bare_name(n) not in used and not n.startswith(".")]
 
     def _settings(self) -> str:
         sizes = [self.options.get(name) for name in ("min_area", "fill_holes")]
