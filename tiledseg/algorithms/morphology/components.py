@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.union_find import find_root
 from tiledseg.box import Triple
 
 
@@ -98,14 +99,6 @@ def _row_starts(starts: np.ndarray, shape: Triple) -> np.ndarray:
 
 
 @kernel
-def _root(parents: np.ndarray, node: int) -> int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
-
-
-@kernel
 def _label(
     starts: np.ndarray, values: np.ndarray, shape: Triple
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -118,7 +111,7 @@ def _label(
             here, there, shift = rows[row], rows[row - back], back * shape[2]
             while here < rows[row + 1]:
                 if values[here] == values[there]:
-                    a, b = _root(parents, here), _root(parents, there)
+                    a, b = find_root(parents, here), find_root(parents, there)
                     parents[max(a, b)] = min(a, b)
                 lead = starts[here + 1] - starts[there + 1] - shift
                 here, there = here + (lead <= 0), there + (lead >= 0)

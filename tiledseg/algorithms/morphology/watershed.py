@@ -1,12 +1,12 @@
 """Parting objects that touch, by a watershed on their distance transform."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, blur
 from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.union_find import find_root
 
 _DEPTH = 0.5  # A peak must rise by this many pixels, and by this share, over the neck beside it.
 _SHARE = 0.05
@@ -57,7 +57,10 @@ def _envelope(squares: np.ndarray, step: float) -> None:
 
 @kernel
 def _basins(height: np.ndarray, order: np.ndarray, depth: float, share: float) -> np.ndarray:
-    """Flood from the peaks downwards, and join two basins where the lesser is too shallow."""
+    """Flood from the peaks downwards, and join two basins where the lesser is too shallow.
+
+    The root of a basin's set is its peak.
+    """
     flat, (planes, rows, columns) = height.ravel(), height.shape
     parents = np.full(len(flat), -1, np.int32)
     for here in order:
@@ -79,19 +82,11 @@ def _basins(height: np.ndarray, order: np.ndarray, depth: float, share: float) -
         parents[here] = highest
         for step, exists in steps:
             if exists and parents[here + step] >= 0:
-                a, b = _peak(parents, here), _peak(parents, here + step)
+                a, b = find_root(parents, here), find_root(parents, here + step)
                 lesser, greater = (a, b) if (flat[a], b) < (flat[b], a) else (b, a)
                 if flat[lesser] - flat[here] < max(depth, share * flat[lesser]):
                     parents[lesser] = greater
     basins = np.zeros(len(flat), np.int32)
     for here in np.flatnonzero(parents >= 0):
-        basins[here] = 1 + _peak(parents, here)
+        basins[here] = 1 + find_root(parents, here)
     return basins.reshape(height.shape)
-
-
-@kernel
-def _peak(parents: np.ndarray, node: Any) -> Any:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node

@@ -4,11 +4,10 @@ Weights are uint16. An edge's key is its weight followed by its global id, so ed
 total order however the image is cut, and the minimum spanning forest is unique.
 """
 
-from typing import Any
-
 import numpy as np
 
-from tiledseg.algorithms.jit import inlined, kernel
+from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.union_find import find_root
 
 FREE = -1
 """The terminal number of a node that is not one."""
@@ -17,14 +16,6 @@ UNREACHED = np.iinfo(np.uint16).max
 """A distance beyond every weight; as a weight, no edge."""
 
 ID_BITS = 48
-
-
-@inlined
-def _find(parents: np.ndarray, node: Any) -> Any:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node
 
 
 @kernel
@@ -76,7 +67,7 @@ def contract(
     linked = np.arange(count).astype(np.uint32)
     tree, size = np.empty((count, 3), np.int32), 0
     for edge in range(len(heads)):
-        a, b = _find(parents, heads[edge]), _find(parents, tails[edge])
+        a, b = find_root(parents, heads[edge]), find_root(parents, tails[edge])
         first, second = owners[a], owners[b]
         if first == second:
             if first == FREE and a != b:
@@ -89,13 +80,13 @@ def contract(
         elif second == FREE:
             owners[b], joined_by[b] = first, edge
         else:
-            a, b = _find(linked, np.uint32(first)), _find(linked, np.uint32(second))
+            a, b = find_root(linked, np.uint32(first)), find_root(linked, np.uint32(second))
             if a != b:
                 linked[max(a, b)] = min(a, b)
                 tree[size, 0], tree[size, 1], tree[size, 2] = first, second, edge
                 size += 1
     for node in range(len(terminals)):
-        root = _find(parents, np.uint32(node))
+        root = find_root(parents, np.uint32(node))
         owners[node], joined_by[node] = owners[root], joined_by[root]
     return owners, joined_by, tree[:size]
 
@@ -117,7 +108,7 @@ def minimax_distances(
     candidates[:nodes] = sources
     merges = nodes
     for edge in range(len(heads)):
-        a, b = _find(sets, heads[edge]), _find(sets, tails[edge])
+        a, b = find_root(sets, heads[edge]), find_root(sets, tails[edge])
         if a != b:
             a, b = min(a, b), max(a, b)
             for k in range(classes):

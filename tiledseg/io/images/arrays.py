@@ -28,11 +28,8 @@ class MappedArray:
     fortran: bool = False
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        if self.fortran:
-            return np.array(
-                np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F")[key]
-            )
-        return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[key])
+        order: Any = "F" if self.fortran else "C"
+        return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape, order)[key])
 
 
 @dataclass(frozen=True)

@@ -152,23 +152,19 @@ class Batch:
             storage.write_bytes(f"{self.folder}/cohort.jpg", contact_sheet.draw(entries))
         return rows
 
-    def unlike(self) -> list[str]:
-        """Return the images in the table that were cleaned up or split with other settings."""
+    def unlike(self, records: Sequence[dict[str, Any]]) -> list[str]:
+        """Return this model's `finished_images` that had another clean-up or split."""
+        settings = self._settings()
         return [
             record["rows"][0]["image"]
-            for record in finished_images(self.folder)
-            if record["model"] == self.model.content_hash
-            and record.get("settings") != self._settings()
+            for record in records
+            if record["model"] == self.model.content_hash and record.get("settings") != settings
         ]
 
     def unused_edits(self, images: Sequence[str]) -> list[str]:
-        """Return the files in a folder of edits that belong to no image, now or earlier."""
-        given: Any = self.options.get("edits")
-        if not (
-            storage.is_path(given) and storage.is_plain_folder(folder := storage.locate(given))
-        ):
+        """Return the files in a folder of edits that belong to none of these images."""
+        if (folder := self._folder_given("edits")) is None:
             return []
-        images = [*images, *(record["image"] for record in finished_images(self.folder))]
         used = set(map(storage.bare_name, images))
         names = (n for n in storage.names_in(folder) if not n.endswith(storage.SIDECARS))
         return [n for n in names if storage.bare_name(n) not in used and not n.startswith(".")]
@@ -194,11 +190,16 @@ class Batch:
         chunked, finishing = self.model.open(image, self._options_of(image))
         return chunked.image, finishing
 
+    def _folder_given(self, option: str) -> str | None:
+        given: Any = self.options.get(option)
+        if storage.is_path(given) and storage.is_plain_folder(folder := storage.locate(given)):
+            return folder
+        return None
+
     def _options_of(self, image: str) -> Any:
         options = dict(self.options)
         for name in ("regions", "edits"):
-            given: Any = options.get(name)
-            if storage.is_path(given) and storage.is_plain_folder(folder := storage.locate(given)):
+            if folder := self._folder_given(name):
                 options[name] = storage.namesake(image, folder)
                 if name == "regions" and options[name] is None:
                     raise InputError(f"{folder} has no regions named after {storage.stem(image)}")

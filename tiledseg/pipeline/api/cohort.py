@@ -6,7 +6,7 @@ from typing import Any
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.pipeline.api.batch import Batch
+from tiledseg.pipeline.api.batch import Batch, finished_images
 from tiledseg.pipeline.api.model import Model, open_model
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
@@ -103,9 +103,11 @@ def apply(
         reasons[image] = _label(batch, (image, waiting[image], tile), progress)
     failed |= {image: reason for image in waiting if (reason := reasons[image])}
     applied = [image for image in waiting if image not in failed]
+    records = finished_images(batch.folder)
+    known = [*waiting, *failed, *(record["image"] for record in records)]
     for names, text in (
-        (batch.unlike(), "cohort.csv also has images with another clean-up or split"),
-        (batch.unused_edits([*waiting, *failed]), "These edits are named after no image"),
+        (batch.unlike(records), "cohort.csv also has images with another clean-up or split"),
+        (batch.unused_edits(known), "These edits are named after no image"),
     ):
         if names:
             progress(Note(f"{text}: {', '.join(names[:5])}{', ...' * (len(names) > 5)}"))
