@@ -13,6 +13,8 @@ from tiledseg.errors import InputError
 
 MAX_CLASSES = 255
 MAX_VALUE = 2**32 - 1
+IGNORED = "Ignore*"
+"""QuPath's class for what is no part of the sample, such as a fold."""
 
 Colour = tuple[int, ...]
 """Red, green and blue, from 0 to 255."""

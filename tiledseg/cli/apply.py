@@ -5,7 +5,7 @@ from typing import Any
 
 from tiledseg import apply, open_model
 from tiledseg.cli import display
-from tiledseg.cli.arguments import image_options, output_options, result_options
+from tiledseg.cli.arguments import exposure_options, image_options, output_options, result_options
 from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
@@ -22,6 +22,7 @@ def run(arguments: Namespace) -> None:
     )
     refuse_overlap(f"{folder}/cohort.csv", [storage.locate(arguments.model)])
     options = image_options(arguments) | result_options(arguments) | output_options(arguments)
+    options |= exposure_options(arguments)
     settings: Any = {
         "formats": [name.strip(". ").lower() for name in arguments.formats or ["zarr"]],
         "overwrite": arguments.overwrite,

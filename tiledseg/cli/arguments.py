@@ -31,6 +31,11 @@ def output_options(arguments: Namespace) -> Any:
     return _given(arguments, (*other_outputs(), "split", "sharded"))
 
 
+def exposure_options(arguments: Namespace) -> Any:
+    """Return ``adapt``, if it was given."""
+    return _given(arguments, ("adapt",))
+
+
 def settings_for_index(arguments: Namespace) -> dict[str, Any]:
     """Return the delta, stride and features, checked against any mode and solver."""
     given = arguments.delta, arguments.stride, arguments.features

@@ -5,6 +5,7 @@ from argparse import Namespace
 from tiledseg import open_image
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options, settings_for_index
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.tools.cluster import scheduler
@@ -15,6 +16,8 @@ from tiledseg.pipeline.tools.preflight import plan_image
 
 def run(arguments: Namespace) -> None:
     """Build an index, resume one, or check a finished one."""
+    if arguments.region_field and not arguments.regions:
+        raise InputError("`region_field=` needs `regions=`")
     settings = settings_for_index(arguments)
     image, location = (
         open_image(arguments.image, **image_options(arguments)),

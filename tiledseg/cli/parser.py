@@ -64,6 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="label all that looks like a stroke (default), or only what is connected to it",
     )
     _add_solver(segment)
+    _add_adapt(segment)
     _add_index_options(segment)
     segment.add_argument("--index", metavar="PATH", help="default: beside the first output")
     _add_image_options(segment)
@@ -93,6 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     train.add_argument("-o", "--output", required=True, metavar="MODEL")
     train.add_argument("--overwrite", action="store_true", help="replace an existing model")
     _add_solver(train)
+    _add_adapt(train)
     _add_colours(train.add_argument)
     _add_index_options(train)
     _add_image_options(train)
@@ -114,6 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
     apply.add_argument(
         "--features", metavar="pretrained:FOLDER", help="a copy of the model's pretrained weights"
     )
+    _add_adapt(apply)
     _add_output_options(apply, "SUFFIX")
     apply.add_argument(
         "--overwrite",
@@ -141,6 +144,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     view.add_argument("--index", metavar="PATH", help="default: beside the scribbles")
     view.add_argument("--model", metavar="PATH", help="show a model's labels")
+    _add_adapt(view)
     _add_index_options(view)
     _add_image_options(view)
 
@@ -193,6 +197,15 @@ def _add_solver(parser: argparse.ArgumentParser) -> None:
         choices=("guided", "published"),
         default="guided",
         help="guided (default) is more accurate; published follows the papers",
+    )
+
+
+def _add_adapt(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--adapt",
+        choices=("auto", "always", "never"),
+        help="whether a model or a movie matches each image's exposure; auto (default) does so "
+        "only if all of its tones have moved together",
     )
 
 

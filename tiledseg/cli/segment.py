@@ -7,6 +7,7 @@ from typing import Any
 from tiledseg import ClassArea, Index, Note, open_image, open_model
 from tiledseg.cli import display
 from tiledseg.cli.arguments import (
+    exposure_options,
     image_options,
     output_options,
     result_options,
@@ -34,7 +35,7 @@ def run(arguments: Namespace) -> None:
         *arguments.output, overwrite=arguments.overwrite, **output_options(arguments)
     )
     outputs.check(image, (), [*image.files, storage.locate(arguments.scribbles)])
-    options = scribble_options(arguments) | result_options(arguments)
+    options = scribble_options(arguments) | result_options(arguments) | exposure_options(arguments)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         task = Task.of(
             image, arguments.scribbles, arguments.mode, arguments.solver, options, progress
@@ -95,7 +96,7 @@ def _with_model(arguments: Namespace) -> None:
     )
     for location in outputs.locations:
         refuse_overlap(location, [str(model.location)])
-    options = image_options(arguments) | result_options(arguments)
+    options = image_options(arguments) | result_options(arguments) | exposure_options(arguments)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         result = model.apply(arguments.image, tile=arguments.tile, progress=progress, **options)
         rows = area_rows(result.write(outputs, progress), result.grid)

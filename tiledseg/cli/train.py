@@ -27,6 +27,7 @@ def run(arguments: Namespace) -> None:
             )
         method = {
             "solver": arguments.solver,
+            "adapt": arguments.adapt,
             "colours": arguments.colours,
             "tile": arguments.tile,
         }

@@ -19,12 +19,14 @@ _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
 def run(arguments: Namespace) -> None:
     """Check the input, and then open napari on it."""
-    names = ("scribbles", "index", "model", "delta", "stride", "features")
+    names = ("scribbles", "index", "model", "delta", "stride", "features", "adapt")
     given: Any = {name: getattr(arguments, name) for name in names} | {
         "options": image_options(arguments)
     }
     study = None
     if arguments.image and applying_of(storage.locate(arguments.image)):
+        if unused := [name for name in names if given[name] is not None] + [*given["options"]]:
+            raise InputError(f"a cohort is shown as it was labelled; leave out `{unused[0]}=`")
         study = Study(arguments.image)
     elif arguments.image:
         try:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import shapely
 
-from tiledseg.classes import Colour
+from tiledseg.classes import IGNORED, Colour
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
@@ -17,8 +17,6 @@ from tiledseg.napari.sketch import Contents, Plane, Sketch, checked_name
 Kind = Literal["strokes", "edits", "regions"]
 State = dict[Kind, Contents]
 
-IGNORED = "Ignore*"
-"""The class with which edits take something out."""
 
 _GREY = (128, 128, 128)
 

@@ -119,7 +119,7 @@ class Session:
         model: storage.PathLike | None = None,
         **settings: Any,
     ) -> None:
-        self.given = {"delta": None, "stride": None, "features": None} | settings
+        self.given = dict.fromkeys(("delta", "stride", "features", "adapt")) | settings
         # An index from elsewhere knows how its image was read.
         if known := index and settings_of_index(storage.locate(index)):
             options, self.given["delta"] = options or known[0], self.given["delta"] or known[1]
@@ -130,6 +130,8 @@ class Session:
         if self.image.grid.orientation_tag != 1 and not self.image.grid.orientation:
             self.image_options["orientation"] = "upright"  # Strokes are drawn on what is shown.
             self.image = self._open_image(image)
+        if self.given["adapt"] and self.uses_index:
+            raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
         location = storage.locate(scribbles or strokes_beside(self.image.handle.name))
         self.drawing = Drawing(location, self.image)
         strokes = self.drawing.sketches["strokes"]
@@ -269,6 +271,8 @@ class Session:
     def _inputs(self) -> dict[str, Any]:
         """Return `segment`'s keywords. They are a copy, since the drawing may change."""
         times, inputs = self.image.times or [self.image.time], dict(self.options)
+        if self.given["adapt"]:
+            inputs["adapt"] = self.given["adapt"]
         for kind, sketch in self.drawing.sketches.items():
             names = {
                 m.name

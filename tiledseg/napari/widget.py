@@ -11,11 +11,12 @@ from napari.settings import get_settings
 from qtpy import QtCore, QtGui, QtWidgets
 
 from tiledseg import ImageOptions
+from tiledseg.classes import IGNORED
 from tiledseg.errors import InputError, TiledsegError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.napari.dialogs import ReadingDialog, parsed, show_table
-from tiledseg.napari.drawing import IGNORED, Kind
+from tiledseg.napari.drawing import Kind
 from tiledseg.napari.layers import Layers
 from tiledseg.napari.overlay import Overlay
 from tiledseg.napari.panel import TOOLS, VIEWS, Panel, configured, fill
@@ -127,7 +128,9 @@ class SegmentWidget(QtWidgets.QScrollArea):
         """Show one of a cohort's images with the model's labels."""
         options = {k: v for k, v in study.options.items() if k in ImageOptions.__annotations__}
         image = study.images[number % len(study.images)][0]
-        session = Session(image, options=options, model=study.model)
+        session = Session(
+            image, options=options, model=study.model, adapt=study.options.get("adapt")
+        )
         session.options |= {name: study.options.get(name) for name in ("min_area", "fill_holes")}
         session.drawing.sketches["strokes"].class_field = study.class_field
         self.open(session, study)

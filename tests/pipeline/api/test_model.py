@@ -53,7 +53,7 @@ def test_the_same_labels_after_saving_for_any_tile_and_on_a_cluster(model, tmp_p
     request.getfixturevalue("client")
     result = tiledseg.open_model(tmp_path / "model").apply(UNSEEN.image, spacing=[0.5], tile=512)
     np.testing.assert_array_equal(result.labels, expected)
-    assert json.loads((tmp_path / "model/.zattrs").read_text())["tiledseg"]["format"] == 2
+    assert json.loads((tmp_path / "model/.zattrs").read_text())["tiledseg"]["format"] == 3
     np.testing.assert_array_equal(
         zarr.open(tmp_path / "model")["representatives"], model.representatives
     )

@@ -39,6 +39,10 @@ def area_rows(
             if grid.measure_name:
                 density = area.density and area.density * largest[1]
                 row[f"count_per_{largest[0].partition('_')[2]}"] = _rounded(density)
+                reference = area.reference and area.reference / largest[1]
+                row[f"reference_{largest[0]}"] = _rounded(reference)
+        if area.gain and area.offset:
+            row |= {"gain": _by_channel(area.gain), "offset": _by_channel(area.offset)}
         rows.append(row)
     return rows
 
@@ -57,6 +61,12 @@ def as_csv(rows: Sequence[dict[str, Any]]) -> bytes:
 def write(export: Export, path: str) -> None:
     """Write one row for each frame, region and class."""
     Path(path).write_bytes(as_csv(area_rows(export.areas, export.grid)))
+
+
+def _by_channel(values: Sequence[float]) -> float | list[float]:
+    """Return one number if all channels share it, and otherwise each one's."""
+    rounded = [float(f"{value:.5g}") + 0.0 for value in values]
+    return rounded[0] if len(set(rounded)) == 1 else rounded
 
 
 def _rounded(value: float | None) -> float | None:

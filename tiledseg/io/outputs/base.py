@@ -43,7 +43,11 @@ class ClassArea:
     count : int or None
         The class's objects, if they were counted.
     density : float or None
-        Objects for each unit of `measure` of all classes together.
+        Objects for each unit of `reference`.
+    reference : float or None
+        The `measure` in which objects were counted: that of all classes, less what was taken out.
+    gain, offset : tuple of float, or None
+        For a model or a movie: each channel was labelled as ``gain * value + offset``.
     """
 
     label: LabelClass
@@ -54,6 +58,9 @@ class ClassArea:
     time: int | None = None
     count: int | None = None
     density: float | None = None
+    reference: float | None = None
+    gain: tuple[float, ...] | None = None
+    offset: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)

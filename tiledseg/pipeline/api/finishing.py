@@ -9,6 +9,7 @@ import numpy as np
 
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.classes import (
+    IGNORED,
     MAX_CLASSES,
     LabelClass,
     default_colour,
@@ -77,12 +78,15 @@ class Finishing:
     cleanup : Cleanup or None
     edits : dict of Strokes
         By time point.
+    added : int
+        How many classes only the edits have.
     """
 
     classes: tuple[LabelClass, ...]
     regions: Regions | None = None
     cleanup: Cleanup | None = None
     edits: dict[int, Strokes] = dataclasses.field(default_factory=dict)
+    added: int = 0
 
     @property
     def files(self) -> list[str]:
@@ -122,7 +126,9 @@ class Finishing:
             given: Any = options.get(name)
             own = kept if given is None else _in_pixels(name, given, classes, image)
             sizes.append((*own, *[0.0] * (1 + len(classes) - len(own))))
-        return Finishing(classes, regions, Cleanup(*sizes) if np.any(sizes) else None, edits)
+        cleanup = Cleanup(*sizes) if np.any(sizes) else None
+        added = self.added + len(classes) - len(self.classes)
+        return Finishing(classes, regions, cleanup, edits, added)
 
     def apply(self, frame: Segmentation) -> Segmentation:
         """Return a frame with all of this done to it."""
@@ -131,10 +137,16 @@ class Finishing:
         return dataclasses.replace(
             frame,
             classes=self.classes,
+            taken_out=tuple(entry for entry in self.classes if self._is_taken_out(entry)),
             regions=self.regions,
             cleanup=self.cleanup,
             edits=edits and edits.on_chunks(chunked.chunks),
         )
+
+    def _is_taken_out(self, entry: LabelClass) -> bool:
+        is_added = entry in self.classes[len(self.classes) - self.added :]
+        is_ignored = plain_spelling(entry.name) == plain_spelling(IGNORED)
+        return is_ignored or (is_added and not entry.counts_in_percentages)
 
 
 def _match_edits(

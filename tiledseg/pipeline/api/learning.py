@@ -11,6 +11,7 @@ from tiledseg.algorithms.propagation import NeighbourGraph
 from tiledseg.algorithms.samples import hash_of
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
+from tiledseg.io.hashing import checksum, digest
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import ComputedIds
 from tiledseg.pipeline.indexing.merge import merge_points
@@ -39,6 +40,8 @@ class Learned:
 
     def on(self, chunked: ChunkedImage, name: str, strokes: Strokes | None = None) -> Segmentation:
         """Return the lazy labels of an image. `name` must change with its pixels."""
+        if exposure := chunked.exposure:
+            name = digest(name, checksum(exposure.gain, exposure.offset))
         source = ComputedIds.of(chunked, self.pilot, self.representatives, name)
         predictor = ClassPredictor(source, self.solution, strokes)
         return Segmentation(source, predictor, self.classes, self.solution.training_points, strokes)

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import zarr
 
-from tiledseg.algorithms.exposure import Exposure
+from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.algorithms.labelling import WideSmoothing
 from tiledseg.algorithms.stacking import Stack
 from tiledseg.classes import LabelClass
@@ -18,10 +18,19 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.hashing import checksum, digest
+from tiledseg.io.image import Image
 from tiledseg.io.images import ome_zarr, reading
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.outputs.base import SOFTWARE
-from tiledseg.pipeline.api.adaptation import Adaptation, follow, sample_images, type_gain
+from tiledseg.pipeline.api.adaptation import (
+    Adapt,
+    Adaptation,
+    Decision,
+    check_adapt,
+    doubts,
+    sample_images,
+    type_gain,
+)
 from tiledseg.pipeline.api.finishing import Finishing, ResultOptions, take_result_options
 from tiledseg.pipeline.api.input_spec import InputSpec
 from tiledseg.pipeline.api.learning import Learned
@@ -35,8 +44,9 @@ from tiledseg.pipeline.predict.classes import Solution
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Progress, silent
 
-FORMAT = 2
+FORMAT = 3
 KIND = "tiledseg model"
+_UNHASHED = ("kind", "format", "name", "arrays", "network")
 
 
 class ApplyOptions(ImageOptions, ResultOptions, total=False):
@@ -57,9 +67,13 @@ class Model:
     representatives : ndarray of shape (n, 16)
     solution : Solution
     adaptation : Adaptation or None
-        How images are brought to the training images' stain and brightness.
+        The training images' tones. A model of format 1 has none.
+    adapt : {"auto", "always", "never"}
+        The default of `apply`.
     location : str or None
         Where it was opened from.
+    stored_hash : str or None
+        The hash that it had there, which an earlier format defines otherwise.
     """
 
     classes: tuple[LabelClass, ...]
@@ -68,12 +82,14 @@ class Model:
     representatives: np.ndarray
     solution: Solution
     adaptation: Adaptation | None = None
+    adapt: Adapt = "auto"
     location: str | None = None
+    stored_hash: str | None = None
 
     @cached_property
     def content_hash(self) -> str:
         """A hash of the whole model."""
-        return digest(self._settings(), checksum(*self._arrays().values()))
+        return self.stored_hash or _hash(self._settings(), self._arrays())
 
     @property
     def held_out(self) -> list[float | None]:
@@ -86,6 +102,7 @@ class Model:
         self,
         image: Any,
         *,
+        adapt: Adapt | None = None,
         tile: int | None = None,
         progress: Progress = silent,
         **options: Unpack[ApplyOptions],
@@ -95,7 +112,10 @@ class Model:
         Parameters
         ----------
         image : path, URL, or numpy, zarr, dask or xarray array
-            It is brought to the model's resolution, stored type and exposure.
+            It is brought to the model's resolution and stored type.
+        adapt : {"auto", "always", "never"}, optional
+            Whether it is matched to the training images' exposure. ``auto`` does so only if all of
+            its tones have moved together. The default is what the model was trained with.
         tile : int, optional
             Side, in pixels, of one task's work. It changes no label.
         progress : callable, optional
@@ -107,21 +127,35 @@ class Model:
         -------
         Result
         """
+        return self.label(image, dict(options, adapt=adapt), tile, progress)
+
+    def label(
+        self,
+        image: Any,
+        options: Any,
+        tile: int | None,
+        progress: Progress,
+        decided: Decision | None = None,
+    ) -> Result:
+        """Do `apply`'s work. A tile of a mosaic has the exposure that was `decided` for all."""
         chunked, finishing = self.open(image, options, progress)
         if self.input_spec.network:
             self.input_spec.network.fetch()
         opened, shared = chunked.image, staging.shareable(chunked.image)
         times = opened.times or [opened.time]
         frames = [chunked.with_images([shared.at_time(time)]) for time in times]
+        if decided:
+            decisions = [decided]
+        else:
+            samples = self.sample(frames, options.get("adapt"), Executor(progress))
+            decisions = self.decide(samples, opened, options.get("adapt"))
+        for note in doubts(decisions, opened):
+            progress(note)
         name = digest(self.content_hash, staging.identity(opened))
         learned = Learned(self.classes, self.pilot, self.representatives, self.solution)
-        exposures, strangeness = self._exposures(frames, progress)
         segmentations = [
-            dataclasses.replace(
-                learned.on(dataclasses.replace(frame, exposure=exposure), digest(name, time)),
-                least_unfamiliarity=strangeness,
-            )
-            for time, frame, exposure in zip(times, frames, exposures, strict=True)
+            learned.on(dataclasses.replace(frame, exposure=decision.exposure), digest(name, time))
+            for time, frame, decision in zip(times, frames, decisions, strict=True)
         ]
         return Result(opened, segmentations, (), tile, None, finishing)
 
@@ -130,56 +164,58 @@ class Model:
     ) -> tuple[ChunkedImage, Finishing]:
         """Read and check what `apply` is given."""
         given = take_result_options(options := dict(options))
+        check_adapt(adapt := options.pop("adapt", None))
+        if adapt == "always" and self.adaptation is None:
+            raise InputError("this model is too old to know its exposure; train it again")
         chunked = self.input_spec.open(image, options)
         return chunked, Finishing(self.classes).updated(given, chunked.image, {}, progress)
 
-    def _exposures(
-        self, frames: list[ChunkedImage], progress: Progress
-    ) -> tuple[Sequence[Exposure | None], float]:
-        """Return each frame's exposure, and the unfamiliarity that so strange a one implies."""
-        image, adaptation = frames[0].image, self.adaptation
-        is_same_type = image.dtype.name == self.input_spec.dtype
-        if is_same_type and not (adaptation and (adaptation.degree or len(frames) > 1)):
-            return [None] * len(frames), 0.0
-        samples = sample_images(frames, Executor(progress))
-        patches = next(filter(None, samples), None)
-        gain = 1.0 if is_same_type else type_gain(patches, self.pilot.mix.high.max())
+    def sample(
+        self, frames: Sequence[ChunkedImage], adapt: Adapt | None, executor: Executor
+    ) -> list[Patches | None]:
+        """Return what `decide` needs of each frame. If that is nothing, no pixel is read."""
+        is_same_type = frames[0].image.dtype.name == self.input_spec.dtype
+        if is_same_type and (self.adaptation is None or (adapt or self.adapt) == "never"):
+            return [None] * len(frames)
+        return sample_images(frames, executor)
+
+    def decide(
+        self, samples: Sequence[Patches | None], image: Image, adapt: Adapt | None
+    ) -> list[Decision]:
+        """Return the exposure of each frame that was sampled."""
+        gain = 1.0
+        if image.dtype.name != self.input_spec.dtype:
+            known = self.adaptation.known if self.adaptation else None
+            gain = type_gain(next(filter(None, samples), None), self.pilot.mix.high.max(), known)
         start = Exposure.uniform(len(image.channels), gain)
-        if adaptation is None or patches is None:
-            return [start] * len(frames), 0.0
-        matched = adaptation.tones.match(patches, start)
-        first = adaptation.tones.partly(start, matched, adaptation.degree)
-        # However far the first frame is adapted, the later ones follow it in full.
-        later = follow(adaptation.tones, samples, 0, matched)[1:]
-        strangeness = adaptation.strangeness(matched) if self.pilot.mix.is_colour else 0.0
-        return [first, *(first.drifted(matched, one) for one in later)], strangeness
+        if self.adaptation is None:
+            return [Decision(start)] * len(samples)
+        return self.adaptation.decide(samples, start, adapt or self.adapt)
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
         """Write the model as a folder. An existing one is replaced only if `overwrite` is set."""
         destination, arrays = Destination(storage.locate(path)), self._arrays()
         destination.check(overwrite, ())
-        facts = {"kind": KIND, "format": FORMAT, "name": self.content_hash, "arrays": list(arrays)}
+        name = _hash(self._settings(), arrays)
+        facts = {"kind": KIND, "format": FORMAT, "name": name, "arrays": list(arrays)}
         if network := self.input_spec.network:
             facts["network"] = network.to_record()
         attributes = {SOFTWARE: facts | self._settings()}
         with destination.claimed():
             destination.check(overwrite, ())
             group = zarr.create_group(destination.draft, zarr_format=2, attributes=attributes)
-            for name, array in arrays.items():
-                group.create_array(name, data=array)
+            for key, array in arrays.items():
+                group.create_array(key, data=array)
             destination.publish(destination.draft)
 
     def _settings(self) -> dict[str, Any]:
         spec, method = dataclasses.asdict(self.input_spec), self.solution.method
-        # These are left out as in format 1, so that those models keep their hash.
-        for name, plain in (("stride", 1), ("channel_names", None)):
-            if spec[name] == plain:
-                del spec[name]
         if network := spec.pop("network"):  # Where the weights lie is not part of the hash.
             spec["network"] = network["digest"]
         settings = {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "standard": spec,
+            "adapt": self.adapt,
             "smoothing": dataclasses.asdict(method) if isinstance(method, WideSmoothing) else None,
             **self.pilot.settings,
         }
@@ -191,6 +227,10 @@ class Model:
             solved |= self.solution.method.arrays
         solved |= self.adaptation.arrays if self.adaptation else {}
         return {**self.pilot.arrays, "representatives": self.representatives, **solved}
+
+
+def _hash(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
+    return digest(settings, checksum(*arrays.values()))
 
 
 def model_record(location: str) -> dict[str, Any] | None:
@@ -209,7 +249,7 @@ def open_model(path: storage.PathLike, *, features: str | None = None) -> Model:
     if (record := model_record(location)) is None:
         problem = "is not a model" if storage.exists(location) else "does not exist"
         raise InputError(f"{location} {problem}; make one with tiledseg train")
-    if record["format"] not in (1, FORMAT):
+    if record["format"] not in range(1, FORMAT + 1):
         raise InputError(
             f"{location} has model format {record['format']}, and this tiledseg reads up to "
             f"{FORMAT}; upgrade tiledseg"
@@ -226,20 +266,24 @@ def open_model(path: storage.PathLike, *, features: str | None = None) -> Model:
     with reading(location):
         group = ome_zarr.open_node(location)
         arrays = {name: group[name][:] for name in record["arrays"]}
+        settings = {key: value for key, value in record.items() if key not in _UNHASHED}
+        if _hash(settings, arrays) != record["name"]:
+            raise InputError(
+                f"the model {location} is damaged or was edited; copy or train it again"
+            )
         method = (
             WideSmoothing(**record["smoothing"])
             if record["smoothing"]
             else Stack.from_arrays(arrays)
         )
-        model = Model(
+        return Model(
             tuple(map(LabelClass.from_record, record["classes"])),
             InputSpec(**record["standard"] | {"network": network}),
             Pilot.from_parts(record, arrays),
             arrays["representatives"],
             Solution(arrays["scores"], method, arrays["nodes"]),
-            Adaptation.from_arrays(arrays) if "adaptation" in arrays else None,
+            Adaptation.from_arrays(arrays) if "tones_centres" in arrays else None,
+            record.get("adapt", "auto"),
             location,
+            record["name"],
         )
-    if model.content_hash != record["name"]:
-        raise InputError(f"the model {location} is damaged or was edited; copy or train it again")
-    return model

@@ -6,11 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.exposure import Exposure, Tones
+from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.errors import InputError
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.image import Image
-from tiledseg.pipeline.api.adaptation import class_colours, follow, sample_images
+from tiledseg.pipeline.api.adaptation import (
+    Adapt,
+    Adaptation,
+    class_colours,
+    doubts,
+    sample_images,
+)
 from tiledseg.pipeline.api.learning import learn
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
@@ -25,6 +31,7 @@ def segment_movie(
     image: Image,
     strokes: Mapping[int, Strokes],
     solver: str,
+    adapt: Adapt,
     executor: Executor,
     *,
     delta: float | None,
@@ -34,7 +41,7 @@ def segment_movie(
 ) -> list[Segmentation]:
     """Return a segmentation for each of the image's `times`, from strokes with one class table.
 
-    Every frame is brought to the brightness of the first that has strokes, which undoes bleaching.
+    Exposures are judged against the first frame that has strokes.
     """
     wanted, name = image.times or (), staging.identity(image)
     times = sorted({*wanted, *strokes})
@@ -49,16 +56,18 @@ def segment_movie(
     drawn = [one.on_chunks(first.chunks) for one in strokes.values()]
     same = Exposure.uniform(len(image.channels))
     colours = class_colours([frames[times.index(t)] for t in strokes], drawn, [same] * len(drawn))
-    exposures = follow(Tones.fit(patches, colours), samples, reference, same)
+    adaptation = Adaptation.of([patches], colours)
+    decisions = adaptation.decide(samples, same, adapt, reference)
+    for note in doubts(decisions, image.at_times(times)):
+        executor.progress(note)
     at = {
-        t: dataclasses.replace(f, exposure=e)
-        for t, f, e in zip(times, frames, exposures, strict=True)
+        time: dataclasses.replace(frame, exposure=decision.exposure)
+        for time, frame, decision in zip(times, frames, decisions, strict=True)
     }
     spread = (wanted[n] for n in np.linspace(0, len(wanted) - 1, _FRAMES_SAMPLED, dtype=int))
     sampled = [at[t] for t in dict.fromkeys([*strokes, *spread]) if samples[times.index(t)]]
-    learned, by_time = (
-        learn(sampled, drawn, solver, delta, tile, executor),
-        dict(zip(strokes, drawn, strict=True)),
-    )
+    learned = learn(sampled, drawn, solver, delta, tile, executor)
+    # Strokes favour their class around them. Among frames, that would look like a change.
+    by_time = dict(zip(strokes, drawn, strict=True)) if len(wanted) == 1 else {}
     name = digest(name, learned.pilot.content_hash, checksum(learned.representatives))
     return [learned.on(at[time], digest(name, time), by_time.get(time)) for time in wanted]

@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 from tiledseg.io import storage
 from tiledseg.io.options import ImageOptions
+from tiledseg.pipeline.api.adaptation import Adapt
 from tiledseg.pipeline.api.build import build_index, check_delta
 from tiledseg.pipeline.api.index import Mode, SolveOptions, Solver, check_method, stride_for
 from tiledseg.pipeline.api.result import Result
@@ -22,6 +23,7 @@ def segment(
     *,
     mode: Mode = "classes",
     solver: Solver = "guided",
+    adapt: Adapt | None = None,
     index: storage.PathLike | None = None,
     delta: float | None = None,
     stride: int | None = None,
@@ -39,6 +41,9 @@ def segment(
         In a mask, 0 is "not scribbled".
     mode, solver
         See `Index.segment`.
+    adapt : {"auto", "always", "never"}, optional
+        Whether a movie's frames are matched in exposure. ``auto``, the default, does so only if
+        all of a frame's tones have moved together.
     index : path or URL, optional
         Where to keep or find the index; by default a temporary folder. On a cluster, give a
         path that the workers share. A movie has no index.
@@ -62,7 +67,7 @@ def segment(
     """
     check_delta(delta)
     check_method(mode, solver, features := resolve_features(features))
-    task = Task.of(image, scribbles, mode, solver, options, progress)
+    task = Task.of(image, scribbles, mode, solver, dict(options, adapt=adapt), progress)
     settings: Any = {
         "delta": delta,
         "stride": stride_for(solver, stride),

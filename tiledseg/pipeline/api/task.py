@@ -7,6 +7,7 @@ from tiledseg.errors import InputError
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.base import ScribbleOptions
+from tiledseg.pipeline.api.adaptation import Adapt, check_adapt
 from tiledseg.pipeline.api.finishing import Finishing, take_result_options
 from tiledseg.pipeline.api.index import Index, Mode, Solver, check_method
 from tiledseg.pipeline.api.movie import segment_movie
@@ -39,6 +40,7 @@ class Task:
     solver: Solver
     inputs: list[str]
     join_bytes: int = 0
+    adapt: Adapt = "auto"
 
     @classmethod
     def of(
@@ -53,8 +55,11 @@ class Task:
         """Read everything, or refuse it. `options` are those of `segment`."""
         check_method(mode, solver)
         given = take_result_options(options := dict(options))
+        check_adapt(adapt := options.pop("adapt", None))
         for_image, reading = split_options(options)
         opened = open_image(image, **for_image)
+        if adapt and not opened.times:
+            raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
         check_options(reading, scribbles, given.get("edits"))
         chunked, join_bytes = ChunkedImage.of(opened), 0
         if opened.times is None:
@@ -72,7 +77,7 @@ class Task:
         first = next(iter(strokes.values()))
         finishing = Finishing(first.classes).updated(given, opened, reading, progress)
         inputs = [*opened.files, *filter(None, [first.location]), *finishing.files]
-        return cls(opened, strokes, finishing, mode, solver, inputs, join_bytes)
+        return cls(opened, strokes, finishing, mode, solver, inputs, join_bytes, adapt or "auto")
 
     @property
     def indexed_regions(self) -> Any:
@@ -89,6 +94,6 @@ class Task:
         if index is not None:
             raise InputError("a movie is labelled without an index; leave out `index=`")
         frames = segment_movie(
-            self.image, self.strokes, self.solver, Executor(progress), **settings
+            self.image, self.strokes, self.solver, self.adapt, Executor(progress), **settings
         )
         return Result(self.image, frames, self.inputs, settings["tile"], None, self.finishing)

@@ -6,14 +6,16 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tiledseg.algorithms.exposure import Exposure, Patches, Tones
+from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.classes import LabelClass, recoloured
 from tiledseg.errors import InputError
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.pipeline.api.adaptation import (
+    Adapt,
     Adaptation,
+    check_adapt,
     class_colours,
     sample_images,
     type_gain,
@@ -32,11 +34,6 @@ from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.strokes.frames import join_classes, strokes_by_time
 from tiledseg.pipeline.strokes.strokes import Strokes
 from tiledseg.progress import Note, Progress, silent
-
-_DEGREES = (0.5, 0.0, 1.0)
-"""Of adaptation. The first is kept unless another does clearly better on images left out."""
-
-_CLEAR_LEAD = 0.03
 
 
 class TrainOptions(ImageOptions, ScribbleOptions, total=False):
@@ -91,72 +88,51 @@ class TrainingSet:
         return cls(spec, images, [one.among(classes) for one in strokes], classes)
 
     def learn(
-        self, solver: Solver, delta: float | None, tile: int | None, executor: Executor
+        self,
+        solver: Solver,
+        adapt: Adapt,
+        delta: float | None,
+        tile: int | None,
+        executor: Executor,
     ) -> Model:
-        """Fit a model at each degree of adaptation, and keep the best on images left out."""
+        """Bring the images to one exposure as far as `adapt` allows, and fit a model."""
         images = [chunked.with_images([shareable(chunked.image)]) for chunked in self.images]
-        samples = sample_images(images, executor)
-        if not all(samples):
+        samples = [patches for patches in sample_images(images, executor) if patches]
+        if len(samples) < len(images):
             raise InputError("an image has no pixel with data; if it has, try `nodata='none'`")
-        patches, starts = list(filter(None, samples)), self._starts(list(filter(None, samples)))
-        tones = Tones.fit(
-            Patches.joined([p.exposed(s) for p, s in zip(patches, starts, strict=True)]),
-            class_colours(images, self.strokes, starts),
+        starts = self._starts(samples)
+        colours = class_colours(images, self.strokes, starts)
+        adaptation, exposures = Adaptation.aligning(samples, starts, colours, adapt)
+        exposed = [
+            dataclasses.replace(chunked, exposure=exposure)
+            for chunked, exposure in zip(images, exposures, strict=True)
+        ]
+        found = learn(exposed, self.strokes, solver, delta, tile, executor, is_cohort=True)
+        return Model(
+            self.classes,
+            self.input_spec,
+            found.pilot,
+            found.representatives,
+            found.solution,
+            adaptation,
+            adapt,
         )
-        matched = [tones.match(own, start) for own, start in zip(patches, starts, strict=True)]
-
-        tint = max(map(tones.tint, matched))
-
-        def at(degree: float, network: Network | None) -> Model:
-            exposed = [
-                dataclasses.replace(
-                    ChunkedImage.of(one.image, network, one.stride, one.scales),
-                    exposure=tones.partly(start, full, degree),
-                )
-                for one, start, full in zip(images, starts, matched, strict=True)
-            ]
-            found = learn(exposed, self.strokes, solver, delta, tile, executor, is_cohort=True)
-            parts = (
-                found.pilot,
-                found.representatives,
-                found.solution,
-                Adaptation(tones, degree, tint),
-            )
-            return Model(self.classes, self.input_spec, *parts)
-
-        network, usual, *others = self.input_spec.network, *_DEGREES
-        if solver == "published":
-            return at(0, None)
-        if len(images) == 1:
-            return at(usual, network)
-        # The degree is chosen without the network, which is slow and hardly depends on it.
-        best = first = at(usual, None)
-        for degree in others:
-            if _lead(model := at(degree, None), first) > max(_lead(best, first), _CLEAR_LEAD):
-                best = model
-        return at(best.adaptation.degree, network) if network and best.adaptation else best
 
     def _starts(self, patches: list[Patches]) -> list[Exposure]:
         """Return the exposures that only bring all images to the model's stored type."""
         is_same = [chunked.image.dtype.name == self.input_spec.dtype for chunked in self.images]
         white = np.quantile(patches[is_same.index(True)].colours.max(axis=1), 0.998)
         return [
-            Exposure.uniform(own.colours.shape[1], 1.0 if same else type_gain(own, white))
+            Exposure.uniform(own.colours.shape[1], 1.0 if same else type_gain(own, white, None))
             for own, same in zip(patches, is_same, strict=True)
         ]
-
-
-def _lead(model: Model, other: Model) -> float:
-    """Return the mean gain in the held-out images' scores, less its standard error."""
-    pairs = zip(model.held_out, other.held_out, strict=True)
-    gains = [a - b for a, b in pairs if a is not None and b is not None]
-    return float(np.mean(gains) - np.std(gains, ddof=1) / len(gains) ** 0.5) if gains[1:] else 0.0
 
 
 def train(
     pairs: Sequence[tuple[Any, Any]],
     *,
     solver: Solver = "guided",
+    adapt: Adapt = "auto",
     delta: float | None = None,
     stride: int | None = None,
     features: str | None = None,
@@ -173,6 +149,8 @@ def train(
         Each as `segment` takes it. Classes are joined by name, and a pair need not have them all.
         The first calibrated image sets the resolution, to which the others are resampled.
     solver : {"guided", "published"}
+    adapt : {"auto", "always", "never"}
+        Whether images are matched in exposure; see `Model.apply`, whose default this becomes.
     delta, stride
         See `build_index`.
     features : str, optional
@@ -191,6 +169,7 @@ def train(
     """
     check_method("classes", solver, network := network_for(features))
     check_delta(delta)
+    check_adapt(adapt)
     found = TrainingSet.of(list(pairs), options, stride_for(solver, stride), network, progress)
     found = dataclasses.replace(found, classes=recoloured(found.classes, colours or {}))
-    return found.learn(solver, delta, tile, Executor(progress))
+    return found.learn(solver, adapt or "auto", delta, tile, Executor(progress))

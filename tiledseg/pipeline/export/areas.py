@@ -1,16 +1,14 @@
 """Each class's pixels and area, in a whole frame and in each region."""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from tiledseg.algorithms.morphology.rasters import count_values
-from tiledseg.classes import LabelClass
 from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.outputs.base import ClassArea
-from tiledseg.pipeline.predict.segmentation import ChunkPixels
+from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
 
 WHOLE = -1
 """In place of a region's number: the whole frame."""
@@ -37,27 +35,31 @@ def tally(pixels: ChunkPixels, grid: Grid, classes: int) -> dict[int, np.ndarray
 def class_areas(
     tallies: np.ndarray,
     counts: np.ndarray | None,
-    classes: Sequence[LabelClass],
-    grid: Grid,
-    **where: Any,
+    frame: Segmentation,
+    region: str | None,
+    time: int | None,
 ) -> list[ClassArea]:
     """Return the rows of one region or frame, from its `tally` and its objects of each class."""
-    (pixels, measures), rows = tallies.tolist(), []
-    total = sum(m for m, c in zip(measures, classes, strict=True) if c.counts_in_percentages)
-    for number, entry in enumerate(classes):
-        is_counted = entry.counts_in_percentages
-        count = int(counts[number]) if is_counted and counts is not None else None
-        rows.append(
-            ClassArea(
-                entry,
-                int(pixels[number]),
-                measures[number] if grid.measure_name else None,
-                100 * measures[number] / total if is_counted and total else None,
-                count=count,
-                density=count / sum(measures)
-                if count is not None and any(measures) and grid.measure_name
-                else None,
-                **where,
-            )
-        )
+    chunked = frame.source.chunked
+    is_calibrated = chunked.image.grid.measure_name is not None
+    pixels = dict(zip(frame.classes, tallies[0].tolist(), strict=True))
+    measures = dict(zip(frame.classes, tallies[1].tolist(), strict=True))
+    total = sum(size for entry, size in measures.items() if entry.counts_in_percentages)
+    reference = sum(size for entry, size in measures.items() if entry not in frame.taken_out)
+    rows = []
+    for number, entry in enumerate(frame.classes):
+        row = ClassArea(entry, int(pixels[entry]), None, None, region, time)
+        if is_calibrated:
+            row = replace(row, measure=measures[entry])
+        if entry.counts_in_percentages and total:
+            row = replace(row, percent=100 * measures[entry] / total)
+        if entry.counts_in_percentages and counts is not None:
+            row = replace(row, count=(count := int(counts[number])))
+            if is_calibrated:
+                density = count / reference if reference else None
+                row = replace(row, density=density, reference=reference)
+        if exposure := chunked.exposure:
+            gain, offset = tuple(exposure.gain.tolist()), tuple(exposure.offset.tolist())
+            row = replace(row, gain=gain, offset=offset)
+        rows.append(row)
     return rows

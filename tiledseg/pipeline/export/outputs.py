@@ -206,12 +206,10 @@ def _compute(
     regions = first.regions.names if first.regions else ()
 
     def rows(frame: int, region: int) -> list[ClassArea]:
-        where = {
-            "region": None if region == WHOLE else regions[region],
-            "time": image.times and image.times[frame],
-        }
+        name = None if region == WHOLE else regions[region]
+        time = image.times[frame] if image.times else None
         found = None if counts is None else counts[frame, region]
-        return class_areas(sums[frame, region], found, first.classes, image.grid, **where)
+        return class_areas(sums[frame, region], found, job.frames[frame], name, time)
 
     frames = range(len(job.frames))
     areas = [a for f in frames for r in range(len(regions)) or [WHOLE] for a in rows(f, r)]

@@ -42,8 +42,8 @@ class Segmentation:
         What is done to the prediction, in this order; each may be None.
     uncleaned : ChunkFiles or None
         The classes before the clean-up, if they have been stored.
-    least_unfamiliarity : float
-        For an image whose colours had to be changed too much to match a model's.
+    taken_out : tuple of LabelClass
+        Those whose pixels are not a part of the sample, and so of no density's area.
     """
 
     source: IdSource
@@ -55,7 +55,7 @@ class Segmentation:
     cleanup: Cleanup | None = None
     edits: Strokes | None = None
     uncleaned: ChunkFiles | None = None
-    least_unfamiliarity: float = 0.0
+    taken_out: tuple[LabelClass, ...] = ()
 
     @property
     def content_hash(self) -> str:
@@ -66,7 +66,6 @@ class Segmentation:
             [part and part.content_hash for part in parts],
             repr(self.cleanup),
             values,
-            self.least_unfamiliarity,
         )
 
     @functools.cached_property
@@ -76,8 +75,7 @@ class Segmentation:
 
     def unfamiliarity_of(self, points: np.ndarray) -> np.ndarray:
         """Return the unfamiliarity of ``(n, DIMENSIONS)`` embedded points."""
-        found = unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
-        return np.maximum(found, np.float32(self.least_unfamiliarity))
+        return unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
 
     def dtype_of(self, name: str) -> np.dtype:
         """Return the type of a quantity."""

@@ -89,7 +89,7 @@ def describe_model(model: Model) -> dict[str, Any]:
     return {
         "kind": "model",
         **dataclasses.asdict(model.input_spec),
-        "adaptation": model.adaptation and model.adaptation.degree,
+        "adapt": model.adapt,
         "held_out_iou": model.held_out,
         "delta": model.pilot.set.delta,
         "representatives": len(model.representatives),

@@ -44,10 +44,17 @@ class Exposure:
         """Map ``(n, channels)``."""
         return values * self.gain + self.offset
 
+    def undone(self, values: np.ndarray) -> np.ndarray:
+        """Map ``(n, channels)`` back to stored values."""
+        return (values - self.offset) / self.gain
+
+    def then(self, other: "Exposure") -> "Exposure":
+        """Return this exposure followed by another."""
+        return Exposure(other.gain * self.gain, other(self.offset))
+
     def into(self, mix: ChannelMix) -> ChannelMix:
         """Return the mix that does to stored values what `mix` does to the reference's."""
-        low, high = ((limit - self.offset) / self.gain for limit in (mix.low, mix.high))
-        return dataclasses.replace(mix, low=low, high=high)
+        return dataclasses.replace(mix, low=self.undone(mix.low), high=self.undone(mix.high))
 
     def drifted(self, before: "Exposure", after: "Exposure") -> "Exposure":
         """Return this exposure for an image that has changed as `before` has into `after`."""
@@ -123,15 +130,31 @@ class Tones:
         contrasts = np.quantile(_contrasts(patches, limits), [0.5, 0.99])
         return cls(centres, *_medians(colours, groups, 2 * len(centres)), limits, contrasts)
 
+    @property
+    def span(self) -> np.ndarray:
+        """The range of the reference's colours in each channel."""
+        return np.ptp(self.limits, axis=0)
+
+    def nearest(self, colours: np.ndarray) -> np.ndarray:
+        """Return the tone of each of ``(n, channels)`` colours."""
+        return _nearest(colours, self.centres, self.limits)[0]
+
+    def guesses(self, patches: Patches, start: Exposure) -> tuple[Exposure, Exposure]:
+        """Return two exposures to search from: `start`, and that which gives the same range."""
+        low, high = _limits(patches.colours)
+        gain = self.span / (high - low)
+        return start, Exposure(gain, self.limits[0] - gain * low)
+
     def match(self, patches: Patches, start: Exposure) -> Exposure:
         """Return the exposure that gives another image these tones, searching from `start`."""
-        low, high = _limits(patches.colours)
-        gain = np.ptp(self.limits, axis=0) / (high - low)
-        near, error = self.refine(patches, start)
-        far, other = self.refine(patches, Exposure(gain, self.limits[0] - gain * low))
-        noise = np.quantile(_contrasts(patches.exposed(far), self.limits), 0.05)
-        is_noise = noise > _MOST_NOISE * max(self.contrasts[0], _LEAST_NOISE)
-        return far if other < _PREFERENCE * error and not is_noise else near
+        guesses = self.guesses(patches, start)
+        (near, error), (far, other) = (self.refine(patches, guess) for guess in guesses)
+        return far if other < _PREFERENCE * error and not self.is_noise(patches, far) else near
+
+    def is_noise(self, patches: Patches, exposure: Exposure) -> bool:
+        """Return whether an exposure stretches an image's noise until it looks like objects."""
+        noise = np.quantile(_contrasts(patches.exposed(exposure), self.limits), 0.05)
+        return bool(noise > _MOST_NOISE * max(self.contrasts[0], _LEAST_NOISE))
 
     def is_blank(self, patches: Patches, exposure: Exposure) -> bool:
         """Return whether an image, so exposed, has none of the reference's edges or texture."""
@@ -145,9 +168,10 @@ class Tones:
         commonest tone until its brightest part passed for the class, so the gain stops short of it.
         """
         found = self.refine(patches, before)[0]
-        tone, scale = self.shares.reshape(-1, 2).sum(axis=1).argmax(), np.ptp(self.limits, axis=0)
+        tone = self.shares.reshape(-1, 2).sum(axis=1).argmax()
+        scale = self.span
         own, usual = (
-            one.among(_nearest(at(one.colours), self.centres, self.limits)[0] == tone)
+            one.among(self.nearest(at(one.colours)) == tone)
             for one, at in ((patches, before), (reference, Exposure.uniform(len(scale))))
         )
         if not (len(own.colours) and len(usual.colours)):
@@ -161,33 +185,22 @@ class Tones:
         stored, wanted = (np.median(one.colours, axis=0) for one in (own, usual))
         return Exposure(gain, wanted - gain * stored)
 
-    def partly(self, start: Exposure, matched: Exposure, degree: float) -> Exposure:
-        """Go `degree` of the way from `start` to `matched`, and farther if they are far apart.
+    def partly(self, start: Exposure, matched: Exposure) -> Exposure:
+        """Go halfway from `start` to `matched`, and farther if they are far apart.
 
         A match has errors of its own, so a small shift is only partly believed. A large one is
         mostly real.
         """
-        stored = (self.centres - matched.offset) / matched.gain
-        shift = np.sqrt(
-            np.mean(np.square((start(stored) - self.centres) / np.ptp(self.limits, axis=0)))
-        )
-        believed = degree * (1 + shift / _MATCH_ERROR)
-        return start.towards(matched, believed / (believed + 1 - degree))
-
-    def tint(self, matched: Exposure) -> float:
-        """Return how far a colour picture's hues were moved, as a share of the range of colours."""
-        colours = np.r_[self.centres, self.limits]
-        stored = ((colours - matched.offset) / matched.gain).ravel()
-        neutral = np.c_[stored, np.ones_like(stored)]
-        rest = colours.ravel() - neutral @ np.linalg.lstsq(neutral, colours.ravel())[0]
-        return float(rest.std() / np.ptp(self.limits, axis=0).mean())
+        gaps = (start(matched.undone(self.centres)) - self.centres) / self.span
+        believed = 1 + np.sqrt(np.mean(np.square(gaps))) / _MATCH_ERROR
+        return start.towards(matched, believed / (believed + 1))
 
     def refine(self, patches: Patches, start: Exposure) -> tuple[Exposure, float]:
         """Assign and refit in turn; return the exposure, and the mean distance to the centres."""
         found, colours = start, patches.colours
         is_flat = patches.is_flat | self.is_blank(patches, start)
         # Where a channel's tones hardly differ, its gain stays as it was.
-        ridge = _RIDGE * np.square(np.ptp(self.limits, axis=0) / 4 / start.gain)
+        ridge = _RIDGE * np.square(self.span / 4 / start.gain)
         for _ in range(_ROUNDS):
             tones, distances = _nearest(found(colours), self.centres, self.limits)
             medians, shares = _medians(colours, 2 * tones + is_flat, len(self.shares))

@@ -1,0 +1,1 @@
+"""Telling whether an image's exposure has changed, and undoing the change."""

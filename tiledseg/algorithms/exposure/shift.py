@@ -1,0 +1,182 @@
+"""Telling a change of exposure from a change of the sample.
+
+A dimmer lamp and a weaker signal both darken an image, and the signal is what users measure. Only
+the lamp moves every tone. So an image is left as it is unless all of its tones have moved together.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from tiledseg.algorithms.exposure.known import (
+    WINDOW,
+    Found,
+    KnownTones,
+    centre_and_spread,
+)
+from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones
+
+_SIZEABLE = 0.03  # Of an image's patches.
+_OFF_CENTRE_IF_SHIFTED = 1.2  # Spreads. One gain and offset cannot fit every tone of a detector.
+_EXPLAINED = 0.6  # Of the patches must have a known tone once a shift is undone.
+_NEARLY_AS_GOOD = 0.9
+_MOST_STRETCH = 2.0  # Times a known tone's spread.
+_LEAST_MOVE = 0.08  # Of the largest move. A tone that moves less holds the exposure in place.
+_NOTABLE_MOVE = 0.1  # Of the range of colours.
+_NOTABLE_SHARE = 0.01
+_MOST_TONES_TRIED = 8
+_PEAK_PATCHES = 2000
+_PEAK_SEEDS = 100
+_PEAK_ROUNDS = 10
+
+
+@dataclass(frozen=True)
+class _Cause:
+    """A kind of shift, by how many gains and offsets it has: none, one, or one for each channel."""
+
+    gains: int
+    offsets: int
+
+
+def _causes(channels: int) -> list[_Cause]:
+    """Return a lamp, a pedestal, a detector's two knobs, white balance and haze, in that order."""
+    simple = [_Cause(1, 0), _Cause(0, 1), _Cause(1, 1)]
+    return simple if channels == 1 else [*simple, _Cause(channels, 0), _Cause(0, channels)]
+
+
+def common_shift(
+    patches: Patches, tones: Tones, known: KnownTones, start: Exposure
+) -> Exposure | None:
+    """Return the exposure that undoes a shift of all of an image's tones; None without one.
+
+    `start` is the exposure of an image that has not shifted.
+    """
+    if known.find(patches, start).largest >= _SIZEABLE:
+        return None
+    found = _simplest_explanation(patches, tones, known, start)
+    if found is None:
+        return None
+    moves = np.linalg.norm(found.moves(start) / tones.span, axis=1)
+    return found.exposure if moves.min() >= _LEAST_MOVE * moves.max() else None
+
+
+def continued_shift(
+    patches: Patches, tones: Tones, known: KnownTones, start: Exposure, before: Exposure
+) -> Exposure | None:
+    """Return the exposure of a frame that goes on with the shift `before` of its neighbour.
+
+    Taken alone, such a frame may show one tone only, or have a tone that has bleached to where
+    another one was.
+    """
+    followed = known.find(patches, tones.refine(patches, before)[0])
+    if followed.distinct < 2:
+        followed = known.find(patches, before)
+    is_better = followed.share > known.find(patches, start).share + _NOTABLE_SHARE
+    return followed.exposure if is_better else None
+
+
+def looks_shifted(patches: Patches, tones: Tones, known: KnownTones, start: Exposure) -> bool:
+    """Return whether little of an image has a known tone, or more would at another exposure."""
+    as_it_is = known.find(patches, start)
+    if as_it_is.share < _EXPLAINED / 2:
+        return True
+    for guess in tones.guesses(patches, start):
+        matched = known.find(patches, tones.refine(patches, guess)[0])
+        is_far = (matched.moves(start) / tones.span > _NOTABLE_MOVE).any()
+        is_better = matched.share > as_it_is.share + _NOTABLE_SHARE
+        if is_far and is_better and not tones.is_noise(patches, matched.exposure):
+            return True
+    return False
+
+
+def _simplest_explanation(
+    patches: Patches, tones: Tones, known: KnownTones, start: Exposure
+) -> Found | None:
+    """Return the shift of the simplest cause that gives most of an image known tones.
+
+    One tone proves nothing, since any other can be moved onto it. Neither do two shifts that fit
+    equally well, of which one may be making a negative sample look positive.
+    """
+    exposed = patches.exposed(start)
+    peaks = _peaks(exposed.colours, tones.span)
+    by_cause = []
+    for cause in _causes(len(tones.span)):
+        exposures = (start.then(one) for one in _shifts(cause, exposed, peaks, tones, known))
+        tried = (known.find(patches, one, _OFF_CENTRE_IF_SHIFTED) for one in exposures)
+        by_cause.append([one for one in tried if one.distinct > 1 and one.share >= _EXPLAINED])
+    best = max((found.share for found in itertools.chain(*by_cause)), default=0)
+    for of_cause in by_cause:
+        if good := [found for found in of_cause if found.share >= _NEARLY_AS_GOOD * best]:
+            chosen = max(good, key=lambda found: found.share)
+            disagreement = max((one.moves(chosen.exposure) / one.spreads).max() for one in good)
+            return chosen if disagreement < WINDOW else None
+    return None
+
+
+def _shifts(
+    cause: _Cause, patches: Patches, peaks: KnownTones, tones: Tones, known: KnownTones
+) -> Iterator[Exposure]:
+    """Yield each shift of one cause that takes the image's two largest peaks to known tones."""
+    targets = known.pooled()
+    commonest = np.argsort(-tones.shares.reshape(-1, 2).sum(axis=1)[targets.numbers])
+    pairs = itertools.permutations(commonest[:_MOST_TONES_TRIED], 2)
+    for pair in map(list, pairs) if len(peaks.colours) == 2 else ():
+        wanted, spreads = targets.colours[pair], targets.spreads[pair]
+        shift = _fitted(cause, peaks.colours, wanted, spreads)
+        if shift is None:
+            continue
+        is_near = np.abs(shift(peaks.colours) - wanted) < _OFF_CENTRE_IF_SHIFTED * spreads
+        is_narrow = shift.gain * peaks.spreads < _MOST_STRETCH * spreads
+        if is_near.all() and is_narrow.all():
+            yield shift
+    # Tones that run into each other have no peaks of their own. But all of their quantiles move.
+    own = np.quantile(patches.colours, [0.002, 0.998], axis=0)
+    spreads = np.tile(known.spreads.mean(axis=0), (2, 1))
+    if cause.gains + cause.offsets == 1 and (shift := _fitted(cause, own, tones.limits, spreads)):
+        is_near = np.abs(shift(own) - tones.limits) < _OFF_CENTRE_IF_SHIFTED * spreads
+        is_far = np.abs(shift(own) - own) > WINDOW * spreads
+        if is_near.all() and is_far.any():
+            yield shift
+
+
+def _fitted(
+    cause: _Cause, colours: np.ndarray, wanted: np.ndarray, spreads: np.ndarray
+) -> Exposure | None:
+    """Fit a shift to ``(n, channels)`` colours by least squares; None if it would invert them."""
+    channels = colours.shape[1]
+    gains, offsets = (
+        np.eye(channels) if count == channels else np.ones((channels, count))
+        for count in (cause.gains, cause.offsets)
+    )
+    design = np.concatenate(
+        [colours[..., None] * gains, np.broadcast_to(offsets, (len(colours), *offsets.shape))], 2
+    )
+    design = (design / spreads[..., None]).reshape(colours.size, -1)
+    solved = np.linalg.lstsq(design, ((wanted - colours) / spreads).ravel())[0]
+    gain = 1 + gains @ solved[: cause.gains]
+    return Exposure(gain, offsets @ solved[cause.gains :]) if (gain > 0).all() else None
+
+
+def _peaks(colours: np.ndarray, span: np.ndarray) -> KnownTones:
+    """Return up to two separate peaks among ``(n, channels)`` colours."""
+    left = colours[:: max(len(colours) // _PEAK_PATCHES, 1)]
+    centres: list[np.ndarray] = []
+    spreads = []
+    while len(centres) < 2 and len(left) >= 10:
+        # A peak grows from the densest place, until its own spread holds it.
+        seeds = left[:: max(len(left) // _PEAK_SEEDS, 1)]
+        distances = cdist(seeds / span, left / span)
+        count = max(len(left) // 5, 5)
+        densest = np.partition(distances, count, axis=1)[:, count].argmin()
+        members = left[np.argsort(distances[densest])[:count]]
+        for _ in range(_PEAK_ROUNDS):
+            centre, spread = centre_and_spread(members)
+            gaps = np.square((left - centre) / np.maximum(spread, 1e-3 * span)).mean(axis=1)
+            members = left[gaps <= max(WINDOW**2, gaps.min())]
+        centres.append(centre)
+        spreads.append(spread)
+        left = left[gaps > (1.5 * WINDOW) ** 2]
+    return KnownTones(np.array(centres), np.array(spreads), np.arange(len(centres)))
