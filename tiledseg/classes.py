@@ -1,6 +1,7 @@
 """The class table: each class's name, output value and colour."""
 
 import colorsys
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -50,6 +51,11 @@ def default_colour(number: int) -> Colour:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, shade))
 
 
+def number_in(name: str) -> int | None:
+    """Return the whole number that a name spells, if a mask could hold it."""
+    return int(name) if re.fullmatch("[0-9]{1,10}", name) and int(name) <= MAX_VALUE else None
+
+
 def find_class(name: object, classes: Sequence[LabelClass], option: str) -> LabelClass:
     """Return the class that an option names, or refuse the name."""
     for spell in (str, lambda text: plain_spelling(str(text)).rstrip("*")):
@@ -72,18 +78,35 @@ def recoloured(classes: Sequence[LabelClass], colours: Mapping[str, Any]) -> tup
     return tuple(replace(entry, colour=chosen.get(entry, entry.colour)) for entry in classes)
 
 
+def checked_pins(given: Mapping[Any, Any] | None) -> dict[str, int]:
+    """Return `classes=` with its names as the readers spell them, or refuse it."""
+    pins = {}
+    for name, value in (given or {}).items():
+        if not (isinstance(value, int | np.integer) and 1 <= value <= MAX_VALUE):
+            raise InputError(
+                f"`classes=` gives {name!r} the value {value!r}; use 1 to {MAX_VALUE}, since 0 "
+                "in a result is no data. To make a mask's 0 a class, give 0 as the name"
+            )
+        pins[tidy_name(str(name))] = int(value)
+    return pins
+
+
+def tidy_name(name: str) -> str:
+    """Return a name without stray spaces, and with its accents composed."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
 def assign_values(
     names: Sequence[str], own: Mapping[str, int], pinned: Mapping[str, int]
 ) -> dict[str, int]:
     """Give each name its pinned value, else its own, else the next free one in sorted order."""
-    for name, value in pinned.items():
-        if not 1 <= value <= MAX_VALUE:
-            raise InputError(f"`classes=` gives {name!r} the value {value}; use 1 to {MAX_VALUE}")
+    pinned = checked_pins(pinned)
     if len(set(pinned.values())) < len(pinned):
         raise InputError("`classes=` gives two classes the same value")
     _refuse_near_twins(names, pinned)
     values = dict(pinned)
-    for name in names:
+    # Of "7" and "007", the first has the better claim to 7.
+    for name in sorted(names, key=len):
         if name not in values and own.get(name, 0) not in (0, *values.values()):
             values[name] = own[name]
     for name in sorted(set(names) - set(values)):

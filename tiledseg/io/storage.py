@@ -28,6 +28,12 @@ PathLike = str | os.PathLike[str]
 SIDECARS = (".aux.xml", ".tfw", ".pgw", ".wld", ".ovr", ".dbf", ".shx", ".prj", ".cpg", ".bak")
 """The ends of files that only go with another."""
 
+# Labkit, and many scripts, add their own suffix to the image's whole name.
+_IMAGE_SUFFIX = re.compile(
+    r"((\.ome)?\.(tiff?|zarr)|\.(png|jpe?g|svs|ndpi|mrxs|scn|qptiff|czi|nd2|lif|lsm|mrc|h5|npy))$",
+    re.IGNORECASE,
+)
+
 
 def is_path(target: object) -> bool:
     """Return whether `target` is a path or URL, and not an array."""
@@ -68,7 +74,8 @@ def stem(location: str) -> str:
 
 def bare_name(location: str) -> str:
     """Return the stem of the image that strokes or a result are named after."""
-    return re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|geojson)$", "", stem(location))
+    name = re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|(geo)?json|xml)$", "", stem(location))
+    return _IMAGE_SUFFIX.sub("", name)
 
 
 def is_pattern(location: str) -> bool:

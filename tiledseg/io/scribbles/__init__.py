@@ -2,13 +2,20 @@
 
 from typing import Any
 
+from tiledseg.classes import checked_pins
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.images import open_source, reading
+from tiledseg.io.scribbles import foreign
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
-from tiledseg.io.scribbles.documents import is_document_name, read_annotations
+from tiledseg.io.scribbles.documents import is_document_name, names_a_layer, read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles
+
+_ZERO_NAMES = {"0", "#000000"}
+_NO_VALUE = -1
+_TEXT_BYTES = bytes([*b"\t\n\r", *range(32, 256)])
 
 
 def is_document(scribbles: Any) -> bool:
@@ -18,15 +25,51 @@ def is_document(scribbles: Any) -> bool:
     return isinstance(scribbles, dict | list | Annotations)
 
 
-def check_options(options: ScribbleOptions, *all_scribbles: Any) -> None:
+def require_raster(scribbles: Any) -> None:
+    """Refuse a file that is neither annotations nor a raster, before it is spoken of as a mask."""
+    if not storage.is_path(scribbles) or is_document(scribbles):
+        return
+    try:
+        open_source(storage.locate(scribbles), is_mask=True)
+    except InputError as error:
+        if not _is_text_file(scribbles):
+            raise
+        raise InputError(
+            f"{storage.locate(scribbles)} is a text file, but its name does not end like "
+            f"{foreign.READABLE}. Nor is it a raster: {error}"
+        ) from error
+
+
+def _is_text_file(scribbles: Any) -> bool:
+    if not storage.is_path(scribbles):
+        return False
+    if storage.kind_of(location := storage.locate(scribbles)) != "file":
+        return False
+    with reading(location), storage.open_binary(location) as file:
+        start = file.read(256)
+    return bool(start) and not start.translate(None, _TEXT_BYTES)
+
+
+def check_options(options: ScribbleOptions, *all_scribbles: Any, edits: Any = None) -> None:
     """Refuse an option that is unknown, or that would have no effect on any of the scribbles."""
     if unknown := set(options) - set(ScribbleOptions.__annotations__):
         raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-    documents = [is_document(scribbles) for scribbles in all_scribbles if scribbles is not None]
+    given = [scribbles for scribbles in (*all_scribbles, edits) if scribbles is not None]
+    documents = [is_document(scribbles) for scribbles in given]
+    expects_document = options.get("class_field") is not None or options.get("layer") is not None
+    for scribbles in given:
+        # Opening a large picture is slow, so that is left to its reader unless there is a doubt.
+        if not is_document(scribbles) and (expects_document or _is_text_file(scribbles)):
+            require_raster(scribbles)
+    checked_pins(options.get("classes"))
     if options.get("class_field") is not None and not any(documents):
         raise InputError("`class_field=` is for annotations; a mask's classes are its values")
-    if options.get("layer") is not None and not any(documents):
-        raise InputError("`layer=` is for annotations; a mask has no layers")
+    if options.get("layer") is not None:
+        layered = [scribbles for scribbles in all_scribbles if is_document(scribbles)]
+        if not layered:
+            raise InputError("`layer=` is for annotations; a mask has no layers")
+        if all(map(names_a_layer, layered)):
+            raise InputError("the path already names a layer, so leave out `layer=`")
     if options.get("unlabelled") is not None and all(documents):
         raise InputError("`unlabelled=` is for masks; annotations mark only what is drawn")
 
@@ -41,4 +84,14 @@ def open_scribbles(scribbles: Any, canvas: Canvas, options: ScribbleOptions) -> 
     """Open a mask or an annotation document, and place it on a working grid at one time point."""
     if is_document(scribbles):
         return ShapeScribbles(annotations_on(scribbles, canvas, options), canvas.grid, canvas.time)
-    return MaskScribbles(scribbles, canvas, options.get("unlabelled"))
+    return MaskScribbles(scribbles, canvas, _unlabelled(options))
+
+
+def _unlabelled(options: ScribbleOptions) -> int | str | None:
+    """Return what is not scribbled in a mask. Where 0 is named as a class, only no data is."""
+    pins, given = checked_pins(options.get("classes")), options.get("unlabelled")
+    if given is None:
+        return _NO_VALUE if _ZERO_NAMES & set(pins) else None
+    if str(given) in pins:
+        raise InputError(f"`classes=` makes {given} a class, but `unlabelled=` leaves it out")
+    return given

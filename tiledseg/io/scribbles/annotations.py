@@ -1,18 +1,22 @@
 """Drawn shapes with their classes, as every annotation format yields them."""
 
 import json
-import re
-import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import shapely
 
-from tiledseg.classes import MAX_VALUE, Colour
+from tiledseg.classes import Colour, number_in, tidy_name
 from tiledseg.errors import InputError
 from tiledseg.io.scribbles.base import Canvas, ClassKey
+from tiledseg.io.scribbles.stack_position import StackPosition
+
+POINTERS = "arrows, measurements or texts"
+"""The reason for skipping the shapes that mark nothing under them."""
 
 _MAX_COORDINATE = 1e12
 _MAX_NAME_LENGTH = 200
@@ -23,7 +27,8 @@ _JOINERS = {0x200C: None, 0x200D: None}  # Persian, Indic scripts and emoji need
 class Annotation:
     """A point, line or polygon of one class, on level-0 plane `z` (None if not stated).
 
-    `feature` is the position in the document of the object that it is a part of.
+    `feature` is the position in the document of the object that it is a part of. With a
+    `stack_position`, the image decides what `z` and `time` are.
     """
 
     geometry: shapely.Geometry
@@ -31,6 +36,13 @@ class Annotation:
     z: int | None = None
     time: int = 0
     feature: int | None = None
+    stack_position: StackPosition | None = None
+
+    def at(self, position: StackPosition) -> "Annotation":
+        """Return the shape at a place in a stack, taken for now as a volume of one channel."""
+        z = position.z or position.plane or position.index
+        time = max(position.frame - 1, 0)
+        return replace(self, z=z - 1 if z else None, time=time, stack_position=position)
 
 
 @dataclass
@@ -51,10 +63,6 @@ class Annotations:
         ``(height, width)`` of the picture that was drawn on, if recorded.
     from_corner : bool
         Whether pixels count from a slide's corner, and not from its bounds as in QuPath.
-    z_may_be_time : bool
-        Whether the tool counts the planes of any stack alike.
-    states_planes : bool
-        Whether a shape without a plane is on none in particular, and not on the first.
     """
 
     name: str
@@ -64,21 +72,21 @@ class Annotations:
     in_pixels: bool = False
     image_size: tuple[float, float] | None = None
     from_corner: bool = False
-    z_may_be_time: bool = False
-    states_planes: bool = False
 
     def on(self, canvas: Canvas) -> "Annotations":
         """Return the shapes with their planes as that image has them."""
-        is_movie, is_volume = canvas.size("t") > 1, canvas.grid.ndim == 3
-        if self.states_planes and (is_volume or is_movie) and any(s.z is None for s in self.shapes):
-            raise InputError(
-                f"{self.name} has shapes that are tied to no slice; in ImageJ's ROI Manager, give "
-                "each a position under Properties"
-            )
-        if is_volume or not self.z_may_be_time:
-            return self
-        shapes = [replace(s, z=0, time=(s.z or s.time) * is_movie) for s in self.shapes]
-        return replace(self, shapes=shapes, z_may_be_time=False)
+        shapes = []
+        for shape in self.shapes:
+            if shape.stack_position is None:
+                shapes.append(shape)
+            elif place := shape.stack_position.on(canvas):
+                shapes.append(replace(shape, z=place[0], time=place[1], stack_position=None))
+            else:
+                raise InputError(
+                    f"{self.name} has shapes that are tied to no slice or frame; in ImageJ's ROI "
+                    "Manager, give each a position under Properties"
+                )
+        return replace(self, shapes=shapes)
 
     def at_time(self, time: int) -> "Annotations":
         """Return the shapes on one frame."""
@@ -93,6 +101,13 @@ def vertices(points: Any) -> np.ndarray:
     if not all(type(n) in (int, float) and abs(n) < _MAX_COORDINATE for p in pairs for n in p):
         raise ValueError("a coordinate is not a finite number")
     return np.array(pairs, np.float64).reshape(-1, 2)
+
+
+def xml_vertices(elements: Sequence[Element]) -> np.ndarray:
+    """Return elements' ``X`` and ``Y``, which slide viewers write in the computer's locale."""
+    return vertices(
+        [[float(one.attrib[axis].replace(",", ".")) for axis in "XY"] for one in elements]
+    )
 
 
 def path_through(points: np.ndarray) -> shapely.Geometry:
@@ -123,28 +138,25 @@ def area_of_pixels(y: np.ndarray, x: np.ndarray) -> shapely.Geometry:
 
 
 def as_feature(
-    geometry: shapely.Geometry | None, label: Any, rgb: Any, plane: Any = None, **properties: Any
+    geometry: shapely.Geometry, label: Any, rgb: Any, **properties: Any
 ) -> dict[str, Any]:
     """Return a shape as a GeoJSON feature, so that all formats are classed and named alike."""
-    described = geometry and json.loads(shapely.to_geojson(geometry)) | {"plane": plane}
     properties["classification"] = label and {"name": label, "color": rgb}
-    return {"geometry": described or None, "properties": properties}
+    return {"geometry": json.loads(shapely.to_geojson(geometry)), "properties": properties}
 
 
 def class_key(text: Any, colour: Colour | None = None) -> ClassKey:
-    """Return the class of a name. One that is a whole number keeps that as its value."""
+    """Return the class of a name. A whole number is also its value: "007" has the value 7."""
     if not (name := class_name(text)):
         raise ValueError("a class has no name")
-    if re.fullmatch("[0-9]{1,10}", name) and int(name) <= MAX_VALUE:
-        return ClassKey(str(int(name)), int(name), colour)
-    return ClassKey(name, 0, colour)
+    return ClassKey(name, number_in(name) or 0, colour)
 
 
 def class_name(text: Any) -> str:
     """Return a class's name without stray spaces, or raise ValueError if it cannot be one."""
     if not isinstance(text, str):
         raise ValueError(f"its class is {text!s:.40}, which is not a name")
-    name = unicodedata.normalize("NFC", " ".join(text.split()))
+    name = tidy_name(text)
     if len(name) > _MAX_NAME_LENGTH or not name.translate(_JOINERS).isprintable():
         raise ValueError(f"its class name {name[:40]!r} is too long or has control characters")
     return name

@@ -20,7 +20,7 @@ class ScribbleOptions(TypedDict, total=False):
     Attributes
     ----------
     classes : mapping of str to int
-        Output values for the classes of these names.
+        Output values for the classes of these names. Naming ``"0"`` makes a mask's 0 a class.
     class_field : str
         The property or field that holds the class.
     layer : str
@@ -68,6 +68,11 @@ class ClassKey:
     name: str
     value: int = 0
     colour: Colour | None = None
+
+
+def list_skipped(skipped: Mapping[str, int]) -> str:
+    """Return counts by reason as text."""
+    return "; ".join(f"{count} {why}" for why, count in skipped.items() if count)
 
 
 class Scribbles(Protocol):

@@ -21,12 +21,12 @@ from tiledseg.io.scribbles.base import ClassKey
 
 
 def parse_coco(
-    document: dict[str, Any], name: str, image_name: str, are_regions: bool
+    document: dict[str, Any], name: str, layer: str | None, image_name: str, are_regions: bool
 ) -> Annotations:
     """Collect the polygons and masks of the only image, or of the one that is named alike."""
     found = Annotations(name, in_pixels=True, from_corner=True)
     try:
-        image = _image(document["images"], image_name, name)
+        image = _image(document["images"], layer, image_name, name)
         if image.get("height") and image.get("width"):
             found.image_size = image["height"], image["width"]
         keys = {entry["id"]: class_key(entry["name"]) for entry in document["categories"]}
@@ -43,11 +43,14 @@ def parse_coco(
     return found
 
 
-def _image(images: list[Any], wanted: str, name: str) -> dict[str, Any]:
+def _image(images: list[Any], layer: str | None, image_name: str, name: str) -> dict[str, Any]:
+    wanted = layer or image_name
     files = [entry.get("file_name", "").replace("\\", "/") for entry in images]
     alike = [
         n for n, file in enumerate(files) if storage.bare_name(file) == storage.bare_name(wanted)
     ]
+    if layer and not alike:
+        raise InputError(f"`layer={layer!r}`: {name} has only {', '.join(files[:5])}")
     if len(images) != 1 and len(alike) != 1:
         raise InputError(
             f"{name} is of {len(images)} images ({', '.join(files[:5])}), of which "

@@ -8,9 +8,10 @@ from typing import IO, Any
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.scribbles import vector
+from tiledseg.io.scribbles import foreign, vector
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.coco import parse_coco
+from tiledseg.io.scribbles.encoding import unstated_text
 from tiledseg.io.scribbles.geojson import parse_geojson
 from tiledseg.io.scribbles.imagej import parse_rois
 from tiledseg.io.scribbles.labelme import parse_labelme
@@ -25,9 +26,14 @@ _LAYER = "|layername="  # As in QGIS.
 
 
 def is_document_name(location: str) -> bool:
-    """Return whether a path's suffix is that of annotations."""
+    """Return whether a path's suffix is that of annotations, be they readable or not."""
     name = location.partition(_LAYER)[0].lower()
-    return name.endswith(_SUFFIXES) and not name.endswith(_RASTERS)
+    return name.endswith(_SUFFIXES + foreign.SUFFIXES) and not name.endswith(_RASTERS)
+
+
+def names_a_layer(document: Any) -> bool:
+    """Return whether a path chooses its own layer."""
+    return storage.is_path(document) and _LAYER in storage.locate(document)
 
 
 def read_annotations(
@@ -49,13 +55,18 @@ def read_annotations(
         name, _, own_layer = storage.locate(document).partition(_LAYER)
         layer = own_layer or layer
         storage.require_present(name)
+        if kind := foreign.kind_of_name(name):
+            raise foreign.refusal(name, kind)
     try:
         suffix, content = (".json", document) if is_loaded else _unpack(name, layer)
     except (EOFError, zipfile.BadZipFile, zlib.error, OSError, RuntimeError) as error:
         raise InputError(f"cannot read or unpack {name}; is it truncated? ({error})") from error
+    if suffix == ".labeling":  # Before Java 18, Labkit writes in the computer's own encoding.
+        suffix, content = ".json", unstated_text(content).encode()
     if suffix == ".json":
         content = _load_json(content, name)
     members = content.keys() if suffix == ".json" and isinstance(content, dict) else set()
+    is_labkit = {"interval", "labels"} <= members
     is_coco = {"images", "annotations", "categories"} <= members
     if layer and not (suffix == "layer" or is_coco):
         raise InputError(f"{name} has no layers, so leave out `layer=`")
@@ -63,12 +74,12 @@ def read_annotations(
         return parse_rois(content, name, class_field, are_regions)
     if suffix == ".xml":
         return parse_slide_xml(content, name, class_field, are_regions)
-    if not (is_coco or "shapes" in members or "interval" in members):
+    if not (is_coco or is_labkit or "shapes" in members):
         return parse_geojson(content, name, class_field, are_regions)
     if class_field not in (None, "label"):
         raise InputError(f"{name} gives each shape only a label, so leave out `class_field=`")
     if is_coco:
-        return parse_coco(content, name, layer or image_name, are_regions)
+        return parse_coco(content, name, layer, image_name, are_regions)
     return (parse_labelme if "shapes" in members else parse_labkit)(content, name)
 
 
@@ -84,6 +95,8 @@ def _load_json(content: Any, name: str) -> Any:
         if error.doc[: error.pos + 1].rstrip("]}").rstrip().endswith(",") and not ends_early:
             cause = f"remove the comma before the bracket at line {error.lineno}"
         raise InputError(f"{name} is not valid JSON: {cause}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not JSON in UTF-8; save it in that encoding") from error
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} cannot be read as JSON: {error}") from error
 
@@ -101,7 +114,11 @@ def _unpack(location: str, layer: str | None) -> tuple[str, Any]:
         )
     if name.endswith(".roi"):
         return ".roi", {storage.stem(location): content}
-    return ".xml" if name.endswith((".xml", ".xml.gz")) else ".json", content
+    return _kind_of_text(name.removesuffix(".gz")), content
+
+
+def _kind_of_text(name: str) -> str:
+    return next((end for end in (".xml", ".labeling") if name.lower().endswith(end)), ".json")
 
 
 def _unzip(archive: zipfile.ZipFile, location: str, layer: str | None) -> tuple[str, Any]:
@@ -112,15 +129,19 @@ def _unzip(archive: zipfile.ZipFile, location: str, layer: str | None) -> tuple[
     def named(*suffixes: str) -> list[str]:
         return [entry.filename for entry in entries if entry.filename.lower().endswith(suffixes)]
 
-    if layers := named(*vector.SUFFIXES):
-        return "layer", vector.read_zipped(location, layers, layer)
+    if named(*vector.SUFFIXES):
+        return "layer", vector.read_zipped(location, named(""), layer)
     if rois := named(".roi"):
         return ".roi", {name[:-4].rpartition("/")[2]: archive.read(name) for name in rois}
-    if len(texts := named("json", ".xml", ".labeling")) != 1:
+    if not (texts := named("json", ".xml", ".labeling")):
+        kinds = filter(None, map(foreign.kind_of_name, named("")))
+        held = next(kinds, ", ".join(named("")[:3]) or "nothing")
+        raise InputError(f"{location} is a zip of {held:.200}, and not of {foreign.READABLE}")
+    if len(texts) > 1:
         raise InputError(
             f"{location} holds {len(texts)} JSON files or other annotations; it must hold one"
         )
-    return ".xml" if named(".xml") else ".json", archive.read(texts[0])
+    return _kind_of_text(texts[0]), archive.read(texts[0])
 
 
 def _read_bounded(file: IO[bytes] | gzip.GzipFile, location: str) -> bytes:

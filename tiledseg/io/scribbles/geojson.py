@@ -12,6 +12,7 @@ import shapely
 
 from tiledseg.classes import MAX_VALUE, Colour
 from tiledseg.errors import InputError
+from tiledseg.io.scribbles import foreign
 from tiledseg.io.scribbles.annotations import (
     Annotation,
     Annotations,
@@ -37,6 +38,7 @@ _DETECTIONS = (
 )
 _REGION_CLASS = "Region*"  # QuPath outlines a region of interest with it, and never trains on it.
 _NESTED = ("classification", "metadata", "measurements")
+_TRUE = (True, "true", "True", "1")  # As QuPath writes it, or after a round trip through a GIS.
 _MAX_NESTING = 8
 _LONGEST_FLATTENED = 100_000
 
@@ -47,11 +49,11 @@ def parse_geojson(
     """Collect the classified annotations of a collection, a list, a feature or a geometry."""
     found = Annotations(name)
     features = document
+    if not _is_geojson(document):
+        raise foreign.refusal(name, foreign.kind_of_json(document))
     if isinstance(document, dict):
         features = document.get("features", [document])
         found.crs = _named_crs(document.get("crs"), name)
-    if not isinstance(features, list):
-        raise InputError(f"{name} is not GeoJSON, labelme, COCO or a Labkit labeling")
     fields: set[str] = set()
     for number, feature in enumerate(features, 1):
         try:
@@ -75,6 +77,21 @@ def parse_geojson(
     return found
 
 
+def _is_geojson(document: Any) -> bool:
+    match document:
+        case {"geometryType": _} | {"features": [{"attributes": _}, *_], "spatialReference": _}:
+            return False
+        case {"features": features}:
+            return isinstance(features, list)
+        case list():
+            return not document or any(map(_is_feature, document))
+    return _is_feature(document)
+
+
+def _is_feature(entry: Any) -> bool:
+    return isinstance(entry, dict) and bool({"geometry", "coordinates", "geometries"} & set(entry))
+
+
 def _named_crs(member: Any, name: str) -> str | None:
     match member:
         case None:
@@ -88,9 +105,7 @@ def _add_feature(
     feature: Any, position: int, class_field: str | None, found: Annotations, are_regions: bool
 ) -> set[str]:
     """Add one object, and return the properties that could serve as its class."""
-    if not isinstance(feature, dict) or not {"geometry", "coordinates", "geometries"} & set(
-        feature
-    ):
+    if not _is_feature(feature):
         raise ValueError("it is not a GeoJSON feature")
     geometry, properties = feature.get("geometry", feature), feature.get("properties") or {}
     if not isinstance(properties, dict):
@@ -105,6 +120,8 @@ def _add_feature(
         found.skipped["exported by tiledseg"] += 1
     elif kind in _DETECTIONS:
         found.skipped["detections"] += 1
+    elif properties.get("isMissing") in _TRUE:
+        found.skipped["cores marked as missing"] += 1
     elif (key := naming(properties, class_field)) is None:
         found.skipped["without a class"] += 1
     elif key.name == _REGION_CLASS:

@@ -1,64 +1,134 @@
-"""ImageJ's ROI files and sets."""
+"""ImageJ's ROI files and sets: the class of each ROI, and its place in a stack."""
 
-import functools
+import collections
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
 from tiledseg.io.extras import require
 from tiledseg.io.images import reading
-from tiledseg.io.scribbles.annotations import (
-    Annotations,
-    area_within,
-    as_feature,
-    ellipse,
-    path_through,
-)
+from tiledseg.io.scribbles.annotations import POINTERS, Annotations, as_feature
 from tiledseg.io.scribbles.geojson import parse_geojson
+from tiledseg.io.scribbles.imagej_shapes import pixels_at, shape_of
+from tiledseg.io.scribbles.stack_position import StackPosition
+
+if TYPE_CHECKING:
+    from roifile import ImagejRoi
 
 _AUTOMATIC_NAME = re.compile(r"(?:(\d+)-)?\d{4,}-\d{4,}(-\d{1,3})?")  # Any slice, then y and x.
-_LINES = ("LINE", "FREELINE", "POLYLINE", "ANGLE")
+_DEFAULT_COLOUR = "#ffff00"
+
+
+@dataclass(frozen=True)
+class _Part:
+    """An ROI, or those points of a multi-point that share a counter and a slice."""
+
+    file: str
+    name: str
+    group: int | None
+    colour: str | None
+    geometry: shapely.Geometry
+    position: StackPosition
+    counter: int | None = None
+
+    @property
+    def kind(self) -> str | int | None:
+        """The name without the count that ImageJ adds to a copy, or else the group or colour."""
+        if _AUTOMATIC_NAME.fullmatch(self.name):
+            return self.group or self.colour
+        return re.sub(r"(?<=\S)-\d+$", "", self.name)
 
 
 def parse_rois(
     files: Mapping[str, bytes], name: str, class_field: str | None, are_regions: bool
 ) -> Annotations:
-    """Collect ROIs by file name. The class is the name without a count, or else group or colour."""
-    roifile, features, has_plain_slices = require("roifile", "microscopy", name), [], False
+    """Collect ROIs by file name."""
+    roifile = require("roifile", "microscopy", name)
+    parts: list[_Part] = []
+    pointers = 0
     for file, content in files.items():
         with reading(f"{file} in {name}"):
             roi = roifile.ImagejRoi.frombytes(content)
-            geometry = None if roi.subtype.name in ("TEXT", "ARROW", "IMAGE") else _geometry(roi)
-        own, colour = roi.name or file, roi.stroke_color and roi.stroke_color[1:]
-        automatic = _AUTOMATIC_NAME.fullmatch(own)
-        label = None if automatic else re.sub(r"(?<=\S)-\d+$", "", own)
-        facts = {"name": file if are_regions else own, "group": roi.group or None}
-        facts["colour"] = colour and f"#{colour.hex()}"
-        kind = label or facts["group"] or facts["colour"]
-        number = roi.position or int((automatic and automatic[1]) or 0)
-        has_plain_slices |= bool(number)
-        z = max(roi.z_position, 1) if roi.t_position or roi.c_position else roi.z_position or number
-        plane = {"z": z - 1, "t": max(roi.t_position - 1, 0)} if z else None
-        features.append(as_feature(geometry, kind, colour and list(colour), plane, **facts))
+            if roi.subtype.name in ("TEXT", "ARROW", "IMAGE") or roi.roitype.name == "ANGLE":
+                pointers += 1
+            else:
+                parts += _parts(roi, file)
+    features = [
+        _feature(part, label, are_regions)
+        for part, label in zip(parts, _labels(parts), strict=True)
+    ]
     found = parse_geojson(features, name, class_field, are_regions)
-    found.in_pixels = found.from_corner = found.states_planes = True
-    found.z_may_be_time = has_plain_slices
+    positions = dict[int | None, StackPosition](enumerate(part.position for part in parts))
+    found.shapes = [shape.at(positions[shape.feature]) for shape in found.shapes]
+    found.skipped[POINTERS] += pointers
+    found.in_pixels = found.from_corner = True
     return found
 
 
-def _geometry(roi: Any) -> shapely.Geometry:
-    if roi.multi_coordinates is not None:  # A composite's outlines add and subtract in turn.
-        outlines = (shapely.make_valid(area_within([one])) for one in roi.coordinates(multi=True))
-        return functools.reduce(shapely.symmetric_difference, outlines)
-    points = np.asarray(roi.coordinates(), float)
-    if (kind := roi.roitype.name) == "OVAL":
-        return ellipse(np.array([(roi.left, roi.top), (roi.right, roi.bottom)]))
-    if kind == "POINT":
-        return shapely.MultiPoint(points)
-    if kind not in _LINES:
-        return area_within([points])
-    width = roi.float_stroke_width or roi.stroke_width
-    return path_through(points + 0.5).buffer(width / 2) if width > 1 else path_through(points)
+def _parts(roi: "ImagejRoi", file: str) -> Iterator[_Part]:
+    name = roi.name or file
+    argb = roi.stroke_color or b""
+    colour = f"#{argb[1:].hex()}" if any(argb) else None
+    position = _position(roi, name)
+    if roi.roitype.name != "POINT":
+        yield _Part(file, name, roi.group or None, colour, shape_of(roi), position)
+        return
+    points = pixels_at(np.asarray(roi.coordinates()))
+    unset = np.zeros(len(points), int)
+    counters = unset if roi.counters is None else roi.counters
+    indices = unset if roi.counter_positions is None else roi.counter_positions
+    # A position that was given to all of the points at once outweighs where they were clicked.
+    is_placed = position.z or position.frame or roi.position not in (0, *indices[:1])
+    is_moved = is_placed and len(set(indices)) == 1
+    groups = collections.defaultdict(list)
+    for point, counter, index in zip(points, counters.tolist(), indices.tolist(), strict=True):
+        own = StackPosition(index=index) if index and not is_moved else position
+        groups[counter, own].append(point)
+    whole = _Part(file, name, roi.group or None, colour, shapely.MultiPoint(), position)
+    for (counter, own), members in groups.items():
+        yield replace(whole, geometry=shapely.MultiPoint(members), position=own, counter=counter)
+
+
+def _position(roi: "ImagejRoi", name: str) -> StackPosition:
+    if roi.c_position or roi.t_position:
+        return StackPosition(z=roi.z_position, frame=roi.t_position)
+    if (plane := roi.z_position or roi.position) > 0:
+        return StackPosition(plane=plane)
+    automatic = _AUTOMATIC_NAME.fullmatch(name)
+    return StackPosition(index=int(automatic[1] or 0) if automatic else 0)
+
+
+def _labels(parts: list[_Part]) -> list[str | int | None]:
+    """Return each part's class. Where points of one kind differ in their counter, that is it."""
+    counters = collections.defaultdict(set)
+    for part in parts:
+        if part.counter is not None:
+            counters[part.kind].add(part.counter)
+    counted = {kind for kind, used in counters.items() if len(used) > 1}
+    is_by_colour = any(part.colour and part.kind == part.colour for part in parts)
+    labels: list[str | int | None] = []
+    for part in parts:
+        if part.counter is not None and part.kind in counted:
+            prefix = f"{part.kind}: " if part.kind and len(counted) > 1 else ""
+            labels.append(f"{prefix}Counter {part.counter}")
+        else:
+            labels.append(part.kind or (_DEFAULT_COLOUR if is_by_colour else None))
+    return labels
+
+
+def _feature(part: _Part, label: str | int | None, are_regions: bool) -> dict[str, Any]:
+    # Counters share their ROI's colour, which would make their classes look alike.
+    rgb = list(bytes.fromhex(part.colour[1:])) if part.colour and label == part.kind else None
+    return as_feature(
+        part.geometry,
+        label,
+        rgb,
+        name=part.file if are_regions else part.name,
+        group=part.group,
+        colour=part.colour,
+        counter=None if part.counter is None else f"Counter {part.counter}",
+    )

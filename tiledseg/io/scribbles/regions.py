@@ -1,8 +1,8 @@
 """Named polygons, outside which nothing is labelled. In a volume they reach through all planes."""
 
 import collections
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,19 +14,25 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
-from tiledseg.io.scribbles import is_document
+from tiledseg.io.scribbles import is_document, require_raster
+from tiledseg.io.scribbles.base import list_skipped
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.placement import Placement
 from tiledseg.io.scribbles.shapes import covered, footprint
+from tiledseg.progress import Note
 
 
 @dataclass(frozen=True)
 class Regions:
-    """Areas in the working grid's ``(x, y)``. A pixel belongs to each that holds its centre."""
+    """Areas in the working grid's ``(x, y)``. A pixel belongs to each that holds its centre.
+
+    `skipped` counts the file's other objects, by reason.
+    """
 
     names: tuple[str, ...]
     areas: tuple[shapely.Geometry, ...]
     location: str | None = None
+    skipped: dict[str, int] = field(default_factory=dict, compare=False)
 
     @classmethod
     def read(cls, document: Any, image: Image, field: str | None = None) -> "Regions":
@@ -34,6 +40,7 @@ class Regions:
         if isinstance(document, Regions):
             return document
         if not is_document(document):
+            require_raster(document)
             raise InputError(
                 "`regions=` must be polygons, such as GeoJSON; a mask cannot name them"
             )
@@ -43,8 +50,11 @@ class Regions:
             if shapely.get_dimensions(shape.geometry) == 2:
                 area = footprint(shapely.transform(shape.geometry, to_grid), grid)
                 parts[shape.feature, shape.key.name].append(area)
+        without_area = {shape.feature for shape in found.shapes} - {number for number, _ in parts}
+        skipped = found.skipped + collections.Counter({"lines or points": len(without_area)})
         if not parts:
-            raise InputError(f"{found.name} holds no polygon, so it has no regions")
+            besides = f" (skipped: {list_skipped(skipped)})" if skipped else ""
+            raise InputError(f"{found.name} holds no polygon to use as a region{besides}")
         names, areas = [name for _, name in parts], [*map(shapely.union_all, parts.values())]
         name, count = collections.Counter(names).most_common(1)[0]
         if count > 1:
@@ -58,7 +68,13 @@ class Regions:
                 f"the region {off[0]!r} in {found.name} lies off the image{within}; check that it "
                 f"was drawn on this image, of shape {grid.level_shapes[0][1:]}"
             )
-        return cls(tuple(names), tuple(areas), found.name if storage.is_path(document) else None)
+        location = found.name if storage.is_path(document) else None
+        return cls(tuple(names), tuple(areas), location, dict(skipped))
+
+    def notes(self) -> Iterator[Note]:
+        """Say which objects are not regions."""
+        if self.skipped:
+            yield Note(f"Not measured as regions: {list_skipped(self.skipped)}.")
 
     @cached_property
     def content_hash(self) -> str:

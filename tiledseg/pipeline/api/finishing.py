@@ -109,6 +109,8 @@ class Finishing:
         regions, edits, classes = self.regions, self.edits, self.classes
         if options.get("regions") is not None:
             regions = Regions.read(options["regions"], image, options.get("region_field"))
+            for note in regions.notes():
+                progress(note)
         elif options.get("region_field"):
             raise InputError("`region_field=` needs `regions=`")
         if options.get("edits") is not None:

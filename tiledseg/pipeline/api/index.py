@@ -146,7 +146,7 @@ class Index:
         check_method(mode, solver)
         reading: Any = dict(options)
         given = take_result_options(reading)
-        check_options(reading, scribbles, given.get("edits"))
+        check_options(reading, scribbles, edits=given.get("edits"))
         strokes = strokes_on(scribbles, self.ids.chunked, reading, progress, 2, self._rasters)
         finishing = Finishing(strokes.classes).updated(given, self.image, reading, progress)
         return self.solve(strokes, finishing, mode, solver, tile, progress)

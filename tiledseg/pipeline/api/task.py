@@ -60,7 +60,7 @@ class Task:
         opened = open_image(image, **for_image)
         if adapt and not opened.times:
             raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
-        check_options(reading, scribbles, given.get("edits"))
+        check_options(reading, scribbles, edits=given.get("edits"))
         chunked, join_bytes = ChunkedImage.of(opened), 0
         if opened.times is None:
             strokes = {opened.time: strokes_on(scribbles, chunked, reading, progress, 2)}

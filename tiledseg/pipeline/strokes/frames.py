@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour
+from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour, number_in
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
@@ -12,7 +12,12 @@ from tiledseg.io.scribbles import annotations_on, is_document
 from tiledseg.io.scribbles.base import Canvas, ScribbleOptions
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.pipeline.strokes.strokes import Strokes, strokes_on
+from tiledseg.pipeline.strokes.strokes import (
+    Strokes,
+    report_idle_options,
+    strokes_on,
+    strokes_on_frame,
+)
 from tiledseg.progress import Progress
 
 
@@ -40,14 +45,16 @@ def strokes_by_time(
                 "give it a plane for each frame of the movie, or choose one frame with `time=`"
             )
     found = {
-        time: strokes_on(source, ChunkedImage.of(image.at_time(time)), options, progress, 0)
+        time: strokes_on_frame(source, ChunkedImage.of(image.at_time(time)), options, progress, 0)
         for time, source in sources.items()
         if time in times
     }
     if not (found := {time: strokes for time, strokes in found.items() if strokes.classes}):
         raise InputError(f"{name} has no strokes on any frame of the movie")
     location = name if storage.is_path(scribbles) else None
-    return {time: dataclasses.replace(one, location=location) for time, one in found.items()}
+    found = {time: dataclasses.replace(one, location=location) for time, one in found.items()}
+    report_idle_options(list(found.values()), options, progress)
+    return found
 
 
 def join_classes(strokes: Sequence[Strokes], pinned: Mapping[str, int]) -> tuple[LabelClass, ...]:
@@ -58,7 +65,7 @@ def join_classes(strokes: Sequence[Strokes], pinned: Mapping[str, int]) -> tuple
             f"the strokes have {len(found)} class{'es' * (len(found) > 1)} in all "
             f"({', '.join(list(found)[:8])}); 2 to {MAX_CLASSES} are needed"
         )
-    own = {name: entry.value for name, entry in found.items() if name == str(entry.value)}
+    own = {name: number_in(name) or 0 for name in found}
     classes = []
     for name, value in assign_values(list(found), own, pinned).items():
         is_chosen = found[name].colour != default_colour(found[name].value)

@@ -11,13 +11,13 @@ import numpy as np
 
 from tiledseg.algorithms.labelling import look_up
 from tiledseg.box import Box, Tiling, Triple, triple
-from tiledseg.classes import LabelClass, assign_values, default_colour
+from tiledseg.classes import LabelClass, assign_values, checked_pins, default_colour, number_in
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
-from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.base import Canvas, ClassKey, ScribbleOptions, Scribbles, list_skipped
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.staging import copy_source
@@ -84,7 +84,7 @@ class Strokes:
             f"Scribbled pixels of class {'; '.join(counts)}. Not scribbled: {self.unscribbled:,}."
         )
         if self.skipped:
-            yield Note(f"Skipped: {'; '.join(f'{n} {why}' for why, n in self.skipped.items())}.")
+            yield Note(f"Skipped: {list_skipped(self.skipped)}.")
         if self.is_mask and self.unscribbled == 0:
             yield Note(
                 "Every pixel is scribbled; if one class is background, give it as `unlabelled=`."
@@ -183,6 +183,33 @@ def strokes_on(
     cache: RasterCache | None = None,
 ) -> Strokes:
     """Do `read_strokes`' work on the chunks of `chunked`."""
+    strokes = strokes_on_frame(scribbles, chunked, options, progress, fewest_classes, cache)
+    report_idle_options([strokes], options, progress)
+    return strokes
+
+
+def report_idle_options(
+    frames: Sequence[Strokes], options: ScribbleOptions, progress: Progress
+) -> None:
+    """Say which options found nothing to act on, in any frame of one file of strokes."""
+    name = frames[0].location or "the strokes"
+    drawn = {entry.name for strokes in frames for entry in strokes.classes}
+    if absent := [repr(pin) for pin in checked_pins(options.get("classes")) if pin not in drawn]:
+        progress(Note(f"`classes=` names {', '.join(absent)}, with no pixel in {name}."))
+    unlabelled = options.get("unlabelled")
+    if unlabelled is not None and all(one.is_mask and not one.unscribbled for one in frames):
+        progress(Note(f"`unlabelled={unlabelled}` leaves out no pixel of {name}."))
+
+
+def strokes_on_frame(
+    scribbles: Any,
+    chunked: ChunkedImage,
+    options: ScribbleOptions,
+    progress: Progress,
+    fewest_classes: int,
+    cache: RasterCache | None = None,
+) -> Strokes:
+    """Read the strokes of one frame, which need not be all that the options are for."""
     image = chunked.image
     canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.handle.name)
     if isinstance(scribbles, Strokes):
@@ -199,7 +226,9 @@ def strokes_on(
     is_cut = image.grid.shape != image.grid.whole_shape and not chunked.features.inputs
     is_cut &= not (isinstance(source, MaskScribbles) and source.layout.is_region)
     if is_cut and (whole := image.uncropped()):
-        found = strokes_on(scribbles, ChunkedImage.of(whole), options, progress, fewest_classes)
+        found = strokes_on_frame(
+            scribbles, ChunkedImage.of(whole), options, progress, fewest_classes
+        )
         region = Box.of_shape(image.grid.shape).shifted(image.grid.corner)
         outside = found.on_chunks(found.tiling, hidden=region)
         inside = found.on_chunks(chunked.chunks, region.start)
@@ -240,21 +269,16 @@ def _class_table(
     source: Scribbles, keys: list[int], options: ScribbleOptions
 ) -> dict[int, LabelClass]:
     """Return the classes of `keys`, in order of value."""
-    described, pinned = source.describe(keys), options.get("classes") or {}
-    # A mask's classes are only numbers, so there `classes=` may give some of them names.
-    named = {str(value): name for name, value in pinned.items()}
-    if all(entry.name.isdecimal() and entry.name not in pinned for entry in described.values()):
-        described = {
-            key: dataclasses.replace(entry, name=named.get(entry.name, entry.name))
-            for key, entry in described.items()
-        }
-        if any(entry.name in pinned for entry in described.values()):
-            pinned = {entry.name: entry.value for entry in described.values()} | dict(pinned)
-    names = [entry.name for entry in described.values()]
-    if unpinned := [name for name in names if pinned and name not in pinned]:
+    described, pinned = source.describe(keys), checked_pins(options.get("classes"))
+    if named := _named_values(described, pinned):
+        own = {entry.name: entry.value for key, entry in described.items() if key not in named}
+        described |= named
+        pinned = {name: value for name, value in own.items() if value} | pinned
+    elif unpinned := [e.name for e in described.values() if pinned and e.name not in pinned]:
         raise InputError(
             f"`classes=` gives no value for {', '.join(map(repr, unpinned[:8]))} in {source.name}"
         )
+    names = [entry.name for entry in described.values()]
     values = assign_values(names, {entry.name: entry.value for entry in described.values()}, pinned)
     table = {}
     for key in sorted(keys, key=lambda key: values[described[key].name]):
@@ -265,6 +289,26 @@ def _class_table(
     for key in described.keys() - table.keys():
         source.skipped[f"class with no pixel on the image: {described[key].name}"] = 1
     return table
+
+
+def _named_values(described: dict[int, ClassKey], pinned: dict[str, int]) -> dict[int, ClassKey]:
+    """Return the classes that `classes=` gives a name, as it may where all are only numbers."""
+    names = [entry.name for entry in described.values()]
+    if any(number_in(name) is None for name in names):
+        return {}
+    # Once one number in `classes=` stands for a mask's value, all of them do.
+    pins_numbers = any(name in pinned for name in ("0", *names))
+    by_value = {
+        value: name
+        for name, value in pinned.items()
+        if not (pins_numbers and number_in(name) is not None)
+    }
+    values = [entry.value for entry in described.values()]
+    return {
+        key: dataclasses.replace(entry, name=by_value[entry.value])
+        for key, entry in described.items()
+        if entry.name not in pinned and entry.value in by_value and values.count(entry.value) == 1
+    }
 
 
 def _require_classes(

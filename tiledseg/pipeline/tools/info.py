@@ -47,14 +47,16 @@ def describe(
         return _describe_index(store, manifest)
     if is_model:
         return describe_model(open_model(location))
-    check_options(for_scribbles, location)
+    if for_scribbles:
+        check_options(for_scribbles, location)
     if is_document(location):
         return _describe_annotations(location, for_scribbles)
     image = open_image(location, **for_image)
     facts = _describe_image(image)
     if math.prod(image.grid.shape) <= _MOST_SCANNED_PIXELS:
         facts |= _describe_pixels(image)
-        with contextlib.suppress(InputError):  # Most images are not masks.
+        # Most images are not masks, but one that is given a mask's options is meant to be.
+        with contextlib.nullcontext() if for_scribbles else contextlib.suppress(InputError):
             strokes = read_strokes(location, image, **for_scribbles)
             facts["unscribbled_pixels_as_a_mask"] = strokes.unscribbled
             facts["classes"] = [
