@@ -35,6 +35,10 @@ def run(arguments: Namespace) -> None:
             ]
         )
     display.print_table(scores.rows()[:-1])
+    for pair in scores.pairing:
+        if pair.result and pair.by != "name":
+            reason = "--classes" if pair.by == "classes" else pair.by
+            print(f"the truth's {pair.truth} is the result's {pair.result}, by {reason}")
     print(f"overall accuracy: {scores.overall_accuracy:.4f}")
     if scores.kappa is not None:
         print(f"kappa: {scores.kappa:.4f}")

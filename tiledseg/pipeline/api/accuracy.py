@@ -1,7 +1,7 @@
 """An error matrix, and the figures that are reported from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.outputs.areas import as_csv
+from tiledseg.pipeline.api.pairing import Pair
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,14 @@ class Evaluation:
         Counts, with the truth in rows and the result in columns.
     images : dict of Evaluation
         For a folder: each image's own, by name. This one is then of all of them together.
+    pairing : list of Pair
+        For each class of the truth, the result's class that it was scored against, and why.
     """
 
     names: list[str]
     confusion: np.ndarray
     images: dict[str, "Evaluation"] = field(default_factory=dict)
+    pairing: list[Pair] = field(default_factory=list)
 
     @classmethod
     def pooled(cls, images: Mapping[str, "Evaluation"]) -> "Evaluation":
@@ -38,7 +42,8 @@ class Evaluation:
         for one in images.values():
             places = [names.index(name) for name in one.names]
             confusion[np.ix_(places, places)] += one.confusion
-        return cls(names, confusion, dict(images))
+        pairing = list(dict.fromkeys(pair for one in images.values() for pair in one.pairing))
+        return cls(names, confusion, dict(images), pairing)
 
     @property
     def iou(self) -> dict[str, float]:
@@ -79,10 +84,11 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """Return all figures as JSON."""
         facts = {name: getattr(self, name) for name in (*_OVERALL, *_BY_CLASS, "names")}
-        images = {name: one.summary() for name, one in self.images.items()}
-        return (
-            facts | {"confusion": self.confusion.tolist()} | ({"images": images} if images else {})
-        )
+        facts["confusion"] = self.confusion.tolist()
+        facts["pairing"] = [asdict(pair) for pair in self.pairing]
+        if self.images:
+            facts["images"] = {name: one.summary() for name, one in self.images.items()}
+        return facts
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the matrix with each class's figures, and a last row of totals."""

@@ -3,28 +3,37 @@
 import collections
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 
-from tiledseg.box import Box, Tiling
-from tiledseg.classes import MAX_CLASSES, LabelClass, plain_spelling
+from tiledseg.box import Box, Tiling, Triple
+from tiledseg.classes import MAX_CLASSES, LabelClass, checked_pins
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo, storage
 from tiledseg.io.image import SourceHandle, open_image
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
-from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.base import (
+    UNSCRIBBLED,
+    Canvas,
+    ClassKey,
+    ScribbleOptions,
+    Scribbles,
+    list_skipped,
+)
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles
 from tiledseg.pipeline.api.accuracy import Evaluation
+from tiledseg.pipeline.api.pairing import Pairing, require_one_meaning
 from tiledseg.pipeline.api.result import Result
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Note, Progress, silent
+from tiledseg.progress import Note, Progress, Step, silent
 
 _RASTERS = (".zarr", ".tif", ".tiff", ".png")
 _TRUTH_TILE = (1, 1024, 1024)
@@ -67,7 +76,9 @@ def evaluate(
     progress: Progress = silent,
     **options: Unpack[ScribbleOptions],
 ) -> Evaluation:
-    """Score a result. Classes are matched by name, and a mask's otherwise by value.
+    """Score a result. Classes are paired by `classes`, or else by name, spelling or value.
+
+    A guess is reported, and a doubtful one refused.
 
     Parameters
     ----------
@@ -75,7 +86,8 @@ def evaluate(
         Or a folder of those; then `truth` and `exclude` are folders of files with the same names.
     truth : path, array or parsed GeoJSON
         In the coordinates of the image, like scribbles. Each point counts once. In a mask, 0 is
-        "unknown", and the mask's own pixels are counted, whatever the result's grid.
+        "unknown" unless `classes` names it, and the mask's own pixels are counted, whatever the
+        result's grid.
     exclude : path, array or parsed GeoJSON, optional
         Pixels to leave out, such as the strokes that made the result.
     progress : callable, optional
@@ -89,27 +101,40 @@ def evaluate(
     if _is_folder(result):
         return _evaluate_folder(result, truth, exclude, progress, options)
     check_options(options, truth, exclude)
-    pairs = _Pairs()
-    for labels in _frames_of(result):
+    pairs, frames = _Pairs(), list(_frames_of(result))
+    unmarked = 0
+    for labels in frames:
         if exclude is not None:
-            labels = dataclasses.replace(
-                labels, left_out=open_scribbles(exclude, labels.canvas, options)
-            )
-        known, parts = _compare(labels, truth, options, Executor(progress))
+            # The classes are the truth's: its 0 may be one, but that of the strokes is empty.
+            left_out = open_scribbles(exclude, labels.canvas, options | {"classes": None})
+            labels = dataclasses.replace(labels, left_out=left_out)
+        known, shape, parts = _compare(labels, truth, options, Executor(progress))
+        unmarked += math.prod(shape)
         for part in parts:
             pairs += part
+            unmarked -= part.total()
             if max(len(set(side)) for side in zip((0, 0), *pairs, strict=True)) > MAX_CLASSES + 1:
                 raise InputError(
                     f"the result or {known.name} has over {MAX_CLASSES} values; "
                     "is one of them a picture, and not labels?"
                 )
+    unlabelled = options.get("unlabelled")
+    if unlabelled is not None and isinstance(known, MaskScribbles) and not unmarked:
+        progress(Note(f"`unlabelled={unlabelled}` leaves out no pixel of {known.name}."))
+    if len(frames) > 1:  # What one frame skips, another counts.
+        del known.skipped["at another time point"]
+    if skipped := list_skipped(known.skipped):
+        progress(Note(f"Skipped in the truth: {skipped}."))
     if missed := _drop_unlabelled(pairs):
         progress(Note(f"{missed:,} pixels of the truth have no label, or are excluded."))
     if not pairs:
         besides = f", besides those of {labels.left_out.name}" if labels.left_out else ""
         raise InputError(f"{known.name} marks no pixel that the result labels{besides}")
-    keys = known.describe(sorted({key for key, _ in pairs}))
-    return _matrix(pairs, keys, labels.classes, known.name, options)
+    pins = checked_pins(options.get("classes"))
+    pairing = Pairing(
+        known.name, _true_classes(known, pairs), _found_classes(labels, pairs, pins), pins
+    )
+    return _matrix(pairs, pairing, progress)
 
 
 def _drop_unlabelled(pairs: _Pairs) -> int:
@@ -128,6 +153,7 @@ def _evaluate_folder(
             "give the results, the truths and `exclude=` all as folders, or all as files"
         )
     results, truths, found = storage.locate(results), storage.locate(truths), {}
+    excludes_any = False
     for name in storage.names_in(truths):
         if name.startswith(".") or name.endswith(storage.SIDECARS):
             continue
@@ -135,12 +161,20 @@ def _evaluate_folder(
             raise InputError(f"{results} has no labels named after the truth {name}")
         left_out = exclude and storage.namesake(name, storage.locate(exclude))
         truth = storage.namesake(name, truths)  # It refuses two truths for one image.
-        found[storage.stem(name)] = evaluate(
-            result, truth, exclude=left_out, progress=progress, **options
-        )
+        excludes_any |= bool(left_out)
+        image = storage.bare_name(name)
+        about_image = functools.partial(_about, image, progress)
+        found[image] = evaluate(result, truth, exclude=left_out, progress=about_image, **options)
     if not found:
         raise InputError(f"{truths} holds no truth")
+    if exclude and not excludes_any:
+        progress(Note(f"No file in {exclude} is named after a truth, so nothing is excluded."))
+    require_one_meaning({image: one.pairing for image, one in found.items()})
     return Evaluation.pooled(found)
+
+
+def _about(image: str, progress: Progress, event: Step | Note) -> None:
+    progress(Note(f"{image}: {event.text}") if isinstance(event, Note) else event)
 
 
 def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
@@ -183,8 +217,8 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
 
 def _compare(
     labels: _Labels, truth: Any, options: ScribbleOptions, executor: Executor
-) -> tuple[Scribbles, Iterator[_Pairs]]:
-    """Open the truth, and count it against one frame."""
+) -> tuple[Scribbles, Triple, Iterator[_Pairs]]:
+    """Return the truth, the shape that it is counted on, and its counts against one frame."""
     grid = labels.canvas.grid
     own = None if is_document(truth) else SourceHandle(truth, is_mask=True).open().georeference
     if own and grid.georeference:
@@ -194,20 +228,21 @@ def _compare(
     else:
         known = open_scribbles(truth, labels.canvas, options)
         if not isinstance(known, MaskScribbles) or known.layout.factors == (1, 1, 1):
-            return known, _compare_on_grid(labels, known, executor)
+            return known, grid.shape, _compare_on_grid(labels, known, executor)
         to_result = functools.partial(_rescaled, known.layout.factors, known.layout.corner)
         known = known.unscaled()
     assert isinstance(known, MaskScribbles)
     tiles = Tiling(known.layout.shape, _TRUTH_TILE)
     boxes = [tiles[number] for number in known.cells(tiles)]
-    return known, executor.map("Comparing", _count_mapped, (labels, known, to_result), boxes)
+    counts = executor.map("Comparing", _count_mapped, (labels, known, to_result), boxes)
+    return known, tiles.shape, counts
 
 
 def _compare_on_grid(labels: _Labels, known: Scribbles, executor: Executor) -> Iterator[_Pairs]:
     if isinstance(known, ShapeScribbles) and (points := known.take_points()):
         pixels, keys = map(np.array, zip(*points, strict=True))
         counted = _pairs(keys, labels.at(pixels))
-        if missed := _drop_unlabelled(counted) + known.skipped["off the image"]:
+        if missed := _drop_unlabelled(counted):
             executor.progress(
                 Note(f"{missed:,} check points lie where there is no label, or are excluded.")
             )
@@ -251,34 +286,35 @@ def _pairs(true: np.ndarray, found: np.ndarray) -> _Pairs:
     return _Pairs(dict(zip(pairs, counts.tolist(), strict=True)))
 
 
-def _matrix(
-    pairs: _Pairs,
-    keys: dict[int, ClassKey],
-    classes: Sequence[LabelClass],
-    name: str,
-    options: ScribbleOptions,
-) -> Evaluation:
-    found = {value: str(value) for _, value in sorted(pairs, key=lambda pair: pair[1])}
-    found = {entry.value: entry.name for entry in classes} or found
-    true = {key: _name_in(found, keys[key], options) for key, _ in sorted(pairs)}
-    if not set(true.values()) & set(found.values()):
-        raise InputError(
-            f"{name} has the classes {', '.join(list(true.values())[:8])}, and the result "
-            f"has {', '.join(list(found.values())[:8])}; match them to values with `classes=`"
-        )
-    if strays := {value for _, value in pairs} - set(found):
+def _true_classes(known: Scribbles, pairs: _Pairs) -> dict[int, ClassKey]:
+    """Return the truth's classes that were counted. One of our own rasters names its values."""
+    keys = sorted({key for key, _ in pairs})
+    described = known.describe(keys)
+    location = known.handle.location if isinstance(known, MaskScribbles) else None
+    legend = read_legend(location) if location else None
+    for entry in legend["classes"] if legend else ():
+        described[entry["value"]] = ClassKey(entry["name"], entry["value"])
+    return {key: described[key] for key in keys}
+
+
+def _found_classes(labels: _Labels, pairs: _Pairs, pins: dict[str, int]) -> dict[int, str]:
+    """Return the result's classes by value: those of its table, or else its bare numbers."""
+    met = {value for _, value in pairs}
+    if not labels.classes:
+        return {value: str(value) for value in sorted(met | set(pins.values()))}
+    found = {entry.value: entry.name for entry in labels.classes}
+    if strays := met - set(found):
         raise InputError(f"the result holds {min(strays)}, which its class table does not")
-    names = list(dict.fromkeys([*found.values(), *true.values()]))
+    return found
+
+
+def _matrix(pairs: _Pairs, pairing: Pairing, progress: Progress) -> Evaluation:
+    paired = pairing.pairs(pairs)
+    for text in pairing.notes(list(paired.values())):
+        progress(Note(text))
+    true = {key: pair.result or pair.truth for key, pair in paired.items()}
+    names = list(dict.fromkeys([*pairing.found.values(), *true.values()]))
     confusion = np.zeros((len(names), len(names)), np.int64)
     for (key, value), count in pairs.items():
-        confusion[names.index(true[key]), names.index(found[value])] += count
-    return Evaluation(names, confusion)
-
-
-def _name_in(found: dict[int, str], key: ClassKey, options: ScribbleOptions) -> str:
-    if pinned := (options.get("classes") or {}).get(key.name):
-        return found.get(pinned, key.name)
-    if key.name in found.values():
-        return key.name
-    spellings = {plain_spelling(name): name for name in found.values()}
-    return spellings.get(plain_spelling(key.name)) or found.get(key.value, key.name)
+        confusion[names.index(true[key]), names.index(pairing.found[value])] += count
+    return Evaluation(names, confusion, pairing=list(paired.values()))
