@@ -144,12 +144,18 @@ def test_the_snakefile():
     Path("strokes/b.geojson.gz").write_bytes(gzip.compress(json.dumps(lines).encode()))
     Path("truth").mkdir()
     Image.fromarray(SCENES["c"].truth).save("truth/c.png")
+    dot = '<Coordinates><Coordinate X="9" Y="150"/></Coordinates>'
+    Path("truth/b.tif.xml").write_text(
+        f'<ASAP_Annotations><Annotations><Annotation Type="Dot" PartOfGroup="1">{dot}</Annotation>'
+        "</Annotations></ASAP_Annotations>"
+    )
     snakefile = Path(__file__).parents[2] / "workflows/Snakefile"
     path = {"PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
     command = [sys.executable, "-m", "snakemake", "--snakefile", snakefile, "--cores", "2"]
     subprocess.run(command, env=os.environ | path, check=True)
     assert [row["image"] for row in table("results/cohort.csv")][::2] in (list("bac"), list("bca"))
     assert json.loads(Path("scores/c.json").read_text())["mean_iou"] == 1
+    assert json.loads(Path("scores/b.json").read_text())["confusion"] == [[1, 0], [0, 0]]
 
 
 def test_edited_and_earlier_outputs_are_neither_lost_nor_left_stale(cli):
