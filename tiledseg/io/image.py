@@ -71,7 +71,8 @@ class SourceHandle:
         """Return the source, reopened if the file has changed."""
         if self.location is None:
             return self._held
-        stamp: tuple[Any, ...] = (self._token,)
+        # A forked process would share its parent's position in the open file.
+        stamp: tuple[Any, ...] = (self._token, os.getpid())
         if os.path.isfile(self.location):
             status = os.stat(self.location)
             stamp += (status.st_mtime_ns, status.st_size, status.st_ino)
@@ -300,14 +301,15 @@ class Image:
     def _decisive_channels(self) -> list[int]:
         """Return the positions in `channels` at which the no-data value alone marks a pixel."""
         if self._decisive is None:
-            self._decisive = []
+            decisive = []
             if self._nodata is not None and not np.isnan(self._nodata) and len(self.channels) > 1:
                 span, chosen = self._channel_span()
                 is_photograph = (
                     self.dtype == np.uint8 and len(chosen) == 3 and self.rgb is not False
                 )
                 samples = self._sample(self.footprint, span)[chosen]
-                self._decisive = decisive_channels(samples, self._nodata, is_photograph)
+                decisive = decisive_channels(samples, self._nodata, is_photograph)
+            self._decisive = decisive  # Only now, because other threads may be reading.
         return self._decisive
 
     def _channel_span(self) -> tuple[slice, list[int]]:

@@ -1,9 +1,8 @@
 """One module for each image format. Each has a function that returns a `source.Source`."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from tiledseg.errors import InputError, TiledsegError
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images import (
     arrays,
@@ -19,6 +18,7 @@ from tiledseg.io.images import (
     tiff,
     volumes,
 )
+from tiledseg.io.images.failures import reading
 from tiledseg.io.images.source import Source, choose_series
 
 
@@ -36,13 +36,14 @@ def open_source(location: str, series: int | None = None, is_mask: bool = False)
             return ome_zarr.open_zarr(location, series)
         if name.endswith(ome_tiff.COMPANION_SUFFIXES):
             return tiff.open_tiff(ome_tiff.first_file(location), series, is_mask, location)
+        # Read first, because the formats' libraries do not tell a refusal from damage.
+        with storage.open_binary(location) as file:
+            start = file.read(8)
         for suffixes, open_local in _LOCAL_READERS.items():
             if name.endswith(suffixes):
                 if storage.is_remote(location):
                     raise InputError(f"{location} is in a format whose library needs a local file")
                 return open_local(location, series)
-        with storage.open_binary(location) as file:
-            start = file.read(8)
         if start.startswith(tiff.SIGNATURES):
             return tiff.open_tiff(location, series, is_mask)
         if start == hdf5.SIGNATURE and not name.endswith(".nc"):
@@ -82,18 +83,3 @@ _LOCAL_READERS: dict[tuple[str, ...], Callable[[str, int | None], Source]] = {
     volumes.MRC_SUFFIXES: _alone(volumes.open_mrc),
     volumes.NIFTI_SUFFIXES: _alone(volumes.open_nifti),
 }
-
-
-@contextlib.contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Report any decoder's failure as bad input; each library has error classes of its own."""
-    try:
-        yield
-    except (TiledsegError, MemoryError):
-        raise
-    except PermissionError as error:
-        raise InputError(f"no permission to read {name}: {error}") from error
-    except NotImplementedError as error:
-        raise InputError(f"{name} is stored in a way that cannot be decoded: {error}") from error
-    except Exception as error:
-        raise InputError(f"cannot read {name}; is it truncated or damaged? ({error})") from error

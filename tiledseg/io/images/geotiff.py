@@ -1,5 +1,6 @@
 """GeoTIFF, COG and GDAL's other formats, and positions that lie in files beside an image."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import io
@@ -15,6 +16,7 @@ import numpy as np
 from tiledseg.errors import InputError
 from tiledseg.io import geo, s3, storage
 from tiledseg.io.extras import require
+from tiledseg.io.images.failures import fetching, watched
 from tiledseg.io.images.source import LazyArray, Source, choose_series
 
 Opener = Callable[[int], Any]
@@ -157,14 +159,13 @@ class _RemoteFiles:
         if self._listed and name.startswith(self._stem) and name not in self._listed:
             raise FileNotFoundError(path)
         if path not in self._known:
-            try:
+            found = None
+            with fetching(), contextlib.suppress(FileNotFoundError, PermissionError):
                 found = s3.CachedObject(*storage.filesystem(f"{self._folder}/{name}"))
-            except (FileNotFoundError, PermissionError):
-                found = None
             self._known[path] = found
         if (file := self._known[path]) is None:
             raise FileNotFoundError(path)
-        return file.open()
+        return watched(file.open())
 
 
 def opener_of(location: str) -> Opener:

@@ -28,8 +28,9 @@ class Picture:
         # These classes, unlike Image.open, leave the size limit to us.
         is_jpeg = content.startswith(JPEG_SIGNATURE)
         reader = JpegImagePlugin.JpegImageFile if is_jpeg else PngImagePlugin.PngImageFile
-        self._picture = reader(io.BytesIO(content))
-        width, height = self._picture.size
+        self._open = lambda: reader(io.BytesIO(content))
+        header = self._open()
+        width, height = header.size
         if width * height > MAX_PIXELS:
             raise InputError(
                 f"{name} has {width * height:,} pixels, and a PNG or JPEG may have at most "
@@ -40,12 +41,12 @@ class Picture:
                 f"{name} is a JPEG, whose compression smears strokes into very many colours; "
                 "save the mask as PNG or TIFF"
             )
-        if getattr(self._picture, "n_frames", 1) > 1:
+        if getattr(header, "n_frames", 1) > 1:
             raise InputError(f"{name} is an animated PNG; save its frames as a TIFF stack")
-        mode, transparent = self._picture.mode, "transparency" in self._picture.info
+        mode, transparent = header.mode, "transparency" in header.info
         self.palette = None
         if mode == "P" and keep_indices:
-            swatch = self._picture.copy().resize((256, 1))
+            swatch = header.copy().resize((256, 1))
             swatch.putdata(range(256))
             self.palette = np.asarray(swatch.convert("RGBA"))[0]
         elif mode in ("P", "CMYK") or (mode == "RGB" and transparent):
@@ -55,8 +56,8 @@ class Picture:
         self._mode = mode
         # A PNG's own method decodes the picture, in case the tag comes after the pixels.
         getexif: Any = reader.getexif if b"eXIf" in content else Image.Image.getexif
-        self.orientation = getexif(self._picture).get(ORIENTATION_TAG, 1)
-        self.transparent = self._picture.info.get("transparency") if mode in _GREY_MODES else None
+        self.orientation = getexif(header).get(ORIENTATION_TAG, 1)
+        self.transparent = header.info.get("transparency") if mode in _GREY_MODES else None
         self._pixels = imagecodecs.png_decode(content) if self._deep else None
         bands = Image.getmodebands(mode)
         shape = (height, width, bands) if bands > 1 else (height, width)
@@ -67,11 +68,12 @@ class Picture:
     def __getitem__(self, key: Any) -> np.ndarray:
         with self._lock:
             if self._pixels is None:
-                picture: Image.Image = self._picture
+                # After a failed attempt, Pillow hands over what it had decoded, without an error.
+                picture: Image.Image = self._open()
                 if picture.mode != self._mode:
                     picture = picture.convert(self._mode)
                 self._pixels = np.asarray(picture).astype(np.uint8, copy=False)
-                self._picture.close()
+                del self._open
         return self._pixels[key]
 
 

@@ -1,6 +1,7 @@
 """What every image format hands over: lazy arrays as stored, and what the file says of them."""
 
 import re
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -108,6 +109,19 @@ class Source:
     block_shape: tuple[int, ...] = (1, 1)
     stored: Callable[[], list[tuple[slice, ...]]] | None = None
     fill: float = 0
+
+
+def close_after(levels: Sequence[LazyArray], close: Callable[[], object]) -> None:
+    """Close a file once all its levels are gone. A thread may read one that outlives the rest."""
+    in_use = set(range(len(levels)))
+
+    def release(number: int) -> None:
+        in_use.discard(number)
+        if not in_use:
+            close()
+
+    for number, level in enumerate(levels):
+        weakref.finalize(level, release, number).atexit = False
 
 
 def axis_letters(names: Iterable[Any]) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import weakref
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images import geotiff, ome_tiff, slide
 from tiledseg.io.images.arrays import MappedArray, RangedArray
+from tiledseg.io.images.failures import open_for_library
 from tiledseg.io.images.orientation import ORIENTATION_TAG
 from tiledseg.io.images.source import (
     LazyArray,
@@ -19,6 +19,7 @@ from tiledseg.io.images.source import (
     axis_letters,
     calibration,
     choose_series,
+    close_after,
     is_specimen,
 )
 from tiledseg.io.images.tiff_colour import in_standard_colours
@@ -59,7 +60,7 @@ def open_tiff(
     except BaseException:
         file.close()
         raise
-    weakref.finalize(source.levels[0], file.close)
+    close_after(source.levels, file.close)
     return dataclasses.replace(
         source,
         channel_names=names or source.channel_names,
@@ -71,7 +72,7 @@ def _open(location: str, **options: Any) -> Any:
     # By name where possible, so that tifffile knows NDPI and finds an OME-TIFF's other files.
     if storage.is_remote(location):
         return tifffile.TiffFile(
-            storage.open_binary(location), name=storage.split(location)[1], **options
+            open_for_library(location), name=storage.split(location)[1], **options
         )
     return tifffile.TiffFile(location, **options)
 

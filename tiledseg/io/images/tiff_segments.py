@@ -7,7 +7,6 @@ pixels, and does not show a tile's JPEG 2000 header, which says whether it is st
 import functools
 import itertools
 import math
-import threading
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,12 @@ class SegmentedArray:
 
     def __init__(self, series: Any, location: str) -> None:
         self.shape, self.dtype = series.shape, series.dtype
-        self._series, self._location, self._lock = series, location, threading.Lock()
+        self._series = series
+        self._location = location
         self._key = key = series.keyframe
+        # All levels move the position in the same files, so the lock is the first file's.
+        key.parent.filehandle.set_lock(True)
+        self._lock = key.parent.filehandle.lock
         self._decode = key.decode
         _, depth, height, width, samples = key.shaped
         strip = (1, key.rowsperstrip or height, width)
@@ -85,10 +88,15 @@ class SegmentedArray:
             if not (size := page.databytecounts[number]):
                 return None
             handle = page.parent.filehandle
-            if handle.closed:  # tifffile closes the other files of a multi-file OME-TIFF.
+            # tifffile closes the other files of a multi-file OME-TIFF, which may be thousands.
+            if was_closed := handle.closed:
                 handle.open()
-            handle.seek(page.dataoffsets[number])
-            data = handle.read(size)
+            try:
+                handle.seek(page.dataoffsets[number])
+                data = handle.read(size)
+            finally:
+                if was_closed:
+                    handle.close()
         if len(data) < size:
             raise InputError(f"{self._location} is truncated: a tile runs past the end of the file")
         tables = {"jpegtables": page.jpegtables, "jpegheader": self._key.jpegheader}

@@ -1,0 +1,105 @@
+"""Why a read failed: the file, the right to read it, or the way to it."""
+
+import contextlib
+import errno
+import io
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import IO, Any
+
+from tiledseg.errors import InputError, TiledsegError
+from tiledseg.io import storage
+
+_NETWORK_PACKAGES = ("aiobotocore", "aiohttp", "botocore", "fsspec", "urllib3")
+# A decoder that follows a damaged offset gets these from the system.
+_CAUSED_BY_DAMAGE = (None, errno.EINVAL, errno.EOVERFLOW)
+
+_failed_fetches: ContextVar[list[Exception]] = ContextVar("failed_fetches")
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Report any failure to read as bad input; each library has error classes of its own."""
+    fetches: list[Exception] = []
+    token = _failed_fetches.set(fetches)
+    try:
+        yield
+    except Exception as error:
+        if fetches:
+            raise _explained(fetches[0], name) from error
+        if isinstance(error, TiledsegError | MemoryError):
+            raise
+        raise _explained(error, name) from error
+    finally:
+        _failed_fetches.reset(token)
+    if fetches:
+        raise _explained(fetches[0], name) from fetches[0]
+
+
+@contextlib.contextmanager
+def fetching() -> Iterator[None]:
+    """Tell `reading` of a failure that a library would hide.
+
+    GDAL and tifffile take a failed fetch for a short file, and go on without the rest of it.
+    """
+    try:
+        yield
+    except Exception as error:
+        _failed_fetches.get([]).append(error)
+        raise
+
+
+def open_for_library(location: str) -> IO[bytes]:
+    """Open a file for another library to read."""
+    file = storage.open_binary(location)
+    return watched(file) if storage.is_remote(location) else file
+
+
+def watched(file: IO[bytes]) -> io.BufferedReader:
+    """Return a remote file whose every read is `fetching`."""
+    return io.BufferedReader(_Watched(file))
+
+
+class _Watched(io.RawIOBase):
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        with fetching():
+            return self._file.readinto(buffer)
+
+
+def _explained(error: Exception, name: str) -> TiledsegError:
+    if isinstance(error, TiledsegError):
+        return error
+    if isinstance(error, PermissionError):
+        return InputError(f"no permission to read {name}: {error}")
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"cannot read {name}, because a file is missing: {error}")
+    if _is_outside_the_file(error):
+        return InputError(
+            f"cannot read {name}, because the network, its server or the disk failed; "
+            f"try again ({type(error).__name__}: {error})"
+        )
+    if isinstance(error, NotImplementedError):
+        return InputError(f"{name} is stored in a way that cannot be decoded: {error}")
+    return InputError(f"cannot read {name}; is it truncated or damaged? ({error})")
+
+
+def _is_outside_the_file(error: BaseException) -> bool:
+    if isinstance(error, ConnectionError | TimeoutError):
+        return True
+    if type(error).__module__.startswith(_NETWORK_PACKAGES):
+        return True
+    if isinstance(error, OSError) and error.errno not in _CAUSED_BY_DAMAGE:
+        return True
+    return error.__cause__ is not None and _is_outside_the_file(error.__cause__)
