@@ -29,6 +29,22 @@ class Georeference:
 
 
 @dataclass(frozen=True)
+class ScannerPosition:
+    """Where a NIfTI volume lies. Its two forms may differ, and programs prefer one or the other.
+
+    Attributes
+    ----------
+    sform, qform : tuple of float
+        4 by 4 matrices, row by row, from a voxel's ``(x, y, z, 1)``. A missing one is the other.
+    unit : str or None
+    """
+
+    sform: tuple[float, ...]
+    qform: tuple[float, ...]
+    unit: str | None
+
+
+@dataclass(frozen=True)
 class Grid:
     """The working grid: a pyramid level or a resampling of an image, perhaps cut to a region.
 
@@ -58,6 +74,9 @@ class Grid:
         The file's EXIF or TIFF orientation, from 1 (upright as stored) to 8.
     orientation : {"upright", "stored", None}
         The user's choice of whether to obey such tags. None obeys them.
+    is_bottom_up : bool
+        Whether some viewers show the first stored row lowest. Only "upright" reads it so.
+    scanner : ScannerPosition or None
     """
 
     shape: Triple
@@ -72,6 +91,8 @@ class Grid:
     coordinates: dict[str, Coordinates] = field(default_factory=dict)
     orientation_tag: int = 1
     orientation: str | None = None
+    is_bottom_up: bool = False
+    scanner: ScannerPosition | None = None
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Grid":
@@ -79,7 +100,16 @@ class Grid:
         fields: Any = {name: _frozen(value) for name, value in record.items()}
         if placed := record["georeference"]:
             fields["georeference"] = Georeference(placed["crs"], _frozen(placed["transform"]))
+        if position := fields.get("scanner"):
+            fields["scanner"] = ScannerPosition(**position)
         return cls(**fields)
+
+    @property
+    def assumed_orientation(self) -> str | None:
+        """How the image is read, if viewers differ on it and the user has not chosen."""
+        if self.orientation:
+            return None
+        return "stored" if self.is_bottom_up else "upright" if self.orientation_tag != 1 else None
 
     @property
     def ndim(self) -> int:

@@ -16,3 +16,9 @@ def test_a_pixel_size_leaves_the_distance_between_planes(given, expected, tmp_pa
     assert open_image(path, spacing=given).grid.spacing == tuple(expected)
     with pytest.raises(InputError, match="sizes for z, y, x"):
         open_image(volume, axes="zyx", spacing=given[-1:])
+
+
+@pytest.mark.parametrize("nodata", [-9999, 256, 0.5, np.nan])
+def test_a_no_data_value_that_no_pixel_can_have(nodata):
+    with pytest.raises(InputError, match="matches no pixel"):
+        open_image(np.zeros((8, 8), "u1"), nodata=nodata)

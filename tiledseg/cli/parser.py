@@ -266,7 +266,7 @@ def _add_image_options(parser: argparse.ArgumentParser, with_resolution: bool = 
     add(
         "--orientation",
         choices=("upright", "stored"),
-        help="whether strokes were drawn with the turn that the image's EXIF tag asks for",
+        help="whether strokes were drawn with the turn that an EXIF tag or MRC's rows ask for",
     )
 
 

@@ -20,15 +20,19 @@ from tiledseg.io.block import Block
 from tiledseg.io.hashing import digest
 from tiledseg.io.images import arrays, ome_zarr, open_source, reading
 from tiledseg.io.images.lazy_stores import store_behind
-from tiledseg.io.images.orientation import upright
+from tiledseg.io.images.orientation import oriented
 from tiledseg.io.images.source import LazyArray, Source, choose_series, resolve_axes
+from tiledseg.io.images.timing import Timing
 from tiledseg.io.no_data import decisive_channels, differs_from, sample_pixels, varies_like_data
 from tiledseg.io.options import (
     ImageOptions,
     checked_options,
     coarsest_level,
+    require_possible_nodata,
+    require_time_axis,
     resolve_channels,
     resolve_grid,
+    resolve_names,
     resolve_times,
 )
 from tiledseg.io.resampling import resample
@@ -50,7 +54,8 @@ class SourceHandle:
         is_mask: bool = False,
     ) -> None:
         self.location: str | None = None
-        self._how, self._token = (series, is_mask, orientation != "stored"), uuid.uuid4().hex
+        self._how = series, is_mask, orientation
+        self._token = uuid.uuid4().hex
         if storage.is_path(target):
             self.location = storage.locate(target)
         elif isinstance(target, zarr.Array):
@@ -85,10 +90,9 @@ _opening = threading.Lock()
 
 @functools.lru_cache(maxsize=3)
 def _open_once(
-    location: str, series: int | None, is_mask: bool, turn: bool, stamp: object
+    location: str, series: int | None, is_mask: bool, orientation: str | None, stamp: object
 ) -> Source:
-    source = open_source(location, series, is_mask)
-    return upright(source) if turn else source
+    return oriented(open_source(location, series, is_mask), orientation)
 
 
 def read_window(
@@ -124,6 +128,10 @@ class Image:
         The time point that is read.
     times : tuple of int, or None
         If a movie was asked for, its time points. Use `at_time` for each.
+    timing : Timing or None
+        When the file's frames were taken, if it says.
+    channel_names : tuple of str
+        One for each stored channel, which may be empty; or none at all.
     dtype : numpy.dtype
         As stored.
     rgb : bool or None
@@ -145,7 +153,7 @@ class Image:
             )
         self.axes, guessed = resolve_axes(source, options.get("axes"), name)
         self.frame_count = source.levels[0].shape[self.axes.index("t")] if "t" in self.axes else 1
-        times = resolve_times(self.frame_count, options.get("time"), name)
+        times = resolve_times(self.axes, source.levels[0].shape, options.get("time"), name)
         self.time, self.times = (
             times[0],
             times if isinstance(options.get("time"), str | list) else None,
@@ -155,9 +163,11 @@ class Image:
         count = math.prod(n for n, a in zip(self._level_shape, self.axes, strict=True) if a == "c")
         if guessed and count > 1:
             source = dataclasses.replace(source, rgb=(0, 1, 2), alpha=3 if count == 4 else None)
-        chosen, nodata, self.channel_names = None, options.get("nodata"), source.channel_names
+        self.channel_names = resolve_names(source.channel_names, count)
+        self.timing = self._timing(source)
+        chosen, nodata = None, options.get("nodata")
         if (given := options.get("channels")) is not None:
-            chosen = resolve_channels(source.channel_names, given, name)
+            chosen = resolve_channels(self.channel_names, given, name)
         alpha = source.alpha if self.axes.count("c") == 1 and count > 1 else None
         self.alpha_is_data = source.alpha_is_data
         if alpha is not None and alpha not in (chosen or ()) and self.alpha_is_data is None:
@@ -241,6 +251,7 @@ class Image:
         """Return this image, read from a copy of it."""
         image = Image(location, self.options)
         image.labelled_array, image.original = self.labelled_array, self
+        image.timing = self.timing
         return image
 
     def at_time(self, time: int) -> "Image":
@@ -290,6 +301,13 @@ class Image:
     def channels_read(self) -> list[int]:
         """The stored channels that a read needs: those in use, and any alpha."""
         return [*self.channels, *(() if self._alpha is None else (self._alpha,))]
+
+    def _timing(self, source: Source) -> Timing | None:
+        # An xarray has decoded its dates, even where its pixels are read from the store behind it.
+        if self.labelled_array is not None:
+            source = arrays.wrap_array(self.labelled_array)
+        fits = source.timing and len(source.timing.stamps) in (0, self.frame_count)
+        return source.timing if fits and "t" in self.axes else None
 
     def _sample(self, box: Box, channels: slice, number: int = 0) -> np.ndarray:
         level = self.handle.open().levels[number]
@@ -371,4 +389,10 @@ def open_image(image: Any, **options: Unpack[ImageOptions]) -> Image:
         if given:
             raise InputError("this image is already open; give its options to open_image")
         return image
-    return Image(image, given)
+    opened = Image(image, given)
+    require_possible_nodata(opened.dtype, given, opened.handle.name)
+    # Movies are often saved as channels or bands, but colours and named markers are no frames.
+    are_markers = any(opened.channel_names) and not opened.grid.georeference
+    is_plain = len(opened.channels) == 1 or bool(opened.rgb) or are_markers
+    require_time_axis(opened.axes, opened.stored_shape, is_plain, given, opened.handle.name)
+    return opened

@@ -51,7 +51,7 @@ class ImageOptions(TypedDict, total=False):
         The value of pixels that have no data; "none" also ignores alpha and masks.
     orientation : {"upright", "stored"}
         Whether strokes were drawn, and results are wanted, with the turn that an EXIF or TIFF
-        orientation tag asks for.
+        orientation tag asks for; or with an MRC file's last row on top.
     region : sequence of int
         ``(x, y, width, height)`` in level-0 pixels.
     """
@@ -114,9 +114,59 @@ def resolve_channels(names: Sequence[str], given: Sequence[Any], name: str) -> l
     return numbers
 
 
-def resolve_times(count: int, given: Any, name: str) -> tuple[int, ...]:
-    """Return the time points to read, of the `count` that an image has."""
+def resolve_names(names: Sequence[str], count: int) -> tuple[str, ...]:
+    """Return a name for each of `count` channels; none if a file's names are not of that axis."""
+    if not any(names) or len(names) > count:
+        return ()
+    return (*names, *[""] * (count - len(names)))
+
+
+def can_hold(dtype: np.dtype, nodata: float | str | None) -> bool:
+    """Return False for a no-data value that no pixel of this type can have."""
+    if nodata is None or isinstance(nodata, str) or dtype.kind not in "iu":
+        return True
+    return np.iinfo(dtype).min <= nodata <= np.iinfo(dtype).max and nodata == int(nodata)
+
+
+def require_possible_nodata(dtype: np.dtype, options: ImageOptions, name: str) -> None:
+    """Refuse a no-data value that would have no effect."""
+    if not can_hold(dtype, nodata := options.get("nodata")):
+        raise InputError(f"`nodata={nodata}` matches no pixel: {name} holds {dtype.name}")
+
+
+def require_time_axis(
+    axes: str, shape: Sequence[int], has_plain_channels: bool, options: ImageOptions, name: str
+) -> None:
+    """Refuse `time` for one time point whose slices or channels may really be the frames."""
+    time, sizes = options.get("time"), dict(zip(axes, shape, strict=True))
+    has_own_axes = "axes" in options
+    if time is None or sizes.get("t", 1) > 1 or ("t" in axes and (time == 0 or has_own_axes)):
+        return
+    if sizes.get("z", 1) > 1 or not (has_plain_channels or has_own_axes):
+        raise InputError(_no_time_axis(name, axes, shape))
+
+
+def _no_time_axis(name: str, axes: str, shape: Sequence[int]) -> str:
+    """Return the message for `time=` on an image of one time point."""
+    others = [axis for axis, size in enumerate(shape) if size > 1 and axes[axis] in "zc"]
+    if not others:
+        return f"{name} has one time point, which is 0; leave out `time=`"
+    frames = min(others, key=lambda axis: axes[axis] != "z")
+    letters = [letter if letter in "czyx" else "c" for letter in axes]
+    letters[frames] = "t"
+    return (
+        f"`time=`: {name} has no time axis. If its {shape[frames]} "
+        f"{'slices' if axes[frames] == 'z' else 'channels'} are the frames of a movie, give "
+        f"`axes={''.join(letters)!r}`; otherwise leave out `time=`"
+    )
+
+
+def resolve_times(axes: str, shape: Sequence[int], given: Any, name: str) -> tuple[int, ...]:
+    """Return the time points to read."""
+    count = shape[axes.index("t")] if "t" in axes else 1
     times = range(count) if given == "all" else sorted(set(np.ravel(given or 0).tolist()))
+    if count == 1 and any(times):
+        raise InputError(_no_time_axis(name, axes, shape))
     if (given is None and count > 1) or not 0 <= times[0] <= times[-1] < count:
         raise InputError(
             f"{name} has time points 0 to {count - 1}; choose one with `time=`, or `time='all'`"
@@ -155,6 +205,8 @@ def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) ->
         "coordinates": source.coordinates,
         "orientation_tag": source.orientation,
         "orientation": options.get("orientation"),
+        "is_bottom_up": source.is_bottom_up,
+        "scanner": source.scanner,
     }
     grid = Grid(box.shape, whole, box.start, shapes, spacing, unit, exact_scale=scale, **placement)
     return grid, level

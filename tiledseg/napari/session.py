@@ -127,8 +127,8 @@ class Session:
         self.model_location = model and storage.locate(model)
         self._model = open_model(model, features=self.given["features"]) if model else None
         self.image = self._open_image(image)
-        if self.image.grid.orientation_tag != 1 and not self.image.grid.orientation:
-            self.image_options["orientation"] = "upright"  # Strokes are drawn on what is shown.
+        if shown := self.image.grid.assumed_orientation:
+            self.image_options["orientation"] = shown  # Strokes are drawn on what is shown.
             self.image = self._open_image(image)
         if self.given["adapt"] and self.uses_index:
             raise InputError("`adapt=` is for a model or a movie; one image has one exposure")

@@ -1,10 +1,14 @@
 """A mask's axes, coordinates and scale."""
 
+import itertools
+
+import nibabel
 import numpy as np
 import pytest
 import tifffile
 import xarray
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from tests import scenes
 from tiledseg import InputError, open_image, read_strokes
@@ -105,3 +109,65 @@ def test_colours_give_the_same_classes_however_they_are_stored(tmp_path):
     scenes.write_geotiff(tmp_path / "white.tif", white, nodata=255)
     for mask in (np.moveaxis(colours, 2, 0), tmp_path / "palette.png", tmp_path / "white.tif"):
         np.testing.assert_array_equal(placed(mask, np.zeros((3, 48, 48)), axes="cyx"), DRAWN)
+
+
+VOXELS = np.random.default_rng(0).integers(0, 3, (12, 12, 12), np.uint8)  # A cube hides any turn.
+
+
+def tilted(seed):
+    rng = np.random.default_rng(seed)
+    turn = Rotation.from_rotvec(rng.normal(size=3) * seed / 4).as_matrix()
+    return nibabel.affines.from_matvec(turn * (-0.5, 0.7, 2), rng.uniform(-90, 90, 3))
+
+
+def nifti(path, affine, values=VOXELS, qform=None):
+    image = nibabel.Nifti1Image(values.T, affine)
+    if qform is not None:
+        image.set_qform(qform, "scanner")
+    nibabel.save(image, path)
+    return path
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_nifti_mask_in_any_of_its_48_orientations(seed, tmp_path):
+    scan = nifti(tmp_path / "scan.nii", tilted(seed))
+    for order in itertools.permutations(range(3)):
+        for signs in itertools.product((1, -1), repeat=3):
+            nibabel.save(nibabel.load(scan).as_reoriented(np.c_[order, signs]), tmp_path / "a.nii")
+            np.testing.assert_array_equal(placed(tmp_path / "a.nii", scan), VOXELS)
+
+
+def test_a_nifti_mask_elsewhere_or_with_no_position(tmp_path):
+    scan, mask = nifti(tmp_path / "scan.nii", tilted(1)), tmp_path / "a.nii"
+    for affine in (None, np.eye(4)):
+        np.testing.assert_array_equal(placed(nifti(mask, affine), scan), VOXELS)
+    moved = tilted(1) @ nibabel.affines.from_matvec(np.eye(3), (2, 3, 0))
+    part = placed(nifti(mask, moved, VOXELS[:, 3:9, 2:10]), scan, region=(2, 3, 8, 6))
+    np.testing.assert_array_equal(part, VOXELS[:, 3:9, 2:10])
+    for affine, cause in ((moved, "elsewhere"), (tilted(2), "at an angle")):
+        with pytest.raises(InputError, match=cause):
+            placed(nifti(mask, affine), scan)
+
+
+def test_a_scan_whose_two_forms_differ(tmp_path):
+    mirrored = tilted(1) @ nibabel.affines.from_matvec(np.diag([-1, 1, 1]), (11, 0, 0))
+    mask = tmp_path / "a.nii"
+    scan = nifti(tmp_path / "registered.nii", tilted(2), qform=tilted(1))
+    for form in (tilted(1), tilted(2)):
+        np.testing.assert_array_equal(placed(nifti(mask, form), scan), VOXELS)
+    scan = nifti(tmp_path / "mirrored.nii", mirrored, qform=tilted(1))
+    np.testing.assert_array_equal(placed(scan, scan), VOXELS)
+    with pytest.raises(InputError, match="qforms"):
+        placed(nifti(mask, tilted(1)), scan)
+
+
+def test_a_turned_map_is_compared_too(tmp_path):
+    turned = scenes.write_geotiff(tmp_path / "a.tif", DRAWN[None], transform=(2, 1, 29, 1, -2, 501))
+    other = scenes.write_geotiff(
+        tmp_path / "b.tif", DRAWN[None], transform=(2, -1, 29, -1, -2, 501)
+    )
+    for mask in (turned, DRAWN):
+        np.testing.assert_array_equal(placed(mask, turned), DRAWN)
+    for mask, image in ((other, turned), (MASK, turned), (turned, IMAGE)):
+        with pytest.raises(InputError, match="elsewhere"):
+            placed(mask, image)

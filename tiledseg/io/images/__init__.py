@@ -6,20 +6,32 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images import (
     arrays,
-    confocal,
     czi,
     geotiff,
     hdf5,
+    lif,
+    mrc,
+    nd2,
+    nifti,
     ome_tiff,
     ome_zarr,
     picture,
     slide,
     stack,
     tiff,
-    volumes,
 )
 from tiledseg.io.images.failures import reading
 from tiledseg.io.images.source import Source, choose_series
+
+_HEADER_BYTES = 132  # DICOM's signature ends there.
+_CONVERT = "convert it with bioformats2raw"
+_ONLY_OUTWARDLY_TIFF = {
+    (
+        ".vsi",
+    ): f"an Olympus VSI slide, which holds only previews of the files beside it; {_CONVERT}",
+    (".ims",): f"in the format of Imaris 3; save it in a later Imaris, or {_CONVERT}",
+    (".arw", ".cr2", ".nef"): "a camera's raw file; develop it, and save it as TIFF",
+}
 
 
 def open_source(location: str, series: int | None = None, is_mask: bool = False) -> Source:
@@ -30,6 +42,8 @@ def open_source(location: str, series: int | None = None, is_mask: bool = False)
     name = location.lower()
     with reading(location):
         if storage.is_pattern(location) or storage.is_plain_folder(location):
+            if storage.exists(f"{location}/attributes.json"):
+                raise InputError(f"{location} is an N5 container; export it as OME-Zarr or TIFF")
             return stack.open_stack(location, lambda file: open_source(file, series, is_mask))
         storage.require_present(location)
         if storage.is_folder(location):
@@ -38,16 +52,17 @@ def open_source(location: str, series: int | None = None, is_mask: bool = False)
             return tiff.open_tiff(ome_tiff.first_file(location), series, is_mask, location)
         # Read first, because the formats' libraries do not tell a refusal from damage.
         with storage.open_binary(location) as file:
-            start = file.read(8)
+            start = file.read(_HEADER_BYTES)
         for suffixes, open_local in _LOCAL_READERS.items():
             if name.endswith(suffixes):
                 if storage.is_remote(location):
                     raise InputError(f"{location} is in a format whose library needs a local file")
                 return open_local(location, series)
         if start.startswith(tiff.SIGNATURES):
+            for suffixes, problem in _ONLY_OUTWARDLY_TIFF.items():
+                if name.endswith(suffixes):
+                    raise InputError(f"{location} is {problem}")
             return tiff.open_tiff(location, series, is_mask)
-        if start == hdf5.SIGNATURE and not name.endswith(".nc"):
-            return hdf5.open_hdf5(location, series)
         if start.startswith(picture.SIGNATURES):
             choose_series([""], series, location)
             return geotiff.with_sidecars(picture.open_picture(location, is_mask), location)
@@ -57,11 +72,18 @@ def open_source(location: str, series: int | None = None, is_mask: bool = False)
             raise InputError(f"{location} holds annotations, but a raster is expected in its place")
         if name.endswith(".zip"):
             raise InputError(f"{location} is an archive; unpack it, and name the file or folder")
+        if not name.endswith(".nc") and hdf5.is_hdf5(location):
+            return hdf5.open_hdf5(location, series)
+        if start.startswith(b"MATLAB"):
+            raise InputError(f"{location} is in MATLAB's older format; save it with -v7.3")
+        if start.endswith(b"DICM"):
+            return slide.open_slide(location, series)
         if start and (source := geotiff.if_readable(location, series)):
             return source
     raise InputError(
         f"{location} is empty, or not in a format that tiledseg reads (zarr, TIFF, slides, PNG, "
-        "JPEG, npy, HDF5, CZI, ND2, LIF, MRC, NIfTI, and with the geo extra all that GDAL opens)"
+        "JPEG, npy, HDF5, Imaris, CZI, ND2, LIF, MRC, NIfTI, and with the geo extra all that GDAL "
+        "opens)"
     )
 
 
@@ -78,8 +100,8 @@ def _alone(open_file: Callable[[str], Source]) -> Callable[[str, int | None], So
 _LOCAL_READERS: dict[tuple[str, ...], Callable[[str, int | None], Source]] = {
     slide.SUFFIXES: slide.open_slide,
     (".czi",): czi.open_czi,
-    (".nd2",): confocal.open_nd2,
-    (".lif",): confocal.open_lif,
-    volumes.MRC_SUFFIXES: _alone(volumes.open_mrc),
-    volumes.NIFTI_SUFFIXES: _alone(volumes.open_nifti),
+    (".nd2",): nd2.open_nd2,
+    (".lif",): lif.open_lif,
+    mrc.SUFFIXES: _alone(mrc.open_mrc),
+    nifti.SUFFIXES: _alone(nifti.open_nifti),
 }

@@ -13,6 +13,7 @@ from tiledseg.errors import InputError
 from tiledseg.grid import Coordinates, Grid
 from tiledseg.io import geo, storage
 from tiledseg.io.images.source import Source, axis_letters, calibration
+from tiledseg.io.images.timing import stamped
 
 NPY_SIGNATURE = b"\x93NUMPY"
 
@@ -85,9 +86,41 @@ def wrap_array(array: Any) -> Source:
     name = array.attrs.get("grid_mapping") or array.encoding.get("grid_mapping", "spatial_ref")
     crs = crs_in(array.attrs | (array[name].attrs if name in array.coords else {}), array.dims)
     position = placed(coordinates, array.shape, axes, crs)
-    if "c" in axes and (dimension := array.dims[axes.index("c")]) in array.coords:
-        position["channel_names"] = tuple(map(str, array[dimension].values.tolist()))
+    if (axis := channel_axis(axes)) is not None:
+        position["channel_names"] = band_names(_labels_along(array, array.dims[axis]), array.attrs)
+    if "t" in axes and (clock := array.dims[axes.index("t")]) in array.coords:
+        position["timing"] = stamped(array[clock].values, array[clock].attrs.get("units"))
     return Source([array.data], axes, nodata=nodata_in(array.attrs), **position)
+
+
+def channel_axis(axes: str) -> int | None:
+    """Return the axis of channels; or else the only unknown one, which `axes=` may make so."""
+    if "c" in axes:
+        return axes.index("c")
+    return axes.index("?") if axes.count("?") == 1 else None
+
+
+def _labels_along(array: Any, dimension: Any) -> np.ndarray:
+    """Return a dimension's coordinate, or where that is not text, another along it that is."""
+    along = [one.values for one in array.coords.values() if one.dims == (dimension,)]
+    own = [array[dimension].values] if dimension in array.coords else []
+    texts = [values for values in own + along if values.dtype.kind in "OSTU"]
+    return (texts or own or [np.empty(0)])[0]
+
+
+def band_names(labels: np.ndarray, attributes: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the names in a coordinate. rioxarray numbers the bands, and lists their names."""
+    listed = attributes.get("long_name")
+    is_listed = isinstance(listed, list | tuple) and labels.dtype.kind in "iu"
+    if is_listed and set(labels.tolist()) <= set(range(1, len(listed or ()) + 1)):
+        labels = np.array(listed, object)[labels - 1]
+    return as_names(labels)
+
+
+def as_names(values: np.ndarray) -> tuple[str, ...]:
+    """Return an array of text, bytes or numbers as text."""
+    names = ("" if name is None else name for name in values.tolist())
+    return tuple(n.decode(errors="replace") if isinstance(n, bytes) else str(n) for n in names)
 
 
 def crs_in(attributes: Mapping[str, Any], dimensions: Sequence[Any]) -> str | None:

@@ -55,14 +55,18 @@ def open_for_library(location: str) -> IO[bytes]:
     return watched(file) if storage.is_remote(location) else file
 
 
-def watched(file: IO[bytes]) -> io.BufferedReader:
-    """Return a remote file whose every read is `fetching`."""
-    return io.BufferedReader(_Watched(file))
+def watched(file: IO[bytes], may_raise: bool = True) -> io.BufferedReader:
+    """Return a remote file whose every read is `fetching`.
+
+    Unless it `may_raise`, a failure only ends the file early: one inside GDAL aborts the process.
+    """
+    return io.BufferedReader(_Watched(file, may_raise))
 
 
 class _Watched(io.RawIOBase):
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: Any, may_raise: bool) -> None:
         self._file = file
+        self._may_raise = may_raise
 
     def readable(self) -> bool:
         return True
@@ -74,8 +78,13 @@ class _Watched(io.RawIOBase):
         return self._file.seek(offset, whence)
 
     def readinto(self, buffer: Any) -> int:
-        with fetching():
-            return self._file.readinto(buffer)
+        try:
+            with fetching():
+                return self._file.readinto(buffer)
+        except Exception:
+            if self._may_raise:
+                raise
+            return 0
 
 
 def _explained(error: Exception, name: str) -> TiledsegError:

@@ -165,7 +165,7 @@ class _RemoteFiles:
             self._known[path] = found
         if (file := self._known[path]) is None:
             raise FileNotFoundError(path)
-        return watched(file.open())
+        return watched(file.open(), may_raise=False)
 
 
 def opener_of(location: str) -> Opener:

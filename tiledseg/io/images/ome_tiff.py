@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images.source import choose_series
+from tiledseg.io.images.timing import Timing, every, stamped
 from tiledseg.io.safe_xml import parse_xml
 
 COMPANION_SUFFIXES = (".companion.ome", ".ome.xml")
@@ -26,6 +27,11 @@ def metadata_file(xml: str, location: str) -> str | None:
     if pointer is None:
         return None
     return _required(_beside(location, pointer.attrib["MetadataFile"]), location)
+
+
+def image_count(xml: str, location: str) -> int:
+    """Return how many series there are."""
+    return len(parse_xml(xml, location).findall("{*}Image"))
 
 
 def one_image(xml: str, wanted: int | None, location: str) -> tuple[str, Any, tuple[str, ...]]:
@@ -61,6 +67,27 @@ def pixel_sizes(pixels: Any) -> dict[str, tuple[Any, Any]]:
         a.lower(): (pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm"))
         for a in "ZYX"
     }
+
+
+def channel_names(pixels: Any) -> list[str]:
+    """Return the names in a Pixels element; none if one name stands for several samples."""
+    channels = pixels.findall("{*}Channel")
+    if any(int(channel.get("SamplesPerPixel", 1)) > 1 for channel in channels):
+        return []
+    return [channel.get("Name") or channel.get("Fluor", "") for channel in channels]
+
+
+def timing(pixels: Any) -> Timing | None:
+    """Return the time of each frame's first plane, or else the interval, of a Pixels element."""
+    frames = int(pixels.get("SizeT", 1))
+    planes: dict[int, Any] = {}
+    for plane in pixels.iterfind("{*}Plane[@DeltaT]"):
+        planes.setdefault(int(plane.get("TheT", 0)), plane)
+    units = {plane.get("DeltaTUnit", "s") for plane in planes.values()}
+    listed = None
+    if len(units) == 1 and sorted(planes) == list(range(frames)):
+        listed = stamped([float(planes[t].get("DeltaT")) for t in range(frames)], *units)
+    return listed or every(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
 
 
 def _files_in(element: Any, location: str, own_uuid: str | None = None) -> list[str]:

@@ -12,8 +12,17 @@ import zarr
 from tiledseg.errors import InputError
 from tiledseg.grid import Georeference
 from tiledseg.io import s3, storage
-from tiledseg.io.images.arrays import along_ticks, crs_in, nodata_in, placed
+from tiledseg.io.images import ome_tiff
+from tiledseg.io.images.arrays import (
+    along_ticks,
+    band_names,
+    channel_axis,
+    crs_in,
+    nodata_in,
+    placed,
+)
 from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
+from tiledseg.io.images.timing import every, stamped
 from tiledseg.io.images.zarr_chunks import direct
 from tiledseg.io.safe_xml import parse_xml
 
@@ -125,8 +134,12 @@ def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
     if nodata is None and has_fill and (array.fill_value or _is_from_xarray(location)):
         nodata = float(array.fill_value)
     position = placed(coordinates, array.shape, axes, crs)
-    if "c" in axes and getattr(ticks := sibling(names[axes.index("c")]), "ndim", 0) == 1:
-        facts["channel_names"] = tuple(map(str, ticks[:].tolist()))
+    if (axis := channel_axis(axes)) is not None:
+        ticks = sibling(names[axis]) if names[axis] not in (None, "?") else None
+        labels: Any = ticks[:] if isinstance(ticks, zarr.Array) and ticks.ndim == 1 else np.empty(0)
+        facts["channel_names"] = band_names(labels, array.attrs)
+    if "t" in axes and getattr(ticks := sibling(names[axes.index("t")]), "ndim", 0) == 1:
+        facts["timing"] = stamped(ticks[:], ticks.attrs.get("units"))
     return Source([level], axes, nodata=nodata, **position, **facts)
 
 
@@ -166,21 +179,37 @@ def _open_multiscale(group: zarr.Group, multiscale: Any, attributes: Any, locati
     # Fluorescence is often shown in the primaries too, so those leave the question open.
     rgb = None if colours in ((), _PRIMARIES) else ()
     facts = _storage_facts(levels[0], letters, f"{location}/{datasets[0]['path']}")
+    if "t" in letters:
+        clock = letters.index("t")
+        facts["timing"] = every(scale[clock], axes[clock].get("unit"), float(shift[clock]))
+    names = [str(channel.get("label") or "") for channel in channels]
     return Source(
         [*map(direct, levels)],
         letters,
         rgb,
-        channel_names=tuple(str(channel.get("label", "")) for channel in channels),
+        channel_names=names if any(names) else _names_in_ome_xml(location),
         **placed(coordinates, levels[0].shape, letters),
         **facts,
     )
 
 
+def _ome_images(root: str) -> list[Any]:
+    """Return the Image elements of the OME-XML that bioformats2raw keeps beside its series."""
+    if not storage.exists(metadata := f"{root}/OME/METADATA.ome.xml"):
+        return []
+    return parse_xml(storage.read_bytes(metadata), metadata).findall("{*}Image")
+
+
+def _names_in_ome_xml(location: str) -> list[str]:
+    root, number = storage.split(location)
+    if not number.isdecimal() or int(number) >= len(images := _ome_images(root)):
+        return []
+    return ome_tiff.channel_names(images[int(number)].find("{*}Pixels"))
+
+
 def _series_names(group: zarr.Group, location: str) -> list[str]:
-    if storage.exists(metadata := f"{location}/OME/METADATA.ome.xml"):
-        root = parse_xml(storage.read_bytes(metadata), metadata)
-        if names := [image.get("Name", "") for image in root.iterfind("{*}Image")]:
-            return names
+    if images := _ome_images(location):
+        return [image.get("Name", "") for image in images]
     return ["" for name in storage.names_in(location) if name.isdigit() and name in group]
 
 

@@ -1,4 +1,4 @@
-"""Pictures that are stored turned or mirrored, as their EXIF or TIFF orientation tag says."""
+"""Pictures that are stored turned or mirrored, as an orientation tag or MRC's convention says."""
 
 import dataclasses
 from collections.abc import Collection
@@ -36,9 +36,12 @@ class Reoriented:
         return np.flip(values.transpose(self._order), self._flips)
 
 
-def upright(source: Source) -> Source:
-    """Return a source as picture viewers show it."""
-    if source.orientation not in _FLIPS:
+def oriented(source: Source, orientation: str | None) -> Source:
+    """Return a source as that option asks. By default, tags are obeyed and MRC is as stored."""
+    if source.is_bottom_up and orientation == "upright":
+        levels = [Reoriented(level, [source.axes.index("y")]) for level in source.levels]
+        return dataclasses.replace(source, levels=levels)
+    if source.orientation not in _FLIPS or orientation == "stored":
         return source
     flips = [source.axes.index(letter) for letter in _FLIPS[source.orientation]]
     swap, spacing = (0, 0), source.spacing
@@ -47,6 +50,16 @@ def upright(source: Source) -> Source:
         spacing = {{"y": "x", "x": "y"}.get(axis, axis): size for axis, size in spacing.items()}
     levels = [Reoriented(level, flips, swap) for level in source.levels]
     return dataclasses.replace(source, levels=levels, spacing=spacing, block_shape=(1, 1))
+
+
+def require_known_rows(grid: Grid, mrc: str, other: str) -> None:
+    """Refuse to lay an MRC file on a picture or drawing, unless the user has said which way up."""
+    if not grid.orientation:
+        raise InputError(
+            f"{mrc} is an MRC file, which QuPath, Fiji and IMOD show with its last row on top, and "
+            f"{other} does not say which way up it is. Give `orientation='upright'` if it comes "
+            "from one of those, or `orientation='stored'` if from napari, tiledseg or a script"
+        )
 
 
 def require_known_frame(grid: Grid, name: str, mask_shape: tuple[int, ...] | None = None) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from tiledseg.box import Box, Tiling
+from tiledseg.errors import InputError
+from tiledseg.io import storage
 from tiledseg.io.extras import require
 from tiledseg.io.images.source import Source, calibration, choose_series
 
@@ -40,14 +42,28 @@ def if_readable(location: str) -> Source | None:
         return None
     try:
         return open_slide(location)
-    except require("openslide", "slide", location).OpenSlideError:
+    except InputError:
         return None
+
+
+def _opened(location: str) -> Any:
+    if storage.is_remote(location):
+        raise InputError(f"{location} is in a format whose library needs a local file")
+    openslide = require("openslide", "slide", f"the slide {location}")
+    try:
+        return openslide.OpenSlide(location)
+    except openslide.OpenSlideError as error:
+        raise InputError(
+            f"OpenSlide cannot open {location} ({error}). Of DICOM, Leica's SCN and other "
+            "scanners' formats it reads whole brightfield slides only. Convert other images with "
+            "bioformats2raw or dcm2niix; a brightfield slide may be truncated or damaged"
+        ) from error
 
 
 def open_slide(location: str, series: int | None = None) -> Source:
     """Open a slide. Areas that were not scanned are transparent, and so have no data."""
     choose_series([""], series, location)
-    slide = require("openslide", "slide", f"the slide {location}").OpenSlide(location)
+    slide = _opened(location)
     facts = slide.properties
     left, top = (float(facts.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
     return Source(

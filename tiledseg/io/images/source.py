@@ -9,7 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.grid import Coordinates, Georeference
+from tiledseg.grid import Coordinates, Georeference, ScannerPosition
+from tiledseg.io.images.timing import Timing
 
 # Micrometres per unit. OME-Zarr's name comes first, and then symbols and ImageJ's spellings.
 _MICROMETRES = {
@@ -61,7 +62,8 @@ class Source:
     rgb : tuple of int, or None
         Which channels are red, green and blue; empty if none are; None if the file does not say.
     channel_names : sequence of str
-        Empty if the file gives none.
+        Empty if the file gives none. A channel without a name has an empty one.
+    timing : Timing or None
     alpha : int or None
         The channel that is tagged as alpha, and so should be 0 where there is no data.
     alpha_is_data : bool or None
@@ -73,7 +75,7 @@ class Source:
     spacing : dict
         Level-0 pixel size by axis letter, in `unit`.
     unit : str or None
-    origin, georeference, coordinates
+    origin, georeference, coordinates, is_bottom_up, scanner
         See `Grid`.
     orientation : int
         The EXIF or TIFF orientation tag.
@@ -93,6 +95,7 @@ class Source:
     axes: str
     rgb: tuple[int, ...] | None = None
     channel_names: Sequence[str] = ()
+    timing: Timing | None = None
     alpha: int | None = None
     alpha_is_data: bool | None = None
     opaque_share: float = 0.8
@@ -103,6 +106,8 @@ class Source:
     georeference: Georeference | None = None
     coordinates: dict[str, Coordinates] = field(default_factory=dict)
     orientation: int = 1
+    is_bottom_up: bool = False
+    scanner: ScannerPosition | None = None
     parts: tuple[str, ...] = ()
     is_partial: bool = False
     palette: np.ndarray | None = None
@@ -163,9 +168,13 @@ def is_specimen(name: str) -> bool:
     return not _NOT_THE_SPECIMEN.fullmatch(name.strip())
 
 
-def choose_series(names: Sequence[str], wanted: int | None, location: str) -> int:
+def choose_series(
+    names: Sequence[str], wanted: int | None, location: str, may_be_slide: bool = True
+) -> int:
     """Return the series to read, passing over a slide's label and overview pictures."""
-    specimens = [n for n, name in enumerate(names) if is_specimen(name)] or [*range(len(names))]
+    specimens = [n for n, name in enumerate(names) if is_specimen(name)]
+    if not (specimens and may_be_slide):
+        specimens = [*range(len(names))]
     if wanted is None and len(specimens) == 1:
         return specimens[0]
     if wanted is not None and wanted in specimens:

@@ -44,10 +44,12 @@ def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
     opened, first = _OpenFiles(files, open_file), open_file(files[0])
     axes, is_colour = resolve_axes(first, None, files[0])
     parts, dtypes, depth, missing = [], [], len(first.levels), set()
+    own_names = []
     for number, file in enumerate(files):
         _require_alike(first, files[0], source := opened[number], file)
         parts += [file, *source.parts]
         dtypes.append(source.levels[0].dtype)
+        own_names.append("".join(source.channel_names[:1]))
         missing.add(str(source.nodata))
         pairs = zip(first.levels[:depth], source.levels, strict=False)
         depth = sum(a.shape == b.shape for a, b in pairs)
@@ -74,12 +76,15 @@ def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
 
     letter = "c" if is_scene else "?" if first.georeference else "t" if "z" in inner else "z"
     is_whole = isinstance(first.levels[0], Picture)
+    # Files of one channel each may be made the channels by `axes=`.
+    names = first.channel_names if "c" in inner or len(set(own_names)) == 1 else own_names
     return dataclasses.replace(
         first,
         levels=[level(n) for n in range(depth)],
         axes=letter + inner,
         rgb=None if is_scene else (0, 1, 2) if is_colour and "c" in inner else first.rgb,
-        channel_names=_band_names(files) if is_scene else first.channel_names,
+        channel_names=_band_names(files) if is_scene else names,
+        timing=first.timing if "t" in inner else None,
         nodata=None if masks_each else first.nodata,
         parts=tuple(parts),
         block_shape=first.levels[0].shape[:2] if is_whole else first.block_shape,
@@ -143,8 +148,15 @@ def _require_alike(first: Source, first_name: str, other: Source, name: str) -> 
         problem = f"holds {other.levels[0].dtype}, but {first_name} holds {first.levels[0].dtype}"
     elif other.palette is not None and not np.array_equal(other.palette, first.palette):  # type: ignore[arg-type]
         problem = f"has another palette than {first_name}"
+    if not problem and _are_reordered(first.channel_names, other.channel_names):
+        problem = f"has its channels in another order than {first_name}"
     if problem:
         raise InputError(f"{name} {problem}; give a quoted pattern that leaves it out")
+
+
+def _are_reordered(names: Sequence[str], others: Sequence[str]) -> bool:
+    pairs = zip(names, others, strict=False)
+    return any(name and name != other and name in others for name, other in pairs)
 
 
 def _require_numbered(files: Sequence[str], location: str) -> None:

@@ -9,7 +9,7 @@ import tifffile
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.images import geotiff, ome_tiff, slide
+from tiledseg.io.images import geotiff, ome_tiff, slide, tiff_metadata
 from tiledseg.io.images.arrays import MappedArray, RangedArray
 from tiledseg.io.images.failures import open_for_library
 from tiledseg.io.images.orientation import ORIENTATION_TAG
@@ -31,11 +31,6 @@ _POSITION_TAGS = (33550, 33922, 34264, 34735, 50844)  # Scale, tie points, matri
 _NODATA_TAG = 42113
 _LERC = 34887
 _PLAIN_KINDS = ("generic", "uniform", "shaped")
-_COARSEST_MICROSCOPE = 20.0  # Micrometres per pixel; beyond it, a resolution is meant for print.
-
-_COARSEST_SCAN = 200.0
-_SCANNERS = re.compile(r"scan|epson|perfection|silverfast", re.IGNORECASE)
-_PRINT_DPI = (72, 96, 144, 150, 180, 240, 300)
 
 
 def open_tiff(
@@ -43,29 +38,28 @@ def open_tiff(
 ) -> Source:
     """Open one series of a TIFF, or pass the file to the library that knows its dialect."""
     with _open(location) as file:
-        if file.is_philips or file.is_bif or file.is_scn:  # Their tiles overlap or are offset.
-            return slide.open_slide(location, series)
+        is_trestle = file.pages.first.software.startswith("MedScan")
+        if file.is_philips or file.is_bif or file.is_scn or is_trestle:
+            return slide.open_slide(location, series)  # Their tiles overlap or are offset.
         xml = file.ome_metadata
     options: dict[str, Any] = {}
-    sizes, parts, names = None, tuple[str, ...](), list[str]()
+    pixels = None
+    parts: tuple[str, ...] = ()
     if companion := companion or (xml and ome_tiff.metadata_file(xml, location)):
         xml = ome_tiff.as_seen_from(_ome_xml_in(companion), location)
     if xml:
         options["omexml"], pixels, parts = ome_tiff.one_image(xml, series, location)
-        sizes, series = ome_tiff.pixel_sizes(pixels), None
-        names = [channel.get("Name", "") for channel in pixels.iterfind("{*}Channel")]
+        series = None
+        if ome_tiff.image_count(xml, location) > 1:
+            options["is_mmstack"] = False  # tifffile would join Micro-Manager's stage positions.
     file = _open(location, **options)
     try:
-        source = _describe(file, location, series, sizes, is_mask)
+        source = _describe(file, location, series, pixels, is_mask)
     except BaseException:
         file.close()
         raise
     close_after(source.levels, file.close)
-    return dataclasses.replace(
-        source,
-        channel_names=names or source.channel_names,
-        parts=(*source.parts, *parts, *filter(None, [companion])),
-    )
+    return dataclasses.replace(source, parts=(*source.parts, *parts, *filter(None, [companion])))
 
 
 def _open(location: str, **options: Any) -> Any:
@@ -88,9 +82,10 @@ def _describe(
     file: Any,
     location: str,
     wanted: int | None,
-    ome_sizes: dict[str, tuple[Any, Any]] | None,
+    pixels: Any,
     is_mask: bool,
 ) -> Source:
+    """Describe a series. `pixels` is its element in the OME-XML, if it has one."""
     if _was_rewritten(file):
         file.is_imagej = file.is_shaped = False
     pyramids = _pyramids(file)
@@ -101,6 +96,15 @@ def _describe(
     series, page = levels[0], levels[0].keyframe
     if series.kind == "generic" and (file.is_imagej or file.is_shaped or file.is_ome):
         raise InputError(f"{location} is truncated: it has fewer planes than its header says")
+    if file.is_mdgel:
+        raise InputError(
+            f"{location} is a Molecular Dynamics gel, which stores scaled values or their square "
+            "roots; export it as a plain TIFF"
+        )
+    sizes = (
+        tiff_metadata.pixel_sizes(file, page) if pixels is None else ome_tiff.pixel_sizes(pixels)
+    )
+    facts = _names_and_timing(file, series, pixels, location)
     is_placed = any(code in page.tags for code in _POSITION_TAGS) or geotiff.sidecars(location)
     if is_placed and number:
         raise InputError(
@@ -112,9 +116,10 @@ def _describe(
     if needs_gdal and series.size == page.size and not number:
         source = geotiff.open_geotiff(location)
         if not source.georeference:
-            source = dataclasses.replace(
-                source, **calibration(ome_sizes or _pixel_sizes(file, page))
-            )
+            source = dataclasses.replace(source, **calibration(sizes))
+        if any(source.channel_names):  # GDAL also looks in the files beside it.
+            del facts["channel_names"]
+        source = dataclasses.replace(source, **facts)
         # GDAL converts the other colour spaces itself.
         is_inverted = page.photometric.name == "MINISWHITE"
         return in_standard_colours(source, page, location, is_mask) if is_inverted else source
@@ -137,11 +142,24 @@ def _describe(
         block_shape=(1, page.imagewidth if storage.is_remote(location) else 1)
         if series.dataoffset
         else block_shape,
-        **calibration(ome_sizes or _pixel_sizes(file, page)),
+        **calibration(sizes),
+        **facts,
     )
     if is_placed:
         source = geotiff.with_position(source, location)
     return in_standard_colours(source, page, location, is_mask)
+
+
+def _names_and_timing(file: Any, series: Any, pixels: Any, location: str) -> dict[str, Any]:
+    """Return those fields of a `Source`: as any OME-XML has them, or else as the dialect has."""
+    names = [] if pixels is None else ome_tiff.channel_names(pixels)
+    timing = None if pixels is None else ome_tiff.timing(pixels)
+    return {
+        "channel_names": names
+        if any(names)
+        else tiff_metadata.channel_names(file, series, location),
+        "timing": timing or tiff_metadata.timing(file),
+    }
 
 
 def _was_rewritten(file: Any) -> bool:
@@ -206,30 +224,3 @@ def _level(series: Any, location: str) -> LazyArray:
     if storage.is_remote(location):
         return RangedArray(location, series.dataoffset, series.shape, dtype, series.axes.index("Y"))
     return MappedArray(file.filehandle.path, series.dataoffset, series.shape, dtype)
-
-
-def _pixel_sizes(file: Any, page: Any) -> dict[str, tuple[Any, Any]]:
-    if aperio := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description):
-        return dict.fromkeys("yx", (aperio[1].replace(",", "."), "µm"))
-    if lsm := file.lsm_metadata:
-        return {axis: (lsm[f"VoxelSize{axis.upper()}"], "m") for axis in "zyx"}
-    if scan := (file.fei_metadata or {}).get("Scan"):
-        return {"y": (scan.get("PixelHeight"), "m"), "x": (scan.get("PixelWidth"), "m")}
-    if sem := file.sem_metadata:
-        if len(stated := sem.get("ap_image_pixel_size", ())) == 3:
-            return dict.fromkeys("yx", stated[1:])
-        if len(stated := sem.get("ap_width", ())) == 3:
-            return dict.fromkeys("yx", (stated[1] / page.imagewidth, stated[2]))
-    fractions = {axis: page.tags.valueof(f"{axis.upper()}Resolution", (0, 1)) for axis in "yx"}
-    steps = {axis: over / count for axis, (count, over) in fractions.items() if count}
-    if imagej := file.imagej_metadata:
-        steps["z"] = abs(imagej.get("spacing", 1.0))  # ImageJ leaves out a spacing of 1.
-        # ImageJ takes over a picture's print resolution as a calibration in inches.
-        if imagej.get("unit") == "inch" and round(1 / steps.get("x", 1)) in _PRINT_DPI:
-            return {}
-        return {a: (step, imagej.get(f"{a}unit", imagej.get("unit"))) for a, step in steps.items()}
-    micrometres = {2: 25400.0, 3: 10000.0}.get(page.resolutionunit, np.inf)
-    sizes = {axis: (step * micrometres, "µm") for axis, step in steps.items()}
-    device = " ".join(str(page.tags.valueof(tag, "")) for tag in ("Make", "Model", "Software"))
-    coarsest = _COARSEST_SCAN if _SCANNERS.search(device) else _COARSEST_MICROSCOPE
-    return sizes if all(size < coarsest for size, _ in sizes.values()) else {}

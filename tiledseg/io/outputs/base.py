@@ -11,6 +11,7 @@ import shapely
 from tiledseg.classes import LabelClass
 from tiledseg.grid import Grid
 from tiledseg.io.image import Image
+from tiledseg.io.images.timing import Timing
 from tiledseg.io.pyramid import Pyramid
 
 SOFTWARE = "tiledseg"
@@ -118,6 +119,11 @@ class Export:
         return self.image.grid
 
     @property
+    def timing(self) -> Timing:
+        """The times of the image's frames, or else their numbers."""
+        return self.image.timing or Timing()
+
+    @property
     def palette(self) -> Sequence[LabelClass]:
         """The classes if the raster holds their values, and otherwise none."""
         return self.classes if self.quantity == "labels" else []
@@ -136,7 +142,12 @@ class Export:
             "grid": dataclasses.asdict(self.grid),
             "time": self.image.time,
             **(
-                {"times": self.image.times, "frames": self.image.frame_count}
+                {
+                    "times": self.image.times,
+                    "frames": self.image.frame_count,
+                    "frame_times": [self.timing.time_of(time) for time in self.image.times],
+                    "time_unit": self.timing.unit,
+                }
                 if self.image.times
                 else {}
             ),

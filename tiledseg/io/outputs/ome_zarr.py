@@ -83,6 +83,9 @@ def _multiscale(export: Export) -> dict[str, Any]:
         }
     starts, steps, units = zip(*(stated[letter] for letter in letters), strict=True)
     datasets, leading = [], export.axes[: -grid.ndim]
+    clock_start, interval, clock_unit = _along_time(export)
+    leading_scale = [interval if letter == "t" else 1.0 for letter in leading]
+    leading_shift = [clock_start if letter == "t" else 0.0 for letter in leading]
     for number in range(len(export.pyramid.levels)):
         factors = np.multiply(grid.scale, (1, 2**number, 2**number))
         first_centre = np.multiply(grid.corner, grid.scale) + (factors - 1) / 2
@@ -90,9 +93,9 @@ def _multiscale(export: Export) -> dict[str, Any]:
         transforms = [
             {
                 "type": "scale",
-                "scale": [1.0] * len(leading) + (factors[-grid.ndim :] * steps).tolist(),
+                "scale": leading_scale + (factors[-grid.ndim :] * steps).tolist(),
             },
-            {"type": "translation", "translation": [0.0] * len(leading) + shift.tolist()},
+            {"type": "translation", "translation": leading_shift + shift.tolist()},
         ]
         datasets.append({"path": str(number), "coordinateTransformations": transforms})
     axes = [
@@ -100,12 +103,22 @@ def _multiscale(export: Export) -> dict[str, Any]:
         for letter, unit in zip(letters, units, strict=True)
     ]
     axes[:0] = [{"name": a, "type": {"t": "time", "c": "channel"}[a]} for a in leading]
+    if "t" in leading and clock_unit:
+        axes[0]["unit"] = clock_unit
     return {
         **({} if export.sharded else {"version": "0.4"}),
         "name": "classes" if export.palette else export.quantity,
         "axes": axes,
         "datasets": datasets,
     }
+
+
+def _along_time(export: Export) -> Coordinates:
+    """Return the frames' times. Uneven ones have no scale, and are only listed in the legend."""
+    frames, timing = export.image.times or [export.image.time], export.timing
+    if (step := timing.step_between(frames)) is None:
+        return 0.0, 1.0, None
+    return timing.time_of(frames[0]), step, timing.unit
 
 
 def _resized(along: Coordinates, size: float, unit: str) -> Coordinates:

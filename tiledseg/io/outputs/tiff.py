@@ -34,6 +34,7 @@ def write(export: Export, path: str) -> None:
     if grid.unit:
         for axis, size in list(zip("ZYX", grid.spacing, strict=True))[-grid.ndim :]:
             metadata |= {f"PhysicalSize{axis}": size, f"PhysicalSize{axis}Unit": "µm"}
+    metadata |= _frame_times(export)
     style: dict[str, Any] = {"photometric": "minisblack"}
     if export.palette and pyramid.dtype == "uint8":
         palette = colour_table(export.classes).T.astype(np.uint16) * 257
@@ -61,6 +62,21 @@ def write(export: Export, path: str) -> None:
                 buffersize=_BAND_PIXELS,
                 **style,
             )
+
+
+def _frame_times(export: Export) -> dict[str, Any]:
+    """Return OME's interval if it is even, and each plane's time unless the interval gives it."""
+    frames, timing = export.image.times, export.timing
+    if not frames or not timing.unit:
+        return {}
+    facts: dict[str, Any] = {}
+    if step := timing.step_between(frames):
+        facts = {"TimeIncrement": step, "TimeIncrementUnit": timing.symbol}
+    if not step or timing.time_of(frames[0]):
+        planes = max(export.pyramid.channels, 1) * export.grid.shape[0]
+        times = [timing.time_of(frame) for frame in frames for _ in range(planes)]
+        facts["Plane"] = {"DeltaT": times, "DeltaTUnit": [timing.symbol] * len(times)}
+    return facts
 
 
 def _tiles(pyramid: Pyramid, number: int) -> Iterator[np.ndarray]:

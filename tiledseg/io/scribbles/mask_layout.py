@@ -1,7 +1,7 @@
 """How a mask's axes and pixels lie on an image's working grid."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,12 +9,14 @@ from tiledseg.box import Box, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.grid import Coordinates, Georeference, Grid, apply_matrix
 from tiledseg.io import geo
-from tiledseg.io.images.orientation import require_known_frame
+from tiledseg.io.images.orientation import require_known_frame, require_known_rows
 from tiledseg.io.images.source import Source, micrometres_in
 from tiledseg.io.options import spatial_shape
 from tiledseg.io.scribbles.base import Canvas
+from tiledseg.io.scribbles.mask_scanner import OWN_VOXELS, in_scan_voxels
 
 MOST_COLOURS = 4
+_PICTURES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff")
 _SMALLEST_SCALED = 8  # Pixels along a side. Any tiny array has about the right proportions.
 
 
@@ -48,7 +50,12 @@ class MaskLayout:
     @classmethod
     def of(cls, source: Source, canvas: Canvas, name: str) -> "MaskLayout":
         """Fit a mask to an image, or refuse it."""
-        grid, axes = canvas.grid, _match_axes(source, canvas)
+        grid = canvas.grid
+        _require_same_rows(source, canvas, name)
+        source = in_scan_voxels(source, grid, name)
+        if source.scanner and grid.scanner:
+            grid = replace(grid, coordinates=OWN_VOXELS)
+        axes = _match_axes(source, canvas)
         if source.orientation == 1:
             require_known_frame(
                 grid, name, spatial_shape(source.levels[0].shape, axes) if axes else None
@@ -80,6 +87,15 @@ class MaskLayout:
             return cls(axes, shape, turned, grid.corner, (1, 1, 1))
         factors = np.multiply(grid.scale, shape) / grid.level_shapes[0]
         return cls(axes, shape, turned, grid.corner, tuple(factors.tolist()))
+
+
+def _require_same_rows(source: Source, canvas: Canvas, name: str) -> None:
+    """A picture of an MRC file may be either way up. An array, or another MRC, is as stored."""
+    is_picture = any(file.lower().endswith(_PICTURES) for file in (name, *source.parts))
+    if canvas.grid.is_bottom_up and is_picture:
+        require_known_rows(canvas.grid, "the image", name)
+    if source.is_bottom_up and canvas.name.lower().endswith(_PICTURES):
+        require_known_rows(canvas.grid, name, canvas.name)
 
 
 def _region_at_level0(grid: Grid) -> Box:
@@ -136,11 +152,17 @@ def _flips(source: Source, grid: Grid, shape: Triple, is_region: bool) -> str | 
         is_other_map = all(systems) and geo.parse_crs(systems[0]) != geo.parse_crs(systems[1])
         if is_other_map or not (own and stated):
             return "" if _is_on_same_ground(source.georeference, grid, shape, is_region) else None
+    elif (source.georeference and not own) or (grid.georeference and not stated):
+        # Coordinates along the axes cannot describe a turned map, unless they only count pixels.
+        counts = (0 <= start <= step for start, step, _ in (own or stated).values())
+        return "" if all(counts) else None
     flips = ""
     for letter in own.keys() & stated.keys():
         axis = "zyx".index(letter)
         (first, step, unit), (start, size, own_unit) = stated[letter], own[letter]
         full = grid.level_shapes[0][axis]
+        if not step and size and start:  # The mask is sorted, and the image is not.
+            return None
         if not step or (source.georeference and (first, step, unit) == (0, 1, None)):
             continue
         lengths = micrometres_in(own_unit), micrometres_in(unit)

@@ -8,7 +8,7 @@ import shapely
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo
-from tiledseg.io.images.orientation import require_known_frame
+from tiledseg.io.images.orientation import require_known_frame, require_known_rows
 from tiledseg.io.scribbles.annotations import Annotations
 
 
@@ -33,6 +33,8 @@ class Placement:
     @classmethod
     def of(cls, found: Annotations, grid: Grid) -> "Placement":
         """Work out which coordinates a document is in, or refuse it."""
+        if grid.is_bottom_up:
+            require_known_rows(grid, "the image", found.name)
         if found.image_size:
             if found.image_size not in {shape[1:] for shape in grid.level_shapes}:
                 raise InputError(

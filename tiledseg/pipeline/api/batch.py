@@ -22,7 +22,7 @@ from tiledseg.pipeline.api.input_spec import MismatchError
 from tiledseg.pipeline.api.model import Model
 from tiledseg.pipeline.export.outputs import Outputs
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Progress
+from tiledseg.progress import Progress, silent
 
 _SUMMARIES = ("cohort.csv", "cohort.jpg")
 _OWN_NAMES = {"zarr": "labels.ome.zarr", "jpg": "overlay.jpg", "csv": "areas.csv"}
@@ -97,9 +97,9 @@ class Batch:
             waiting[image] = stem
         return waiting, finished, failed
 
-    def open(self, image: str) -> ChunkedImage:
+    def open(self, image: str, progress: Progress = silent) -> ChunkedImage:
         """Open an image as the model will see it."""
-        return self.model.open(image, self._options_of(image))[0]
+        return self.model.open(image, self._options_of(image), progress)[0]
 
     def chunk_count(self, image: str) -> int:
         """Return the chunks in all of an image's frames."""

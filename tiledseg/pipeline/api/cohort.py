@@ -96,6 +96,8 @@ def apply(
     small = small if len(small) >= threads > 1 else []
     if small:
         require_shared(f"{batch.folder}/.tiledseg", small[:1])
+    for image in small:  # A worker's notes reach nobody.
+        batch.open(image, progress)
     tasks = [(image, waiting[image], tile) for image in small]
     reasons = dict(zip(small, Executor(progress).map("Images", _label, batch, tasks), strict=True))
     for number, image in enumerate([one for one in waiting if one not in reasons], len(small) + 1):

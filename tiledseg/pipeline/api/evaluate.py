@@ -15,7 +15,7 @@ from tiledseg.classes import MAX_CLASSES, LabelClass, checked_pins
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo, storage
-from tiledseg.io.image import SourceHandle, open_image
+from tiledseg.io.image import Image, SourceHandle, open_image
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
 from tiledseg.io.scribbles.base import (
@@ -195,7 +195,7 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
     if not storage.is_path(result):
         raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
     location = storage.locate(result)
-    image = open_image(location, time="all")
+    image = Image(location, {"time": "all"})  # It may be a volume, which `open_image` would doubt.
     legend = read_legend(location) or {"classes": [], "time": 0}
     grid = Grid.from_record(legend["grid"]) if "grid" in legend else image.grid
     classes = [LabelClass.from_record(entry) for entry in legend["classes"]]

@@ -1,6 +1,7 @@
 """What a model requires of an image, and how an image is brought to it."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,11 @@ from tiledseg.algorithms.scales import Scales
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image, open_image
-from tiledseg.io.options import ImageOptions
+from tiledseg.io.options import ImageOptions, can_hold
+from tiledseg.pipeline.api.channel_matching import match_channels, real_names
 from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.progress import Note, Progress, silent
 
 _SAME_RESOLUTION = 0.02  # Closer than this, resampling would only blur.
 _FIXED = ("level", "mpp", "channels")
@@ -47,7 +50,9 @@ class InputSpec:
         Pixels between ids along the finest axis.
     network : Network or None
     channel_names : list of str, or None
-        The training images', if all channels are used and each has a name of its own.
+        Those of all a training image's channels, unless `channels` has names. Some may be empty.
+    channels_used : list of int, or None
+        Which of those are used, in order. Earlier models do not say, and use all.
     """
 
     ndim: int
@@ -62,6 +67,7 @@ class InputSpec:
     stride: int = 1
     network: Network | None = None
     channel_names: list[str] | None = None
+    channels_used: list[int] | None = None
 
     @classmethod
     def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
@@ -70,49 +76,74 @@ class InputSpec:
         fixed: Any = {name: options.get(name) for name in _FIXED}
         chosen = open_image(image, **{**stored.options, **fixed})
         grid = chosen.grid
-        names = _distinct_names(stored) if options.get("channels") is None else None
+        channels = chosen.options.get("channels")
+        keeps_names = bool(stored.channel_names) and not _are_names(channels)
         return cls(
             grid.ndim,
             stored.dtype.name,
             len(stored.channels),
-            None if options.get("channels") is None else list(chosen.options["channels"] or ()),
+            None if channels is None else list(channels),
             grid.spacing[2] if grid.unit else None,
             grid.unit,
             options.get("level") or 0,
             ChunkedImage.of(chosen).scales.depth,
             chosen.options.get("nodata"),
-            channel_names=names,
+            channel_names=list(stored.channel_names) if keeps_names else None,
+            channels_used=list(chosen.channels) if keeps_names else None,
         )
 
-    def open(self, image: Any, options: ImageOptions) -> ChunkedImage:
+    @classmethod
+    def joined(cls, specs: Sequence["InputSpec"]) -> "InputSpec":
+        """Return the first calibrated image's requirements, with the fullest channel names."""
+        first = next((spec for spec in specs if spec.unit), specs[0])
+        alike = [spec for spec in specs if spec.channel_count == first.channel_count]
+        named = max(alike, key=lambda spec: len(real_names(spec.channel_names or ())))
+        return dataclasses.replace(
+            first, channel_names=named.channel_names, channels_used=named.channels_used
+        )
+
+    def open(self, image: Any, options: ImageOptions, progress: Progress = silent) -> ChunkedImage:
         """Open an image at this resolution, or refuse it."""
         if given := [name for name in _FIXED if options.get(name) is not None]:
             raise InputError(f"the model fixes `{given[0]}=`; choose it when training")
-        if options.get("nodata") is None:
-            options = options | {"nodata": self.nodata}
         stored = _as_stored(image, options)
         self._require_alike(stored)
-        opening: Any = {
-            "channels": self.channels or self._order(stored),
-            **self._resolution(stored),
-        }
+        if options.get("spacing") is not None and "spacing" not in stored.options:
+            progress(Note(f"{stored.handle.name} keeps its own pixel size, and not the given one."))
+        opening: Any = {"channels": self._channels_in(stored, progress), **self._resolution(stored)}
+        if options.get("nodata") is None and can_hold(stored.dtype, self.nodata):
+            opening["nodata"] = self.nodata
         opened = open_image(image, **stored.options, **opening)
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
         return ChunkedImage.of(opened, self.network, self.stride, scales)
 
-    def _order(self, image: Image) -> list[int] | None:
-        """Return where the model's channels are in an image that has them in another order."""
-        wanted, found = self.channel_names, _distinct_names(image)
-        # With no name in common, other software has named them, and only the order can tell.
-        if not wanted or not found or found == wanted or set(found).isdisjoint(wanted):
-            return None
-        if set(found) != set(wanted):
+    def _channels_in(self, image: Image, progress: Progress) -> list[Any] | None:
+        """Return the option that gives an image's channels in the model's order."""
+        wanted, found = self.channel_names or [], list(image.channel_names)
+        if _are_names(self.channels) or (found == wanted and self.channels_used is None):
+            return self.channels
+        default = self.channels or list(image.channels)
+        match = match_channels(wanted, self.channels_used or range(len(default)), found, default)
+        comparison = (
+            f"{image.handle.name} has the channels {_listed(found)}, "
+            f"but the model is for {_listed(wanted)}"
+        )
+        if match.clashing:
             raise MismatchError(
-                f"{image.handle.name} has the channels {', '.join(found)}, but the model is for "
-                f"{', '.join(wanted)}; if they are the same, train with `channels=` as numbers"
+                f"{comparison}, and the names do not settle which is which; put them in the "
+                "model's order, or train with `channels=` as names that occur once"
             )
-        return [image.channels[found.index(name)] for name in wanted]
+        if match.renamed and match.shares_a_name and not self.channels:
+            raise MismatchError(
+                f"{comparison}; if they are the same, train with `channels=` as numbers"
+            )
+        has_names = real_names(wanted) or real_names(found)
+        # One channel, or red, green and blue, can be in no other order.
+        may_be_reordered = len(image.channels) > 1 and not image.rgb
+        if match.renamed or (match.unchecked and has_names and may_be_reordered):
+            progress(Note(f"{comparison}. Those that no name matches are taken in their order."))
+        return self.channels if match.order == default else match.order
 
     def _require_alike(self, image: Image) -> None:
         for what, found, wanted in (
@@ -147,9 +178,12 @@ class InputSpec:
         return {"mpp": self.mpp}
 
 
-def _distinct_names(image: Image) -> list[str] | None:
-    names = list(image.channel_names)
-    return names if all(names) and len(set(names)) == len(image.channels) > 1 else None
+def _are_names(channels: Sequence[Any] | None) -> bool:
+    return any(isinstance(channel, str) for channel in channels or ())
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(name or "(unnamed)" for name in names) or "(no names)"
 
 
 def _as_stored(image: Any, options: ImageOptions) -> Image:

@@ -167,7 +167,7 @@ class Model:
         check_adapt(adapt := options.pop("adapt", None))
         if adapt == "always" and self.adaptation is None:
             raise InputError("this model is too old to know its exposure; train it again")
-        chunked = self.input_spec.open(image, options)
+        chunked = self.input_spec.open(image, options, progress)
         return chunked, Finishing(self.classes).updated(given, chunked.image, {}, progress)
 
     def sample(

@@ -63,8 +63,7 @@ class TrainingSet:
             raise InputError("give a list of one or more pairs: [(image, scribbles), ...]")
         for_image, reading = split_options(options)
         check_options(reading, *(scribbles for _, scribbles in pairs))
-        specs = [InputSpec.of(image, for_image) for image, _ in pairs]
-        spec = next((one for one in specs if one.unit), specs[0])
+        spec = InputSpec.joined([InputSpec.of(image, for_image) for image, _ in pairs])
         for_image |= dict.fromkeys(("level", "mpp", "channels"))
         alone = [
             ChunkedImage.of(spec.open(image, for_image).image, stride=stride) for image, _ in pairs
@@ -78,7 +77,7 @@ class TrainingSet:
         )
         images, strokes = [], []
         for image, scribbles in pairs:
-            chunked = spec.open(image, for_image)
+            chunked = spec.open(image, for_image, progress)
             for time, drawn in strokes_by_time(scribbles, chunked.image, reading, progress).items():
                 images.append(chunked.with_images([chunked.image.at_time(time)]))
                 strokes.append(drawn.on_chunks(chunked.chunks))

@@ -1,0 +1,81 @@
+"""Finding a model's channels in another image, by names that may repeat or be missing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+_NUMBERED = re.compile(r"(?:c|ch|channel|band)?[ :_-]*(?:\d+:)?(\d+)")
+
+
+@dataclass
+class Match:
+    """Where each of a model's channels is in an image, and which of them are in doubt.
+
+    Attributes
+    ----------
+    order : list of int
+        The image's channel for each of the model's.
+    unchecked, renamed, clashing : list of int
+        The model's channels that keep their place: with too few names to tell, under a name that
+        the model does not know, or although the names say that they have moved.
+    shares_a_name : bool
+    """
+
+    order: list[int] = field(default_factory=list)
+    unchecked: list[int] = field(default_factory=list)
+    renamed: list[int] = field(default_factory=list)
+    clashing: list[int] = field(default_factory=list)
+    shares_a_name: bool = False
+
+
+def match_channels(
+    wanted: Sequence[str], used: Sequence[int], found: Sequence[str], default: Sequence[int]
+) -> Match:
+    """Match the channels `used` of those named `wanted` with those named `found`.
+
+    `default` has the channel that each would be without any names. An empty name is a missing one.
+    """
+    wanted, found = _comparable(wanted), _comparable(found)
+    is_permutation = sorted(wanted) == sorted(found)
+    if not is_permutation and _only_count(wanted) and _only_count(found):
+        wanted, found = _without_numbering(wanted), _without_numbering(found)
+    match = Match(shares_a_name=any(set(wanted) & set(found)))
+    for channel, place in zip(used, default, strict=True):
+        name, there = _name_at(wanted, channel), _name_at(found, place)
+        # The one channel without a name is known by elimination.
+        if wanted.count(name) == found.count(name) == 1 and (name or is_permutation):
+            place = found.index(name)
+        elif name and name == there:
+            pass  # A repeated name, as of each cycle's DAPI, holds only in its own place.
+        elif (name and name in found) or (there and there in wanted):
+            match.clashing.append(channel)
+        elif name and there:
+            match.renamed.append(channel)
+        else:
+            match.unchecked.append(channel)
+        match.order.append(place)
+    return match
+
+
+def real_names(names: Sequence[str]) -> list[str]:
+    """Return the names that say more than their channel's number."""
+    names = _comparable(names)
+    return list(filter(None, _without_numbering(names) if _only_count(names) else names))
+
+
+def _comparable(names: Sequence[str]) -> list[str]:
+    return [" ".join(name.casefold().split()) for name in names]
+
+
+def _name_at(names: Sequence[str], channel: int) -> str:
+    return names[channel] if channel < len(names) else ""
+
+
+def _only_count(names: Sequence[str]) -> bool:
+    """Return whether all numbered names were made up from their places, counting from 0 or 1."""
+    numbered = enumerate(map(_NUMBERED.fullmatch, names))
+    return {int(found[1]) - place for place, found in numbered if found} in (set(), {0}, {1})
+
+
+def _without_numbering(names: Sequence[str]) -> list[str]:
+    return ["" if _NUMBERED.fullmatch(name) else name for name in names]
