@@ -140,7 +140,9 @@ def require_time_axis(
     """Refuse `time` for one time point whose slices or channels may really be the frames."""
     time, sizes = options.get("time"), dict(zip(axes, shape, strict=True))
     has_own_axes = "axes" in options
-    if time is None or sizes.get("t", 1) > 1 or ("t" in axes and (time == 0 or has_own_axes)):
+    if time is None or sizes.get("t", 1) > 1 or ("t" in axes and has_own_axes):
+        return
+    if time == 0 and ("t" in axes or has_own_axes):
         return
     if sizes.get("z", 1) > 1 or not (has_plain_channels or has_own_axes):
         raise InputError(_no_time_axis(name, axes, shape))

@@ -6,6 +6,7 @@ import multiprocessing
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from time import sleep
 
 import h5py
 import mrcfile
@@ -153,6 +154,22 @@ def test_threads_read_the_files_pixels(name, is_mask, tmp_path):
 
     with ThreadPoolExecutor(6) as threads:
         assert all(threads.map(is_right, range(120)))
+
+
+@pytest.mark.parametrize("write", [pyramidal_tiff, tiff_in_several_files])
+def test_a_pause_between_seeking_and_reading_does_no_harm(write, tmp_path, monkeypatch):
+    write(tmp_path / "a.ome.tif")
+    levels, seek = open_source(str(tmp_path / "a.ome.tif"), 0).levels, tifffile.FileHandle.seek
+
+    def seek_and_pause(*arguments):
+        position = seek(*arguments)
+        sleep(1e-4)
+        return position
+
+    monkeypatch.setattr(tifffile.FileHandle, "seek", seek_and_pause)
+    with ThreadPoolExecutor(2) as threads:
+        found = list(threads.map(lambda level: level[:, :64, :80], levels))
+    np.testing.assert_array_equal(found, [PIXELS[0, :, :64, :80], PIXELS[0, :, ::2, ::2]])
 
 
 def test_a_level_outlives_the_others(tmp_path):
