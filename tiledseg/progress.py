@@ -1,5 +1,6 @@
 """What a run reports while it works."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,9 +16,13 @@ class Step:
 
 @dataclass(frozen=True)
 class Note:
-    """Something that the user should know, as a sentence."""
+    """Something that the user should know, as a sentence.
+
+    It `is_warning` if it casts doubt on the result, or says that an option had no effect.
+    """
 
     text: str
+    is_warning: bool = False
 
 
 Progress = Callable[[Step | Note], None]
@@ -25,4 +30,6 @@ Progress = Callable[[Step | Note], None]
 
 
 def silent(event: Step | Note) -> None:
-    """Ignore an event."""
+    """Show no progress, and make a Python warning of a note that is one."""
+    if isinstance(event, Note) and event.is_warning:
+        warnings.warn(event.text, stacklevel=2)

@@ -112,3 +112,17 @@ def test_discs_are_parted_and_an_ellipse_is_not(radius):
     assert len(np.unique(basins)) == 5
     for shape in (*discs, ellipse):
         assert np.unique(basins[shape], return_counts=True)[1].max() > 0.9 * shape.sum()
+
+
+@pytest.mark.parametrize("shape", [(1, 120, 140), (20, 40, 50)])
+def test_splitting_leaves_no_part_under_the_least_size(shape):
+    mask = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=shape), 1.5) > 0
+    aspect = (shape[0] > 1, 1, 1)
+    wholes = ndimage.label(mask)[0]
+    mask &= np.bincount(wholes.ravel())[wholes] >= 100
+    plain, joined = (
+        np.unique(split_touching(mask, aspect, least)[mask], return_counts=True)[1]
+        for least in (0, 100)
+    )
+    assert plain.min() < 100 <= joined.min()
+    assert len(joined) > ndimage.label(mask)[1]

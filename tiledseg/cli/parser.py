@@ -158,7 +158,12 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_output_options(parser: argparse.ArgumentParser, target: str) -> None:
     add = parser.add_argument_group("measuring and cleaning the result").add_argument
     _add_regions(add)
-    add("--edits", metavar="FILE", help="strokes that set the labels, and teach nothing")
+    add(
+        "--edits",
+        action="append",
+        metavar="FILE",
+        help="strokes that set the labels, and teach nothing; may be repeated",
+    )
     sizes = "square micrometres, square metres on a map, else pixels; or CLASS=A,..."
     add("--min-area", type=parse_sizes, metavar="A", help=f"remove smaller specks: {sizes}")
     add("--fill-holes", type=parse_sizes, metavar="A", help="fill smaller holes, in the same units")

@@ -192,6 +192,11 @@ class Image:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"labelled_array": None, "original": None}
 
+    def __copy__(self) -> "Image":
+        image = object.__new__(Image)
+        vars(image).update(vars(self))  # Unlike a pickle, a copy keeps the arrays in memory.
+        return image
+
     @property
     def bytes_per_pixel(self) -> int:
         """Memory that a read takes for each pixel."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from tiledseg.option_texts import as_text
 
-_REPEATED = ("output", "instances")
+_REPEATED = ("output", "instances", "edits")
 
 
 def command(words: Sequence[str], options: Mapping[str, Any]) -> str:

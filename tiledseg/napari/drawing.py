@@ -10,9 +10,9 @@ import shapely
 
 from tiledseg.classes import IGNORED, Colour
 from tiledseg.io import storage
-from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.napari.sketch import Contents, Plane, Sketch, checked_name
+from tiledseg.pipeline.tools.recipes import name_away_from
 
 Kind = Literal["strokes", "edits", "regions"]
 State = dict[Kind, Contents]
@@ -25,11 +25,12 @@ class Drawing:
     """The strokes, and in files beside theirs the edits and the regions."""
 
     def __init__(self, location: str, image: Image) -> None:
-        stem = re.sub(r"(\.strokes)?\.(geo)?json$", "", location, flags=re.IGNORECASE)
         self.sketches: dict[Kind, Sketch] = {
             "strokes": Sketch(location, image),
-            "edits": Sketch(f"{stem}.edits.geojson", image, is_optional=True),
-            "regions": Sketch(f"{stem}.regions.geojson", image, is_optional=True, are_regions=True),
+            "edits": Sketch(beside_strokes(location, "edits"), image, is_optional=True),
+            "regions": Sketch(
+                beside_strokes(location, "regions"), image, is_optional=True, are_regions=True
+            ),
         }
         self._past, self._future = list[State](), list[State]()
 
@@ -150,8 +151,14 @@ def strokes_beside(image: str) -> str:
     if storage.is_pattern(image):
         name = storage.stem(image)
     if storage.is_remote(folder) or not storage.is_writable(folder) or ".zarr" in folder:
-        return storage.locate(f"{digest(folder)[:8]}-{name}.strokes.geojson")
+        return storage.locate(f"{name_away_from(storage.join(folder, name))}.strokes.geojson")
     return storage.join(folder, f"{name}.strokes.geojson")
+
+
+def beside_strokes(strokes: str, kind: Kind) -> str:
+    """Return where the edits or regions that go with a file of strokes are kept."""
+    stem = re.sub(r"(\.strokes)?\.(geo)?json$", "", strokes, flags=re.IGNORECASE)
+    return f"{stem}.{kind}.geojson"
 
 
 def _sharing_names(kind: Kind) -> list[Kind]:

@@ -80,7 +80,7 @@ class Overlay(QtWidgets.QWidget):
             (kind, mark, drawing.colours(kind)[mark.name])
             for kind, contents in drawing.state.items()
             for mark in sorted(contents.marks, key=lambda mark: -mark.geometry.area)
-            if (kind == "regions" or mark.plane == plane) and mark.name not in hidden
+            if (kind == "regions" or mark.is_on(plane)) and mark.name not in hidden
         ]
         self.update()
 

@@ -277,7 +277,7 @@ class Session:
             names = {
                 m.name
                 for m in sketch.contents.marks
-                if kind == "regions" or m.plane[0] in times or self.image.times
+                if kind == "regions" or m.on_all_frames or m.plane[0] in times or self.image.times
             }
             if len(names) > (kind == "strokes"):
                 inputs["scribbles" if kind == "strokes" else kind] = sketch.document()

@@ -31,6 +31,11 @@ class Mark:
     geometry: shapely.Geometry
     plane: Plane
     feature: int | None = None
+    on_all_frames: bool = False
+
+    def is_on(self, plane: Plane) -> bool:
+        """Return whether it shows on a plane."""
+        return self.plane[1] == plane[1] and (self.on_all_frames or self.plane[0] == plane[0])
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,11 @@ class Contents:
         """Return this with an area cut out of the marks of some classes."""
         marks = []
         for mark in self.marks:
-            if mark.name not in names or mark.plane != plane or not area.intersects(mark.geometry):
+            if (
+                mark.name not in names
+                or not mark.is_on(plane)
+                or not area.intersects(mark.geometry)
+            ):
                 marks.append(mark)
                 continue
             parts = shapely.get_parts(shapely.get_parts(mark.geometry.difference(area)))
@@ -117,15 +126,22 @@ class Sketch:
         self._placement = Placement.of(found, self._grid)
         # Beside GIS features, QuPath's tag would make the whole file count in pixels.
         self._is_qupath = found.in_pixels or not self._grid.georeference
+        self._is_movie = image.frame_count > 1
+        are_edits = is_optional and not are_regions
         contents, objects = Contents(), collections.defaultdict(list)
         for key in [*_listed_classes(self._header), *(shape.key for shape in found.shapes)]:
             contents = contents.with_name(key.name, key.colour)
         for shape in found.shapes:
-            plane = shape.time, int(((shape.z or 0) + 0.5) // self._grid.scale[0])
+            plane = shape.time or 0, int(((shape.z or 0) + 0.5) // self._grid.scale[0])
             part = shapely.transform(shape.geometry, self._placement.to_grid)
             part = shapely.make_valid(part, method="structure")
-            objects[shape.key.name, (0, 0) if are_regions else plane, shape.feature].append(part)
-        marks = (Mark(n, shapely.union_all(parts), at, f) for (n, at, f), parts in objects.items())
+            place = (
+                (0, 0) if are_regions else plane,
+                shape.feature,
+                are_edits and shape.time is None,
+            )
+            objects[shape.key.name, place].append(part)
+        marks = (Mark(name, shapely.union_all(parts), *at) for (name, at), parts in objects.items())
         self.contents = self._original = replace(contents, marks=tuple(marks))
 
     def document(self) -> dict[str, Any]:
@@ -166,8 +182,11 @@ class Sketch:
             properties |= {self.class_field: mark.name} if self.class_field else {}
         placed = shapely.transform(mark.geometry, self._placement.to_document)
         geometry, (time, z) = json.loads(shapely.to_geojson(placed)), mark.plane
-        if z or time:
-            geometry["plane"] = {"c": -1, "z": int((z + 0.5) * self._grid.scale[0]), "t": time}
+        names_frame = self._is_movie and not (mark.on_all_frames or self._are_regions)
+        if z or names_frame:
+            geometry["plane"] = {"c": -1, "z": int((z + 0.5) * self._grid.scale[0])}
+            if not mark.on_all_frames:
+                geometry["plane"]["t"] = time
         return {"type": "Feature", "geometry": geometry, "properties": properties}
 
 

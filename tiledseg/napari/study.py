@@ -10,12 +10,13 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.napari.commands import command
-from tiledseg.napari.drawing import strokes_beside
+from tiledseg.napari.drawing import beside_strokes, strokes_beside
 from tiledseg.pipeline.tools.recipes import (
     applying_of,
     finished_images,
     remember_training,
     training_of,
+    worst_row,
 )
 from tiledseg.progress import Note, Progress
 
@@ -41,7 +42,9 @@ class Study:
         self.model, self.options = recipe["model"], recipe["options"]
         own = open_model(self.model).content_hash
         records = [record for record in finished_images(self.folder) if record["model"] == own]
-        self.images = [(r["image"], r["rows"][0]["expected_error_percent"]) for r in records]
+        self.images = [
+            (r["image"], worst_row(r["rows"])["expected_error_percent"]) for r in records
+        ]
         if not self.images:
             raise InputError(
                 f"{self.folder} has no image that {self.model}, as it is now, labelled"
@@ -76,12 +79,20 @@ class Study:
             next(n for n in names if not storage.exists(n)),
         )
 
+    def applying(self) -> dict[str, Any]:
+        """Return `options`, with the folders of the edits that were drawn in review."""
+        given = self.options.get("edits") or []
+        drawn = (beside_strokes(strokes_beside(image), "edits") for image, _ in self.images)
+        folders = [storage.split(edits)[0] for edits in drawn if storage.exists(edits)]
+        sources = list(dict.fromkeys([*([given] if isinstance(given, str) else given), *folders]))
+        return self.options | {"edits": sources or None}
+
     def commands(self) -> str:
         """Return the two commands that do what `retrain` would."""
         pairs, options, location = self.retraining()
         words = ["train", *(word for pair in pairs for word in ("--pair", *pair)), "-o", location]
         applying = ["apply", location, *sorted(dict(self.images)), "-o", self.folder, "--overwrite"]
-        return f"{command(words, options)}\n{command(applying, self.options)}"
+        return f"{command(words, options)}\n{command(applying, self.applying())}"
 
     def retrain(self, progress: Progress) -> "Study":
         """Write a new model beside the old one, label the folder with it, and return the folder."""
@@ -90,7 +101,7 @@ class Study:
         remember_training(location, pairs, options)
         images = sorted(dict(self.images))
         cohort = apply(
-            location, images, self.folder, overwrite=True, progress=progress, **self.options
+            location, images, self.folder, overwrite=True, progress=progress, **self.applying()
         )
         for image, reason in cohort.failed.items():
             progress(Note(f"{image} failed: {reason}"))

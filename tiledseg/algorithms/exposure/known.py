@@ -12,6 +12,7 @@ WINDOW = 2.5
 _LEAST_SPREAD = 0.015  # Of the range of colours. A smaller shift changes no label.
 _VISIBLE = 0.003  # Of an image's patches.
 _OFF_CENTRE = 0.6  # Spreads by which the median of a tone's patches may miss it.
+_MOST_TEXTURE = 2.0  # Times the median.
 _MAD_TO_DEVIATION = 1.4826
 
 
@@ -19,6 +20,14 @@ def centre_and_spread(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the median of ``(n, channels)`` colours, and their robust deviation from it."""
     centre = np.median(colours, axis=0)
     return centre, _MAD_TO_DEVIATION * np.median(np.abs(colours - centre), axis=0)
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """Colours around which patches gather, and their spreads, both ``(n, channels)``."""
+
+    colours: np.ndarray
+    spreads: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -31,16 +40,19 @@ class KnownTones:
         The median of a tone's patches, and their robust deviation from it.
     numbers : ndarray of shape (n,)
         Which of the `Tones` each is.
+    textures : ndarray of shape (n, channels)
+        The deviation within a patch, up to which it lies inside the tone and not on an edge.
     """
 
     colours: np.ndarray
     spreads: np.ndarray
     numbers: np.ndarray
+    textures: np.ndarray
 
     @classmethod
     def of(cls, images: Sequence[Patches], tones: Tones) -> "KnownTones":
         """Measure each tone in each image that shows it."""
-        colours, spreads, numbers = [], [], []
+        colours, spreads, numbers, textures = [], [], [], []
         for patches in images:
             nearest = tones.nearest(patches.colours)
             for number in np.flatnonzero(np.bincount(nearest) >= _VISIBLE * len(nearest)):
@@ -48,29 +60,37 @@ class KnownTones:
                 colours.append(centre)
                 spreads.append(spread)
                 numbers.append(number)
+                textures.append(_MOST_TEXTURE * np.median(patches.deviations[nearest == number], 0))
         least = _LEAST_SPREAD * tones.span
-        return cls(np.array(colours), np.maximum(spreads, least), np.array(numbers))
+        return cls(
+            np.array(colours),
+            np.maximum(spreads, least),
+            np.array(numbers),
+            np.maximum(textures, least),
+        )
 
     @classmethod
     def guessed(cls, tones: Tones) -> "KnownTones":
         """Return the tones of a model that did not measure them, each as wide as its texture."""
         numbers = np.flatnonzero(tones.shares.reshape(-1, 2).sum(axis=1) >= _VISIBLE)
         spread = max(2 * tones.contrasts[0], _LEAST_SPREAD) * tones.span
-        return cls(tones.centres[numbers], np.tile(spread, (len(numbers), 1)), numbers)
+        spreads = np.tile(spread, (len(numbers), 1))
+        return cls(tones.centres[numbers], spreads, numbers, np.full_like(spreads, np.inf))
 
     def __add__(self, other: "KnownTones") -> "KnownTones":
         return KnownTones(
             np.concatenate([self.colours, other.colours]),
             np.concatenate([self.spreads, other.spreads]),
             np.concatenate([self.numbers, other.numbers]),
+            np.concatenate([self.textures, other.textures]),
         )
 
-    def pooled(self) -> "KnownTones":
-        """Return each tone once, as it is in the typical image."""
-        numbers = np.unique(self.numbers)
-        colours = [np.median(self.colours[self.numbers == number], axis=0) for number in numbers]
-        spreads = [np.median(self.spreads[self.numbers == number], axis=0) for number in numbers]
-        return KnownTones(np.array(colours), np.array(spreads), numbers)
+    def pooled(self) -> "Peaks":
+        """Return each tone once, as it is in the typical image, in the order of their numbers."""
+        rows = [self.numbers == number for number in np.unique(self.numbers)]
+        colours = [np.median(self.colours[own], axis=0) for own in rows]
+        spreads = [np.median(self.spreads[own], axis=0) for own in rows]
+        return Peaks(np.array(colours), np.array(spreads))
 
     def find(self, patches: Patches, exposure: Exposure, tolerance: float = _OFF_CENTRE) -> "Found":
         """Return the known tones that an image so exposed shows, within `tolerance` spreads."""
@@ -82,14 +102,17 @@ class KnownTones:
             # The flank of another tone can reach into the window, but is not centred in it.
             if is_near.mean() >= _VISIBLE:
                 row[:] = is_near & (np.abs(np.median(gaps[is_near], axis=0)).max() < tolerance)
+        # Edges between two tones take every value in between, and so prove nothing.
+        deviations = patches.deviations * exposure.gain
+        is_inside = np.array([(deviations / most).mean(axis=1) < 1 for most in self.textures])
         is_shown = members.any(axis=1)
         return Found(
             exposure,
             self.colours[is_shown],
             self.spreads[is_shown],
             distinct=len(set(self.numbers[is_shown])),
-            largest=float(members.mean(axis=1).max()),
-            share=float(members.any(axis=0).mean()),
+            largest=float((members & is_inside).mean(axis=1).max()),
+            members=np.logical_or.reduce(members),
         )
 
 
@@ -103,8 +126,10 @@ class Found:
     colours, spreads : ndarray of shape (n, channels)
     distinct : int
         How many they are, if a tone that several training images have counts once.
-    largest, share : float
-        The share of the image that the largest has, and that all have together.
+    largest : float
+        The share of the image that the largest has, without edges.
+    members : ndarray of bool, shape (patches,)
+        The patches that have any of them.
     """
 
     exposure: Exposure
@@ -112,7 +137,12 @@ class Found:
     spreads: np.ndarray
     distinct: int
     largest: float
-    share: float
+    members: np.ndarray
+
+    @property
+    def share(self) -> float:
+        """The share of the image that all have together."""
+        return float(self.members.mean())
 
     def moves(self, start: Exposure) -> np.ndarray:
         """Return how far each is from where `start` puts it, as ``(n, channels)``."""

@@ -15,6 +15,7 @@ from tiledseg.algorithms.exposure.known import (
     WINDOW,
     Found,
     KnownTones,
+    Peaks,
     centre_and_spread,
 )
 from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones
@@ -25,6 +26,7 @@ _EXPLAINED = 0.6  # Of the patches must have a known tone once a shift is undone
 _NEARLY_AS_GOOD = 0.9
 _MOST_STRETCH = 2.0  # Times a known tone's spread.
 _LEAST_MOVE = 0.08  # Of the largest move. A tone that moves less holds the exposure in place.
+_SLIGHT_MOVE = 0.3  # Spreads.
 _NOTABLE_MOVE = 0.1  # Of the range of colours.
 _NOTABLE_SHARE = 0.01
 _MOST_TONES_TRIED = 8
@@ -54,13 +56,30 @@ def common_shift(
 
     `start` is the exposure of an image that has not shifted.
     """
-    if known.find(patches, start).largest >= _SIZEABLE:
+    as_it_is = known.find(patches, start)
+    is_anchored = as_it_is.largest >= _SIZEABLE
+    if (
+        is_anchored
+        and as_it_is.share >= _EXPLAINED
+        and as_it_is.distinct == len(set(known.numbers))
+    ):
         return None
     found = _simplest_explanation(patches, tones, known, start)
-    if found is None:
+    if found is None or (is_anchored and not _is_coincidence(as_it_is, found, patches, known)):
         return None
     moves = np.linalg.norm(found.moves(start) / tones.span, axis=1)
-    return found.exposure if moves.min() >= _LEAST_MOVE * moves.max() else None
+    has_moved = (found.moves(start) > _SLIGHT_MOVE * found.spreads).any(axis=1)
+    return found.exposure if has_moved.all() and moves.min() >= _LEAST_MOVE * moves.max() else None
+
+
+def _is_coincidence(as_it_is: Found, shifted: Found, patches: Patches, known: KnownTones) -> bool:
+    """Return whether a tone that seems to have stayed has only landed where another one was.
+
+    That takes three tones which the shift fits exactly, that one among them.
+    """
+    exactly = known.find(patches, shifted.exposure)
+    is_explained = exactly.members[as_it_is.members].mean() >= _EXPLAINED
+    return exactly.distinct > max(as_it_is.distinct, 2) and bool(is_explained)
 
 
 def continued_shift(
@@ -117,11 +136,11 @@ def _simplest_explanation(
 
 
 def _shifts(
-    cause: _Cause, patches: Patches, peaks: KnownTones, tones: Tones, known: KnownTones
+    cause: _Cause, patches: Patches, peaks: Peaks, tones: Tones, known: KnownTones
 ) -> Iterator[Exposure]:
     """Yield each shift of one cause that takes the image's two largest peaks to known tones."""
     targets = known.pooled()
-    commonest = np.argsort(-tones.shares.reshape(-1, 2).sum(axis=1)[targets.numbers])
+    commonest = np.argsort(-tones.shares.reshape(-1, 2).sum(axis=1)[np.unique(known.numbers)])
     pairs = itertools.permutations(commonest[:_MOST_TONES_TRIED], 2)
     for pair in map(list, pairs) if len(peaks.colours) == 2 else ():
         wanted, spreads = targets.colours[pair], targets.spreads[pair]
@@ -160,7 +179,7 @@ def _fitted(
     return Exposure(gain, offsets @ solved[cause.gains :]) if (gain > 0).all() else None
 
 
-def _peaks(colours: np.ndarray, span: np.ndarray) -> KnownTones:
+def _peaks(colours: np.ndarray, span: np.ndarray) -> Peaks:
     """Return up to two separate peaks among ``(n, channels)`` colours."""
     left = colours[:: max(len(colours) // _PEAK_PATCHES, 1)]
     centres: list[np.ndarray] = []
@@ -179,4 +198,4 @@ def _peaks(colours: np.ndarray, span: np.ndarray) -> KnownTones:
         centres.append(centre)
         spreads.append(spread)
         left = left[gaps > (1.5 * WINDOW) ** 2]
-    return KnownTones(np.array(centres), np.array(spreads), np.arange(len(centres)))
+    return Peaks(np.array(centres), np.array(spreads))

@@ -24,7 +24,6 @@ _ROUNDS = 8
 _PREFERENCE = 0.7  # A fresh start must fit this much better than the one that is given.
 _BLANK = 0.25  # Of the reference's strongest contrast. Below it, an image shows only background.
 _MOST_NOISE = 4  # Times the reference's. More means that noise was stretched to look like objects.
-_SAFE_SPREAD = 0.1  # Of the way to the next tone.
 _LEAST_NOISE = 0.01  # Of the range of colours.
 
 
@@ -39,6 +38,11 @@ class Exposure:
     def uniform(cls, channels: int, gain: float = 1.0) -> "Exposure":
         """Return a single gain for all channels."""
         return cls(np.full(channels, gain), np.zeros(channels))
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether it changes nothing."""
+        return bool((self.gain == 1).all() and not self.offset.any())
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Map ``(n, channels)``."""
@@ -80,10 +84,6 @@ class Patches:
         return cls(
             *map(np.concatenate, zip(*((p.colours, p.deviations) for p in parts), strict=True))
         )
-
-    def among(self, kept: np.ndarray) -> "Patches":
-        """Return those that a mask marks."""
-        return Patches(self.colours[kept], self.deviations[kept])
 
     def exposed(self, exposure: Exposure) -> "Patches":
         """Return the patches in the reference's values."""
@@ -161,30 +161,6 @@ class Tones:
         contrasts = _contrasts(patches.exposed(exposure), self.limits)
         return bool(np.quantile(contrasts, 0.99) < _BLANK * self.contrasts[1])
 
-    def next_frame(self, patches: Patches, before: Exposure, reference: Patches) -> Exposure:
-        """Return a frame's exposure from its neighbour's, and the reference's own patches.
-
-        A class that fades or disperses looks like bleaching. But undoing that would spread the
-        commonest tone until its brightest part passed for the class, so the gain stops short of it.
-        """
-        found = self.refine(patches, before)[0]
-        tone = self.shares.reshape(-1, 2).sum(axis=1).argmax()
-        scale = self.span
-        own, usual = (
-            one.among(self.nearest(at(one.colours)) == tone)
-            for one, at in ((patches, before), (reference, Exposure.uniform(len(scale))))
-        )
-        if not (len(own.colours) and len(usual.colours)):
-            return found
-        gaps = np.linalg.norm((self.centres - self.centres[tone]) / scale, axis=1)
-        allowed = max(_spread(usual, scale), _SAFE_SPREAD * np.min(gaps[gaps > 0], initial=np.inf))
-        least, most = (_spread(own.exposed(one), scale) for one in (before, found))
-        if most <= max(allowed, least):
-            return found
-        gain = before.towards(found, max(allowed - least, 0) / (most - least)).gain
-        stored, wanted = (np.median(one.colours, axis=0) for one in (own, usual))
-        return Exposure(gain, wanted - gain * stored)
-
     def partly(self, start: Exposure, matched: Exposure) -> Exposure:
         """Go halfway from `start` to `matched`, and farther if they are far apart.
 
@@ -234,12 +210,6 @@ def _limits(colours: np.ndarray) -> np.ndarray:
 
 def _contrasts(patches: Patches, limits: np.ndarray) -> np.ndarray:
     return (patches.deviations / np.ptp(limits, axis=0)).mean(axis=1)
-
-
-def _spread(patches: Patches, scale: np.ndarray) -> float:
-    """Return how far patches lie from their median, beyond what noise or an edge would explain."""
-    shifts = np.abs(patches.colours - np.median(patches.colours, axis=0)) - patches.deviations
-    return float(np.quantile(np.linalg.norm(shifts.clip(0) / scale, axis=1), 0.95))
 
 
 def _nearest(

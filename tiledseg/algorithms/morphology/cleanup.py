@@ -6,7 +6,7 @@ the answer is the same for any tiling.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,10 +29,13 @@ class Cleanup:
         A smaller component takes the class with which it shares the longest border.
     hole_sizes : tuple of float
         After that, whatever a class encloses takes that class if it is smaller.
+    protected : tuple of int
+        The classes that are not meant to lose most of their pixels.
     """
 
     min_sizes: tuple[float, ...]
     hole_sizes: tuple[float, ...]
+    protected: tuple[int, ...] = field(default=(), repr=False)
 
     def apply(self, numbers: Sequence[int], chunks: Tiling, read: ReadChunks) -> list[np.ndarray]:
         """Return the cleaned classes of some chunks."""

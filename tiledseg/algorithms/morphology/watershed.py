@@ -12,10 +12,11 @@ _DEPTH = 0.5  # A peak must rise by this many pixels, and by this share, over th
 _SHARE = 0.05
 
 
-def split_touching(mask: np.ndarray, aspect: Sequence[float]) -> np.ndarray:
+def split_touching(mask: np.ndarray, aspect: Sequence[float], least: float = 0) -> np.ndarray:
     """Return 0 outside a ``(z, y, x)`` mask, and inside it another number for each object.
 
     `aspect` is a pixel's size along each axis, in pixels of the finest; 0 for a flat axis.
+    No object is cut into a part of under `least` pixels.
     """
     squares = np.where(mask, np.float32(max(mask.shape) * max(aspect)) ** 2, np.float32(0))
     for axis in np.flatnonzero(aspect).tolist():
@@ -25,7 +26,11 @@ def split_touching(mask: np.ndarray, aspect: Sequence[float]) -> np.ndarray:
     # A positive float's bits sort as it does, so one sort of integers orders height and position.
     inside = np.flatnonzero(mask)
     keys = -(height.ravel()[inside].view(np.int32).astype(np.int64) << 32) | inside
-    return _basins(height, np.sort(keys).astype(np.int32), _DEPTH, _SHARE)
+    order = np.sort(keys).astype(np.int32)
+    basins = _basins(height, order, _DEPTH, _SHARE)
+    if least:
+        _join_small(basins, order, least)
+    return basins
 
 
 @kernel
@@ -90,3 +95,24 @@ def _basins(height: np.ndarray, order: np.ndarray, depth: float, share: float) -
     for here in np.flatnonzero(parents >= 0):
         basins[here] = 1 + find_root(parents, here)
     return basins.reshape(height.shape)
+
+
+@kernel
+def _join_small(basins: np.ndarray, order: np.ndarray, least: float) -> None:
+    """Join each small basin to the neighbour with which it has the highest neck, in place."""
+    flat, (_, rows, columns) = basins.ravel(), basins.shape
+    parents, sizes = np.arange(len(flat) + 1).astype(np.int32), np.zeros(len(flat) + 1, np.int32)
+    for here in order:
+        sizes[flat[here]] += 1
+    is_flooded = np.zeros(len(flat), np.bool_)
+    for here in order:
+        is_flooded[here] = True
+        for step, period in ((1, columns), (columns, rows * columns), (rows * columns, len(flat))):
+            for other in (here - step, here + step):
+                if other // period == here // period and is_flooded[other]:
+                    a, b = find_root(parents, flat[here]), find_root(parents, flat[other])
+                    if a != b and min(sizes[a], sizes[b]) < least:
+                        parents[a] = b
+                        sizes[b] += sizes[a]
+    for here in order:
+        flat[here] = find_root(parents, flat[here])

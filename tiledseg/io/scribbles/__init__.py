@@ -74,10 +74,12 @@ def check_options(options: ScribbleOptions, *all_scribbles: Any, edits: Any = No
         raise InputError("`unlabelled=` is for masks; annotations mark only what is drawn")
 
 
-def annotations_on(document: Any, canvas: Canvas, options: ScribbleOptions) -> Annotations:
+def annotations_on(
+    document: Any, canvas: Canvas, options: ScribbleOptions, needs_frames: bool = True
+) -> Annotations:
     """Read the part of a document that is for one image."""
     field, layer = options.get("class_field"), options.get("layer")
-    return read_annotations(document, field, False, layer, canvas.name).on(canvas)
+    return read_annotations(document, field, False, layer, canvas.name).on(canvas, needs_frames)
 
 
 def open_scribbles(scribbles: Any, canvas: Canvas, options: ScribbleOptions) -> Scribbles:

@@ -25,7 +25,7 @@ _JOINERS = {0x200C: None, 0x200D: None}  # Persian, Indic scripts and emoji need
 
 @dataclass(frozen=True)
 class Annotation:
-    """A point, line or polygon of one class, on level-0 plane `z` (None if not stated).
+    """A point, line or polygon of one class, on level-0 plane `z` and at `time`, if stated.
 
     `feature` is the position in the document of the object that it is a part of. With a
     `stack_position`, the image decides what `z` and `time` are.
@@ -34,14 +34,14 @@ class Annotation:
     geometry: shapely.Geometry
     key: ClassKey
     z: int | None = None
-    time: int = 0
+    time: int | None = None
     feature: int | None = None
     stack_position: StackPosition | None = None
 
     def at(self, position: StackPosition) -> "Annotation":
         """Return the shape at a place in a stack, taken for now as a volume of one channel."""
         z = position.z or position.plane or position.index
-        time = max(position.frame - 1, 0)
+        time = position.frame - 1 if position.frame else None
         return replace(self, z=z - 1 if z else None, time=time, stack_position=position)
 
 
@@ -73,13 +73,16 @@ class Annotations:
     image_size: tuple[float, float] | None = None
     from_corner: bool = False
 
-    def on(self, canvas: Canvas) -> "Annotations":
-        """Return the shapes with their planes as that image has them."""
+    def on(self, canvas: Canvas, needs_frames: bool = True) -> "Annotations":
+        """Return the shapes with their planes as that image has them.
+
+        With `needs_frames`, a shape that names no frame is on the first, as QuPath has it.
+        """
         shapes = []
         for shape in self.shapes:
             if shape.stack_position is None:
-                shapes.append(shape)
-            elif place := shape.stack_position.on(canvas):
+                shapes.append(replace(shape, time=shape.time or 0) if needs_frames else shape)
+            elif place := shape.stack_position.on(canvas, needs_frames):
                 shapes.append(replace(shape, z=place[0], time=place[1], stack_position=None))
             else:
                 raise InputError(

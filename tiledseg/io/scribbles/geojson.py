@@ -185,12 +185,12 @@ def _colour(entry: Any) -> Colour | None:
     return tuple(usable) if len(usable) == 3 else None
 
 
-def _plane(geometry: dict[str, Any]) -> tuple[int | None, int]:
+def _plane(geometry: dict[str, Any]) -> tuple[int | None, int | None]:
     match geometry.get("plane"):
         case None:
-            return None, 0
+            return None, None
         case dict(plane) if all(type(plane.get(axis, 0)) is int for axis in "zt"):
-            return plane.get("z", 0), plane.get("t", 0)
+            return plane.get("z", 0), plane.get("t")
     raise ValueError("its plane is not given in whole numbers")
 
 

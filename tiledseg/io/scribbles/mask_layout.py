@@ -111,6 +111,8 @@ def _match_axes(source: Source, canvas: Canvas) -> str | None:
     # napari gives a mask the image's shape, with its channels and time points.
     own = "".join(a for a, size in zip(canvas.axes, canvas.shape, strict=True) if size > 1)
     candidates = [source.axes] if {"y", "x"} <= set(source.axes) else []
+    if "t" in own:  # With as many frames as channels, a mask's first axis is time.
+        layouts.insert(0, "t" + "zyx"[-grid.ndim :])
     for layout in [*layouts, own, own.replace("c", ""), own.replace("t", "")]:
         if len(layout) == len(shape):
             candidates.append(layout)

@@ -50,6 +50,11 @@ class ShapeScribbles:
         )
         self._tree = shapely.STRtree([entry[0] for entry in drawn])
 
+    def areas(self) -> Iterator[tuple[shapely.Geometry, int, str]]:
+        """Yield what each shape covers, its plane, and its class's name."""
+        for area, z, key in zip(self._tree.geometries, self._planes, self._keys, strict=True):
+            yield area, z, self._classes[key].name
+
     def take_points(self) -> list[tuple[Triple, int]]:
         """Remove the points, and return each one's pixel and class, though they share a pixel."""
         self._tree = shapely.STRtree(

@@ -24,8 +24,8 @@ class StackPosition:
     plane: int = 0
     index: int = 0
 
-    def on(self, canvas: Canvas) -> tuple[int, int] | None:
-        """Return z and the time point from 0, or None if one that the image has is not stated."""
+    def on(self, canvas: Canvas, needs_frame: bool) -> tuple[int, int | None] | None:
+        """Return z and the time point from 0, or None if one that is needed is not stated."""
         is_volume = canvas.grid.ndim == 3
         is_movie = canvas.size("t") > 1
         if self.index or self.plane:
@@ -36,8 +36,10 @@ class StackPosition:
             if is_volume:
                 return number, 0
             return 0, number if is_movie else 0
-        if (is_volume and not self.z) or (is_movie and not self.frame):
+        if is_volume and not self.z:
             return None
+        if is_movie and not self.frame:
+            return None if needs_frame else (max(self.z - 1, 0), None)
         return max(self.z - 1, 0), max(self.frame - 1, 0)
 
 

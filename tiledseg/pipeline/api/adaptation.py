@@ -131,13 +131,13 @@ class Adaptation:
         """Match the first frame in part, and have the others follow it in full."""
         tones = self.tones
         matched = tones.match(reference, start)
-        believed, reference = tones.partly(start, matched), reference.exposed(matched)
+        believed = tones.partly(start, matched)
         found = [believed] * len(samples)
         for frames in _outwards(first, len(samples)):
             before = matched
             for frame in (frame for frame in frames if frame != first):
                 patches = samples[frame]
-                followed = tones.next_frame(patches, before, reference) if patches else before
+                followed = tones.refine(patches, before)[0] if patches else before
                 found[frame] = believed.drifted(matched, followed)
                 if patches and not tones.is_blank(patches, before):
                     before = followed  # A dropped frame tells nothing.
@@ -167,7 +167,8 @@ def doubts(decisions: Sequence[Decision], image: Image) -> list[Note]:
         Note(
             f"The exposure of {what} was left as it is, though some of its tones have moved. If "
             "that comes from the stain, the lamp or bleaching, and not from the sample, give "
-            "`adapt='always'`."
+            "`adapt='always'`.",
+            is_warning=True,
         )
     ]
 
@@ -177,7 +178,7 @@ def sample_image(chunked: ChunkedImage, executor: Executor) -> Patches | None:
     # A part of an image must get the exposure of the whole, and so the same labels.
     grid = chunked.image.grid
     if grid.shape != grid.whole_shape and (whole := chunked.image.uncropped()):
-        chunked = ChunkedImage.of(whole)
+        chunked = ChunkedImage.of(whole.at_time(chunked.image.time))
         executor = Executor(executor.progress, locally=whole.handle.location is None)
     try:
         picks = find_content(chunked, _CHUNKS, executor)

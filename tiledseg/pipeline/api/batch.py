@@ -1,5 +1,7 @@
 """One output folder of a cohort, which remembers the images that are finished."""
 
+import contextlib
+import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -8,24 +10,42 @@ from typing import Any
 
 import numpy as np
 
+from tiledseg.algorithms.exposure.tones import Patches
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
-from tiledseg.io.hashing import digest
+from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.image import Image
 from tiledseg.io.images.ome_zarr import fields_of
 from tiledseg.io.locking import locked
 from tiledseg.io.outputs import FORMATS, contact_sheet
 from tiledseg.io.outputs.areas import area_rows, as_csv
+from tiledseg.pipeline.api.adaptation import Decision
+from tiledseg.pipeline.api.companions import companion, orphans
 from tiledseg.pipeline.api.finishing import Finishing
 from tiledseg.pipeline.api.input_spec import MismatchError
 from tiledseg.pipeline.api.model import Model
+from tiledseg.pipeline.api.mosaics import mosaics
+from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.export.outputs import Outputs
+from tiledseg.pipeline.predict.figures import Figures
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Progress, silent
+from tiledseg.pipeline.strokes.edits import is_file_list
+from tiledseg.progress import Progress
 
+_MOSAIC_TILES = 24  # Are sampled for its exposure.
 _SUMMARIES = ("cohort.csv", "cohort.jpg")
 _OWN_NAMES = {"zarr": "labels.ome.zarr", "jpg": "overlay.jpg", "csv": "areas.csv"}
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """An image to label, the name of its outputs, its chunks, and any exposure of its mosaic."""
+
+    image: str
+    stem: str
+    chunks: int
+    decided: Decision | None
 
 
 @dataclass(frozen=True)
@@ -55,10 +75,12 @@ class Batch:
     overwrite: bool
     options: Mapping[str, Any]
 
-    def check(self, images: Sequence[str]) -> tuple[dict[str, str], list[str], dict[str, str]]:
+    def check(
+        self, images: Sequence[str]
+    ) -> tuple[dict[str, "Waiting"], list[str], dict[str, str]]:
         """Refuse what is wrong with the batch, and sort its images.
 
-        Returns those to do with the names of their outputs, those that are done, and those that
+        Returns those to do, those that are done, and those that
         cannot be read with the reasons.
         """
         if unknown := [name for name in self.formats if f".{name}" not in FORMATS]:
@@ -72,18 +94,24 @@ class Batch:
         for name in _SUMMARIES:
             Destination(f"{self.folder}/{name}").check(self.overwrite or is_ours, inputs)
         waiting, finished, failed, owners = {}, [], {}, dict[str, str]()
+        checked = []
         for image in images:
             try:
-                opened, finishing = self._open(image)
+                checked.append((image, *self.model.open(image, self._options_of(image))))
             except MismatchError:
                 raise
             except InputError as error:
                 advice = ". For separate images, name the files in it, not the folder"
                 failed[image] = str(error) + advice * storage.is_plain_folder(image)
-                continue
+        shared = self._mosaic_exposures({image: chunked for image, chunked, _ in checked})
+        for image, chunked, finishing in checked:
+            opened, decided = chunked.image, shared.get(image)
             self._refuse_clash(image, stem := _stem(opened), owners)
             record, outputs = self._record(stem), self._outputs(stem)
-            written = record["outputs"] if record.get("job") == self._job(opened, finishing) else {}
+            is_same = record.get("job") == self._job(opened, finishing, decided)
+            if self.overwrite and record.get("settings") != self._settings():
+                is_same = False  # An earlier release matched every exposure.
+            written = record["outputs"] if is_same else {}
             names = {path: storage.split(path)[1] for path in outputs.locations}
             if _is_finished(record) and all(
                 n in written and storage.exists(p) for p, n in names.items()
@@ -94,22 +122,21 @@ class Batch:
             for path in filter(storage.exists, names):
                 if written.get(names[path], "") not in (None, storage.signature(path)):
                     Destination(path).check(self.overwrite, ())
-            waiting[image] = stem
+            waiting[image] = Waiting(
+                image, stem, len(chunked.chunks) * len(opened.times or [0]), decided
+            )
         return waiting, finished, failed
 
-    def open(self, image: str, progress: Progress = silent) -> ChunkedImage:
+    def open(self, image: str) -> ChunkedImage:
         """Open an image as the model will see it."""
-        return self.model.open(image, self._options_of(image), progress)[0]
+        return self.model.open(image, self._options_of(image))[0]
 
-    def chunk_count(self, image: str) -> int:
-        """Return the chunks in all of an image's frames."""
-        chunked = self.open(image)
-        return len(chunked.chunks) * len(chunked.image.times or [0])
-
-    def label(self, image: str, stem: str, tile: int | None, progress: Progress) -> None:
+    def label(self, waiting: Waiting, tile: int | None, progress: Progress) -> None:
         """Write one image's outputs, and then the record that marks it as finished."""
-        result = self.model.apply(image, tile=tile, progress=progress, **self._options_of(image))
-        outputs, job = self._outputs(stem), self._job(result.image, result.finishing)
+        image, stem = waiting.image, waiting.stem
+        result = self.model.label(image, self._options_of(image), tile, progress, waiting.decided)
+        outputs = self._outputs(stem)
+        job = self._job(result.image, result.finishing, waiting.decided)
         names = {storage.split(location)[1]: location for location in outputs.locations}
         record: dict[str, Any] = {"model": self.model.content_hash, "image": image, "job": job}
         record["settings"] = self._settings()
@@ -118,9 +145,12 @@ class Batch:
         path = self._state(f"images/{stem}.json")
         storage.write_record(path, record | {"outputs": dict.fromkeys(names)})
         areas = result.write(outputs, progress)
-        share = {"unfamiliar_percent": round(100 * result.unfamiliar_share, 3)}
-        share["expected_error_percent"] = round(100 * result.expected_error, 3)
-        rows = [{"image": stem, **row} for row in area_rows(areas, result.grid, share)]
+        by_time = dict(zip(result.times or [None], result.figures(), strict=True))
+        rows = [
+            {"image": stem, **row}
+            for time, own in itertools.groupby(areas, lambda area: area.time)
+            for row in area_rows(list(own), result.grid, _percentages(by_time[time]))
+        ]
         thumbnail = contact_sheet.thumbnail(storage.read_bytes(f"{self.folder}/{stem}.overlay.jpg"))
         storage.write_bytes(self._state(f"thumbnails/{stem}.jpg"), thumbnail)
         written = {name: storage.signature(location) for name, location in names.items()}
@@ -138,12 +168,12 @@ class Batch:
                 return []
             entries = [
                 (
-                    storage.read_bytes(self._state(f"thumbnails/{first['image']}.jpg")),
-                    first["image"],
-                    f"{first['expected_error_percent']:.1f}% error expected, "
-                    f"{first['unfamiliar_percent']:.1f}% unfamiliar",
+                    storage.read_bytes(self._state(f"thumbnails/{worst['image']}.jpg")),
+                    worst["image"],
+                    f"{worst['expected_error_percent']:.1f}% error expected, "
+                    f"{worst['unfamiliar_percent']:.1f}% unfamiliar",
                 )
-                for first, *_ in tables[: contact_sheet.MOST_PICTURES]
+                for worst in map(worst_row, tables[: contact_sheet.MOST_PICTURES])
             ]
             rows = [row for table in tables for row in table]
             storage.write_record(self._state("cohort.json"), self.model.content_hash)
@@ -153,7 +183,7 @@ class Batch:
         return rows
 
     def unlike(self, records: Sequence[dict[str, Any]]) -> list[str]:
-        """Return this model's `finished_images` that had another clean-up or split."""
+        """Return this model's `finished_images` that had other settings."""
         settings = self._settings()
         return [
             record["rows"][0]["image"]
@@ -162,47 +192,58 @@ class Batch:
         ]
 
     def unused_edits(self, images: Sequence[str]) -> list[str]:
-        """Return the files in a folder of edits that belong to none of these images."""
-        if (folder := self._folder_given("edits")) is None:
-            return []
-        used = set(map(storage.bare_name, images))
-        names = (n for n in storage.names_in(folder) if not n.endswith(storage.SIDECARS))
-        return [n for n in names if storage.bare_name(n) not in used and not n.startswith(".")]
+        """Return the files in folders of edits that belong to none of these images."""
+        folders = filter(_is_folder, self._edit_sources())
+        return [name for one in folders for name in orphans(images, storage.locate(one), "edits")]
 
     def _settings(self) -> str:
-        sizes = [self.options.get(name) for name in ("min_area", "fill_holes")]
-        return digest(repr(sizes), list(self.split))
+        """Return a hash of the options that make two images' figures unlike."""
+        names = ("min_area", "fill_holes", "region", "nodata", "spacing")
+        given = _as_json([self.options.get(name) for name in names])
+        adapt = self.options.get("adapt") or self.model.adapt
+        return digest(given, "regions" in self.options, adapt, list(self.split))
 
     def _recipe(self) -> dict[str, Any] | None:
-        paths = {n: self.options[n] for n in ("regions", "edits") if n in self.options}
-        if not self.model.location or not all(map(storage.is_path, paths.values())):
+        files = [self.options["regions"]] if "regions" in self.options else []
+        if not self.model.location or not all(map(storage.is_path, files + self._edit_sources())):
             return None
-        options = {
-            **self.options,
-            **self.others,
-            **{n: storage.locate(p) for n, p in paths.items()},
-        }
+        options = {**self.options, **self.others}
+        if "regions" in options:
+            options["regions"] = storage.locate(options["regions"])
+        if "edits" in options:
+            options["edits"] = [storage.locate(source) for source in self._edit_sources()]
         options |= {"formats": self.formats, "split": self.split or None, "sharded": self.sharded}
-        plain = json.dumps(options, default=lambda value: np.asarray(value).tolist())
-        return {"model": self.model.location, "options": json.loads(plain)}
+        return {"model": self.model.location, "options": _as_json(options)}
 
-    def _open(self, image: str) -> tuple[Image, Finishing]:
-        chunked, finishing = self.model.open(image, self._options_of(image))
-        return chunked.image, finishing
+    def _mosaic_exposures(self, images: Mapping[str, ChunkedImage]) -> dict[str, Decision]:
+        """Decide once for each group of tiles, so that labels do not change at their seams."""
+        adapt = self.options.get("adapt")
+        decided: dict[str, Decision] = {}
+        stills = {name: one.image.grid for name, one in images.items() if not one.image.times}
+        for names in mosaics(stills):
+            tiles = [images[name] for name in names[:: -(-len(names) // _MOSAIC_TILES)]]
+            with contextlib.suppress(InputError):  # A corrupt tile fails later, and alone.
+                samples = list(filter(None, self.model.sample(tiles, adapt, Executor())))
+                pooled = Patches.joined(samples) if samples else None
+                decided |= dict.fromkeys(names, *self.model.decide([pooled], tiles[0].image, adapt))
+        return decided
 
-    def _folder_given(self, option: str) -> str | None:
-        given: Any = self.options.get(option)
-        if storage.is_path(given) and storage.is_plain_folder(folder := storage.locate(given)):
-            return folder
-        return None
+    def _edit_sources(self) -> list[Any]:
+        given = self.options.get("edits")
+        return [] if given is None else list(given) if is_file_list(given) else [given]
 
     def _options_of(self, image: str) -> Any:
         options = dict(self.options)
-        for name in ("regions", "edits"):
-            if folder := self._folder_given(name):
-                options[name] = storage.namesake(image, folder)
-                if name == "regions" and options[name] is None:
-                    raise InputError(f"{folder} has no regions named after {storage.stem(image)}")
+        if _is_folder(folder := options.get("regions")):
+            options["regions"] = companion(image, storage.locate(options["regions"]), "regions")
+            if options["regions"] is None:
+                raise InputError(f"{folder} has no regions named after {storage.stem(image)}")
+        if any(map(_is_folder, sources := self._edit_sources())):
+            own = (
+                companion(image, storage.locate(source), "edits") if _is_folder(source) else source
+                for source in sources
+            )
+            options["edits"] = list(filter(None, own)) or None
         return options
 
     def _outputs(self, stem: str) -> Outputs:
@@ -244,11 +285,14 @@ class Batch:
             )
         owners[key] = image
 
-    def _job(self, image: Image, finishing: Finishing) -> str:
+    def _job(self, image: Image, finishing: Finishing, decided: Decision | None) -> str:
         pixels = image.handle.location, image.signature(), image.options
-        return digest(
-            self.model.content_hash, *pixels, finishing.content_hash, self.split, self.sharded
-        )
+        parts = [self.model.content_hash, *pixels, finishing.content_hash, self.split, self.sharded]
+        if (adapt := self.options.get("adapt", self.model.adapt)) != self.model.adapt:
+            parts.append(adapt)
+        if decided and not decided.exposure.is_identity:
+            parts.append(checksum(decided.exposure.gain, decided.exposure.offset))
+        return digest(*parts)
 
     def _record(self, stem: str) -> dict[str, Any]:
         return storage.read_record(self._state(f"images/{stem}.json")) or {}
@@ -269,7 +313,27 @@ def finished_images(folder: str) -> list[dict[str, Any]]:
         storage.read_record(f"{state}/{n}") for n in storage.names_in(state) if n.endswith(".json")
     )
     finished = [record for record in records if record and _is_finished(record)]
-    return sorted(finished, key=lambda record: -record["rows"][0]["expected_error_percent"])
+    return sorted(finished, key=lambda record: -worst_row(record["rows"])["expected_error_percent"])
+
+
+def worst_row(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return the row of an image's frame with the highest expected error."""
+    return max(rows, key=lambda row: row["expected_error_percent"])
+
+
+def _percentages(figures: Figures) -> dict[str, float]:
+    return {
+        "unfamiliar_percent": round(100 * figures.unfamiliar_share, 3),
+        "expected_error_percent": round(100 * figures.expected_error, 3),
+    }
+
+
+def _is_folder(given: Any) -> bool:
+    return storage.is_path(given) and storage.is_plain_folder(storage.locate(given))
+
+
+def _as_json(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=lambda array: np.asarray(array).tolist()))
 
 
 def _is_finished(record: dict[str, Any]) -> bool:

@@ -106,7 +106,7 @@ class Build:
         index = Index(self.store, self.chunked, pilot, merged, self.tiles_indexed)
         if index.is_constant:
             self.executor.progress(
-                Note("The image is constant: no stroke can tell its pixels apart.")
+                Note("The image is constant: no stroke can tell its pixels apart.", is_warning=True)
             )
         return index
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.pipeline.api.batch import Batch, finished_images
+from tiledseg.pipeline.api.batch import Batch, Waiting, finished_images
 from tiledseg.pipeline.api.model import Model, open_model
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.export.outputs import as_names
-from tiledseg.progress import Note, Progress, silent
+from tiledseg.progress import Note, Progress, Step, silent
 from tiledseg.quantities import other_outputs
 
 _CHUNKS_PER_THREAD = 32
@@ -91,35 +91,49 @@ def apply(
         model.input_spec.network.fetch()
     waiting, skipped, failed = batch.check([*map(storage.locate, images)])
     # An image with too few chunks to occupy the workers is one task, beside others like it.
-    threads, chunks = thread_count(), {image: batch.chunk_count(image) for image in waiting}
-    small = [image for image in waiting if chunks[image] < _CHUNKS_PER_THREAD * threads]
+    threads = thread_count()
+    small = [one for one in waiting.values() if one.chunks < _CHUNKS_PER_THREAD * threads]
     small = small if len(small) >= threads > 1 else []
     if small:
-        require_shared(f"{batch.folder}/.tiledseg", small[:1])
-    for image in small:  # A worker's notes reach nobody.
-        batch.open(image, progress)
-    tasks = [(image, waiting[image], tile) for image in small]
-    reasons = dict(zip(small, Executor(progress).map("Images", _label, batch, tasks), strict=True))
+        require_shared(f"{batch.folder}/.tiledseg", [small[0].image])
+    reasons = {}
+    outcomes = Executor(progress).map("Images", _label_in_task, (batch, tile), small)
+    for one, (reason, notes) in zip(small, outcomes, strict=True):
+        reasons[one.image] = reason
+        for note in notes:
+            progress(note)
     for number, image in enumerate([one for one in waiting if one not in reasons], len(small) + 1):
         progress(Note(f"Image {number} of {len(waiting)}: {image}"))
-        reasons[image] = _label(batch, (image, waiting[image], tile), progress)
+        reasons[image] = _label(batch, waiting[image], tile, progress)
     failed |= {image: reason for image in waiting if (reason := reasons[image])}
     applied = [image for image in waiting if image not in failed]
     records = finished_images(batch.folder)
     known = [*waiting, *failed, *(record["image"] for record in records)]
     for names, text in (
-        (batch.unlike(records), "cohort.csv also has images with another clean-up or split"),
+        (
+            batch.unlike(records),
+            "cohort.csv also has images that were labelled with other settings",
+        ),
         (batch.unused_edits(known), "These edits are named after no image"),
     ):
         if names:
-            progress(Note(f"{text}: {', '.join(names[:5])}{', ...' * (len(names) > 5)}"))
+            progress(
+                Note(f"{text}: {', '.join(names[:5])}{', ...' * (len(names) > 5)}", is_warning=True)
+            )
     return Cohort(batch.summarise() if applied or skipped else [], applied, skipped, failed)
 
 
-def _label(batch: Batch, task: tuple[str, str, int | None], progress: Progress = silent) -> str:
+def _label_in_task(shared: tuple[Batch, int | None], waiting: Waiting) -> tuple[str, list[Note]]:
+    """Do `_label`, and return its notes too, since a worker's reach nobody."""
+    (batch, tile), events = shared, list[Step | Note]()
+    reason = _label(batch, waiting, tile, events.append)
+    return reason, [event for event in events if isinstance(event, Note)]
+
+
+def _label(batch: Batch, waiting: Waiting, tile: int | None, progress: Progress) -> str:
     """Label one image, and return why that failed, if it did."""
     try:
-        batch.label(*task, progress)
+        batch.label(waiting, tile, progress)
     except InputError as error:
         return str(error)
     return ""

@@ -120,7 +120,9 @@ def evaluate(
                 )
     unlabelled = options.get("unlabelled")
     if unlabelled is not None and isinstance(known, MaskScribbles) and not unmarked:
-        progress(Note(f"`unlabelled={unlabelled}` leaves out no pixel of {known.name}."))
+        progress(
+            Note(f"`unlabelled={unlabelled}` leaves out no pixel of {known.name}.", is_warning=True)
+        )
     if len(frames) > 1:  # What one frame skips, another counts.
         del known.skipped["at another time point"]
     if skipped := list_skipped(known.skipped):
@@ -168,13 +170,18 @@ def _evaluate_folder(
     if not found:
         raise InputError(f"{truths} holds no truth")
     if exclude and not excludes_any:
-        progress(Note(f"No file in {exclude} is named after a truth, so nothing is excluded."))
+        progress(
+            Note(
+                f"No file in {exclude} is named after a truth, so nothing is excluded.",
+                is_warning=True,
+            )
+        )
     require_one_meaning({image: one.pairing for image, one in found.items()})
     return Evaluation.pooled(found)
 
 
 def _about(image: str, progress: Progress, event: Step | Note) -> None:
-    progress(Note(f"{image}: {event.text}") if isinstance(event, Note) else event)
+    progress(Note(f"{image}: {event.text}", event.is_warning) if isinstance(event, Note) else event)
 
 
 def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
@@ -311,7 +318,7 @@ def _found_classes(labels: _Labels, pairs: _Pairs, pins: dict[str, int]) -> dict
 def _matrix(pairs: _Pairs, pairing: Pairing, progress: Progress) -> Evaluation:
     paired = pairing.pairs(pairs)
     for text in pairing.notes(list(paired.values())):
-        progress(Note(text))
+        progress(Note(text, is_warning=True))
     true = {key: pair.result or pair.truth for key, pair in paired.items()}
     names = list(dict.fromkeys([*pairing.found.values(), *true.values()]))
     confusion = np.zeros((len(names), len(names)), np.int64)

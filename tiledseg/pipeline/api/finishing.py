@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
@@ -23,7 +24,7 @@ from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles.regions import Regions
 from tiledseg.pipeline.predict.segmentation import Segmentation
-from tiledseg.pipeline.strokes.frames import strokes_by_time
+from tiledseg.pipeline.strokes.edits import Edits, read_edits
 from tiledseg.pipeline.strokes.strokes import Strokes
 from tiledseg.progress import Progress
 
@@ -46,8 +47,9 @@ class ResultOptions(TypedDict, total=False):
         Smaller components take the class around them.
     fill_holes : float or mapping
         Smaller holes in a class take that class. A single size skips classes that end in ``*``.
-    edits : path, array or parsed GeoJSON
-        Read like scribbles. They set the labels last of all, and teach nothing.
+    edits : path, list of paths, array or parsed GeoJSON
+        Read like scribbles. They set the labels last of all, and teach nothing. One that names no
+        frame holds for all frames.
     colours : mapping
         By class name: a name such as ``"red"``, ``"#rrggbb"``, or three numbers from 0 to 255.
     """
@@ -72,32 +74,51 @@ class Finishing:
 
     Attributes
     ----------
-    classes : tuple of LabelClass
-        In their colours, and followed by those that only the edits have.
+    predicted : tuple of LabelClass
+        The classes of the strokes or the model.
     regions : Regions or None
-    cleanup : Cleanup or None
-    edits : dict of Strokes
-        By time point.
-    added : int
-        How many classes only the edits have.
+    edits : tuple of Edits
+        Their strokes have the table `classes`.
+    added : tuple of LabelClass
+        The classes that only the edits have.
+    colours : mapping
+    min_area, fill_holes : float, mapping or None
+        As they were given.
+    pixel_measure : float
+        The size of a pixel in their unit.
     """
 
-    classes: tuple[LabelClass, ...]
+    predicted: tuple[LabelClass, ...]
     regions: Regions | None = None
-    cleanup: Cleanup | None = None
-    edits: dict[int, Strokes] = dataclasses.field(default_factory=dict)
-    added: int = 0
+    edits: tuple[Edits, ...] = ()
+    added: tuple[LabelClass, ...] = ()
+    colours: Mapping[str, Any] | None = None
+    min_area: Sizes | None = None
+    fill_holes: Sizes | None = None
+    pixel_measure: float = 1.0
+
+    @cached_property
+    def classes(self) -> tuple[LabelClass, ...]:
+        """All classes, in their colours."""
+        return recoloured(self.predicted + self.added, self.colours or {})
+
+    @cached_property
+    def cleanup(self) -> Cleanup | None:
+        """The sizes in pixels, if there are any."""
+        specks = _in_pixels("min_area", self.min_area, self.classes, self.pixel_measure)
+        holes = _in_pixels("fill_holes", self.fill_holes, self.classes, self.pixel_measure)
+        return Cleanup(specks, holes, self._protected()) if any(specks + holes) else None
 
     @property
     def files(self) -> list[str]:
         """Those that were read."""
-        parts: list[Any] = [self.regions, *self.edits.values()]
+        parts = [self.regions, *(edits.strokes for edits in self.edits)]
         return [part.location for part in parts if part and part.location]
 
     @property
     def content_hash(self) -> str:
         """A hash of all that it does."""
-        edits = [(time, strokes.content_hash) for time, strokes in self.edits.items()]
+        edits = [(one.time or 0, one.strokes.content_hash) for one in self.edits]
         return digest(
             repr((self.classes, self.cleanup)), self.regions and self.regions.content_hash, edits
         )
@@ -105,50 +126,73 @@ class Finishing:
     def updated(
         self, options: ResultOptions, image: Image, reading: Any, progress: Progress
     ) -> "Finishing":
-        """Return this with more options. `reading` is the `ScribbleOptions`, for the edits."""
-        regions, edits, classes = self.regions, self.edits, self.classes
-        if options.get("regions") is not None:
-            regions = Regions.read(options["regions"], image, options.get("region_field"))
-            for note in regions.notes():
-                progress(note)
-        elif options.get("region_field"):
+        """Return this with other options, where None takes one off.
+
+        `reading` is the `ScribbleOptions`, for the edits.
+        """
+        plain: Any = {
+            k: v for k, v in options.items() if k in ("min_area", "fill_holes", "colours")
+        }
+        new = dataclasses.replace(self, **plain)
+        if new.min_area is not None or new.fill_holes is not None:
+            new = dataclasses.replace(new, pixel_measure=geo.typical_pixel_measure(image.grid))
+        if options.get("region_field") and options.get("regions") is None:
             raise InputError("`region_field=` needs `regions=`")
-        if options.get("edits") is not None:
-            found = strokes_by_time(
-                options["edits"], image, reading | {"classes": None, "layer": None}, progress
-            )
-            edits = {}
-            for time, strokes in found.items():
-                classes, names = _match_edits(strokes, classes, reading.get("classes") or {})
-                edits[time] = strokes.among(classes, names)
-        classes = recoloured(classes, options.get("colours") or {})
-        sizes = []
-        for position, name in enumerate(("min_area", "fill_holes")):
-            kept = dataclasses.astuple(self.cleanup)[position] if self.cleanup else ()
-            given: Any = options.get(name)
-            own = kept if given is None else _in_pixels(name, given, classes, image)
-            sizes.append((*own, *[0.0] * (1 + len(classes) - len(own))))
-        cleanup = Cleanup(*sizes) if np.any(sizes) else None
-        added = self.added + len(classes) - len(self.classes)
-        return Finishing(classes, regions, cleanup, edits, added)
+        if "regions" in options:
+            new = dataclasses.replace(new, regions=_regions_of(options, image, progress))
+        if "edits" in options:
+            new = new._with_edits(options["edits"], image, reading, progress)
+        if "regions" in options or "edits" in options:
+            for edits in new.edits:
+                edits.require_effect(image, new.regions)
+        new.cleanup  # noqa: B018  It refuses bad sizes and colours.
+        return new
 
     def apply(self, frame: Segmentation) -> Segmentation:
         """Return a frame with all of this done to it."""
         chunked = frame.source.chunked
-        edits = self.edits.get(chunked.image.time)
+        own = (edits for edits in self.edits if edits.time in (None, chunked.image.time))
         return dataclasses.replace(
             frame,
             classes=self.classes,
-            taken_out=tuple(entry for entry in self.classes if self._is_taken_out(entry)),
+            taken_out=tuple(filter(self._is_taken_out, self.classes)),
             regions=self.regions,
             cleanup=self.cleanup,
-            edits=edits and edits.on_chunks(chunked.chunks),
+            edits=tuple(edits.strokes.on_chunks(chunked.chunks) for edits in own),
         )
 
+    def _with_edits(
+        self, given: Any, image: Image, reading: Any, progress: Progress
+    ) -> "Finishing":
+        classes, matched = self.predicted, []
+        options = reading | {"classes": None, "layer": None}
+        for edits in [] if given is None else read_edits(given, image, options, progress):
+            classes, names = _match_edits(edits.strokes, classes, reading.get("classes") or {})
+            matched.append(dataclasses.replace(edits, strokes=edits.strokes.among(classes, names)))
+        return dataclasses.replace(self, edits=tuple(matched), added=classes[len(self.predicted) :])
+
     def _is_taken_out(self, entry: LabelClass) -> bool:
-        is_added = entry in self.classes[len(self.classes) - self.added :]
+        is_added = entry in self.classes[len(self.predicted) :]
         is_ignored = plain_spelling(entry.name) == plain_spelling(IGNORED)
         return is_ignored or (is_added and not entry.counts_in_percentages)
+
+    def _protected(self) -> tuple[int, ...]:
+        """Return the classes, from 1, that a size for all classes may erase by mistake."""
+        sizes = [given for given in (self.min_area, self.fill_holes) if given]
+        by_name = [given for given in sizes if isinstance(given, Mapping)]
+        if len(by_name) == len(sizes):
+            return ()
+        named = {find_class(name, self.classes, "min_area") for one in by_name for name in one}
+        return tuple(n for n, entry in enumerate(self.classes, 1) if entry not in named)
+
+
+def _regions_of(options: ResultOptions, image: Image, progress: Progress) -> Regions | None:
+    if options["regions"] is None:
+        return None
+    regions = Regions.read(options["regions"], image, options.get("region_field"))
+    for note in regions.notes():
+        progress(note)
+    return regions
 
 
 def _match_edits(
@@ -182,15 +226,16 @@ def _match_edits(
 
 
 def _in_pixels(
-    option: str, given: Sizes, classes: Sequence[LabelClass], image: Image
+    option: str, given: Sizes | None, classes: Sequence[LabelClass], pixel: float
 ) -> tuple[float, ...]:
-    if isinstance(given, Mapping):
+    if given is None:
+        by_class = {}
+    elif isinstance(given, Mapping):
         by_class = {find_class(name, classes, option): size for name, size in given.items()}
     else:
         by_class = {c: given for c in classes if option == "min_area" or c.counts_in_percentages}
     for size in by_class.values():
         if not (isinstance(size, int | float | np.number) and 0 <= size < np.inf):
             raise InputError(f"`{option}=` must be 0 or more, not {size!r}")
-    pixel = geo.typical_pixel_measure(image.grid)
     # Rounding keeps a component of exactly the given size, whatever the error of the division.
     return (0.0, *(round(float(by_class.get(entry, 0)) / pixel, 6) for entry in classes))

@@ -32,6 +32,7 @@ from tiledseg.pipeline.predict.objects import StrokedGraph, connect, require_obj
 from tiledseg.pipeline.predict.segmentation import Segmentation
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
+from tiledseg.pipeline.strokes.connected import join_strokes
 from tiledseg.pipeline.strokes.rasterize import RasterCache
 from tiledseg.pipeline.strokes.samples import SampleCache, balance, sample_strokes
 from tiledseg.pipeline.strokes.strokes import Strokes, strokes_on
@@ -258,7 +259,7 @@ class Index:
         )
         samples = sample_strokes(ids, near, executor, self._samples)
         samples += sample_strokes(computed, far, executor, {})
-        return balance(samples, strokes.classes, None if needs_all else progress)
+        return balance(join_strokes(samples), strokes.classes, None if needs_all else progress)
 
     @functools.cached_property
     def _graph(self) -> NeighbourGraph:

@@ -109,7 +109,12 @@ class InputSpec:
         stored = _as_stored(image, options)
         self._require_alike(stored)
         if options.get("spacing") is not None and "spacing" not in stored.options:
-            progress(Note(f"{stored.handle.name} keeps its own pixel size, and not the given one."))
+            progress(
+                Note(
+                    f"{stored.handle.name} keeps its own pixel size, and not the given one.",
+                    is_warning=True,
+                )
+            )
         opening: Any = {"channels": self._channels_in(stored, progress), **self._resolution(stored)}
         if options.get("nodata") is None and can_hold(stored.dtype, self.nodata):
             opening["nodata"] = self.nodata
@@ -142,7 +147,12 @@ class InputSpec:
         # One channel, or red, green and blue, can be in no other order.
         may_be_reordered = len(image.channels) > 1 and not image.rgb
         if match.renamed or (match.unchecked and has_names and may_be_reordered):
-            progress(Note(f"{comparison}. Those that no name matches are taken in their order."))
+            progress(
+                Note(
+                    f"{comparison}. Those that no name matches are taken in their order.",
+                    is_warning=True,
+                )
+            )
         return self.channels if match.order == default else match.order
 
     def _require_alike(self, image: Image) -> None:

@@ -22,6 +22,7 @@ from tiledseg.pipeline.predict.classes import ClassPredictor, Solution, solve
 from tiledseg.pipeline.predict.segmentation import Segmentation
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
+from tiledseg.pipeline.strokes.connected import join_strokes
 from tiledseg.pipeline.strokes.samples import balance, sample_strokes
 from tiledseg.pipeline.strokes.strokes import Strokes
 
@@ -74,9 +75,12 @@ def learn(
         raise InputError("the images are constant, so no stroke can tell their pixels apart")
     samples = []
     for number, (chunked, drawn) in enumerate(zip(images, strokes, strict=False)):
-        for one in sample_strokes(ComputedIds.of(chunked, pilot, points), drawn, executor, {}):
-            # Equal positions in two images must not make equal choices.
-            hashes = {n: hash_of(getattr(one, n), number) for n in ("hashes", "strokes") if number}
+        source = ComputedIds.of(chunked, pilot, points)
+        for one in join_strokes(sample_strokes(source, drawn, executor, {})):
+            # Equal positions in two images must not make equal choices. But a stroke that is
+            # repeated in several frames stays one, or it would be tested against itself.
+            salted = ("hashes", "strokes") if is_cohort else ("hashes",)
+            hashes = {name: hash_of(getattr(one, name), number) for name in salted if number}
             samples.append(
                 dataclasses.replace(one, **hashes, images=one.images + (number + 1) * is_cohort)
             )

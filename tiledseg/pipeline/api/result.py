@@ -26,9 +26,16 @@ from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.export.instances import ObjectFiles, Objects
 from tiledseg.pipeline.export.outputs import Job, Outputs, as_names, classes_to_split, save
-from tiledseg.pipeline.export.rasters import Rasters
+from tiledseg.pipeline.export.rasters import Pass, Rasters
 from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
 from tiledseg.pipeline.indexing.ids import IdSource, StoredIds
+from tiledseg.pipeline.predict.figures import (
+    Figures,
+    counted_pixels,
+    estimated_pixels,
+    tile_figures,
+    try_cleanup,
+)
 from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation, TilePixels
 from tiledseg.pipeline.predict.suggestions import Subsample, subsample_stride, subsample_tile
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -80,6 +87,8 @@ class Result:
         self._inputs, self._tile = [*inputs, *self._chunked.locations, *self.finishing.files], tile
         self._view_tiles = choose_tiles(self._chunked, tile, VIEW_PIXELS)
         self._subsample: Subsample | None = None
+        self._figures: list[Figures] | None = None
+        try_cleanup(self.frames)
 
     def __getattr__(self, name: str) -> Any:
         if name not in QUANTITIES:
@@ -90,7 +99,7 @@ class Result:
         return [*super().__dir__(), *QUANTITIES]
 
     def refined(self, *, progress: Progress = silent, **options: Unpack[ResultOptions]) -> "Result":
-        """Return this result with other `ResultOptions`. Those that are not given stay."""
+        """Return this result with other `ResultOptions`. None takes one off, and the rest stay."""
         if unknown := set(options) - set(ResultOptions.__annotations__):
             raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
         return self.with_finishing(self.finishing.updated(options, self.image, {}, progress))
@@ -179,21 +188,40 @@ class Result:
     @property
     def unfamiliar_share(self) -> float:
         """The share of pixels with data whose unfamiliarity is over 1, on a grid of a million."""
-        return self._subsampled().unfamiliar_share
+        if self._id_pyramid:
+            looked_up = self._subsampled()
+            with_data = int(np.count_nonzero(looked_up.ids))
+            return int((looked_up.unfamiliarity > 1).sum()) / max(with_data, 1)
+        return sum(self.figures(), Figures()).unfamiliar_share
 
     @property
     def expected_error(self) -> float:
         """The share of pixels that are expected to be wrong."""
-        return self._subsampled_by_labelling().expected_error(self.segmentation)
+        return sum(self.figures(), Figures()).expected_error
+
+    def figures(self) -> list[Figures]:
+        """Return each frame's unfamiliar share and expected error."""
+        if self._figures is None:
+            figures, items = [Figures()] * len(self.frames), self._labelled_tiles()
+            parts = Executor().map("Sampling", tile_figures, self.frames, items)
+            for (frame, _), part in zip(items, parts, strict=True):
+                figures[frame] += part
+            self._figures = figures
+        return self._figures
 
     def estimated_pixels(self) -> dict[str, int] | None:
-        """Estimate each class's pixels from a subsample, unsmoothed. None in objects mode."""
+        """Return each class's pixels in all frames; of a large index, from a subsample.
+
+        In objects mode there is no estimate.
+        """
         if (table := self.segmentation.by_id(ChunkPixels.classes)) is None:
             return None
-        ids = self._subsampled().ids
-        counts = np.bincount(look_up(table, ids).ravel(), minlength=1 + len(self.classes))
-        scale = Box.of_shape(self.grid.shape).size / ids.size
-        return {entry.name: round(counts[n] * scale) for n, entry in enumerate(self.classes, 1)}
+        if self._id_pyramid:
+            counts = estimated_pixels(self.segmentation, self._subsampled().ids, table)
+        else:
+            parts = Executor().map("Counting", counted_pixels, self.frames, self._labelled_tiles())
+            counts = np.sum(list(parts), axis=0)
+        return {entry.name: round(counts[n]) for n, entry in enumerate(self.classes, 1)}
 
     def save(
         self,
@@ -239,7 +267,7 @@ class Result:
     def write(self, outputs: Outputs, progress: Progress = silent) -> list[ClassArea]:
         """Do `save`'s work."""
         tiles = choose_tiles(self._chunked, self._tile)
-        job = Job(self.image, self.frames, tiles, self._inputs, self._find_places)
+        job = Job(self.image, self.frames, tiles, self._inputs, self._remember, self._find_places)
         return save(outputs, job, Executor(progress))
 
     def _lazy(self, name: str) -> Any:
@@ -263,18 +291,21 @@ class Result:
             ids = self._id_pyramid().sample(stride)
             ids = last.within_regions(ids, Box.of_shape(ids.shape), stride)
             self._subsample = Subsample(ids, look_up(last.unfamiliarity_table, ids))
-        return self._subsample or self._subsampled_by_labelling()
-
-    def _subsampled_by_labelling(self) -> Subsample:
-        if self._subsample is None or self._subsample.confidence is None:
-            last = self.segmentation
+        elif self._subsample is None:
             tiles = list(filter(last.is_labelled, choose_tiles(self._chunked, self._tile)))
             parts = Executor().map("Sampling", subsample_tile, last, tiles)
             self._subsample = Subsample.joined(itertools.chain(*parts), self._chunked)
         return self._subsample
 
-    def _find_places(self, subsample: Subsample | None = None) -> np.ndarray:
-        self._subsample = subsample or self._subsample
+    def _labelled_tiles(self) -> list[tuple[int, Box]]:
+        tiles = filter(self.segmentation.is_labelled, choose_tiles(self._chunked, self._tile))
+        return list(itertools.product(range(len(self.frames)), tiles))
+
+    def _remember(self, done: Pass) -> None:
+        self._figures = done.figures or self._figures
+        self._subsample = done.subsample or self._subsample
+
+    def _find_places(self) -> np.ndarray:
         places = self._subsampled().places(self.segmentation)
         return np.insert(places, 0, self.segmentation.source.chunked.image.time, axis=1)
 

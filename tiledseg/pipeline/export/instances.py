@@ -53,7 +53,8 @@ class ObjectFiles:
         (frame, tile), segmentation = item, self.frames[item[0]]
         chunked, labels = segmentation.source.chunked, dataclasses.replace(self.labels, frame=frame)
         settings = chunked.image, chunked.scales.aspect, segmentation.classes, self.split
-        table, faces, runs = PieceFinder(labels.array(0), *settings)(self.tiles[tile])
+        finder = PieceFinder(labels.array(0), *settings, segmentation.cleanup)
+        table, faces, runs = finder(self.tiles[tile])
         storage.write_array(self.path("pieces", frame, tile), table)
         storage.write_array(
             self.path("firsts", frame, tile), np.where(table["is_cut"], -1, table["first"])

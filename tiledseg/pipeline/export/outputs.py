@@ -26,10 +26,9 @@ from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.export.areas import WHOLE, class_areas
 from tiledseg.pipeline.export.instances import ObjectFiles, Objects
 from tiledseg.pipeline.export.polygons import trace_outlines
-from tiledseg.pipeline.export.rasters import Rasters, remove_rasters
+from tiledseg.pipeline.export.rasters import Pass, Rasters, remove_rasters
 from tiledseg.pipeline.indexing.ids import ComputedIds
 from tiledseg.pipeline.predict.segmentation import Segmentation
-from tiledseg.pipeline.predict.suggestions import Subsample
 from tiledseg.quantities import QUANTITIES, other_outputs
 
 _MOST_STAGED_LOCALLY = 2**28  # Pixels. So few take seconds to label again after a kill.
@@ -137,14 +136,15 @@ def _problem(location: str, name: str, image: Image, classes: Sequence[LabelClas
 class Job:
     """A result, as `save` needs it.
 
-    `find_places` is given the subsample that the pass took, if it took one.
+    `remember` is told what the pass found, which `find_places` can then use.
     """
 
     image: Image
     frames: Sequence[Segmentation]
     tiles: Tiling
     inputs: Sequence[str]
-    find_places: Callable[[Subsample | None], np.ndarray]
+    remember: Callable[[Pass], None]
+    find_places: Callable[[], np.ndarray]
 
 
 def save(outputs: Outputs, job: Job, executor: Executor) -> list[ClassArea]:
@@ -187,13 +187,13 @@ def _compute(
     wanted = {name for _, name in outputs.contents}
     names = [name for name in QUANTITIES if name in wanted or name == "labels"]
     # An index can look its subsample up, where a model would need a second pass.
-    takes_subsample = "places" in wanted and isinstance(first.source, ComputedIds) and not is_movie
+    takes_subsample = "places" in wanted and isinstance(first.source, ComputedIds)
     rasters = Rasters(f"{folder}/rasters", job.frames, is_movie, job.tiles, names, takes_subsample)
-    sums, subsample = rasters.compute(executor)
+    job.remember(done := rasters.compute(executor))
     shown = {name for at, name in outputs.contents if not at.lower().endswith(_WITHOUT_PYRAMID)}
     dataclasses.replace(rasters, names=[n for n in names if n in shown]).build_pyramids(executor)
     pyramids = {name: rasters.pyramid(name) for name in names}
-    places = job.find_places(subsample) if "places" in wanted else np.empty((0, 4), np.intp)
+    places = job.find_places() if "places" in wanted else np.empty((0, 4), np.intp)
     objects, counts = None, None
     if "instances" in wanted:
         split = classes_to_split(outputs.split, first.classes)
@@ -209,7 +209,7 @@ def _compute(
         name = None if region == WHOLE else regions[region]
         time = image.times[frame] if image.times else None
         found = None if counts is None else counts[frame, region]
-        return class_areas(sums[frame, region], found, job.frames[frame], name, time)
+        return class_areas(done.sums[frame, region], found, job.frames[frame], name, time)
 
     frames = range(len(job.frames))
     areas = [a for f in frames for r in range(len(regions)) or [WHOLE] for a in rows(f, r)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.algorithms.morphology.components import Components
 from tiledseg.algorithms.morphology.watershed import split_touching
 from tiledseg.box import Box, Tiling, triple
@@ -46,6 +47,7 @@ class PieceFinder:
     aspect: Sequence[float]
     classes: Sequence[LabelClass]
     split: Sequence[LabelClass]
+    cleanup: Cleanup | None
 
     def __call__(self, tile: Box) -> tuple[np.ndarray, Faces, np.ndarray]:
         """Return a tile's table, its faces, and each run's start and piece, as two rows."""
@@ -86,7 +88,8 @@ class PieceFinder:
         keys = labels.astype(np.int64) if self.split else labels
         for entry in self.split:
             if (mask := labels == entry.value).any() and not mask.all():
-                np.negative(split_touching(mask, self.aspect), out=keys, where=mask)
+                least = self.cleanup.min_sizes[1 + self.classes.index(entry)] if self.cleanup else 0
+                np.negative(split_touching(mask, self.aspect, least), out=keys, where=mask)
         return keys
 
     def _measured(self, parts: Components, tile: Box) -> np.ndarray:

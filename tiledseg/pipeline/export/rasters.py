@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tiledseg.algorithms.morphology.rasters import count_values
 from tiledseg.box import Box, Tiling
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import ChunkFiles
@@ -17,17 +18,39 @@ from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.execution.shared_storage import require_visible
-from tiledseg.pipeline.export.areas import tally
+from tiledseg.pipeline.export.areas import WHOLE, tally
 from tiledseg.pipeline.indexing.records import pack, unpack
 from tiledseg.pipeline.indexing.tokens import store_tokens
 from tiledseg.pipeline.predict import suggestions
+from tiledseg.pipeline.predict.figures import Figures, chunk_figures, require_classes_kept
 from tiledseg.pipeline.predict.segmentation import ChunkPixels, Segmentation
 from tiledseg.pipeline.predict.suggestions import Subsample
 from tiledseg.pipeline.source.tile_size import in_whole_shards, shard_tiling
 from tiledseg.quantities import QUANTITIES, Quantity
 
+_RECORD_VERSION = 2
 _RECORDS_PER_FOLDER = 1024
 _TILES_REMOVED_ALONE = 32
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What labelling everything found. `sums` is ``(frames, regions + 1, 2, classes)`` tallies."""
+
+    sums: np.ndarray
+    figures: list[Figures] | None = None
+    subsample: Subsample | None = None
+
+
+@dataclass(frozen=True)
+class _Written:
+    """What is known of a chunk that has been written."""
+
+    checksum: str
+    tallies: dict[int, np.ndarray]
+    cleaned: np.ndarray
+    figures: Figures
+    subsample: list[Any]
 
 
 @dataclass(frozen=True)
@@ -35,7 +58,8 @@ class Rasters:
     """A result's quantities, by name, as pyramids in the folder `location`.
 
     Work is recorded by shard, which no setting changes, so a run can resume with other workers.
-    With `takes_subsample`, the same pass also collects the `Subsample` of a single frame.
+    With `takes_subsample`, the same pass also collects each frame's `Figures`, and the last one's
+    `Subsample`.
     """
 
     location: str
@@ -53,11 +77,8 @@ class Rasters:
         layout = chunked.chunks, chunked.image.grid.ndim, dtype, "zstd", channels
         return Pyramid(f"{self.location}/{name}", *layout, len(self.frames) * self.is_movie)
 
-    def compute(self, executor: Executor) -> tuple[np.ndarray, Subsample | None]:
-        """Write level 0, keeping the shards that an interrupted run of the same job finished.
-
-        Returns `areas.tally`'s sums as ``(frames, regions + 1, 2, classes)``, and any subsample.
-        """
+    def compute(self, executor: Executor) -> "Pass":
+        """Write level 0, keeping the shards that an interrupted run of the same job finished."""
         self._start()
         if self.frames[0].source.tokens and not self.frames[0].source.token_folder:
             return self._with_stored_tokens(executor).compute(executor)
@@ -65,7 +86,7 @@ class Rasters:
         if first.cleanup:  # It looks into neighbouring tiles, which must not be labelled twice.
             frames = [frame.without_cleanup() for frame in self.frames]
             plain = Rasters(f"{self.location}/uncleaned", frames, self.is_movie, self.tiles)
-            plain.compute(executor)
+            before = plain.compute(executor).sums[:, WHOLE, 0].sum(axis=0)
             stored = [pyramid.array(0) for pyramid in plain.pyramid("labels").each_frame()]
             frames = [
                 dataclasses.replace(f, uncleaned=s)
@@ -74,6 +95,8 @@ class Rasters:
             job, stage = dataclasses.replace(self, frames=frames), "Cleaning"
         regions = len(first.regions.names) if first.regions else 0
         sums, parts = np.zeros((len(self.frames), regions + 1, 2, len(first.classes))), []
+        figures = [Figures()] * len(self.frames)
+        after = np.zeros(len(first.classes))
         tasks = filter(first.is_labelled, in_whole_shards(self.tiles, self._shards))
         items = list(itertools.product(range(len(self.frames)), tasks))
         for (frame, _), records in zip(
@@ -82,11 +105,17 @@ class Rasters:
             for record in records:
                 for region, values in record["tallies"]:
                     sums[frame, region] += values
+                figures[frame] += Figures(*record["figures"])
+                after += record["cleaned"]
                 parts += [
                     (first.source.chunked.chunks[n], [*map(unpack, part)])
                     for n, part in record["subsample"]
                 ]
-        return sums, Subsample.joined(parts, first.source.chunked) if parts else None
+        if first.cleanup:
+            require_classes_kept(first, before, after)
+        if not self.takes_subsample:
+            return Pass(sums)
+        return Pass(sums, figures, Subsample.joined(parts, first.source.chunked))
 
     def build_pyramids(self, executor: Executor) -> None:
         """Write the levels after the first."""
@@ -114,7 +143,7 @@ class Rasters:
 
     def _start(self) -> None:
         grid = dataclasses.asdict(self.frames[0].source.chunked.image.grid)
-        settings = grid, self.is_movie, self.names, self.takes_subsample
+        settings = _RECORD_VERSION, grid, self.is_movie, self.names, self.takes_subsample
         job = digest([frame.content_hash for frame in self.frames], *settings)
         if storage.read_record(f"{self.location}/job.json") != job:
             storage.remove(f"{self.location}/job.json")
@@ -131,7 +160,7 @@ class Rasters:
         arrays = [dataclasses.replace(self.pyramid(n).array(0), frame=frame) for n in self.names]
         records = {shard: self._finished(frame, shard, arrays) for shard in shards.touching(box)}
         waiting = [shard for shard, record in records.items() if record is None]
-        written = collections.defaultdict[int, dict[int, Any]](dict)
+        written = collections.defaultdict[int, dict[int, _Written]](dict)
         for part in [box] if len(waiting) == len(records) else map(shards.__getitem__, waiting):
             for tile in self.tiles.cells_in(part):
                 for pixels in segmentation.chunks_in(tile & part):
@@ -140,37 +169,28 @@ class Rasters:
                         outcome = self._write_chunk(segmentation, pixels, number, arrays)
                         written[shards.number(pixels.chunk.start)][number] = outcome
         for shard in waiting:
-            tallies, chunks = (
-                collections.defaultdict[int, Any](float),
-                sorted(written[shard].items()),
-            )
-            for _, (_, by_region, _) in chunks:
-                for region, values in by_region.items():
-                    tallies[region] += values
-            records[shard] = {
-                "written": [(number, outcome[0]) for number, outcome in chunks],
-                "tallies": [(region, values.tolist()) for region, values in tallies.items()],
-                "subsample": [(number, outcome[2]) for number, outcome in chunks if outcome[2]],
-            }
+            records[shard] = _record_of(dict(sorted(written[shard].items())))
             storage.write_record(self._record_path(frame, shard), records[shard])
         return list(filter(None, records.values()))
 
     def _write_chunk(
         self, segmentation: Segmentation, pixels: ChunkPixels, number: int, arrays: list[ChunkFiles]
-    ) -> tuple[str, dict[int, np.ndarray], list[Any]]:
-        """Return the checksum of what was written, the tallies, and any part of the subsample."""
+    ) -> _Written:
         chunked, rasters = segmentation.source.chunked, []
         for name, array in zip(self.names, arrays, strict=True):
             rasters.append(_as_stored(QUANTITIES[name], pixels).astype(array.dtype, copy=False))
             array.write_chunk(number, rasters[-1])
-        subsample = []
+        figures, subsample = Figures(), []
         if self.takes_subsample:
+            figures = chunk_figures(segmentation, pixels)
+        if self.takes_subsample and segmentation is self.frames[-1]:
             subsample = [*map(pack, suggestions.subsample_chunk(chunked, pixels))]
-        return (
-            checksum(*rasters),
-            tally(pixels, chunked.image.grid, len(segmentation.classes)),
-            subsample,
-        )
+        count = len(segmentation.classes)
+        tallies = tally(pixels, chunked.image.grid, count)
+        cleaned = tallies[WHOLE][0]
+        if pixels.cleaned is not None and segmentation.edits:
+            cleaned = count_values(pixels.cleaned, 1 + count)[1:]
+        return _Written(checksum(*rasters), tallies, cleaned, figures, subsample)
 
     def _finished(self, frame: int, shard: int, arrays: list[ChunkFiles]) -> dict[str, Any] | None:
         """Return a shard's record, if its chunks are all intact."""
@@ -185,6 +205,21 @@ class Rasters:
     def _record_path(self, frame: int, shard: int) -> str:
         number = frame * len(self._shards) + shard
         return f"{self.location}/done/{number // _RECORDS_PER_FOLDER}/{number}.json"
+
+
+def _record_of(chunks: dict[int, _Written]) -> dict[str, Any]:
+    """Return the JSON that marks a shard as finished."""
+    tallies = collections.defaultdict[int, Any](float)
+    for chunk in chunks.values():
+        for region, values in chunk.tallies.items():
+            tallies[region] += values
+    return {
+        "written": [(number, chunk.checksum) for number, chunk in chunks.items()],
+        "tallies": [(region, values.tolist()) for region, values in tallies.items()],
+        "cleaned": np.sum([chunk.cleaned for chunk in chunks.values()], axis=0).tolist(),
+        "figures": dataclasses.astuple(sum((one.figures for one in chunks.values()), Figures())),
+        "subsample": [(number, one.subsample) for number, one in chunks.items() if one.subsample],
+    }
 
 
 def remove_rasters(location: str, tiles: Tiling, executor: Executor) -> None:

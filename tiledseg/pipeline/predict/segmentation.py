@@ -39,7 +39,7 @@ class Segmentation:
     strokes : Strokes or None
         Those on this image, whose pixels keep their class.
     regions, cleanup, edits
-        What is done to the prediction, in this order; each may be None.
+        What is done to the prediction, in this order.
     uncleaned : ChunkFiles or None
         The classes before the clean-up, if they have been stored.
     taken_out : tuple of LabelClass
@@ -53,14 +53,14 @@ class Segmentation:
     strokes: Strokes | None = None
     regions: Regions | None = None
     cleanup: Cleanup | None = None
-    edits: Strokes | None = None
+    edits: tuple[Strokes, ...] = ()
     uncleaned: ChunkFiles | None = None
     taken_out: tuple[LabelClass, ...] = ()
 
     @property
     def content_hash(self) -> str:
         """A hash that changes whenever any pixel of the result might."""
-        parts = self.source, self.predictor, self.strokes, self.regions, self.edits
+        parts = self.source, self.predictor, self.strokes, self.regions, *self.edits
         values = [entry.value for entry in self.classes]
         return digest(
             [part and part.content_hash for part in parts],
@@ -76,6 +76,11 @@ class Segmentation:
     def unfamiliarity_of(self, points: np.ndarray) -> np.ndarray:
         """Return the unfamiliarity of ``(n, DIMENSIONS)`` embedded points."""
         return unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
+
+    @functools.cached_property
+    def context_table(self) -> np.ndarray | None:
+        """The probabilities ``(classes, ids)`` from the context alone, if it gives any."""
+        return self.by_id(ChunkPixels.probabilities)
 
     def dtype_of(self, name: str) -> np.dtype:
         """Return the type of a quantity."""
@@ -110,7 +115,7 @@ class Segmentation:
     def without_cleanup(self) -> "Segmentation":
         """Return the prediction within the regions, with its classes' positions as their values."""
         classes = tuple(dataclasses.replace(c, value=n) for n, c in enumerate(self.classes, 1))
-        return dataclasses.replace(self, classes=classes, cleanup=None, edits=None, uncleaned=None)
+        return dataclasses.replace(self, classes=classes, cleanup=None, edits=(), uncleaned=None)
 
     def compute(self, name: str, tile: Box) -> np.ndarray:
         """Return one quantity over a tile of whole chunks."""
@@ -179,6 +184,8 @@ class ChunkPixels(Pixels):
     chunk : Box
     masks : dict of ndarray
         The ``(y, x)`` mask of each region that reaches into the chunk, by its number.
+    cleaned : ndarray or None
+        The classes after any clean-up, and before the edits.
     """
 
     def __init__(
@@ -188,7 +195,7 @@ class ChunkPixels(Pixels):
         readers: Callable[[], tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]],
         cleaned: np.ndarray | None = None,
     ) -> None:
-        self._segmentation, self.chunk, self._cleaned = segmentation, chunk, cleaned
+        self._segmentation, self.chunk, self.cleaned = segmentation, chunk, cleaned
         self.masks = segmentation.regions.masks(chunk) if segmentation.regions else {}
         self._is_outside = bool(segmentation.regions and not self.masks)
         self._ids = ids = functools.cache(lambda: readers()[0](chunk))
@@ -203,11 +210,13 @@ class ChunkPixels(Pixels):
     def classes(self) -> np.ndarray:
         """Return 1 + each pixel's position in the class table."""
         if self._classes is None:
-            classes = self._cleaned
+            classes = self.cleaned
             if classes is None:
                 classes = self._within_regions(lambda: self._prediction().classes, np.uint8)
                 classes = _drawn_over(classes, self._drawn(self._segmentation.strokes))
-            self._classes = _drawn_over(classes, self._drawn(self._segmentation.edits))
+            for edits in self._segmentation.edits:
+                classes = _drawn_over(classes, self._drawn(edits))
+            self._classes = classes
         return self._classes
 
     def labels(self) -> np.ndarray:
@@ -224,16 +233,21 @@ class ChunkPixels(Pixels):
             shares = shares.reshape(-1, *self.chunk.shape)
             if missing := len(owner.classes) - len(shares):
                 shares = np.pad(shares, [(0, missing), (0, 0), (0, 0), (0, 0)])
-            settled = [
-                d != 0 for d in map(self._drawn, (owner.strokes, owner.edits)) if d is not None
-            ]
-            if self._cleaned is not None:
-                settled.append(classes != self._prediction().classes)
-            if settled:
+            if (settled := self.is_settled()).any():
                 numbers = np.arange(1, 1 + len(shares)).reshape(-1, 1, 1, 1)
-                shares = np.where(np.logical_or.reduce(settled), numbers == classes, shares)
+                shares = np.where(settled, numbers == classes, shares)
             self._probabilities = shares
         return self._probabilities
+
+    def is_settled(self) -> np.ndarray:
+        """Return which pixels were drawn, edited or cleaned."""
+        owner, settled = self._segmentation, np.zeros(self.chunk.shape, np.bool_)
+        for drawn in map(self._drawn, (owner.strokes, *owner.edits)):
+            if drawn is not None:
+                settled |= drawn != 0
+        if self.cleaned is not None:
+            settled |= self.classes() != self._prediction().classes
+        return settled
 
     def unfamiliarity(self) -> np.ndarray:
         """Return the distance, in appearance, to the nearest scribbled pixel."""

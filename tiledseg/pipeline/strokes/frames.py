@@ -34,7 +34,7 @@ def strokes_by_time(
     if is_document(scribbles):
         name = (document := annotations_on(scribbles, canvas, options)).name
         sources = {
-            time: document.at_time(time) for time in sorted({s.time for s in document.shapes})
+            time: document.at_time(time) for time in sorted({s.time or 0 for s in document.shapes})
         }
     else:
         mask = MaskScribbles(scribbles, canvas, options.get("unlabelled"))

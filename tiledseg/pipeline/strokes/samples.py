@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from tiledseg.algorithms.detail import MEASUREMENTS, channel_basis, sample_details
 from tiledseg.algorithms.features import feature_roots, feature_sigmas, sample_features
@@ -17,6 +16,7 @@ from tiledseg.io.block import Block
 from tiledseg.io.image import Image
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import ComputedIds, IdSource
+from tiledseg.pipeline.strokes.connected import ChunkSample, at_seams, stroke_names
 from tiledseg.pipeline.strokes.rasterize import ChunkStrokes
 from tiledseg.pipeline.strokes.strokes import Strokes
 from tiledseg.progress import Note, Progress
@@ -28,39 +28,48 @@ _CHUNKS_IN_ALL = 1024
 _CELL = 32  # Each cell that a class touches counts the same, so an area cannot outweigh a line.
 _CHANNELS_AT_ONCE = 8
 
-SampleCache = dict[tuple[int, str], LabelledPixels | None]
+SampleCache = dict[tuple[int, str], ChunkSample | None]
 """Samples by chunk number and raster, so that a correction computes only what it changed."""
 
 
 def sample_strokes(
-    source: IdSource, strokes: Strokes, executor: Executor, cache: SampleCache
-) -> list[LabelledPixels]:
-    """Return a sample for each of some chunks with strokes. `cache` is left holding just those."""
+    source: IdSource,
+    strokes: Strokes,
+    executor: Executor,
+    cache: SampleCache,
+    region: Box | None = None,
+) -> list[ChunkSample]:
+    """Return a sample for each of some chunks with strokes. `cache` is left holding just those.
+
+    `region` is a part of the image whose strokes are sampled elsewhere.
+    """
     wanted = {
         (n, strokes.chunks[n].content_hash): strokes.chunks[n] for n in _choose_chunks(strokes)
     }
     for key in cache.keys() - wanted.keys():
         del cache[key]
     missing = [key for key in wanted if key not in cache]
-    tasks = [(key[0], wanted[key]) for key in missing]
+    tasks = [(key[0], wanted[key], region) for key in missing]
     cache.update(
         zip(missing, executor.map("Stroke features", sample_chunk, source, tasks), strict=True)
     )
     found = ((cache[key], part.keys - 1) for key, part in wanted.items())
-    samples = [dataclasses.replace(one, classes=keys[one.classes]) for one, keys in found if one]
+    samples = [one.with_classes(keys) for one, keys in found if one]
     return samples + (_sample_beyond(source, *strokes.beyond, executor) if strokes.beyond else [])
 
 
 def _sample_beyond(
     source: IdSource, whole: Image, strokes: Strokes, executor: Executor
-) -> list[LabelledPixels]:
+) -> list[ChunkSample]:
     """Sample the strokes outside the region that an image was cut to."""
     chunks = Tiling(whole.grid.shape, source.chunked.chunks.cell)
     chunked = dataclasses.replace(source.chunked, image=whole, chunks=chunks)
     if whole.handle.location is None:  # An array is not sent to a cluster for a few chunks.
         executor = Executor(executor.progress, locally=True)
     computed = ComputedIds(chunked, source.pilot, source.representatives, "")
-    return sample_strokes(computed, strokes.on_chunks(chunks), executor, {})
+    grid = source.chunked.image.grid
+    region = Box.of_shape(grid.shape).shifted(grid.corner)
+    return sample_strokes(computed, strokes.on_chunks(chunks), executor, {}, region)
 
 
 def balance(
@@ -78,7 +87,11 @@ def balance(
             problem = f"the strokes of class {label.name} lie only where the image has no data"
             if progress is None or len(present) < 2:
                 raise InputError(f"{problem}; move them, or try `nodata='none'`")
-            progress(Note(f"No pixel will get the class {label.name}, because {problem}."))
+            progress(
+                Note(
+                    f"No pixel will get the class {label.name}, because {problem}.", is_warning=True
+                )
+            )
     pixels = LabelledPixels.joined(samples)
     kept = _lowest(pixels.priorities, pixels.classes, min(_PER_CLASS, _IN_ALL // len(classes)))
     return pixels.take(kept[np.argsort(pixels.hashes[kept], kind="stable")])
@@ -101,9 +114,11 @@ def _choose_chunks(strokes: Strokes) -> list[int]:
     return sorted({number for entries in ranked for _, number in sorted(entries)[:limit]})
 
 
-def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPixels | None:
+def sample_chunk(
+    source: IdSource, task: tuple[int, ChunkStrokes, Box | None]
+) -> ChunkSample | None:
     """Sample a chunk's strokes. The classes are positions in the chunk's own keys."""
-    (number, strokes), chunked = task, source.chunked
+    (number, strokes, region), chunked = task, source.chunked
     chunk = chunked.chunks[number]
     block, raster = source.read(chunk), strokes.unpack(chunk.shape)
     if (valid := block.valid_in(chunk)) is not None:
@@ -116,7 +131,10 @@ def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPi
     cells = np.ravel_multi_index((points // (1, _CELL, _CELL)).T, chunk.shape) * 256 + classes
     _, cell_of, crowds = np.unique(cells, return_inverse=True, return_counts=True)
     priorities = uniform(hashes, 0) * np.maximum(crowds[cell_of], _CELL)
-    stroke_hashes = _stroke_hashes(points, classes, hashes)
+    stroke_hashes, grid = stroke_names(points, classes, hashes), chunked.image.grid
+    in_whole = points + chunk.start + grid.corner
+    seams = [chunk.shifted(grid.corner), *([region] if region else [])]
+    is_end = at_seams(in_whole, seams, Box.of_shape(grid.whole_shape))
     rows = _lowest(priorities, classes, _PER_CLASS)
     points, hashes = points[rows] + chunk.start, hashes[rows]
 
@@ -126,7 +144,7 @@ def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPi
     window = _window_around(points, block, source)
     tokens = source.tokens.at(points) if source.tokens else np.empty((len(points), 0), np.float32)
     pyramid, points = chunked.features.pyramid(window, source.pilot.mix), points - window.box.start
-    return LabelledPixels(
+    pixels = LabelledPixels(
         classes[rows],
         hashes,
         stroke_hashes[rows],
@@ -139,19 +157,7 @@ def sample_chunk(source: IdSource, task: tuple[int, ChunkStrokes]) -> LabelledPi
         feature_sigmas(pyramid),
         feature_roots(pyramid),
     )
-
-
-def _stroke_hashes(points: np.ndarray, classes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """Name each connected stroke after its pixels' least hash, which an edit seldom changes."""
-    names, local = np.empty_like(hashes), points - points.min(axis=0)
-    for members in (classes == k for k in np.unique(classes)):
-        drawn = np.zeros(local[members].max(axis=0) + 1, np.bool_)
-        drawn[*local[members].T] = True
-        components, count = ndimage.label(drawn, np.ones((3, 3, 3)))
-        stroke_of, least = components[*local[members].T], np.full(count + 1, hashes.max())
-        np.minimum.at(least, stroke_of, hashes[members])
-        names[members] = hash_of(least[stroke_of])
-    return names
+    return ChunkSample(pixels, in_whole[is_end], classes[is_end], stroke_hashes[is_end])
 
 
 def _window_around(points: np.ndarray, block: Block, source: IdSource) -> Block:

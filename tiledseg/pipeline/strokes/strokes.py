@@ -195,10 +195,12 @@ def report_idle_options(
     name = frames[0].location or "the strokes"
     drawn = {entry.name for strokes in frames for entry in strokes.classes}
     if absent := [repr(pin) for pin in checked_pins(options.get("classes")) if pin not in drawn]:
-        progress(Note(f"`classes=` names {', '.join(absent)}, with no pixel in {name}."))
+        progress(
+            Note(f"`classes=` names {', '.join(absent)}, with no pixel in {name}.", is_warning=True)
+        )
     unlabelled = options.get("unlabelled")
     if unlabelled is not None and all(one.is_mask and not one.unscribbled for one in frames):
-        progress(Note(f"`unlabelled={unlabelled}` leaves out no pixel of {name}."))
+        progress(Note(f"`unlabelled={unlabelled}` leaves out no pixel of {name}.", is_warning=True))
 
 
 def strokes_on_frame(

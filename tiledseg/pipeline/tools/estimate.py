@@ -123,9 +123,9 @@ def _stand_in(source: ComputedIds, number: int, classes: int) -> ClassPredictor 
         drawn
     )
     keys = 1 + np.arange(classes)
-    sample = sample_chunk(source, (number, ChunkStrokes.of(raster, keys, keys)))
+    sample = sample_chunk(source, (number, ChunkStrokes.of(raster, keys, keys), None))
     assert sample is not None
-    labelled = balance([sample], [LabelClass("", key, ()) for key in range(classes)])
+    labelled = balance([sample.pixels], [LabelClass("", key, ()) for key in range(classes)])
     graph = NeighbourGraph.of(source.representatives)
     return ClassPredictor(
         source, solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided", classes)

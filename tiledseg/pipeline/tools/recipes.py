@@ -4,10 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tiledseg.io import storage
-from tiledseg.pipeline.api.batch import applying_of, finished_images
+from tiledseg.pipeline.api.batch import applying_of, finished_images, worst_row
+from tiledseg.pipeline.api.companions import name_away_from
 from tiledseg.pipeline.api.model import model_record
 
-__all__ = ["applying_of", "finished_images", "remember_training", "training_of"]
+__all__ = [
+    "applying_of",
+    "finished_images",
+    "name_away_from",
+    "remember_training",
+    "training_of",
+    "worst_row",
+]
 
 
 def remember_training(

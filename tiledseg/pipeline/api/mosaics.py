@@ -1,0 +1,40 @@
+"""Finding the images of a cohort that are tiles of one scene, and so share one exposure."""
+
+import collections
+from collections.abc import Mapping
+
+import numpy as np
+import shapely
+
+from tiledseg.algorithms.morphology.components import group
+from tiledseg.grid import Grid, apply_matrix
+
+
+def mosaics(grids: Mapping[str, Grid]) -> list[list[str]]:
+    """Return the groups of images that lie side by side on one map.
+
+    Images that mostly cover the same ground are other dates, and make no mosaic.
+    """
+    by_map = collections.defaultdict(list)
+    for name, grid in grids.items():
+        if grid.georeference:
+            by_map[grid.crs].append(name)
+    found = []
+    for names in by_map.values():
+        outlines = np.array([_outline(grids[name]) for name in names])
+        first, second = shapely.STRtree(outlines).query(outlines, "intersects")
+        shared = shapely.area(shapely.intersection(outlines[first], outlines[second]))
+        is_repeat = (first != second) & (2 * shared > shapely.area(outlines[first]))
+        groups = group(len(names), first, second)
+        for number in np.setdiff1d(
+            np.flatnonzero(np.bincount(groups) > 1), groups[first[is_repeat]]
+        ):
+            found.append(sorted(names[member] for member in np.flatnonzero(groups == number)))
+    return found
+
+
+def _outline(grid: Grid) -> shapely.Geometry:
+    """Return an image's footprint with a pixel to spare, so that neighbours overlap."""
+    _, height, width = grid.shape
+    frame = shapely.box(-1, -1, width + 1, height + 1)
+    return shapely.transform(frame, lambda points: apply_matrix(grid.to_annotations, points))
