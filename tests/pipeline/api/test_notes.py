@@ -36,6 +36,6 @@ def test_a_cohort_names_other_settings_and_stray_edits(tmp_path):
         model, images[1:], tmp_path / "out", min_area=9, edits=edits, progress=events.append
     )
     assert texts(events)[-2:] == [
-        "cohort.csv also has images with another clean-up or split: a",
+        "cohort.csv also has images that were labelled with other settings: a",
         "These edits are named after no image: typo.geojson",
     ]
