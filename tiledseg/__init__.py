@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tiledseg.algorithms.novelty import select_novel
     from tiledseg.classes import LabelClass
-    from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError, TiledsegError
+    from tiledseg.errors import (
+        DamagedIndexError,
+        InputError,
+        StaleIndexError,
+        StorageError,
+        TiledsegError,
+    )
     from tiledseg.grid import Grid
     from tiledseg.io.image import Image, open_image
     from tiledseg.io.options import ImageOptions
@@ -34,7 +40,13 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "algorithms.novelty": ["select_novel"],
     "classes": ["LabelClass"],
-    "errors": ["DamagedIndexError", "InputError", "StaleIndexError", "TiledsegError"],
+    "errors": [
+        "DamagedIndexError",
+        "InputError",
+        "StaleIndexError",
+        "StorageError",
+        "TiledsegError",
+    ],
     "grid": ["Grid"],
     "io.image": ["Image", "open_image"],
     "io.options": ["ImageOptions"],

@@ -23,6 +23,10 @@ class DamagedIndexError(TiledsegError):
     """Part of an index is missing or corrupt. Building it again redoes that part alone."""
 
 
+class StorageError(TiledsegError):
+    """A store refused a request, or did not answer. It says nothing of what is stored there."""
+
+
 def with_flags(message: object) -> str:
     """Return a message in which each keyword, such as ``min_area=5``, is a command-line flag."""
 

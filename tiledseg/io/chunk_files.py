@@ -91,9 +91,10 @@ class ChunkFiles:
     def read_chunk(self, number: int) -> np.ndarray:
         """Read one chunk. One that is damaged reads as 0, so callers keep checksums."""
         values = np.zeros(self.leading + self.chunks.cell, self.dtype)
-        with contextlib.suppress(FileNotFoundError, RuntimeError, ValueError):
+        with contextlib.suppress(FileNotFoundError):
             content = storage.read_bytes(f"{self.location}/{self.key(number)}")
-            decode(self._codec, content, values)
+            with contextlib.suppress(RuntimeError, ValueError):
+                decode(self._codec, content, values)
         return values[Box.of_shape(self.chunks[number].shape).index]
 
     def encode(self, values: np.ndarray) -> bytes:

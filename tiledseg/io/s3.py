@@ -1,15 +1,20 @@
 """S3 through s3fs, with or without credentials and the right to list."""
 
-import asyncio
+import contextlib
 import functools
 import io
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import fsspec
 import zict
+from fsspec import AbstractFileSystem
 
+from tiledseg.errors import InputError, StorageError
+from tiledseg.io import store_errors
 from tiledseg.io.extras import require
+from tiledseg.io.store_errors import asking
 
 _AT_ONCE = 32
 _KEYS_PER_DELETE = 1000
@@ -32,76 +37,75 @@ def has_credentials() -> bool:
     """Return whether fsspec's settings, or AWS's usual places, have any."""
     configured = {"key", "profile", "client_kwargs", "anon"} & set(fsspec.config.conf.get("s3", ()))
     session = require("botocore.session", "s3", "an s3:// URL").get_session()
-    return bool(configured) or session.get_credentials() is not None
+    try:
+        return bool(configured) or session.get_credentials() is not None
+    except Exception as error:  # Each source of credentials has errors of its own.
+        raise InputError(f"cannot load the AWS credentials: {error}") from error
 
 
-def explain(error: PermissionError) -> str:
-    """Return a refusal's message, with the likely cause."""
-    if has_credentials():
-        return str(error)
-    return (
-        f"{error}. No AWS credentials were found, so only public files can be read; set "
-        "AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-    )
-
-
-def may_list(system: Any, folder: str) -> bool:
+def may_list(system: AbstractFileSystem, folder: str) -> bool:
     """Return whether a folder may be listed. If not, S3 refuses a key that is merely missing."""
     bucket, key, _ = system.split_path(folder)
-    try:
-        system.call_s3("list_objects_v2", Bucket=bucket, Prefix=key and f"{key}/", MaxKeys=1)
-    except PermissionError:
-        return False
-    return True
+    return store_errors.list_some(system, bucket, key and f"{key}/") is not None
 
 
-def names_starting(system: Any, prefix: str) -> set[str] | None:
+def names_starting(system: AbstractFileSystem, prefix: str) -> set[str] | None:
     """Return the names in a folder that have a prefix; None if that takes more than one listing."""
     bucket, key, _ = system.split_path(prefix)
-    try:
-        answer = system.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, Delimiter="/")
-    except PermissionError:
-        return None
+    with asking(system, prefix, "list"):
+        try:
+            answer = system.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, Delimiter="/")
+        except PermissionError as error:
+            if store_errors.is_denial(error):
+                return None
+            raise
     names = {entry["Key"].rpartition("/")[2] for entry in answer.get("Contents", ())}
     return None if answer["IsTruncated"] else names
 
 
-def copy_present(system: Any, pairs: Sequence[tuple[str, str]]) -> None:
-    """Copy small objects on the server, many at once and with one request each."""
+def copy_present(system: AbstractFileSystem, pairs: Sequence[tuple[str, str]]) -> None:
+    """Copy small objects on the server, many at once. s3fs's `cp` would take two requests each."""
 
-    async def copy(source: str, target: str, places: asyncio.Semaphore) -> None:
-        async with places:
-            try:
-                await system._copy_basic(source, target)
-            except FileNotFoundError:
-                return
+    def copy(pair: tuple[str, str]) -> None:
+        source, target = (_place(system, location) for location in pair)
+        with contextlib.suppress(FileNotFoundError), asking(system, pair[0], "copy"):
+            system.call_s3("copy_object", CopySource=source, **target)
 
-    async def copy_all() -> None:
-        places = asyncio.Semaphore(_AT_ONCE)
-        await asyncio.gather(*(copy(*pair, places) for pair in pairs))
-
-    fsspec.asyn.sync(system.loop, copy_all)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        list(pool.map(copy, pairs))
 
 
-def delete(system: Any, paths: Sequence[str]) -> None:
+def delete(system: AbstractFileSystem, paths: Sequence[str]) -> None:
     """Delete objects of one bucket, a thousand at a time. s3fs's `rm` would expand wildcards."""
     for first in range(0, len(paths), _KEYS_PER_DELETE):
-        places = [system.split_path(path) for path in paths[first : first + _KEYS_PER_DELETE]]
-        request = {"Objects": [{"Key": key} for _, key, _ in places], "Quiet": True}
-        answer = system.call_s3("delete_objects", Bucket=places[0][0], Delete=request)
+        places = [_place(system, path) for path in paths[first : first + _KEYS_PER_DELETE]]
+        bucket = places[0]["Bucket"]
+        request = {"Objects": [{"Key": place["Key"]} for place in places], "Quiet": True}
+        answer = system.call_s3("delete_objects", Bucket=bucket, Delete=request)
         for refusal in answer.get("Errors", ()):
-            raise OSError(f"cannot delete {refusal['Key']}: {refusal['Message']}")
+            raise StorageError(
+                f"cannot delete s3://{bucket}/{refusal['Key']}: "
+                f"S3 answered {refusal['Code']} ({refusal['Message']})"
+            )
+
+
+def _place(system: AbstractFileSystem, path: str) -> dict[str, str]:
+    bucket, key, _ = system.split_path(path)
+    return {"Bucket": bucket, "Key": key}
 
 
 class CachedObject:
     """An object that many readers open. They share its recent blocks, and so its header."""
 
-    def __init__(self, system: Any, path: str) -> None:
-        self._system, self._path = system, path
-        facts = system.info(path)
+    def __init__(self, system: AbstractFileSystem, path: str) -> None:
+        self._system = system
+        self._path = path
+        with asking(system, path):
+            facts = system.info(path)
         if facts["type"] != "file":
             raise FileNotFoundError(path)
-        self.size, self._blocks = facts["size"], zict.LRU[int, bytes](_CACHED_BYTES // _BLOCK, {})
+        self.size = facts["size"]
+        self._blocks = zict.LRU[int, bytes](_CACHED_BYTES // _BLOCK, {})
 
     def open(self) -> io.BufferedReader:
         """Return a file with a position of its own."""
@@ -113,9 +117,10 @@ class CachedObject:
         found = {n: block for n in numbers if (block := self._blocks.get(n)) is not None}
         if missing := [number for number in numbers if number not in found]:
             first, last = missing[0], missing[-1] + _READ_AHEAD
-            content = self._system.cat_file(
-                self._path, start=first * _BLOCK, end=min(last * _BLOCK, self.size)
-            )
+            with asking(self._system, self._path):
+                content = self._system.cat_file(
+                    self._path, start=first * _BLOCK, end=min(last * _BLOCK, self.size)
+                )
             for offset in range(0, len(content), _BLOCK):
                 found[first + offset // _BLOCK] = content[offset : offset + _BLOCK]
             self._blocks.update(found)

@@ -4,6 +4,7 @@ Locations are plain strings, so they travel to workers without credentials.
 """
 
 import contextlib
+import errno
 import functools
 import glob
 import io
@@ -12,16 +13,19 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Sequence
+import stat
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import fsspec
 import numpy as np
+from fsspec import AbstractFileSystem
 
 from tiledseg.errors import InputError
-from tiledseg.io import s3
+from tiledseg.io import s3, store_errors
 from tiledseg.io.hashing import digest, hash_text
+from tiledseg.io.store_errors import DeniedAndMissingError, DeniedError, DeniedOrMissingError
 
 PathLike = str | os.PathLike[str]
 
@@ -33,6 +37,11 @@ _IMAGE_SUFFIX = re.compile(
     r"((\.ome)?\.(tiff?|zarr)|\.(png|jpe?g|svs|ndpi|mrxs|scn|qptiff|czi|nd2|lif|lsm|mrc|h5|npy))$",
     re.IGNORECASE,
 )
+
+MARKERS = (".zarray", ".zgroup", ".zattrs", "zarr.json", "index.json")
+"""The files that say what a folder is. Any folder lacks most, so a denied one counts as missing."""
+
+_NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
 
 
 def is_path(target: object) -> bool:
@@ -87,8 +96,8 @@ def matches(pattern: str) -> list[str]:
     """Return the locations that a pattern matches."""
     if not is_remote(pattern):
         return sorted(glob.glob(pattern))
-    system, path = filesystem(pattern)
-    return sorted(map(system.unstrip_protocol, system.glob(path)))
+    with _asking(pattern, "list") as (system, path):
+        return sorted(map(system.unstrip_protocol, system.glob(path)))
 
 
 def names_like(location: str) -> set[str] | None:
@@ -106,11 +115,21 @@ def remote_options(location: str) -> dict[str, Any] | None:
     return {"use_listings_cache": False} if is_remote(location) else None
 
 
-def filesystem(location: str) -> tuple[Any, str]:
+def filesystem(location: str) -> tuple[AbstractFileSystem, str]:
     """Return the fsspec file system and the path on it."""
     if (options := remote_options(location)) is None:
         return fsspec.filesystem("file"), location
     return fsspec.url_to_fs(location, **options)
+
+
+@contextlib.contextmanager
+def _asking(
+    location: str, action: store_errors.Action = "read"
+) -> Iterator[tuple[AbstractFileSystem, str]]:
+    """Yield what `filesystem` returns, for requests whose failures are then put in words."""
+    system, path = filesystem(location)
+    with store_errors.asking(system, path, action):
+        yield system, path
 
 
 def may_list(folder: str) -> bool:
@@ -119,27 +138,39 @@ def may_list(folder: str) -> bool:
 
 
 def kind_of(location: str) -> str | None:
-    """Return "file" or "directory", or None if nothing is there that may be read."""
+    """Return "file" or "directory", or None if there is no sign of either."""
     if not is_remote(location):
-        return (
-            "directory" if os.path.isdir(location) else "file" if os.path.exists(location) else None
-        )
-    system, path = filesystem(location)
+        return _local_kind_of(location)
     try:
-        return system.info(path)["type"]
+        with _asking(location) as (system, path):
+            return system.info(path)["type"]
+    except DeniedError:
+        return "file"
+    except (DeniedAndMissingError, DeniedOrMissingError):
+        return "directory" if _markers_in(location) else None
     except FileNotFoundError:
         return None
-    except PermissionError:
-        return "directory" if _known_entries(location) else None
 
 
-def _known_entries(folder: str) -> dict[str, Any]:
-    """Return the facts of the metadata files in a folder that may not be listed."""
-    system, path = filesystem(folder)
+def _local_kind_of(path: str) -> str | None:
+    """Unlike `os.path.exists`, do not take a forbidden folder or a lost mount for absence."""
+    try:
+        return "directory" if stat.S_ISDIR(os.stat(path).st_mode) else "file"
+    except OSError as error:
+        if error.errno in _NO_SUCH_NAME:
+            return None
+        raise
+
+
+def _markers_in(folder: str) -> dict[str, Any]:
+    """Return the facts of the markers in a folder that may not be listed."""
     found = {}
-    for name in (".zarray", ".zgroup", ".zattrs", "zarr.json", "index.json"):
-        with contextlib.suppress(FileNotFoundError, PermissionError):
-            found[f"{path}/{name}"] = system.info(f"{path}/{name}")
+    for name in MARKERS:
+        with (
+            _asking(f"{folder}/{name}") as (system, path),
+            contextlib.suppress(FileNotFoundError, PermissionError),
+        ):
+            found[path] = system.info(path)
     return found
 
 
@@ -159,7 +190,8 @@ def require_present(location: str) -> None:
         return
     if may_list(split(location)[0]):
         raise InputError(f"{location} does not exist")
-    raise InputError(s3.explain(PermissionError(f"{location} does not exist, or may not be read")))
+    hint = "" if s3.has_credentials() else f". {store_errors.NO_CREDENTIALS}"
+    raise InputError(f"{location} does not exist, or may not be read{hint}")
 
 
 def is_plain_folder(location: str) -> bool:
@@ -189,9 +221,14 @@ def is_writable(folder: PathLike) -> bool:
 
 
 def require_writable(location: str) -> None:
-    """Refuse a local path whose nearest existing folder cannot be written to."""
+    """Refuse a location that is sure not to take an output."""
     if location.startswith("s3://") and not s3.has_credentials():
-        raise InputError(s3.explain(PermissionError(f"cannot write {location}")))
+        raise InputError(f"cannot write {location}. {store_errors.NO_CREDENTIALS}")
+    if not may_list(location):
+        raise InputError(
+            f"cannot write {location}: without the right to list it, nothing shows what would be "
+            "replaced; grant s3:ListBucket"
+        )
     if is_remote(location):
         return
     folder = next(parent for parent in Path(location).parents if parent.exists())
@@ -201,36 +238,50 @@ def require_writable(location: str) -> None:
 
 def names_in(location: str) -> list[str]:
     """Return a folder's entries; none if it does not exist."""
-    system, path = filesystem(location)
-    try:
-        return sorted(os.path.basename(entry) for entry in system.ls(path, detail=False))
-    except FileNotFoundError:
-        return []
-    except PermissionError:
-        if may_list(location):
-            raise
-        return sorted(map(posixpath.basename, _known_entries(location)))
+    with _asking(location, "list") as (system, path):
+        try:
+            return sorted(os.path.basename(entry) for entry in system.ls(path, detail=False))
+        except FileNotFoundError:
+            return []
+        except PermissionError:
+            if may_list(location):
+                raise
+    return sorted(map(posixpath.basename, _markers_in(location)))
 
 
 def files_under(location: str) -> list[str]:
     """Return the paths of all files in and below a folder, relative to it."""
-    system, path = filesystem(location)
-    return [os.path.relpath(entry, path).replace(os.sep, "/") for entry in system.find(path)]
+    if is_remote(location):
+        with _asking(location, "list") as (system, path):
+            return [posixpath.relpath(entry, path) for entry in system.find(path)]
+    return sorted(os.path.relpath(file, location).replace(os.sep, "/") for file in _walk(location))
+
+
+def _walk(folder: str) -> list[str]:
+    """Return the files in and below a local folder. No part that cannot be listed is left out."""
+
+    def refuse(error: OSError) -> None:
+        if error.errno not in _NO_SUCH_NAME:
+            raise error
+
+    levels = os.walk(folder, onerror=refuse, followlinks=True)
+    return [f"{top}/{name}" for top, _, names in levels for name in names]
 
 
 def signature(location: str) -> str:
     """Return a hash of the names, sizes and times of a file, or of all files in a folder."""
     if is_pattern(location):
         return digest(matches(location))
-    system, path = filesystem(location if is_remote(location) else os.path.realpath(location))
-    if is_remote(location) and not is_folder(location):
-        found = {path: system.info(path)}.items()
-    else:
-        found = (
-            system.find(path, detail=True) if may_list(location) else _known_entries(location)
-        ).items()
+    with _asking(location if is_remote(location) else os.path.realpath(location)) as (system, path):
+        if is_remote(location) and not is_folder(location):
+            found = {path: system.info(path)}
+        elif may_list(location):
+            found = system.find(path, detail=True)
+        else:
+            found = _markers_in(location)
     facts = sorted(
-        (n.removeprefix(path), f["size"], str(f.get("mtime", f.get("ETag")))) for n, f in found
+        (name.removeprefix(path), file["size"], str(file.get("mtime", file.get("ETag"))))
+        for name, file in found.items()
     )
     return hash_text(repr(facts))
 
@@ -238,14 +289,13 @@ def signature(location: str) -> str:
 def stamp(location: str) -> str:
     """Return a hash that changes whenever a file, or any file in a folder, is written or moved.
 
-    Unlike `signature`, it also notices a write that restores the modification time.
+    Unlike `signature`, it also notices a write that restores the modification time, except on
+    Windows, whose `st_ctime` is the time of creation.
     """
     if is_remote(location) or is_pattern(location):
         return signature(location)
-    paths = [f"{top}/{name}" for top, _, names in os.walk(location) for name in names] or [location]
-    return hash_text(
-        repr(sorted((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(os.stat, paths)))
-    )
+    statuses = map(os.stat, _walk(location) or [location])
+    return digest(sorted((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses))
 
 
 def open_binary(location: str) -> IO[bytes]:
@@ -262,18 +312,15 @@ def read_bytes(location: str) -> bytes:
     if not is_remote(location):  # Every chunk comes this way, and fsspec is slow to start.
         with open(location, "rb", buffering=0) as file:
             return file.read()
-    system, path = filesystem(location)
-    return system.cat_file(path)
+    with _asking(location) as (system, path):
+        return system.cat_file(path)
 
 
 def write_bytes(location: str, content: bytes) -> None:
     """Write a file whole or not at all, making its folder if need be."""
     if is_remote(location):
-        system, path = filesystem(location)
-        try:
+        with _asking(location, "write") as (system, path):
             system.pipe_file(path, content)
-        except PermissionError as error:
-            raise InputError(f"cannot write {location}: {s3.explain(error)}") from error
         return
     if not os.path.isdir(folder := os.path.dirname(location) or "."):
         os.makedirs(folder, exist_ok=True)
@@ -290,12 +337,16 @@ def write_bytes(location: str, content: bytes) -> None:
 def read_record(location: str) -> Any:
     """Return the JSON that tiledseg wrote there, or None if it is missing or damaged."""
     try:
-        return json.loads(read_bytes(location))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+        content = read_bytes(location)
+    except (FileNotFoundError, NotADirectoryError):
         return None
-    except PermissionError:
-        if may_list(split(location)[0]):
-            raise
+    except DeniedOrMissingError:
+        if split(location)[1] in MARKERS:
+            return None
+        raise
+    try:
+        return json.loads(content)
+    except ValueError:
         return None
 
 
@@ -333,9 +384,9 @@ def remove(location: str) -> None:
     """Delete a file or a folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if is_remote(location):
-            system, path = filesystem(location)
-            # The metadata at the top goes first, so that no half of a zarr can be opened.
-            s3.delete(system, sorted(system.find(path), key=lambda entry: entry.count("/")))
+            with _asking(location, "delete") as (system, path):
+                # The metadata at the top goes first, so that no half of a zarr can be opened.
+                s3.delete(system, sorted(system.find(path), key=lambda entry: entry.count("/")))
         elif os.path.isdir(location) and not os.path.islink(location):
             shutil.rmtree(location)
         else:
@@ -351,7 +402,8 @@ def copy_present(pairs: Sequence[tuple[str, str]]) -> None:
         with contextlib.suppress(FileNotFoundError):
             contents[target] = read(source)
     if contents and is_remote(pairs[0][1]):
-        return filesystem(pairs[0][1])[0].pipe(contents)
+        with _asking(pairs[0][1], "write") as (system, _):
+            return system.pipe(contents)
     for target, content in contents.items():
         write_bytes(target, content)
 
@@ -362,8 +414,8 @@ def move(source: str, target: str) -> None:
         os.replace(source, target)
         return
     if not is_remote(source):
-        system, path = filesystem(target)
-        system.put_file(source, path)
+        with _asking(target, "write") as (system, path):
+            system.put_file(source, path)
     else:
         names = files_under(source)
         for is_root in (False, True):

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import IO, Any
 
-from tiledseg.errors import InputError, TiledsegError
-from tiledseg.io import storage
+from tiledseg.errors import InputError, StorageError, TiledsegError
+from tiledseg.io import storage, store_errors
 
-_NETWORK_PACKAGES = ("aiobotocore", "aiohttp", "botocore", "fsspec", "urllib3")
 # A decoder that follows a damaged offset gets these from the system.
 _CAUSED_BY_DAMAGE = (None, errno.EINVAL, errno.EOVERFLOW)
 
@@ -27,7 +26,7 @@ def reading(name: str) -> Iterator[None]:
     except Exception as error:
         if fetches:
             raise _explained(fetches[0], name) from error
-        if isinstance(error, TiledsegError | MemoryError):
+        if isinstance(error, TiledsegError | MemoryError) and not isinstance(error, StorageError):
             raise
         raise _explained(error, name) from error
     finally:
@@ -88,8 +87,14 @@ class _Watched(io.RawIOBase):
 
 
 def _explained(error: Exception, name: str) -> TiledsegError:
+    if isinstance(error, ExceptionGroup):  # zarr fetches the parts of a shard together.
+        return _explained(error.exceptions[0], name)
+    if isinstance(error, StorageError):
+        return InputError(str(error))
     if isinstance(error, TiledsegError):
         return error
+    if reason := store_errors.reason_for(error):
+        return InputError(f"cannot read {name}: {reason}")
     if isinstance(error, PermissionError):
         return InputError(f"no permission to read {name}: {error}")
     if isinstance(error, FileNotFoundError):
@@ -105,9 +110,7 @@ def _explained(error: Exception, name: str) -> TiledsegError:
 
 
 def _is_outside_the_file(error: BaseException) -> bool:
-    if isinstance(error, ConnectionError | TimeoutError):
-        return True
-    if type(error).__module__.startswith(_NETWORK_PACKAGES):
+    if store_errors.reason_for(error):
         return True
     if isinstance(error, OSError) and error.errno not in _CAUSED_BY_DAMAGE:
         return True

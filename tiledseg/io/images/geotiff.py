@@ -186,7 +186,13 @@ def _position(dataset: Any, location: str) -> dict[str, Any]:
     if dataset.driver not in ("GTiff", "PNG", "JPEG") and not storage.is_remote(location):
         parts = tuple(dict.fromkeys([*parts, *_other_files(dataset, location)]))
     facts = {"nodata": None if _bands_differ(dataset) else dataset.nodata, "parts": parts}
-    if dataset.transform.is_identity:
+    transform = dataset.transform
+    world_files = [part for part in parts if part.lower().endswith(("w", ".wld"))]
+    if transform.is_identity and world_files and storage.is_remote(location):
+        # Through rasterio's opener, GDAL finds no lines in a text file.
+        text = storage.read_bytes(world_files[0]).decode()
+        transform = require("affine", "geo", f"the image {location}").loadsw(text)
+    if transform.is_identity:
         if dataset.gcps[0] or dataset.rpcs:
             raise InputError(
                 f"{location} is placed by control points, which outputs would lose; "
@@ -194,7 +200,7 @@ def _position(dataset: Any, location: str) -> dict[str, Any]:
             )
         return facts
     crs = dataset.crs.to_wkt() if dataset.crs else None
-    return facts | geo.on_map(crs, tuple(dataset.transform)[:6])
+    return facts | geo.on_map(crs, tuple(transform)[:6])
 
 
 def _bands_differ(dataset: Any) -> bool:

@@ -24,6 +24,7 @@ from tiledseg.io.images.arrays import (
 from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
 from tiledseg.io.images.timing import every, stamped
 from tiledseg.io.images.zarr_chunks import direct
+from tiledseg.io.images.zarr_remote import RemoteStore
 from tiledseg.io.safe_xml import parse_xml
 
 MASK = "mask"
@@ -36,9 +37,7 @@ def open_node(location: str) -> Any:
     """Open a zarr array or group."""
     if (options := storage.remote_options(location)) is None:
         return zarr.open(location, mode="r")
-    # Where the right to list is missing, that is how S3 says that a chunk was never written.
-    missing = (FileNotFoundError, *([] if storage.may_list(location) else [PermissionError]))
-    return zarr.open(zarr.storage.FsspecStore.from_url(location, options, True, missing), mode="r")
+    return zarr.open(RemoteStore.from_url(location, options, True, allowed_exceptions=()), mode="r")
 
 
 def group_attributes(location: str) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Making zarr raise on truncated chunks and shards, some of which it decodes to wrong pixels."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import zarr
-from zarr.abc.store import RangeByteRequest, Store
-from zarr.storage import StorePath, WrapperStore
+from zarr.abc.buffer import Buffer, BufferPrototype
+from zarr.abc.store import ByteRequest, RangeByteRequest, Store
+from zarr.storage import StorePath
 
 from tiledseg.io.chunk_files import require_whole_blosc
 
@@ -20,13 +21,16 @@ def refusing_truncation(array: zarr.Array) -> zarr.Array:
     return zarr.Array(zarr.AsyncArray(metadata, path))
 
 
-class _CheckedStore(WrapperStore):
-    # Newer versions of zarr have two shortcuts to the wrapped store. These send both through `get`.
-    _supports_sync_io = False
-    get_ranges: Any = getattr(Store, "get_ranges", None)
+class _CheckedStore(Store):
+    """Reads chunks, and does nothing else. zarr's `WrapperStore` has shortcuts around `get`."""
+
+    supports_writes = False
+    supports_deletes = False
+    supports_listing = False
 
     def __init__(self, store: Store, array: zarr.Array) -> None:
-        super().__init__(store)
+        super().__init__(read_only=True)
+        self._source = store
         described: Any = array.metadata.to_dict()
         codecs = described.get("codecs") or [*(described["filters"] or ()), described["compressor"]]
         last: Any = next(filter(None, reversed(codecs)), {})
@@ -35,8 +39,13 @@ class _CheckedStore(WrapperStore):
         if array.shards and last["configuration"].get("index_location") == "start":
             self._entries = math.prod(array.shards) // math.prod(array.chunks)
 
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        value = await super().get(key, prototype, byte_range)
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _CheckedStore) and self._source == other._source
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        value = await self._source.get(key, prototype, byte_range)
         if value is None:
             return None
         content, needed = value.as_numpy_array(), 1
@@ -50,3 +59,8 @@ class _CheckedStore(WrapperStore):
         if len(content) < needed:
             raise ValueError(f"{key} is cut short")
         return value
+
+    def _unused(self, *arguments: object, **options: object) -> NoReturn:
+        raise NotImplementedError("this store only reads chunks")
+
+    get_partial_values = exists = set = delete = list = list_prefix = list_dir = _unused

@@ -303,7 +303,8 @@ class Batch:
 
 def applying_of(folder: str) -> dict[str, Any] | None:
     """Return the ``model`` and the ``options`` of the last `apply` to a folder, if it had files."""
-    return storage.read_record(f"{folder}/.tiledseg/applying.json")
+    record = f"{folder}/.tiledseg/applying.json"
+    return storage.read_record(record) if storage.exists(record) else None
 
 
 def finished_images(folder: str) -> list[dict[str, Any]]:
