@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import botocore.handlers
 import numpy as np
 import rasterio
 import s3fs
@@ -23,13 +24,14 @@ from tiledseg.box import Box
 
 @contextlib.contextmanager
 def _counting() -> Iterator[collections.Counter[str]]:
-    counts, call = collections.Counter[str](), s3fs.S3FileSystem._call_s3
+    counts = collections.Counter[str]()
 
-    async def counted(system: Any, method: str, *arguments: Any, **options: Any) -> Any:
-        counts[method] += 1
-        return await call(system, method, *arguments, **options)
+    def count(model: Any, **_: Any) -> None:
+        counts[botocore.xform_name(model.name)] += 1
 
-    with mock.patch.object(s3fs.S3FileSystem, "_call_s3", counted):
+    # Each new session of botocore registers these.
+    handlers = [*botocore.handlers.BUILTIN_HANDLERS, ("before-call.s3", count)]
+    with mock.patch.object(botocore.handlers, "BUILTIN_HANDLERS", handlers):
         s3fs.S3FileSystem.clear_instance_cache()
         yield counts
 
