@@ -10,6 +10,7 @@ import time
 
 import dask
 import dask.array as da
+import distributed
 import numpy as np
 import pytest
 import xarray
@@ -86,12 +87,53 @@ def test_on_a_cluster_a_temporary_index_lasts_as_long_as_what_was_persisted(clie
     gc.collect()
     np.testing.assert_array_equal(labels, SCENE.truth)
     del labels
+    assert is_soon_deleted(location)
+
+
+def is_soon_deleted(location, client=None):
     for _ in range(60):
         gc.collect()
-        if not os.path.exists(location):
-            break
+        if client:
+            client.run(gc.collect)
+        if not os.path.exists(os.path.dirname(location)):
+            return True
         time.sleep(0.5)
-    assert not os.path.exists(location)
+    return False
+
+
+def segment_in_a_task():
+    distributed.get_client()  # A worker has one once any of its tasks has computed an array.
+    result = tiledseg.segment(SCENE.image, SCENE.scribbles)
+    return result, result.segmentation.source.store.location
+
+
+@pytest.mark.parametrize("worker", ["goes on", "ends"])
+def test_a_result_from_a_task_has_its_index_until_it_goes(worker, client):
+    result, location = client.submit(segment_in_a_task).result()
+    while client.who_has():
+        time.sleep(0.05)
+    client.run(gc.collect)
+    if worker == "ends":
+        client.cluster.scale(0)
+        while client.cluster.workers:
+            time.sleep(0.05)
+    labels = result.labels.compute(scheduler="threads" if worker == "ends" else None)
+    np.testing.assert_array_equal(labels, SCENE.truth)
+    del result
+    assert is_soon_deleted(location, client if worker == "goes on" else None)
+
+
+def test_a_result_that_comes_back_from_a_task_outlasts_the_index_that_was_sent(client):
+    index = tiledseg.build_index(SCENE.image)
+    location, result = (
+        index.location,
+        client.submit(index.segment, SCENE.scribbles, pure=False).result(),
+    )
+    del index
+    gc.collect()
+    np.testing.assert_array_equal(result.labels, SCENE.truth)
+    del result
+    assert is_soon_deleted(location, client)
 
 
 def test_equal_results_have_equal_keys_and_share_their_work(index, scene, monkeypatch):
