@@ -19,7 +19,8 @@ from benchmarks.cases import Case, by_set, load_cases
 from benchmarks.measure import first_run
 from benchmarks.mosaic import mosaic
 from benchmarks.report import print_table
-from tiledseg.pipeline.features.network import PRESETS, inference
+from tiledseg.pipeline.features.network import PRESETS
+from tiledseg.pipeline.features.networks.backbone import inference
 
 _PATCH = 14
 _WINDOW = 37 * _PATCH  # The size that DINOv2 was trained at.

@@ -4,14 +4,14 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import json
 import os
 import re
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import zict
@@ -19,16 +19,20 @@ import zict
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.extras import require
-from tiledseg.io.hashing import checksum
+from tiledseg.io.hashing import checksum, digest
+from tiledseg.pipeline.features.networks.preparation import (
+    has_only_mean_and_deviation,
+    preparation_in,
+    stated_settings,
+)
 
-CELL = 16
-"""The side, in pixels, of the square that one token describes."""
+if TYPE_CHECKING:
+    from tiledseg.pipeline.features.networks.backbone import Backbone
 
-_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors*"]
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_FILES = ["config.json", "*processor_config.json", "model*.safetensors*"]
 
 _lock = threading.RLock()
-_remembered = zict.LRU[tuple[str, str], np.ndarray](
+_remembered = zict.LRU[tuple["Network", str], np.ndarray](
     2**26, {}, weight=lambda _, tokens: tokens.nbytes
 )
 
@@ -44,7 +48,8 @@ class Network:
     revision : str or None
         The repository's commit.
     digest : str
-        Of the weights' files. It is the same for a repository and for a copy of it.
+        Of the weights' files, and any unusual preparation of pictures. It is the same for a
+        repository and for a copy of it.
     """
 
     name: str
@@ -97,7 +102,7 @@ class Network:
 
         The latest are remembered, since a pilot and neighbouring tiles ask for the same windows.
         """
-        keys = [(self.digest, checksum(picture)) for picture in pictures]
+        keys = [(self, checksum(picture)) for picture in pictures]
         found = {key: tokens for key in keys if (tokens := _remembered.get(key)) is not None}
         if missing := {k: one for k, one in zip(keys, pictures, strict=True) if k not in found}:
             with _lock:
@@ -151,7 +156,11 @@ def _digest(folder: str) -> str:
             f"{folder} has no model.safetensors; weights in other formats can run code, so they "
             "are not loaded"
         )
-    return _hash_files(tuple((file, storage.stamp(str(file))) for file in files))
+    weights = _hash_files(tuple((file, storage.stamp(str(file))) for file in files))
+    with _refusing(folder):
+        is_usual = has_only_mean_and_deviation(folder)
+    # A stored model's features hold only for pictures that are prepared as its own were.
+    return weights if is_usual else digest(weights, stated_settings(folder))
 
 
 @functools.lru_cache(maxsize=8)
@@ -164,66 +173,47 @@ def _hash_files(files: tuple[tuple[Path, str], ...]) -> str:
 
 
 @functools.lru_cache(maxsize=2)
-def _load(network: Network) -> tuple[Any, np.ndarray, np.ndarray]:
-    """Return the model, and the mean and deviation that its input is standardised by."""
-    torch, transformers, folder = _library("torch"), _library("transformers"), network.fetch()
-    transformers.utils.logging.set_verbosity_error()  # It lists the classifier's unused weights.
-    transformers.utils.logging.disable_progress_bar()
-    try:
-        model = transformers.AutoModel.from_pretrained(
-            folder, use_safetensors=True, trust_remote_code=False, local_files_only=True
+def _load(network: Network) -> tuple["Backbone", np.ndarray, np.ndarray]:
+    """Return the checked model, and the mean and deviation that its input is standardised by."""
+    folder = network.fetch()
+    from tiledseg.pipeline.features.networks.probe import checked_backbone
+
+    with _refusing(network):
+        preparation = preparation_in(folder)
+        backbone = checked_backbone(folder, preparation)
+    if stated_settings(folder) is None:
+        warnings.warn(
+            f"{network} has no preprocessor_config.json, so pictures are scaled as for ImageNet",
+            stacklevel=1,
         )
-    except (OSError, ValueError, ImportError) as error:
-        raise InputError(f"cannot load {network}: {str(error).strip().splitlines()[0]}") from error
-    model = getattr(model, "vision_model", model)
-    if model.main_input_name != "pixel_values":
-        raise InputError(f"{network} is not a network for images")
-    # A transformer's last quarter serves its pretraining task, and adds nothing for segmentation.
-    depth = getattr(model.config, "num_hidden_layers", 0)
-    for part in list(model.modules()):
-        if isinstance(part, torch.nn.ModuleList) and len(part) == depth >= 8:
-            del part[depth * 3 // 4 :]
-    settings = Path(folder, "preprocessor_config.json")
-    given = _IMAGENET | (json.loads(settings.read_bytes()) if settings.exists() else {})
-    mean, deviation = (np.reshape(given[name], (-1, 1, 1)).astype("f4") for name in _IMAGENET)
-    return model.float().eval().to("cuda" if torch.cuda.is_available() else "cpu"), mean, deviation
+    backbone.encoder.module.to("cuda" if _library("torch").cuda.is_available() else "cpu")
+    return backbone, preparation.mean, preparation.deviation
 
 
 @contextlib.contextmanager
-def inference(device: Any) -> Iterator[None]:
-    """Run on one thread, since Dask supplies the others, and in half precision where it is fast."""
-    torch = _library("torch")
-    is_fast = (
-        torch.cuda.is_bf16_supported(including_emulation=False)
-        if device.type == "cuda"
-        else torch.cpu.get_capabilities().get("avx512_bf16", False)
-    )
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+def _refusing(network: object) -> Iterator[None]:
+    """Put any failure to load in words; each architecture has errors of its own."""
     try:
-        with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, is_fast):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(f"cannot load {network} as a source of features: {reason}") from error
 
 
-def _run(model: Any, mean: np.ndarray, deviation: np.ndarray, pictures: np.ndarray) -> np.ndarray:
-    torch = _library("torch")
-    layers, cells = torch.nn.functional, [side // CELL for side in pictures.shape[2:]]
-    with inference(model.device):
-        batch = torch.from_numpy((pictures / np.float32(255) - mean) / deviation).to(model.device)
-        if isinstance(patch := getattr(model.config, "patch_size", None), int) and patch >= 8:
-            # A vision transformer: one patch for each cell, after any class and register tokens.
-            sides = [patch * count for count in cells]
-            batch = layers.interpolate(batch, sides, mode="bilinear", antialias=True)
-            output = model(batch, interpolate_pos_encoding=True).last_hidden_state
-            tokens = output[:, -cells[0] * cells[1] :].transpose(1, 2).unflatten(2, cells)
-        else:
-            stages = model(batch, output_hidden_states=True).hidden_states
-            fine = [one for one in stages[1:] if one.ndim == 4 and one.shape[3] >= cells[1]]
-            if not fine:
-                raise InputError(
-                    f"{type(model).__name__} is neither a vision transformer nor convolutional"
-                )
-            tokens = torch.cat([layers.adaptive_avg_pool2d(one, cells) for one in fine], dim=1)
-        return tokens.float().clamp(-6e4, 6e4).half().contiguous().cpu().numpy()
+def _run(
+    backbone: "Backbone", mean: np.ndarray, deviation: np.ndarray, pictures: np.ndarray
+) -> np.ndarray:
+    from tiledseg.pipeline.features.networks.backbone import inference
+
+    batch = _library("torch").from_numpy((pictures / np.float32(255) - mean) / deviation)
+    with inference(backbone.device):
+        try:
+            tokens = backbone.tokens(batch.to(backbone.device))
+        except (RuntimeError, ValueError, IndexError) as error:
+            height, width = pictures.shape[2:]
+            raise InputError(
+                f"the pretrained network fails on a window of {width} × {height} pixels: {error}"
+            ) from error
+        return tokens.contiguous().cpu().numpy()

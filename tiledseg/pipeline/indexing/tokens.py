@@ -16,7 +16,8 @@ from tiledseg.box import Box, Tiling
 from tiledseg.io import storage
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.features.network import CELL, Network
+from tiledseg.pipeline.features.network import Network
+from tiledseg.pipeline.features.networks import CELL
 from tiledseg.pipeline.indexing.records import pack, unpack
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import chunks_per_shard
