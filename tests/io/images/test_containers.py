@@ -1,5 +1,6 @@
 """Files that mean more than their container says, and failures that are not the file's."""
 
+import copy
 import errno
 import itertools
 import json
@@ -209,7 +210,8 @@ class Unreliable(MemoryFileSystem):
     def cat_file(self, path, start=None, end=None, **options):
         Unreliable.reads_left -= 1
         if Unreliable.reads_left < 0:
-            raise self.failure
+            # A traceback kept on the parameter would hold an HDF5 file open beyond the interpreter.
+            raise copy.copy(self.failure)
         return super().cat_file(path, start, end, **options)
 
 
