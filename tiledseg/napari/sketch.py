@@ -182,7 +182,7 @@ class Sketch:
             properties |= {self.class_field: mark.name} if self.class_field else {}
         placed = shapely.transform(mark.geometry, self._placement.to_document)
         geometry, (time, z) = json.loads(shapely.to_geojson(placed)), mark.plane
-        names_frame = self._is_movie and not (mark.on_all_frames or self._are_regions)
+        names_frame = (time or self._is_movie) and not (mark.on_all_frames or self._are_regions)
         if z or names_frame:
             geometry["plane"] = {"c": -1, "z": int((z + 0.5) * self._grid.scale[0])}
             if not mark.on_all_frames:
