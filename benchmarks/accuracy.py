@@ -19,6 +19,7 @@ from benchmarks import peers
 from benchmarks.cases import (
     Case,
     area_error,
+    axes_of,
     best_recorded_peer,
     by_set,
     calibration_error,
@@ -36,7 +37,7 @@ _FRESH_SEEDS = (2026, 2027, 2028)  # No setting was chosen on strokes from these
 def ours(image: np.ndarray, mask: np.ndarray, **method: str) -> np.ndarray:
     """Segment with the defaults, on one thread."""
     with dask.config.set(scheduler="synchronous"):
-        return tiledseg.segment(image, mask, **method).labels.compute()
+        return tiledseg.segment(image, mask, axes=axes_of(image), **method).labels.compute()
 
 
 def methods_for(mode: str) -> dict[str, peers.Method]:
@@ -88,7 +89,7 @@ def score_fresh(mode: str, case: Case) -> np.ndarray:
     """Return our mean IoU and calibration error, and the best peer's, at each density."""
     forest, scores = peers.FORESTS[_BEST_PEERS["classes"]], []
     with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
-        index = tiledseg.build_index(case.image)
+        index = tiledseg.build_index(case.image, axes=axes_of(case.image))
         features = forest.features(case.image) if mode == "classes" else None
         for count, seed in itertools.product(_DENSITIES, _FRESH_SEEDS):
             mask = simulate_strokes(case, count, seed)
@@ -130,7 +131,7 @@ def correct(case: Case) -> list[tuple[float, float]]:
     """Draw five times in the largest wrong region; return what each stroke fixes and breaks."""
     mask, truth, outcomes = case.scribbles.copy(), case.truth, []
     with dask.config.set(scheduler="synchronous"):
-        index = tiledseg.build_index(case.image)
+        index = tiledseg.build_index(case.image, axes=axes_of(case.image))
         labels = index.segment(mask).labels.compute()
         for _ in range(5):
             wrong = measure.label(truth * (labels != truth) * np.isin(truth, mask), connectivity=1)

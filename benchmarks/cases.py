@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 from scipy import ndimage
 
@@ -20,20 +21,32 @@ class Case:
 
     set: str
     name: str
-    path: Path
+    path: Path | None
     image: np.ndarray
     scribbles: np.ndarray
     truth: np.ndarray
 
 
-def load_cases(mode: str) -> list[Case]:
-    """Read every case of ``classes`` or ``objects``."""
+def load_cases(mode: str, name: str = "*") -> list[Case]:
+    """Read the cases of ``classes`` or ``objects``: all, or those of one set."""
     cases = []
-    for path in sorted(DATA.glob(f"{mode}/*/*/image.*")):
+    for path in sorted(DATA.glob(f"{mode}/{name}/*/image.*")):
         files = (path, path.with_name("scribbles.png"), path.with_name("truth.png"))
-        arrays = (np.asarray(Image.open(file)) for file in files)
-        cases.append(Case(path.parents[1].name, path.parent.name, path, *arrays))
+        cases.append(Case(path.parents[1].name, path.parent.name, path, *map(_read, files)))
     return cases
+
+
+def _read(path: Path) -> np.ndarray:
+    """Return a picture with any channels last. Pillow reads only a TIFF's first channel."""
+    if path.suffix != ".tif":
+        return np.asarray(Image.open(path))
+    planes = tifffile.imread(path)
+    return planes if planes.ndim == 2 else np.ascontiguousarray(np.moveaxis(planes, 0, -1))
+
+
+def axes_of(image: np.ndarray) -> str:
+    """Return the axes of a case's image."""
+    return "yxc"[: image.ndim]
 
 
 def _scored(labels: np.ndarray, scribbles: np.ndarray, truth: np.ndarray) -> list[np.ndarray]:

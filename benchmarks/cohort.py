@@ -12,7 +12,7 @@ from scipy.stats import spearmanr
 import tiledseg
 from benchmarks import peers
 from benchmarks.accuracy import workers
-from benchmarks.cases import SKIN, Case, load_cases, mean_iou
+from benchmarks.cases import SKIN, Case, axes_of, load_cases, mean_iou
 from benchmarks.measure import measure
 from benchmarks.report import print_table
 
@@ -25,9 +25,10 @@ def transfer(name: str, halves: tuple[list[Case], list[Case]]) -> list[tuple[flo
     known, unseen = halves
     if name in _OURS:
         with dask.config.set(scheduler="synchronous"):
+            axes = axes_of(known[0].image)
             pairs = [(case.image, case.scribbles) for case in known]
-            model = tiledseg.train(pairs, features=_OURS[name])
-            results = (model.apply(case.image) for case in unseen)
+            model = tiledseg.train(pairs, features=_OURS[name], axes=axes)
+            results = (model.apply(case.image, axes=axes) for case in unseen)
             found = [(result.labels.compute(), result.expected_error) for result in results]
     else:
         peer = peers.FORESTS[name]
