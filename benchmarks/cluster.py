@@ -17,8 +17,8 @@ from distributed import Client, LocalCluster, get_task_stream
 import tiledseg
 from benchmarks.mosaic import mosaic
 from benchmarks.report import print_table
+from tiledseg.export.rasters import Rasters
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.export.rasters import Rasters
 from tiledseg.pipeline.indexing import select
 
 _TASKS = 3000

@@ -10,9 +10,9 @@ import numpy as np
 from qtpy import QtCore, QtGui, QtWidgets
 from qtpy.QtTest import QTest
 
-from tiledseg.napari.session import Session
 from tiledseg.napari.widget import SegmentWidget, show
 from tiledseg.pipeline import allocator
+from tiledseg.viewer.session import Session
 
 LEFT, PLAIN = QtCore.Qt.MouseButton.LeftButton, QtCore.Qt.KeyboardModifier.NoModifier
 

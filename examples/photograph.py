@@ -6,11 +6,11 @@ from scipy import ndimage
 from skimage import color
 from sklearn.mixture import GaussianMixture
 
-from tiledseg.algorithms.labelling import strongest
+from tiledseg.algorithms.labelling.published import strongest
+from tiledseg.algorithms.labelling.smoothing import forward_offsets
 from tiledseg.algorithms.objects.appearance import similarity, smooth_labels
 from tiledseg.algorithms.objects.connectivity import JoinedTrees, contract_chunk
 from tiledseg.algorithms.objects.edges import edge_weights
-from tiledseg.algorithms.smoothing import forward_offsets
 from tiledseg.box import Box
 
 FLAT = (0.0, 1.0, 1.0)

@@ -6,15 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, optimize
 
-from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.combining import combine
-from tiledseg.algorithms.detail import DetailModel, channel_basis, sample_details
-from tiledseg.algorithms.features import feature_pyramid, on_coarser_grid, strided_pyramid
-from tiledseg.algorithms.interpolation import enlarge
-from tiledseg.algorithms.logistic import fit_logistic, softmax
-from tiledseg.algorithms.samples import LabelledPixels
-from tiledseg.algorithms.scales import Scales
-from tiledseg.algorithms.stacking import Stack
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.features.pyramid import feature_pyramid, on_coarser_grid, strided_pyramid
+from tiledseg.algorithms.features.scales import Scales
+from tiledseg.algorithms.kernels.interpolation import enlarge
+from tiledseg.algorithms.labelling.combining import combine
+from tiledseg.algorithms.labelling.detail import DetailModel, channel_basis, sample_details
+from tiledseg.algorithms.labelling.stacking import Stack
+from tiledseg.algorithms.propagation.logistic import fit_logistic, softmax
+from tiledseg.algorithms.propagation.samples import LabelledPixels
 from tiledseg.box import Box
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from tiledseg.algorithms.channels import MAX_PLANES, ChannelMix
-from tiledseg.algorithms.embedding import UNIT, Embedding, as_points
-from tiledseg.algorithms.features import feature_pyramid, sample_features
-from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, LIGHT, blur, curvatures
-from tiledseg.algorithms.scales import Scales
+from tiledseg.algorithms.features.channels import MAX_PLANES, ChannelMix
+from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, LIGHT, blur, curvatures
+from tiledseg.algorithms.features.pyramid import feature_pyramid, sample_features
+from tiledseg.algorithms.features.scales import Scales
+from tiledseg.algorithms.selection.embedding import UNIT, Embedding, as_points
 from tiledseg.box import Box, Tiling
 
 LAYOUTS = [((1, 901, 1203), (1, 1, 1)), ((45, 150, 301), (5, 1, 1)), ((90, 85, 170), (1, 1, 1))]

@@ -7,16 +7,16 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from tests.reference.paiva_tasdizen import novelty_selection
-from tiledseg.algorithms.embedding import UNIT, as_pairs
-from tiledseg.algorithms.novelty import (
+from tiledseg.algorithms.selection.embedding import UNIT, as_pairs
+from tiledseg.algorithms.selection.novelty import (
     DIMENSIONS,
     RepresentativeSet,
     choose_delta,
     nearest,
     select_novel,
 )
-from tiledseg.algorithms.pilot import fit_pilot_set
-from tiledseg.algorithms.pixel_search import NOWHERE, ChunkSelector, Merger
+from tiledseg.algorithms.selection.pilot import fit_pilot_set
+from tiledseg.algorithms.selection.pixel_search import NOWHERE, ChunkSelector, Merger
 
 seeds = st.integers(0, 10_000)
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.reference.paiva_tasdizen import local_and_global_consistency
-from tiledseg.algorithms.embedding import MOST_COLOURS
-from tiledseg.algorithms.propagation import NeighbourGraph, propagate
-from tiledseg.algorithms.solvers import colour_support
+from tiledseg.algorithms.propagation.graph import NeighbourGraph, propagate
+from tiledseg.algorithms.propagation.solvers import colour_support
+from tiledseg.algorithms.selection.embedding import MOST_COLOURS
 
 
 @pytest.mark.parametrize("alpha", [0.5, 0.9])

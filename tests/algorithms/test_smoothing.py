@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.reference import mu_zhou
-from tiledseg.algorithms.smoothing import Neighbourhood, forward_offsets
+from tiledseg.algorithms.labelling.smoothing import Neighbourhood, forward_offsets
 
 OFFSETS = forward_offsets((1, 1, 1))
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 6), st.integers(1, 7))

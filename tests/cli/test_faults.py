@@ -13,8 +13,8 @@ from distributed import Client, LocalCluster
 
 import tiledseg
 from tests import faults, scenes
+from tiledseg.pipeline.execution.cluster import scheduler
 from tiledseg.pipeline.execution.resources import current_client
-from tiledseg.pipeline.tools.cluster import scheduler
 from tiledseg.progress import Step
 
 COMMAND = "segment image.tif strokes.png --tile 512 --index kept"

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tiledseg
-from tiledseg.algorithms.embedding import as_points
+from tiledseg.algorithms.selection.embedding import as_points
 from tiledseg.box import Box
 from tiledseg.pipeline.indexing.select import Selection
 

@@ -6,11 +6,11 @@ from typing import Any
 from tiledseg import apply, open_model
 from tiledseg.cli import display
 from tiledseg.cli.arguments import exposure_options, image_options, output_options, result_options
+from tiledseg.cohort.apply import plan_apply
 from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.pipeline.tools.cluster import scheduler
-from tiledseg.pipeline.tools.preflight import plan_apply
+from tiledseg.pipeline.execution.cluster import scheduler
 from tiledseg.progress import Note
 
 

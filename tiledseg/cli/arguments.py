@@ -7,7 +7,7 @@ from typing import Any
 from tiledseg import ResultOptions
 from tiledseg.io.options import ImageOptions
 from tiledseg.io.scribbles.base import ScribbleOptions
-from tiledseg.pipeline.tools.preflight import index_settings
+from tiledseg.jobs.preflight import index_settings
 from tiledseg.quantities import other_outputs
 
 

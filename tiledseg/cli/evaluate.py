@@ -3,11 +3,11 @@
 from argparse import Namespace
 
 from tiledseg import evaluate
+from tiledseg.accuracy.evaluation import check_report
 from tiledseg.cli import display
 from tiledseg.cli.arguments import scribble_options
 from tiledseg.io import storage
-from tiledseg.pipeline.tools.cluster import scheduler
-from tiledseg.pipeline.tools.preflight import check_report
+from tiledseg.pipeline.execution.cluster import scheduler
 
 
 def run(arguments: Namespace) -> None:

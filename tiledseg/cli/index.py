@@ -5,13 +5,13 @@ from argparse import Namespace
 from tiledseg import open_image
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options, settings_for_index
+from tiledseg.drawn.regions import Regions
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.scribbles.regions import Regions
-from tiledseg.pipeline.tools.cluster import scheduler
-from tiledseg.pipeline.tools.index_cache import with_index
-from tiledseg.pipeline.tools.info import index_summary
-from tiledseg.pipeline.tools.preflight import plan_image
+from tiledseg.jobs.index_cache import with_index
+from tiledseg.jobs.info import index_summary
+from tiledseg.jobs.preflight import plan_image
+from tiledseg.pipeline.execution.cluster import scheduler
 
 
 def run(arguments: Namespace) -> None:

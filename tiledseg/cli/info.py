@@ -5,7 +5,7 @@ from argparse import Namespace
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options, scribble_options
 from tiledseg.io import storage
-from tiledseg.pipeline.tools.info import describe
+from tiledseg.jobs.info import describe
 
 
 def run(arguments: Namespace) -> None:

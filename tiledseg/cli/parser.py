@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiledseg import __version__
-from tiledseg.option_texts import (
+from tiledseg.options.texts import (
     list_of,
     parse_channels,
     parse_nodata,

@@ -18,10 +18,10 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.outputs.areas import area_rows
-from tiledseg.pipeline.tools.cluster import scheduler
-from tiledseg.pipeline.tools.index_cache import default_location, with_index
-from tiledseg.pipeline.tools.info import index_summary, model_record
-from tiledseg.pipeline.tools.preflight import Outputs, Task, plan_image
+from tiledseg.jobs.index_cache import default_location, with_index
+from tiledseg.jobs.info import index_summary, model_record
+from tiledseg.jobs.preflight import Outputs, Task, plan_image
+from tiledseg.pipeline.execution.cluster import scheduler
 from tiledseg.progress import Progress
 
 

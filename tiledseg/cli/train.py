@@ -5,12 +5,12 @@ from argparse import Namespace
 from tiledseg import train
 from tiledseg.cli import display
 from tiledseg.cli.arguments import image_options, scribble_options, settings_for_index
+from tiledseg.cohort.recipes import remember_training
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
-from tiledseg.pipeline.tools.cluster import scheduler
-from tiledseg.pipeline.tools.info import describe_model
-from tiledseg.pipeline.tools.preflight import plan_training
-from tiledseg.pipeline.tools.recipes import remember_training
+from tiledseg.jobs.info import describe_model
+from tiledseg.jobs.preflight import plan_training
+from tiledseg.pipeline.execution.cluster import scheduler
 
 
 def run(arguments: Namespace) -> None:

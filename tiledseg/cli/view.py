@@ -6,13 +6,13 @@ from argparse import Namespace
 from typing import Any
 
 from tiledseg.cli.arguments import image_options
+from tiledseg.cohort.recipes import applying_of
+from tiledseg.cohort.study import Study
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.extras import require
-from tiledseg.napari.session import Session, asks_for_option
-from tiledseg.napari.study import Study
 from tiledseg.pipeline import allocator
-from tiledseg.pipeline.tools.recipes import applying_of
+from tiledseg.viewer.session import Session, asks_for_option
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 

@@ -32,11 +32,6 @@ PathLike = str | os.PathLike[str]
 SIDECARS = (".aux.xml", ".tfw", ".pgw", ".wld", ".ovr", ".dbf", ".shx", ".prj", ".cpg", ".bak")
 """The ends of files that only go with another."""
 
-# Labkit, and many scripts, add their own suffix to the image's whole name.
-_IMAGE_SUFFIX = re.compile(
-    r"((\.ome)?\.(tiff?|zarr)|\.(png|jpe?g|svs|ndpi|mrxs|scn|qptiff|czi|nd2|lif|lsm|mrc|h5|npy))$",
-    re.IGNORECASE,
-)
 
 MARKERS = (".zarray", ".zgroup", ".zattrs", "zarr.json", "index.json")
 """The files that say what a folder is. Any folder lacks most, so a denied one counts as missing."""
@@ -79,12 +74,6 @@ def stem(location: str) -> str:
         return "{}_{}{}_{}".format(stem(field[1]), *field.groups()[1:])
     name = os.path.splitext(split(location)[1])[0].removesuffix(".ome").removesuffix(".nii")
     return re.sub(r"[*?]", "", name) or stem(split(location)[0] or "images")
-
-
-def bare_name(location: str) -> str:
-    """Return the stem of the image that strokes or a result are named after."""
-    name = re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|(geo)?json|xml)$", "", stem(location))
-    return _IMAGE_SUFFIX.sub("", name)
 
 
 def is_pattern(location: str) -> bool:
@@ -197,20 +186,6 @@ def require_present(location: str) -> None:
 def is_plain_folder(location: str) -> bool:
     """Return whether a folder is there that is not a zarr."""
     return is_folder(location) and not {".zarray", ".zgroup", "zarr.json"} & set(names_in(location))
-
-
-def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str | None:
-    """Return the file in `folder` that is named after an image or a result, if there is one.
-
-    With `suffixes`, the file with the first of them is taken. Otherwise there may be only one.
-    """
-    names = [name for name in names_in(folder) if not name.endswith(SIDECARS)]
-    found = [name for name in names if bare_name(name) == bare_name(location)]
-    if suffixes:
-        found = [name for end in suffixes for name in found if name.lower().endswith(end)][:1]
-    if len(found) > 1:
-        raise InputError(f"{folder} has both {found[0]} and {found[1]}; keep one")
-    return f"{folder}/{found[0]}" if found else None
 
 
 def is_writable(folder: PathLike) -> bool:

@@ -1,1 +1,1 @@
-"""The napari plugin. `session` and all that it imports are plain Python, without napari or Qt."""
+"""The napari plugin: a window on `tiledseg.viewer`."""

@@ -7,7 +7,7 @@ from qtpy import QtCore, QtWidgets
 
 from tiledseg.errors import InputError, TiledsegError
 from tiledseg.napari.panel import configured
-from tiledseg.option_texts import PARSERS, as_text
+from tiledseg.options.texts import PARSERS, as_text
 
 _FIELDS = {
     "series": ("Series", "A number, from 0"),

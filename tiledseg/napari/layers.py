@@ -8,9 +8,9 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from tiledseg.box import Box, triple
 from tiledseg.io.image import Image
-from tiledseg.napari.session import Shown
-from tiledseg.napari.sketch import Plane
-from tiledseg.pipeline.tools.refining import Viewport
+from tiledseg.viewer.refining import Viewport
+from tiledseg.viewer.session import Shown
+from tiledseg.viewer.sketch import Plane
 
 _TINTS = ("magenta", "green", "blue", "yellow")
 _STYLES: dict[str, dict[str, Any]] = {

@@ -13,8 +13,8 @@ import shapely
 from qtpy import QtCore, QtGui, QtWidgets
 
 from tiledseg.classes import Colour
-from tiledseg.napari.drawing import Drawing, brush_area, lasso_area
-from tiledseg.napari.sketch import Mark, Plane
+from tiledseg.viewer.drawing import Drawing, brush_area, lasso_area
+from tiledseg.viewer.sketch import Mark, Plane
 
 Qt, Kinds = QtCore.Qt, QtCore.QEvent.Type
 

@@ -12,15 +12,18 @@ from qtpy import QtCore, QtGui, QtWidgets
 
 from tiledseg import ImageOptions
 from tiledseg.classes import IGNORED
+from tiledseg.cohort.study import Study
 from tiledseg.errors import InputError, TiledsegError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.napari.dialogs import ReadingDialog, parsed, show_table
-from tiledseg.napari.drawing import Kind
 from tiledseg.napari.layers import Layers
 from tiledseg.napari.overlay import Overlay
 from tiledseg.napari.panel import TOOLS, VIEWS, Panel, configured, fill
-from tiledseg.napari.session import (
+from tiledseg.options.texts import as_text
+from tiledseg.progress import Note, Step
+from tiledseg.viewer.drawing import Kind
+from tiledseg.viewer.session import (
     Event,
     Exported,
     Figures,
@@ -31,9 +34,6 @@ from tiledseg.napari.session import (
     Shown,
     asks_for_option,
 )
-from tiledseg.napari.study import Study
-from tiledseg.option_texts import as_text
-from tiledseg.progress import Note, Step
 
 _POLL_MILLISECONDS = 15
 _PROGRESS_SECONDS = 0.7

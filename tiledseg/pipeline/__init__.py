@@ -1,1 +1,1 @@
-"""The Dask stages, one subpackage each. This is the only layer that schedules work."""
+"""From an image to each pixel's representative, in tasks on Dask."""

@@ -16,7 +16,7 @@ import tiledseg
 from tests import scenes
 from tests.scenes import feature, rectangle
 from tiledseg import InputError
-from tiledseg.io import storage
+from tiledseg.io.names import bare_name
 
 FLAT = scenes.halves()
 BLANK = tiledseg.open_image(FLAT.image)
@@ -90,8 +90,8 @@ def test_labkit_in_the_computer_s_encoding(encoding):
     "name", ["leaf.tif.labeling", "leaf.ome.tif.labeling", "leaf.svs.xml", "leaf.xml.gz"]
 )
 def test_a_file_may_be_named_after_the_image_with_its_suffix(name):
-    assert storage.bare_name(name) == storage.bare_name("leaf.labels.ome.zarr") == "leaf"
-    assert storage.bare_name(name.replace("leaf", "leaf.002")) == "leaf.002"
+    assert bare_name(name) == bare_name("leaf.labels.ome.zarr") == "leaf"
+    assert bare_name(name.replace("leaf", "leaf.002")) == "leaf.002"
 
 
 def test_missing_cores_are_not_measured_wherever_they_lie():

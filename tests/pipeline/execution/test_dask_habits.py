@@ -18,7 +18,7 @@ import zarr
 
 import tiledseg
 from tests import scenes
-from tiledseg.pipeline.predict.classes import ClassPredictor
+from tiledseg.classify.classifier import ClassPredictor
 
 SCENE = scenes.halves()
 

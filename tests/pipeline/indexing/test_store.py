@@ -10,7 +10,7 @@ import zarr
 
 import tiledseg
 from tests import scenes
-from tiledseg.algorithms.embedding import as_points
+from tiledseg.algorithms.selection.embedding import as_points
 from tiledseg.pipeline.indexing import merge, select
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.algorithms.channels import ChannelMix
+from tiledseg.algorithms.features.channels import ChannelMix
 
 PATCH = 4
 """The side of the patches that are sampled, which averages the noise away."""

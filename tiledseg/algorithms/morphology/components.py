@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from tiledseg.algorithms.jit import kernel
-from tiledseg.algorithms.union_find import find_root
+from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.kernels.union_find import find_root
 from tiledseg.box import Triple
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.kernels.jit import kernel
 
 _FEW_VALUES = 32  # Up to here, a pass for each is faster than one pass of `bincount`.
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, blur
-from tiledseg.algorithms.jit import kernel
-from tiledseg.algorithms.union_find import find_root
+from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
+from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.kernels.union_find import find_root
 
 _DEPTH = 0.5  # A peak must rise by this many pixels, and by this share, over the neck beside it.
 _SHARE = 0.05

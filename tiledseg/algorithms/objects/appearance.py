@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from tiledseg.algorithms.embedding import Embedding
-from tiledseg.algorithms.filters import IDENTITY, LIGHT, blur
-from tiledseg.algorithms.labelling import ALPHA, CONTRAST, look_up
-from tiledseg.algorithms.novelty import nearest
+from tiledseg.algorithms.features.filters import IDENTITY, LIGHT, blur
+from tiledseg.algorithms.features.scales import LONGEST_STEP
+from tiledseg.algorithms.labelling.published import ALPHA, CONTRAST, look_up
+from tiledseg.algorithms.labelling.smoothing import Neighbourhood, forward_offsets
 from tiledseg.algorithms.objects.edges import decode, edge_weights
-from tiledseg.algorithms.samples import LabelledPixels
-from tiledseg.algorithms.scales import LONGEST_STEP
-from tiledseg.algorithms.smoothing import Neighbourhood, forward_offsets
-from tiledseg.algorithms.solvers import colour_support
+from tiledseg.algorithms.propagation.samples import LabelledPixels
+from tiledseg.algorithms.propagation.solvers import colour_support
+from tiledseg.algorithms.selection.embedding import Embedding
+from tiledseg.algorithms.selection.novelty import nearest
 from tiledseg.box import Box
 
 ROUNDS = {"guided": 6, "published": 20}

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.labelling.smoothing import flat_jumps
 from tiledseg.algorithms.objects.spanning import (
     FREE,
     ID_BITS,
@@ -20,7 +21,6 @@ from tiledseg.algorithms.objects.spanning import (
     minimax_distances,
     order_by_weight,
 )
-from tiledseg.algorithms.smoothing import flat_jumps
 from tiledseg.box import Box, Triple
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tiledseg.algorithms.jit import kernel
+from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.labelling.smoothing import flat_jumps
 from tiledseg.algorithms.objects.spanning import UNREACHED
-from tiledseg.algorithms.smoothing import flat_jumps
 from tiledseg.box import Triple
 
 _DROPPED_BITS = 15  # Leaves a float32's exponent and eight bits of its fraction.

@@ -6,8 +6,8 @@ total order however the image is cut, and the minimum spanning forest is unique.
 
 import numpy as np
 
-from tiledseg.algorithms.jit import kernel
-from tiledseg.algorithms.union_find import find_root
+from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.kernels.union_find import find_root
 
 FREE = -1
 """The terminal number of a node that is not one."""

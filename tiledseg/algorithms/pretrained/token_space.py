@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from tiledseg.algorithms.channels import ChannelMix, principal_axes
+from tiledseg.algorithms.features.channels import ChannelMix, principal_axes
 
 COMPONENTS = 48
 

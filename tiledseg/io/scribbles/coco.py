@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 
 from tiledseg.errors import InputError
-from tiledseg.io import storage
 from tiledseg.io.extras import require
 from tiledseg.io.images.picture import MAX_PIXELS
+from tiledseg.io.names import bare_name
 from tiledseg.io.scribbles.annotations import (
     Annotation,
     Annotations,
@@ -46,9 +46,7 @@ def parse_coco(
 def _image(images: list[Any], layer: str | None, image_name: str, name: str) -> dict[str, Any]:
     wanted = layer or image_name
     files = [entry.get("file_name", "").replace("\\", "/") for entry in images]
-    alike = [
-        n for n, file in enumerate(files) if storage.bare_name(file) == storage.bare_name(wanted)
-    ]
+    alike = [n for n, file in enumerate(files) if bare_name(file) == bare_name(wanted)]
     if layer and not alike:
         raise InputError(f"`layer={layer!r}`: {name} has only {', '.join(files[:5])}")
     if len(images) != 1 and len(alike) != 1:

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.features import FeaturePyramid
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.features.pyramid import FeaturePyramid
 from tiledseg.box import Triple
 from tiledseg.io.block import Block
 from tiledseg.io.image import Image

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tiledseg.algorithms.scales import Scales
+from tiledseg.algorithms.features.scales import Scales
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
 from tiledseg.pipeline.features.base import FeatureExtractor

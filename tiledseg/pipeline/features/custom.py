@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.features import FeatureLevel, FeaturePyramid
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.features.pyramid import FeatureLevel, FeaturePyramid
 from tiledseg.box import Box, Triple
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block

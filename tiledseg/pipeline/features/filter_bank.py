@@ -1,8 +1,8 @@
 """The built-in features: colour, texture and curvature at several scales."""
 
-from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.features import FeaturePyramid, strided_pyramid
-from tiledseg.algorithms.scales import Scales
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.features.pyramid import FeaturePyramid, strided_pyramid
+from tiledseg.algorithms.features.scales import Scales
 from tiledseg.box import Triple
 from tiledseg.io.block import Block
 from tiledseg.pipeline.features.base import FeatureExtractor

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tiledseg.algorithms.interpolation import fill_gaps
-from tiledseg.algorithms.labelling import look_up
-from tiledseg.algorithms.novelty import DIMENSIONS, nearest
+from tiledseg.algorithms.kernels.interpolation import fill_gaps
+from tiledseg.algorithms.labelling.published import look_up
+from tiledseg.algorithms.selection.novelty import DIMENSIONS, nearest
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum

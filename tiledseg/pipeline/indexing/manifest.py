@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.scales import Scales
+from tiledseg.algorithms.features.scales import Scales
 from tiledseg.box import Tiling, triple
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image

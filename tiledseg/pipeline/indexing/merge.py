@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from tiledseg.algorithms.novelty import GROWTH
-from tiledseg.algorithms.pixel_search import Merger
+from tiledseg.algorithms.selection.novelty import GROWTH
+from tiledseg.algorithms.selection.pixel_search import Merger
 from tiledseg.io.hashing import digest
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.records import UNINDEXED, ChunkRecord, ChunkTable, Merged, Pilot

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.embedding import MOST_COLOURS
-from tiledseg.algorithms.features import activity, sample_features
-from tiledseg.algorithms.filters import BINOMIAL, IDENTITY, blur
-from tiledseg.algorithms.pilot import fit_pilot_set
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
+from tiledseg.algorithms.features.pyramid import activity, sample_features
 from tiledseg.algorithms.pretrained.token_space import fit_display
+from tiledseg.algorithms.selection.embedding import MOST_COLOURS
+from tiledseg.algorithms.selection.pilot import fit_pilot_set
 from tiledseg.box import Box, Triple
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block

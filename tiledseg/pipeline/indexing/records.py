@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.channels import ChannelMix
-from tiledseg.algorithms.embedding import Embedding, as_pairs, as_points
-from tiledseg.algorithms.pilot import PilotSet
-from tiledseg.algorithms.pixel_search import CandidateTree
+from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.pretrained.token_space import TokenSpace
+from tiledseg.algorithms.selection.embedding import Embedding, as_pairs, as_points
+from tiledseg.algorithms.selection.pilot import PilotSet
+from tiledseg.algorithms.selection.pixel_search import CandidateTree
 from tiledseg.io.hashing import digest
 
 NO_DATA = 1

@@ -6,8 +6,8 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from tiledseg.algorithms.novelty import DIMENSIONS
-from tiledseg.algorithms.pixel_search import ChunkSelector
+from tiledseg.algorithms.selection.novelty import DIMENSIONS
+from tiledseg.algorithms.selection.pixel_search import ChunkSelector
 from tiledseg.box import Box, Tiling
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.algorithms.channels import ChannelMix, copy_planar
 from tiledseg.algorithms.exposure.tones import Exposure
-from tiledseg.algorithms.scales import Scales
+from tiledseg.algorithms.features.channels import ChannelMix, copy_planar
+from tiledseg.algorithms.features.scales import Scales
 from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.errors import InputError
 from tiledseg.io import storage

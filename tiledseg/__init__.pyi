@@ -1,0 +1,37 @@
+from .accuracy.evaluate import evaluate as evaluate
+from .accuracy.evaluation import Evaluation as Evaluation
+from .algorithms.selection.novelty import select_novel as select_novel
+from .classes import LabelClass as LabelClass
+from .classify.classifier import Solution as Solution
+from .cohort.apply import Cohort as Cohort
+from .cohort.apply import apply as apply
+from .drawn.strokes import Strokes as Strokes
+from .drawn.strokes import read_strokes as read_strokes
+from .errors import DamagedIndexError as DamagedIndexError
+from .errors import InputError as InputError
+from .errors import StaleIndexError as StaleIndexError
+from .errors import StorageError as StorageError
+from .errors import TiledsegError as TiledsegError
+from .grid import Grid as Grid
+from .io.image import Image as Image
+from .io.image import open_image as open_image
+from .io.options import ImageOptions as ImageOptions
+from .io.outputs.base import ClassArea as ClassArea
+from .io.scribbles.base import ScribbleOptions as ScribbleOptions
+from .jobs.build import Build as Build
+from .jobs.build import build_index as build_index
+from .jobs.build import building as building
+from .jobs.index import Index as Index
+from .jobs.index import open_index as open_index
+from .jobs.model import Model as Model
+from .jobs.model import open_model as open_model
+from .jobs.segment import segment as segment
+from .jobs.train import train as train
+from .label.finishing import ResultOptions as ResultOptions
+from .pipeline.features.custom import TileFeatures as TileFeatures
+from .progress import Note as Note
+from .progress import Step as Step
+from .results.instances import Instances as Instances
+from .results.result import Result as Result
+
+__version__: str

@@ -1,0 +1,1 @@
+"""From stored values to the features of each pixel."""

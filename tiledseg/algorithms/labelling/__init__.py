@@ -1,0 +1,1 @@
+"""From the representatives' scores to each pixel's class."""

@@ -1,0 +1,163 @@
+"""The index's part of each pixel's log scores, computed on the coarse grid of its ids."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.kernels.interpolation import enlarge
+from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.labelling.published import ALPHA
+from tiledseg.algorithms.labelling.smoothing import Neighbourhood, forward_offsets
+from tiledseg.box import Box, triple
+
+CONTEXT_FLOOR = np.float32(0.02)
+"""Added to a score before its log is taken, so that the context has no veto."""
+SURROUNDINGS = [1, 3]
+"""Which of `labelling.scatter`'s reaches are most like the narrow and the wide context."""
+
+_NARROW_ROUNDS = 2
+_NARROW_CONTRAST = 0.01
+_WIDE_STRIDE = 8
+_WIDE_ROUNDS = 12
+_WIDE_CONTRAST = 0.002
+_SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
+
+WIDE_REACH = 3 * _WIDE_STRIDE * math.sqrt(_SPREAD_PER_ROUND * _WIDE_ROUNDS)
+"""Pixels around a chunk that the wide context takes in."""
+
+_LOCAL_HEIGHT = 3.0  # At a stroke, the bonus nearly cancels the most that the context can object.
+_LOCAL_REACH = 160.0
+_SCORE_STEP = 100.0  # Pixels of distance for a change of 1 in the scores.
+_COLOUR_STEP = 0.2  # The same for colour, where black to white is 100.
+_START_STEP = 2.0  # The same from a scribbled pixel to its cell, which a thin stroke may miss.
+
+
+class Cells:
+    """A window on the grid of ids.
+
+    Parameters
+    ----------
+    ids : ndarray of uint16, shape (z, y, x)
+    pixels : ndarray of shape (channels, z, y, x)
+        The stored values of the pixel that each id belongs to.
+    mix : ChannelMix
+    box : Box
+        On the grid of ids.
+    sizes : sequence of float
+        A cell's size along each axis, in pixels of the finest axis; 0 for an axis of one pixel.
+    reach : float
+        How far, in those pixels, the window reaches beyond what is to be labelled.
+    """
+
+    def __init__(
+        self,
+        ids: np.ndarray,
+        pixels: np.ndarray,
+        mix: ChannelMix,
+        box: Box,
+        sizes: Sequence[float],
+        reach: float,
+    ) -> None:
+        self._ids, self._pixels, self._mix = ids, pixels, mix
+        self._box, self._sizes, self._reach = box, sizes, reach
+
+    def narrow(self, scores: np.ndarray, part: Box) -> np.ndarray:
+        """Return the ``(classes, ids)`` scores over a part of the window, lightly smoothed."""
+        around = part.grown([_NARROW_ROUNDS] * 3) & self._box
+        cells = around.within(self._box).slices
+        return self._smoothed(scores, cells, self._sizes, _NARROW_CONTRAST, _NARROW_ROUNDS)[
+            part.within(around).index
+        ]
+
+    def wide(self, scores: np.ndarray, part: Box) -> np.ndarray:
+        """Return the scores over a part of the window, smoothed over tens of pixels."""
+        factors = triple(max(_WIDE_STRIDE // size, 1) if size else 1 for size in self._sizes)
+        sizes = [size * factor for size, factor in zip(self._sizes, factors, strict=True)]
+        cell = min(filter(None, sizes), default=1)
+        rounds = int(min(_WIDE_ROUNDS, (self._reach / 3 / cell) ** 2 / _SPREAD_PER_ROUND))
+        reach = 3 * cell * math.sqrt(_SPREAD_PER_ROUND * rounds)
+        around = (
+            part.grown([math.ceil(reach / size) if size else 0 for size in self._sizes]) & self._box
+        )
+        coarse = around.coarsened(factors)
+        if not coarse.size:
+            return self.narrow(scores, part)
+        inside = coarse.scaled(factors).within(self._box)
+        cells = tuple(map(slice, inside.start, inside.stop, factors))
+        planes = self._smoothed(scores, cells, sizes, _WIDE_CONTRAST, rounds)
+        return enlarge(planes, factors, coarse.start, part, self._ids[cells] != 0)
+
+    def closeness(self, narrow: np.ndarray, cells: np.ndarray, colours: np.ndarray) -> np.ndarray:
+        """Return, for each cell of the window, a bonus that falls with the distance from strokes.
+
+        The distance is geodesic: it grows with each step in position, in colour and in the
+        `narrow` scores, so a stroke claims the region that it lies in and little else. `cells`
+        ``(n, 3)`` are the nearest to the scribbled pixels, and `colours` ``(planes, n)`` are those
+        pixels' own.
+        """
+        reach, colour = min(_LOCAL_REACH, self._reach), self._mix(self._pixels)
+        distances = np.full(self._ids.shape, reach, np.float32)
+        starts = _START_STEP * np.linalg.norm(colour[:, *cells.T] - colours, axis=0)
+        np.minimum.at(distances, tuple(cells.T), starts)
+        offsets = np.array(forward_offsets(self._sizes), np.intp).reshape(-1, 3)
+        lengths = np.square(offsets * self._sizes).sum(axis=1).astype(np.float32)
+        planes = np.concatenate(
+            [np.float32(_SCORE_STEP) * narrow, np.float32(_COLOUR_STEP) * colour]
+        )
+        _sweep(planes, self._ids, offsets, lengths, np.float32(reach), distances)
+        return np.float32(_LOCAL_HEIGHT) * np.square(1 - distances / np.float32(reach))
+
+    def _smoothed(
+        self,
+        scores: np.ndarray,
+        cells: tuple[slice, ...],
+        sizes: Sequence[float],
+        contrast: float,
+        rounds: int,
+    ) -> np.ndarray:
+        finest, ids = min(filter(None, sizes), default=1), np.ascontiguousarray(self._ids[cells])
+        colour = self._mix(self._pixels[:, *cells])
+        graph = Neighbourhood.of(colour, ids != 0, [size / finest for size in sizes], contrast)
+        return graph.propagate_all(scores, rounds, ALPHA, ids)
+
+
+@kernel
+def _sweep(
+    planes: np.ndarray,
+    ids: np.ndarray,
+    offsets: np.ndarray,
+    lengths: np.ndarray,
+    reach: np.float32,
+    distances: np.ndarray,
+) -> None:
+    """Lower `distances` along paths through cells with data, forwards and backwards in turn."""
+    depth, height, width = ids.shape
+    for turn in range(6):
+        sign = 1 - 2 * (turn % 2)
+        for z in range(depth):
+            k = z if sign > 0 else depth - 1 - z
+            for y in range(height):
+                j = y if sign > 0 else height - 1 - y
+                for x in range(width):
+                    i = x if sign > 0 else width - 1 - x
+                    here = distances[k, j, i]
+                    if here >= reach or not ids[k, j, i]:
+                        continue
+                    for n in range(len(offsets)):
+                        a, b, c = (
+                            k + sign * offsets[n, 0],
+                            j + sign * offsets[n, 1],
+                            i + sign * offsets[n, 2],
+                        )
+                        if (
+                            0 <= a < depth
+                            and 0 <= b < height
+                            and 0 <= c < width
+                            and distances[a, b, c] > here
+                        ):
+                            square = lengths[n]
+                            for p in range(len(planes)):
+                                square += (planes[p, a, b, c] - planes[p, k, j, i]) ** 2
+                            distances[a, b, c] = min(distances[a, b, c], here + np.sqrt(square))

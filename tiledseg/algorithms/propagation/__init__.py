@@ -1,0 +1,1 @@
+"""From scribbled pixels to class scores for each representative."""

@@ -1,0 +1,1 @@
+"""From features to representatives: the embedding and novelty selection."""

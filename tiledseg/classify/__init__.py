@@ -1,0 +1,1 @@
+"""The classifier: its terms, and fitting them to strokes."""

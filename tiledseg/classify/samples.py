@@ -1,0 +1,186 @@
+"""The training pixels: a bounded, class-balanced sample that is spread over all strokes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiledseg.algorithms.features.pyramid import feature_roots, feature_sigmas, sample_features
+from tiledseg.algorithms.labelling.detail import MEASUREMENTS, channel_basis, sample_details
+from tiledseg.algorithms.labelling.published import scatter
+from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uniform
+from tiledseg.box import Box, Tiling, triple
+from tiledseg.classes import LabelClass
+from tiledseg.classify.connected import ChunkSample, at_seams, stroke_names
+from tiledseg.drawn.rasterize import ChunkStrokes
+from tiledseg.drawn.strokes import Strokes
+from tiledseg.errors import InputError
+from tiledseg.io.block import Block
+from tiledseg.io.image import Image
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.indexing.ids import ComputedIds, IdSource
+from tiledseg.progress import Note, Progress
+
+_PER_CLASS = 400
+_IN_ALL = 6000
+_CHUNKS_PER_CLASS = 200
+_CHUNKS_IN_ALL = 1024
+_CELL = 32  # Each cell that a class touches counts the same, so an area cannot outweigh a line.
+_CHANNELS_AT_ONCE = 8
+
+SampleCache = dict[tuple[int, str], ChunkSample | None]
+"""Samples by chunk number and raster, so that a correction computes only what it changed."""
+
+
+def sample_strokes(
+    source: IdSource,
+    strokes: Strokes,
+    executor: Executor,
+    cache: SampleCache,
+    region: Box | None = None,
+) -> list[ChunkSample]:
+    """Return a sample for each of some chunks with strokes. `cache` is left holding just those.
+
+    `region` is a part of the image whose strokes are sampled elsewhere.
+    """
+    wanted = {
+        (n, strokes.chunks[n].content_hash): strokes.chunks[n] for n in _choose_chunks(strokes)
+    }
+    for key in cache.keys() - wanted.keys():
+        del cache[key]
+    missing = [key for key in wanted if key not in cache]
+    tasks = [(key[0], wanted[key], region) for key in missing]
+    cache.update(
+        zip(missing, executor.map("Stroke features", sample_chunk, source, tasks), strict=True)
+    )
+    found = ((cache[key], part.keys - 1) for key, part in wanted.items())
+    samples = [one.with_classes(keys) for one, keys in found if one]
+    return samples + (_sample_beyond(source, *strokes.beyond, executor) if strokes.beyond else [])
+
+
+def _sample_beyond(
+    source: IdSource, whole: Image, strokes: Strokes, executor: Executor
+) -> list[ChunkSample]:
+    """Sample the strokes outside the region that an image was cut to."""
+    chunks = Tiling(whole.grid.shape, source.chunked.chunks.cell)
+    chunked = dataclasses.replace(source.chunked, image=whole, chunks=chunks)
+    if whole.handle.location is None:  # An array is not sent to a cluster for a few chunks.
+        executor = Executor(executor.progress, locally=True)
+    computed = ComputedIds(chunked, source.pilot, source.representatives, "")
+    grid = source.chunked.image.grid
+    region = Box.of_shape(grid.shape).shifted(grid.corner)
+    return sample_strokes(computed, strokes.on_chunks(chunks), executor, {}, region)
+
+
+def balance(
+    samples: Sequence[LabelledPixels],
+    classes: Sequence[LabelClass],
+    progress: Progress | None = None,
+) -> LabelledPixels:
+    """Take as many pixels from each class, and put them in an order that ignores the classes.
+
+    A class without a pixel is an error, unless two others remain and `progress` can be told.
+    """
+    present = {number for sample in samples for number in np.unique(sample.classes).tolist()}
+    for number, label in enumerate(classes):
+        if number not in present:
+            problem = f"the strokes of class {label.name} lie only where the image has no data"
+            if progress is None or len(present) < 2:
+                raise InputError(f"{problem}; move them, or try `nodata='none'`")
+            progress(
+                Note(
+                    f"No pixel will get the class {label.name}, because {problem}.", is_warning=True
+                )
+            )
+    pixels = LabelledPixels.joined(samples)
+    kept = _lowest(pixels.priorities, pixels.classes, min(_PER_CLASS, _IN_ALL // len(classes)))
+    return pixels.take(kept[np.argsort(pixels.hashes[kept], kind="stable")])
+
+
+def _lowest(priorities: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """Return the rows that are among the `count` lowest of their class."""
+    order = np.lexsort((priorities, classes))
+    return order[np.arange(len(order)) - np.searchsorted(classes[order], classes[order]) < count]
+
+
+def _choose_chunks(strokes: Strokes) -> list[int]:
+    """Keep a bounded number of chunks for each class, thin strokes before filled areas."""
+    limit = min(_CHUNKS_PER_CLASS, _CHUNKS_IN_ALL // len(strokes.classes))
+    ranked: list[list[tuple[float, int]]] = [[] for _ in strokes.classes]
+    for number, part in strokes.chunks.items():
+        lot = (number + 1) * 0.6180339887498949 % 1  # Spreads evenly, and is the same in every run.
+        for key, pixels in zip(part.keys.tolist(), part.pixels.tolist(), strict=True):
+            ranked[key - 1].append(((lot + 0.1) * (1 + pixels / 4096), number))
+    return sorted({number for entries in ranked for _, number in sorted(entries)[:limit]})
+
+
+def sample_chunk(
+    source: IdSource, task: tuple[int, ChunkStrokes, Box | None]
+) -> ChunkSample | None:
+    """Sample a chunk's strokes. The classes are positions in the chunk's own keys."""
+    (number, strokes, region), chunked = task, source.chunked
+    chunk = chunked.chunks[number]
+    block, raster = source.read(chunk), strokes.unpack(chunk.shape)
+    if (valid := block.valid_in(chunk)) is not None:
+        raster = raster * valid
+    if not len(drawn := np.flatnonzero(raster)):
+        return None
+    classes = raster.ravel()[drawn].astype(np.intp) - 1
+    points = np.transpose(np.unravel_index(drawn, chunk.shape))
+    hashes = hash_of(np.ravel_multi_index((points + chunk.start).T, chunked.chunks.shape))
+    cells = np.ravel_multi_index((points // (1, _CELL, _CELL)).T, chunk.shape) * 256 + classes
+    _, cell_of, crowds = np.unique(cells, return_inverse=True, return_counts=True)
+    priorities = uniform(hashes, 0) * np.maximum(crowds[cell_of], _CELL)
+    stroke_hashes, grid = stroke_names(points, classes, hashes), chunked.image.grid
+    in_whole = points + chunk.start + grid.corner
+    seams = [chunk.shifted(grid.corner), *([region] if region else [])]
+    is_end = at_seams(in_whole, seams, Box.of_shape(grid.whole_shape))
+    rows = _lowest(priorities, classes, _PER_CLASS)
+    points, hashes = points[rows] + chunk.start, hashes[rows]
+
+    found = source.of_block(block, (0, 0, 0))(chunk)
+    around = points[:, None, None] + scatter(hashes, chunked.scales.aspect)
+    surroundings = found.ids[*(found.nearest_cells(axis, around[..., axis]) for axis in range(3))]
+    window = _window_around(points, block, source)
+    tokens = source.tokens.at(points) if source.tokens else np.empty((len(points), 0), np.float32)
+    pyramid, points = chunked.features.pyramid(window, source.pilot.mix), points - window.box.start
+    pixels = LabelledPixels(
+        classes[rows],
+        hashes,
+        stroke_hashes[rows],
+        priorities[rows],
+        sample_features(pyramid, points),
+        _details(source, window, points),
+        surroundings,
+        tokens,
+        np.zeros(len(points), np.intp),
+        feature_sigmas(pyramid),
+        feature_roots(pyramid),
+    )
+    return ChunkSample(pixels, in_whole[is_end], classes[is_end], stroke_hashes[is_end])
+
+
+def _window_around(points: np.ndarray, block: Block, source: IdSource) -> Block:
+    """Return as little of a chunk's window as gives `points` the same features."""
+    chunked = source.chunked
+    if not chunked.features.is_local:
+        return block
+    cell = np.array(chunked.features.stride)
+    box = Box(
+        triple(points.min(axis=0) // cell * cell), triple((points.max(axis=0) // cell + 1) * cell)
+    )
+    return block.crop(chunked.window(box) & block.box)
+
+
+def _details(source: IdSource, window: Block, points: np.ndarray) -> np.ndarray:
+    if not source.chunked.features.starts_with_colour:
+        # A user's own features replace all others, and equal details favour no class.
+        return np.zeros((len(points), MEASUREMENTS, len(source.chunked.image.channels)), np.float32)
+    basis, pixels, parts = channel_basis(source.pilot.mix), source.chunked.picture(window), []
+    for first in range(0, len(pixels), _CHANNELS_AT_ONCE):  # Hundreds would not fit in memory.
+        some = slice(first, first + _CHANNELS_AT_ONCE)
+        mix = dataclasses.replace(
+            basis, low=basis.low[some], high=basis.high[some], matrix=basis.matrix[some, some]
+        )
+        parts.append(sample_details(mix(pixels[some]), window.valid, source.chunked.scales, points))
+    return np.concatenate(parts, axis=2)

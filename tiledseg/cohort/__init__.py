@@ -1,0 +1,1 @@
+"""Applying a model to many images, and reviewing the folder that results."""

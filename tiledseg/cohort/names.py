@@ -1,0 +1,73 @@
+"""Where an image's strokes, edits and regions lie, among those of a whole cohort."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.hashing import digest
+from tiledseg.io.names import bare_name
+
+_TAGGED = re.compile(r"(?P<image>.*)\.(?P<kind>strokes|edits|regions|labels|places)")
+
+
+def _name_away_from(image: str) -> str:
+    """Return an image's name for files in another folder, where its own might be taken."""
+    folder, name = storage.split(image)
+    return f"{digest(folder)[:8]}-{name}"
+
+
+def strokes_beside(image: str) -> str:
+    """Return where an image's strokes are kept: beside it, if that is possible."""
+    folder, name = storage.split(image)
+    if storage.is_pattern(image):
+        name = storage.stem(image)
+    if storage.is_remote(folder) or not storage.is_writable(folder) or ".zarr" in folder:
+        return storage.locate(f"{_name_away_from(storage.join(folder, name))}.strokes.geojson")
+    return storage.join(folder, f"{name}.strokes.geojson")
+
+
+def beside_strokes(strokes: str, kind: str) -> str:
+    """Return where the edits or regions that go with a file of strokes are kept."""
+    stem = re.sub(r"(\.strokes)?\.(geo)?json$", "", strokes, flags=re.IGNORECASE)
+    return f"{stem}.{kind}.geojson"
+
+
+def companion(image: str, folder: str, kind: str) -> str | None:
+    """Return the file of an image's ``edits`` or ``regions`` in a folder, if it has one."""
+    found = [
+        f"{folder}/{name}"
+        for name, owner in _owners(folder, kind).items()
+        if owner in _names_of(image) and f"{folder}/{name}" != image
+    ]
+    if len(found) > 1:
+        raise InputError(f"both {found[0]} and {found[1]} are named after {image}; keep one")
+    return found[0] if found else None
+
+
+def orphans(images: Sequence[str], folder: str, kind: str) -> list[str]:
+    """Return the files of that kind in a folder that belong to none of some images."""
+    names = {name for image in images for name in _names_of(image)}
+    return [name for name, owner in _owners(folder, kind).items() if owner not in names]
+
+
+def _names_of(image: str) -> set[str]:
+    return {bare_name(image), bare_name(_name_away_from(image))}
+
+
+def _owners(folder: str, kind: str) -> dict[str, str]:
+    """Return the image that each file is named after.
+
+    The viewer's files say what they hold, as in ``a.png.edits.geojson``.
+    """
+    owners = {}
+    for name in storage.names_in(folder):
+        if name.startswith(".") or name.endswith((*storage.SIDECARS, ".bak", ".tsindex")):
+            continue
+        tagged = _TAGGED.fullmatch(os.path.splitext(name)[0])
+        if tagged is None:
+            owners[name] = bare_name(name)
+        elif tagged["kind"] == kind:
+            owners[name] = bare_name(f"{tagged['image']}.geojson")
+    return owners

@@ -1,0 +1,147 @@
+"""Edits: shapes that set the labels where they are drawn, and teach nothing."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+
+from tiledseg.box import Box
+from tiledseg.drawn.regions import Regions
+from tiledseg.drawn.strokes import Strokes, strokes_on_frame
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.image import Image
+from tiledseg.io.scribbles import annotations_on, is_document
+from tiledseg.io.scribbles.annotations import Annotations
+from tiledseg.io.scribbles.base import Canvas, ScribbleOptions
+from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.io.scribbles.shapes import ShapeScribbles, covered
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.progress import Note, Progress
+
+_Drawn = Iterable[tuple[Box, np.ndarray]]
+"""Windows, and which of their pixels an edit covers."""
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The edits of one file for one time point, or with None for all.
+
+    `shapes` are those that were drawn, unless the file is a mask.
+    """
+
+    time: int | None
+    strokes: Strokes
+    shapes: ShapeScribbles | None
+
+    def require_effect(self, image: Image, regions: Regions | None) -> None:
+        """Refuse an edit that reaches no labelled pixel, since its user expects a change."""
+        times = image.times or [image.time] if self.time is None else [self.time]
+        frames = [image.at_time(time) for time in times]
+        for name, windows in self._each():
+            if not any(_is_labelled(box, drawn, frames, regions) for box, drawn in windows):
+                raise _without_effect(self.strokes.location, f"an edit of the class {name}")
+
+    def _each(self) -> Iterator[tuple[str, _Drawn]]:
+        if self.shapes:
+            for area, z, name in self.shapes.areas():
+                yield name, self._under(area, z)
+            return
+        for number, entry in enumerate(self.strokes.classes, 1):
+            yield entry.name, self._of_class(number)
+
+    def _under(self, area: shapely.Geometry, z: int) -> _Drawn:
+        left, top, right, bottom = map(int, area.bounds)
+        bounds = Box((z, top, left), (z + 1, bottom + 1, right + 1))
+        for chunk in self.strokes.tiling.cells_in(bounds):
+            box = chunk & bounds
+            drawn = np.zeros(box.shape, np.bool_)
+            for pixels in covered(area, box):
+                drawn[0][pixels] = True
+            yield box, drawn
+
+    def _of_class(self, number: int) -> _Drawn:
+        for chunk, part in self.strokes.chunks.items():
+            if number in part.keys:
+                box = self.strokes.tiling[chunk]
+                yield box, np.asarray(self.strokes.read(box)) == number
+
+
+def is_file_list(given: Any) -> bool:
+    """Return whether edits are several paths, and not a list of GeoJSON features."""
+    return isinstance(given, list | tuple) and bool(given) and all(map(storage.is_path, given))
+
+
+def read_edits(
+    given: Any, image: Image, options: ScribbleOptions, progress: Progress
+) -> list[Edits]:
+    """Read a file, an array, parsed GeoJSON or several files, in the order that they apply."""
+    if is_file_list(given):
+        return [edits for one in given for edits in read_edits(one, image, options, progress)]
+    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.handle.name)
+    if is_document(given):
+        document = annotations_on(given, canvas, options, needs_frames=False)
+        location = document.name if storage.is_path(given) else None
+        return _of_document(document, location, image, options, progress)
+    mask = MaskScribbles(given, canvas, options.get("unlabelled"))
+    times = image.times if image.times and mask.has_frames else [None]
+    found = [
+        Edits(time, _rasterized(given, image, time, options, progress), None) for time in times
+    ]
+    if not (found := [edits for edits in found if edits.strokes.classes]):
+        raise _without_effect(mask.name, "the mask")
+    return found
+
+
+def _of_document(
+    document: Annotations,
+    location: str | None,
+    image: Image,
+    options: ScribbleOptions,
+    progress: Progress,
+) -> list[Edits]:
+    wanted = {None, *(image.times or [image.time])}
+    named = {shape.time for shape in document.shapes}
+    others = sorted(time for time in named if time is not None and time not in wanted)
+    if others and (others[-1] >= image.frame_count or not named & wanted):
+        raise _without_effect(location, f"the edit at time point {others[-1]}")
+    if others:
+        progress(Note(f"Edits at other time points, such as {others[0]}, are not used.", True))
+    found = []
+    # A frame's own edits come after those for all frames.
+    for time in sorted(named & wanted, key=lambda time: -1 if time is None else time):
+        frame = image.time if time is None else time
+        shapes = [dataclasses.replace(s, time=frame) for s in document.shapes if s.time == time]
+        part = dataclasses.replace(document, shapes=shapes)
+        placed = ShapeScribbles(part, image.grid, frame)
+        if placed.skipped["off the image"]:
+            raise _without_effect(location, "an edit that lies off the image")
+        strokes = _rasterized(part, image, time, options, progress)
+        found.append(Edits(time, dataclasses.replace(strokes, location=location), placed))
+    if not found and document.skipped:
+        raise InputError(f"{document.name} has no edit with a class; give each shape one")
+    return found
+
+
+def _rasterized(
+    source: Any, image: Image, time: int | None, options: ScribbleOptions, progress: Progress
+) -> Strokes:
+    frame = image.at_time(image.time if time is None else time)
+    return strokes_on_frame(source, ChunkedImage.of(frame), options, progress, 0)
+
+
+def _is_labelled(box: Box, drawn: np.ndarray, frames: list[Image], regions: Regions | None) -> bool:
+    if regions:
+        drawn = drawn & regions.hold(box, (1, 1, 1))
+    valid = (frame.read(box).valid for frame in frames)
+    return bool(drawn.any()) and any(one is None or (one & drawn).any() for one in valid)
+
+
+def _without_effect(location: str | None, what: str) -> InputError:
+    return InputError(
+        f"{location or 'the edits'}: {what} reaches no labelled pixel. Check that it was drawn on "
+        "this image, and lies in the frames and regions in use and where there is data"
+    )

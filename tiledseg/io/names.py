@@ -1,0 +1,32 @@
+"""Which image a file of strokes, truth or labels is named after."""
+
+import re
+
+from tiledseg.errors import InputError
+from tiledseg.io.storage import SIDECARS, names_in, stem
+
+# Labkit, and many scripts, add their own suffix to the image's whole name.
+_IMAGE_SUFFIX = re.compile(
+    r"((\.ome)?\.(tiff?|zarr)|\.(png|jpe?g|svs|ndpi|mrxs|scn|qptiff|czi|nd2|lif|lsm|mrc|h5|npy))$",
+    re.IGNORECASE,
+)
+
+
+def bare_name(location: str) -> str:
+    """Return the stem of the image that strokes or a result are named after."""
+    name = re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|(geo)?json|xml)$", "", stem(location))
+    return _IMAGE_SUFFIX.sub("", name)
+
+
+def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str | None:
+    """Return the file in `folder` that is named after an image or a result, if there is one.
+
+    With `suffixes`, the file with the first of them is taken. Otherwise there may be only one.
+    """
+    names = [name for name in names_in(folder) if not name.endswith(SIDECARS)]
+    found = [name for name in names if bare_name(name) == bare_name(location)]
+    if suffixes:
+        found = [name for end in suffixes for name in found if name.lower().endswith(end)][:1]
+    if len(found) > 1:
+        raise InputError(f"{folder} has both {found[0]} and {found[1]}; keep one")
+    return f"{folder}/{found[0]}" if found else None

@@ -1,0 +1,172 @@
+"""What tiledseg makes of an image, scribbles, an index or a model, as plain facts."""
+
+import collections
+import contextlib
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tiledseg.box import Box
+from tiledseg.classes import LabelClass, assign_values
+from tiledseg.drawn.strokes import read_strokes
+from tiledseg.errors import InputError
+from tiledseg.io import geo
+from tiledseg.io.image import Image, open_image
+from tiledseg.io.options import ImageOptions
+from tiledseg.io.outputs.legend import read_legend
+from tiledseg.io.scribbles import check_options, is_document
+from tiledseg.io.scribbles.base import ScribbleOptions
+from tiledseg.io.scribbles.documents import read_annotations
+from tiledseg.jobs.index import Index
+from tiledseg.jobs.model import Model, model_record, open_model
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.source.tile_size import choose_tiles
+
+_MOST_SCANNED_PIXELS = 100_000_000
+
+
+def describe(
+    location: str, for_image: ImageOptions, for_scribbles: ScribbleOptions
+) -> dict[str, Any]:
+    """Return facts, as JSON, about whatever lies at `location`."""
+    store = IndexStore(location)
+    manifest, is_model = store.read_manifest(), model_record(location)
+    unused = (
+        [*for_image, *for_scribbles]
+        if manifest or is_model
+        else [*for_image] * is_document(location)
+    )
+    if unused:
+        raise InputError(f"`{unused[0]}=` does not apply to {location}")
+    if manifest:
+        return _describe_index(store, manifest)
+    if is_model:
+        return describe_model(open_model(location))
+    if for_scribbles:
+        check_options(for_scribbles, location)
+    if is_document(location):
+        return _describe_annotations(location, for_scribbles)
+    image = open_image(location, **for_image)
+    facts = _describe_image(image)
+    if math.prod(image.grid.shape) <= _MOST_SCANNED_PIXELS:
+        facts |= _describe_pixels(image)
+        # Most images are not masks, but one that is given a mask's options is meant to be.
+        with contextlib.nullcontext() if for_scribbles else contextlib.suppress(InputError):
+            strokes = read_strokes(location, image, **for_scribbles)
+            facts["unscribbled_pixels_as_a_mask"] = strokes.unscribbled
+            facts["classes"] = [
+                {"name": entry.name, "value": entry.value, "pixels": count}
+                for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
+            ]
+    if (legend := read_legend(location)) and legend.get("classes"):  # One of our own outputs.
+        counts = {row["value"]: row["pixels"] for row in facts.get("classes", ())}
+        facts["classes"] = describe_classes([*map(LabelClass.from_record, legend["classes"])])
+        if counts:  # A large raster is not scanned.
+            for row in facts["classes"]:
+                row["pixels"] = counts.get(row["value"], 0)
+    return facts
+
+
+def index_summary(index: Index, tile: int | None) -> dict[str, Any]:
+    """Return what ``--json`` says of an index."""
+    return {
+        "index": index.location,
+        "representatives": len(index.representatives),
+        "delta": index.delta,
+        "stride": index.stride,
+        "coverage": index.coverage,
+        "constant": index.is_constant,
+        "tiles": len(choose_tiles(index.ids.chunked, tile)),
+        "tiles_indexed": index.tiles_indexed,
+    }
+
+
+def describe_model(model: Model) -> dict[str, Any]:
+    """Return facts about a model."""
+    return {
+        "kind": "model",
+        **dataclasses.asdict(model.input_spec),
+        "adapt": model.adapt,
+        "held_out_iou": model.held_out,
+        "delta": model.pilot.set.delta,
+        "representatives": len(model.representatives),
+        "classes": describe_classes(model.classes),
+    }
+
+
+def describe_classes(classes: Sequence[LabelClass]) -> list[dict[str, Any]]:
+    """Return a row for each class."""
+    return [{"name": entry.name, "value": entry.value} for entry in classes]
+
+
+def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, Any]:
+    pilot, merged = store.read_pilot(), store.read_merged()
+    return {
+        "kind": "index",
+        "format": manifest["format"],
+        "finished": merged is not None,
+        "image": manifest["images"][0]["location"],
+        "options": manifest["images"][0]["options"],
+        "shape": manifest["settings"]["shape"][manifest["settings"]["shape"][0] == 1 :],
+        "stride": max(manifest["settings"]["stride"]),
+        "features": manifest["settings"]["features"],
+        "network": manifest.get("network"),
+        "delta": pilot and pilot.set.delta,
+        "representatives": merged and len(merged.points),
+        "coverage": merged and merged.coverage,
+    }
+
+
+def _describe_annotations(location: str, options: ScribbleOptions) -> dict[str, Any]:
+    found = read_annotations(location, options.get("class_field"), layer=options.get("layer"))
+    counts = collections.Counter(shape.key.name for shape in found.shapes)
+    own = {shape.key.name: shape.key.value for shape in found.shapes}
+    values = assign_values(sorted(counts), own, options.get("classes") or {})
+    return {
+        "kind": "scribbles",
+        "crs": found.crs,
+        "skipped": dict(+found.skipped),
+        "classes": [{"name": n, "value": v, "shapes": counts[n]} for n, v in values.items()],
+    }
+
+
+def _describe_image(image: Image) -> dict[str, Any]:
+    grid = image.grid
+    crs = grid.crs
+    return {
+        "kind": "image",
+        "axes": "zyx"[-grid.ndim :],
+        "shape": grid.spatial_shape,
+        "channels": len(image.channels),
+        "channel_names": ", ".join(image.channel_names) if any(image.channel_names) else None,
+        "rgb": image.rgb,
+        "dtype": image.dtype.name,
+        "levels": [shape[-grid.ndim :] for shape in grid.level_shapes],
+        "spacing": grid.spacing[-grid.ndim :] if grid.unit else None,
+        "unit": grid.unit,
+        "crs": geo.parse_crs(crs).to_string() if crs else None,
+    }
+
+
+def _describe_pixels(image: Image) -> dict[str, Any]:
+    tiles = choose_tiles(ChunkedImage.of(image), None)
+    missing, values = zip(*Executor().map("Reading", _read_tile, image, tiles), strict=True)
+    distinct = set(values) - {b""}
+    return {"nodata_pixels": sum(missing), "constant": len(distinct) < 2 and None not in distinct}
+
+
+def _read_tile(image: Image, tile: Box) -> tuple[int, bytes | None]:
+    """Return the pixels without data, and the one value of the rest; None if they vary."""
+    block = image.read(tile)
+    pixels = (
+        block.pixels.reshape(len(block.pixels), -1)
+        if block.valid is None
+        else block.pixels[:, block.valid]
+    )
+    first = pixels[:, :1]
+    return tile.size - pixels.shape[1], first.tobytes() if np.all(pixels == first) else None

@@ -1,0 +1,205 @@
+"""What a model requires of an image, and how an image is brought to it."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiledseg.algorithms.features.scales import Scales
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.image import Image, open_image
+from tiledseg.io.options import ImageOptions, can_hold
+from tiledseg.jobs.channel_matching import match_channels, real_names
+from tiledseg.pipeline.features.network import Network
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.progress import Note, Progress, silent
+
+_SAME_RESOLUTION = 0.02  # Closer than this, resampling would only blur.
+_FIXED = ("level", "mpp", "channels")
+
+
+class MismatchError(InputError):
+    """An image is sound, but not of the kind that a model is for."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """The form that all of a model's images have, once opened.
+
+    Attributes
+    ----------
+    ndim : int
+    dtype : str
+    channel_count : int
+        In the file, without alpha.
+    channels : list of int or of str, or None
+        Those that are used, if not all. Names are looked up in each image.
+    mpp : float or None
+        The pixel size, in `unit`; None if the training images were not calibrated.
+    unit : str or None
+    level : int
+        The pyramid level, if there is no `mpp`.
+    depth : int
+        Of the feature pyramid.
+    nodata : float, "none" or None
+        The option that the training images were read with, and so the default for others.
+    stride : int
+        Pixels between ids along the finest axis.
+    network : Network or None
+    channel_names : list of str, or None
+        Those of all a training image's channels, unless `channels` has names. Some may be empty.
+    channels_used : list of int, or None
+        Which of those are used, in order. Earlier models do not say, and use all.
+    """
+
+    ndim: int
+    dtype: str
+    channel_count: int
+    channels: list[Any] | None
+    mpp: float | None
+    unit: str | None
+    level: int
+    depth: int
+    nodata: Any
+    stride: int = 1
+    network: Network | None = None
+    channel_names: list[str] | None = None
+    channels_used: list[int] | None = None
+
+    @classmethod
+    def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
+        """Take the requirements from an image, as `options` open it."""
+        stored = _as_stored(image, options)
+        fixed: Any = {name: options.get(name) for name in _FIXED}
+        chosen = open_image(image, **{**stored.options, **fixed})
+        grid = chosen.grid
+        channels = chosen.options.get("channels")
+        keeps_names = bool(stored.channel_names) and not _are_names(channels)
+        return cls(
+            grid.ndim,
+            stored.dtype.name,
+            len(stored.channels),
+            None if channels is None else list(channels),
+            grid.spacing[2] if grid.unit else None,
+            grid.unit,
+            options.get("level") or 0,
+            ChunkedImage.of(chosen).scales.depth,
+            chosen.options.get("nodata"),
+            channel_names=list(stored.channel_names) if keeps_names else None,
+            channels_used=list(chosen.channels) if keeps_names else None,
+        )
+
+    @classmethod
+    def joined(cls, specs: Sequence["InputSpec"]) -> "InputSpec":
+        """Return the first calibrated image's requirements, with the fullest channel names."""
+        first = next((spec for spec in specs if spec.unit), specs[0])
+        alike = [spec for spec in specs if spec.channel_count == first.channel_count]
+        named = max(alike, key=lambda spec: len(real_names(spec.channel_names or ())))
+        return dataclasses.replace(
+            first, channel_names=named.channel_names, channels_used=named.channels_used
+        )
+
+    def open(self, image: Any, options: ImageOptions, progress: Progress = silent) -> ChunkedImage:
+        """Open an image at this resolution, or refuse it."""
+        if given := [name for name in _FIXED if options.get(name) is not None]:
+            raise InputError(f"the model fixes `{given[0]}=`; choose it when training")
+        stored = _as_stored(image, options)
+        self._require_alike(stored)
+        if options.get("spacing") is not None and "spacing" not in stored.options:
+            progress(
+                Note(
+                    f"{stored.handle.name} keeps its own pixel size, and not the given one.",
+                    is_warning=True,
+                )
+            )
+        opening: Any = {"channels": self._channels_in(stored, progress), **self._resolution(stored)}
+        if options.get("nodata") is None and can_hold(stored.dtype, self.nodata):
+            opening["nodata"] = self.nodata
+        opened = open_image(image, **stored.options, **opening)
+        shape = opened.grid.shape
+        scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
+        return ChunkedImage.of(opened, self.network, self.stride, scales)
+
+    def _channels_in(self, image: Image, progress: Progress) -> list[Any] | None:
+        """Return the option that gives an image's channels in the model's order."""
+        wanted, found = self.channel_names or [], list(image.channel_names)
+        if _are_names(self.channels) or (found == wanted and self.channels_used is None):
+            return self.channels
+        default = self.channels or list(image.channels)
+        match = match_channels(wanted, self.channels_used or range(len(default)), found, default)
+        comparison = (
+            f"{image.handle.name} has the channels {_listed(found)}, "
+            f"but the model is for {_listed(wanted)}"
+        )
+        if match.clashing:
+            raise MismatchError(
+                f"{comparison}, and the names do not settle which is which; put them in the "
+                "model's order, or train with `channels=` as names that occur once"
+            )
+        if match.renamed and match.shares_a_name and not self.channels:
+            raise MismatchError(
+                f"{comparison}; if they are the same, train with `channels=` as numbers"
+            )
+        has_names = real_names(wanted) or real_names(found)
+        # One channel, or red, green and blue, can be in no other order.
+        may_be_reordered = len(image.channels) > 1 and not image.rgb
+        if match.renamed or (match.unchecked and has_names and may_be_reordered):
+            progress(
+                Note(
+                    f"{comparison}. Those that no name matches are taken in their order.",
+                    is_warning=True,
+                )
+            )
+        return self.channels if match.order == default else match.order
+
+    def _require_alike(self, image: Image) -> None:
+        for what, found, wanted in (
+            ("channels", len(image.channels), self.channel_count),
+            ("spatial axes", image.grid.ndim, self.ndim),
+        ):
+            if found != wanted:
+                remedy = "leave it out, or train a model for its kind"
+                if storage.is_plain_folder(image.handle.name):
+                    remedy = "a folder is read as one image, so for several, name the files in it"
+                raise MismatchError(
+                    f"{image.handle.name} has {found} {what}, but the model is for {wanted}; "
+                    + remedy
+                )
+        if self.unit and image.grid.unit != self.unit:
+            problem = (
+                f"are in {image.grid.unit}s" if image.grid.unit else "have no size; give `spacing=`"
+            )
+            raise MismatchError(
+                f"the model is for pixels of {self.mpp:.4g} {self.unit}s, "
+                f"but those of {image.handle.name} {problem}"
+            )
+
+    def _resolution(self, image: Image) -> ImageOptions:
+        if self.mpp is None:
+            return {"level": self.level}
+        grid = image.grid
+        for level, shape in enumerate(grid.level_shapes):
+            spacing = np.multiply(grid.base_spacing, grid.level_shapes[0]) / shape
+            if np.allclose(spacing[1:], self.mpp, _SAME_RESOLUTION, 0):
+                return {"level": level}
+        return {"mpp": self.mpp}
+
+
+def _are_names(channels: Sequence[Any] | None) -> bool:
+    return any(isinstance(channel, str) for channel in channels or ())
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(name or "(unnamed)" for name in names) or "(no names)"
+
+
+def _as_stored(image: Any, options: ImageOptions) -> Image:
+    """Open level 0 with all channels. One `spacing` must not override a cohort's own."""
+    plain: Any = {k: v for k, v in options.items() if k not in (*_FIXED, "spacing")}
+    stored = open_image(image, **plain)
+    if stored.grid.unit or options.get("spacing") is None:
+        return stored
+    return open_image(image, **plain, spacing=options["spacing"])

@@ -1,0 +1,1 @@
+"""From a frame and a predictor to a value for each pixel, one tile at a time."""

@@ -1,0 +1,171 @@
+"""Objects mode: a class spreads only to what is connected to its strokes."""
+
+import collections
+import contextlib
+import functools
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.algorithms.labelling.published import look_up, strongest
+from tiledseg.algorithms.labelling.smoothing import forward_offsets
+from tiledseg.algorithms.objects import appearance as objects
+from tiledseg.box import Box, Tiling, Triple
+from tiledseg.classify.prediction import ChunkPredictor, Prediction
+from tiledseg.drawn.strokes import Strokes
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.block import Block
+from tiledseg.io.hashing import checksum, digest
+from tiledseg.label.spanning_tree import SpanningTrees, join_levels, require_join_fits
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.resources import memory_per_thread
+from tiledseg.pipeline.execution.shared_storage import require_shared
+from tiledseg.pipeline.indexing.ids import ChunkIds, StoredIds
+from tiledseg.pipeline.indexing.store import IndexStore
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+
+_KEPT_STROKE_SETS = 2  # Another process may be using the one before ours.
+_in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDictionary()
+
+
+def require_objects_fit(chunked: ChunkedImage, strokes: Strokes, solver: str) -> int:
+    """Return the bytes that the largest join needs, or refuse if a worker has fewer."""
+    if len({key for part in strokes.chunks.values() for key in part.keys.tolist()}) < 2:
+        raise InputError("objects mode needs strokes of at least two classes inside `region=`")
+    groups, seeds = join_levels(chunked.chunks)[1], collections.Counter[int]()
+    for number, part in strokes.chunks.items():
+        seeds[groups.number(chunked.chunks[number].start)] += int(part.pixels.sum())
+    columns = len(strokes.classes) * (solver == "published")
+    return require_join_fits(chunked.chunks, columns, max(seeds.values()), memory_per_thread())
+
+
+@dataclass(frozen=True)
+class StrokedGraph:
+    """The `PixelGraph` of an indexed image. `appearance` is None for the published solver."""
+
+    source: StoredIds
+    strokes: Strokes
+    appearance: np.ndarray | None
+
+    @property
+    def offsets(self) -> list[Triple]:
+        """The steps from a pixel to half of its 8 or 26 neighbours."""
+        return forward_offsets(self.source.chunked.scales.aspect)
+
+    def check(self, tile: Box) -> None:
+        """Raise if the tile's pixels have changed."""
+        self.source.read(tile)
+
+    def cells(self, tile: Box, boxes: list[Box]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each box's weights and seeds."""
+        chunked, block = self.source.chunked, self.source.read(tile)
+        ids_of, aspect = self.source.of_block(block, (0, 0, 0)), chunked.scales.aspect
+        for box in boxes:
+            window = box.grown([objects.APPEARANCE_ROUNDS] * 3) & block.box
+            part, inner = window.within(block.box).slices, box.within(window)
+            colour, ids = (
+                self.source.pilot.mix(chunked.picture(block)[:, *part]),
+                np.ascontiguousarray(
+                    ids_of(chunked.chunks[chunked.chunks.number(box.start)]).at_pixels(window)
+                ),
+            )
+            if self.appearance is None:
+                weights = objects.published_weights(colour, ids, inner, aspect)
+            else:
+                weights = objects.guided_weights(colour, ids, self.appearance, inner, aspect)
+            drawn = self.strokes.read(box)
+            seeds = np.zeros(box.shape, np.uint8) if drawn is None else drawn
+            yield weights, seeds * (ids[inner.slices] != 0)
+
+
+@dataclass(frozen=True)
+class ObjectPredictor:
+    """The `Predictor` of objects mode."""
+
+    source: StoredIds
+    trees: SpanningTrees
+    content_hash: str
+    margin: Triple = (0, 0, 0)
+
+    def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
+        """Give each pixel the label of the tree node that it joined, and smooth."""
+        rounds = objects.ROUNDS["published" if self.trees.per_class else "guided"]
+        parts = functools.cache(lambda: list(self.trees.read(tile.grown([rounds] * 3) & block.box)))
+
+        def predict(chunk: Box, ids: Callable[[], ChunkIds]) -> Prediction:
+            window = block.crop(chunk.grown([rounds] * 3) & block.box)
+            inner = chunk.within(window.box).slices
+            has_data = True if window.valid is None else window.valid[inner]
+
+            def probabilities() -> np.ndarray:
+                shares = np.zeros((self.trees.classes, *chunk.shape), np.float32)
+                for row, plane in self._smoothed(parts(), window, rounds):
+                    shares[row] = plane[inner]
+                return shares * has_data / np.maximum(shares.sum(axis=0), np.float32(1e-20))
+
+            classes, _ = strongest(self._smoothed(parts(), window, rounds), window.box.shape)
+            return Prediction(classes[inner] * has_data, probabilities)
+
+        return predict
+
+    def of_representatives(self) -> None:
+        """Return None, since pixels that look alike may be different objects."""
+
+    def _smoothed(
+        self, parts: list[tuple[Box, list[np.ndarray], np.ndarray]], window: Block, rounds: int
+    ) -> Iterable[tuple[int, np.ndarray]]:
+        """Return a score plane for each class that is near."""
+
+        def node_labels(column: int | None) -> np.ndarray:
+            """Return each pixel's class or, with `column`, its distance to that class."""
+            out = np.empty(window.box.shape, np.uint8 if column is None else np.uint16)
+            for box, planes, table in parts:
+                if (shared := box & window.box).size:
+                    owners, *heights = (plane[shared.within(box).slices] for plane in planes)
+                    found = look_up(table if column is None else table[:, column].copy(), owners)
+                    out[shared.within(window.box).slices] = (
+                        np.maximum(found, *heights) if heights else found
+                    )
+            return out
+
+        if self.trees.per_class:
+            planes = ((k, objects.similarity(node_labels(k))) for k in range(self.trees.classes))
+        else:
+            chosen = node_labels(None)
+            low, high = int(chosen.min()), int(chosen.max())
+            if low == high:
+                return [(low - 1, np.ones(chosen.shape, np.float32))]
+            masks = ((value - 1, chosen == value) for value in range(low, high + 1))
+            planes = ((k, mask.astype(np.float32)) for k, mask in masks if mask.any())
+        chunked = self.source.chunked
+        colour = self.source.pilot.mix(chunked.picture(window))
+        return objects.smooth_labels(planes, colour, window.valid, chunked.scales.aspect, rounds)
+
+
+def connect(graph: StrokedGraph, tiles: Tiling, executor: Executor) -> ObjectPredictor:
+    """Run the full pass for one set of strokes, resuming if it was begun before."""
+    source, strokes = graph.source, graph.strokes
+    appearance = None if graph.appearance is None else checksum(graph.appearance)
+    name = digest(source.content_hash, strokes.content_hash, appearance)
+    store = IndexStore.temporary() if source.store.is_read_only else source.store
+    require_shared(store.location, source.chunked.locations)
+    layout = source.chunked.chunks, len(strokes.classes), appearance is None
+    trees = SpanningTrees(store.path(f"forests/{name}"), *layout, store.owner)
+    _in_use[id(trees)] = trees
+    storage.write_record(f"{trees.location}/used.json", time.time())
+    _discard_old_trees(store.path("forests"))
+    trees.build(graph, tiles, executor)
+    return ObjectPredictor(source, trees, name)
+
+
+def _discard_old_trees(folder: str) -> None:
+    locations = [f"{folder}/{name}" for name in storage.names_in(folder)]
+    locations.sort(key=lambda location: storage.read_record(f"{location}/used.json") or 0)
+    in_use = {trees.location for trees in _in_use.values()}
+    for location in set(locations[:-_KEPT_STROKE_SETS]) - in_use:
+        with contextlib.suppress(OSError):  # Another run is discarding it too.
+            storage.remove(location)

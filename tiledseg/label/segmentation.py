@@ -1,0 +1,277 @@
+"""The tile loop: from a source of ids and a predictor to any per-pixel quantities."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiledseg.algorithms.labelling.published import look_up
+from tiledseg.algorithms.morphology.cleanup import Cleanup
+from tiledseg.algorithms.propagation.familiarity import unfamiliarity
+from tiledseg.box import Box, Triple
+from tiledseg.classes import LabelClass, value_table
+from tiledseg.classify.prediction import Prediction, Predictor
+from tiledseg.drawn.regions import Regions
+from tiledseg.drawn.strokes import Strokes
+from tiledseg.io.chunk_files import ChunkFiles
+from tiledseg.io.hashing import digest
+from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
+from tiledseg.quantities import Pixels, quantity
+
+Measure = Callable[["ChunkPixels"], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """All that a task needs to compute any tile of a result.
+
+    Attributes
+    ----------
+    source : IdSource
+    predictor : Predictor
+    classes : tuple of LabelClass
+        The predictor's, followed by any that only the edits have.
+    training_points : ndarray of shape (n, DIMENSIONS)
+    strokes : Strokes or None
+        Those on this image, whose pixels keep their class.
+    regions, cleanup, edits
+        What is done to the prediction, in this order.
+    uncleaned : ChunkFiles or None
+        The classes before the clean-up, if they have been stored.
+    taken_out : tuple of LabelClass
+        Those whose pixels are not a part of the sample, and so of no density's area.
+    """
+
+    source: IdSource
+    predictor: Predictor
+    classes: tuple[LabelClass, ...]
+    training_points: np.ndarray
+    strokes: Strokes | None = None
+    regions: Regions | None = None
+    cleanup: Cleanup | None = None
+    edits: tuple[Strokes, ...] = ()
+    uncleaned: ChunkFiles | None = None
+    taken_out: tuple[LabelClass, ...] = ()
+
+    @property
+    def content_hash(self) -> str:
+        """A hash that changes whenever any pixel of the result might."""
+        parts = self.source, self.predictor, self.strokes, self.regions, *self.edits
+        values = [entry.value for entry in self.classes]
+        return digest(
+            [part and part.content_hash for part in parts],
+            repr(self.cleanup),
+            values,
+        )
+
+    @functools.cached_property
+    def unfamiliarity_table(self) -> np.ndarray:
+        """The unfamiliarity of each global id."""
+        return np.pad(self.unfamiliarity_of(self.source.representatives), (1, 0))
+
+    def unfamiliarity_of(self, points: np.ndarray) -> np.ndarray:
+        """Return the unfamiliarity of ``(n, DIMENSIONS)`` embedded points."""
+        return unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
+
+    @functools.cached_property
+    def context_table(self) -> np.ndarray | None:
+        """The probabilities ``(classes, ids)`` from the context alone, if it gives any."""
+        return self.by_id(ChunkPixels.probabilities)
+
+    def dtype_of(self, name: str) -> np.dtype:
+        """Return the type of a quantity."""
+        return np.dtype(quantity(name).dtype or value_table(self.classes).dtype)
+
+    def leading_shape(self, name: str) -> tuple[int, ...]:
+        """Return a quantity's shape before its spatial axes."""
+        return (len(self.classes),) if quantity(name).per_class else ()
+
+    def is_labelled(self, box: Box) -> bool:
+        """Return whether any of a box lies in a region."""
+        return self.regions is None or bool(self.regions.touching(box))
+
+    def chunks_in(self, tile: Box) -> Iterator["ChunkPixels"]:
+        """Yield the chunks of a tile. They share one read, made when it is first needed."""
+        chunks = self.source.chunked.chunks
+        numbers = [number for number in chunks.touching(tile) if self.is_labelled(chunks[number])]
+
+        @functools.cache
+        def readers() -> tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]:
+            block = self.source.read(box := chunks.around(numbers))
+            margin = self.predictor.margin
+            return self.source.of_block(block, margin), self.predictor.of_block(block, box)
+
+        cleaned: dict[int, np.ndarray] = {}
+        if self.cleanup and numbers:
+            found = self.cleanup.apply(numbers, chunks, self._before_cleanup)
+            cleaned = dict(zip(numbers, found, strict=True))
+        for number in chunks.touching(tile):
+            yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
+
+    def without_cleanup(self) -> "Segmentation":
+        """Return the prediction within the regions, with its classes' positions as their values."""
+        classes = tuple(dataclasses.replace(c, value=n) for n, c in enumerate(self.classes, 1))
+        return dataclasses.replace(self, classes=classes, cleanup=None, edits=(), uncleaned=None)
+
+    def compute(self, name: str, tile: Box) -> np.ndarray:
+        """Return one quantity over a tile of whole chunks."""
+        return TilePixels(self, tile).compute(name)
+
+    def by_id(self, measure: Measure) -> np.ndarray | None:
+        """Return a function's value for each global id, or None if ids alone cannot decide it."""
+        ids = np.arange(1 + len(self.source.representatives), dtype=np.uint16)[None, None]
+        box = Box.of_shape(ids.shape)
+
+        def predict() -> Prediction:
+            if (prediction := self.predictor.of_representatives()) is None:
+                raise LookupError
+            return prediction
+
+        def readers() -> tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]:
+            return lambda _: ChunkIds(box, (1, 1, 1), None, ids, ids), lambda *_: predict()
+
+        plain = Segmentation(self.source, self.predictor, self.classes, self.training_points)
+        try:
+            return measure(ChunkPixels(plain, box, readers))[..., 0, 0, :]
+        except LookupError:
+            return None
+
+    def within_regions(self, ids: np.ndarray, box: Box, stride: Triple) -> np.ndarray:
+        """Blank the ids outside the regions, in a box on the grid of every `stride`-th pixel."""
+        return ids if self.regions is None else ids * self.regions.hold(box, stride)
+
+    def _before_cleanup(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        chunks, plain = self.source.chunked.chunks, self.without_cleanup()
+        for number in numbers:
+            stored = self.uncleaned
+            yield stored.read_chunk(number) if stored else plain.compute("labels", chunks[number])
+
+
+class TilePixels:
+    """The chunks of a tile, from which several quantities can be taken for the work of one."""
+
+    def __init__(self, segmentation: Segmentation, tile: Box) -> None:
+        self._segmentation, self._tile, self._lock = segmentation, tile, threading.Lock()
+        self._chunks = list(segmentation.chunks_in(tile))
+        for pixels in self._chunks:
+            pixels.classes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TilePixels, (self._segmentation, self._tile)
+
+    def __sizeof__(self) -> int:
+        return 16 * self._tile.size  # So that Dask brings tasks to this, and does not move it.
+
+    def compute(self, name: str) -> np.ndarray:
+        """Return one quantity over the tile."""
+        owner, tile = self._segmentation, self._tile
+        values = np.empty(owner.leading_shape(name) + tile.shape, owner.dtype_of(name))
+        with self._lock:
+            for pixels in self._chunks:
+                values[pixels.chunk.within(tile).index] = quantity(name).compute(pixels)
+        return values
+
+
+class ChunkPixels(Pixels):
+    """The `Pixels` of one chunk. Ids and the prediction are computed when first needed.
+
+    Attributes
+    ----------
+    chunk : Box
+    masks : dict of ndarray
+        The ``(y, x)`` mask of each region that reaches into the chunk, by its number.
+    cleaned : ndarray or None
+        The classes after any clean-up, and before the edits.
+    """
+
+    def __init__(
+        self,
+        segmentation: Segmentation,
+        chunk: Box,
+        readers: Callable[[], tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]],
+        cleaned: np.ndarray | None = None,
+    ) -> None:
+        self._segmentation, self.chunk, self.cleaned = segmentation, chunk, cleaned
+        self.masks = segmentation.regions.masks(chunk) if segmentation.regions else {}
+        self._is_outside = bool(segmentation.regions and not self.masks)
+        self._ids = ids = functools.cache(lambda: readers()[0](chunk))
+        self._prediction = functools.cache(lambda: readers()[1](chunk, ids))
+        self._classes: np.ndarray | None = None
+        self._probabilities: np.ndarray | None = None
+
+    def ids(self) -> np.ndarray:
+        """Return the global id that is nearest to each pixel."""
+        return self._within_regions(lambda: self._ids().at_pixels(self.chunk), np.uint16)
+
+    def classes(self) -> np.ndarray:
+        """Return 1 + each pixel's position in the class table."""
+        if self._classes is None:
+            classes = self.cleaned
+            if classes is None:
+                classes = self._within_regions(lambda: self._prediction().classes, np.uint8)
+                classes = _drawn_over(classes, self._drawn(self._segmentation.strokes))
+            for edits in self._segmentation.edits:
+                classes = _drawn_over(classes, self._drawn(edits))
+            self._classes = classes
+        return self._classes
+
+    def labels(self) -> np.ndarray:
+        """Return each pixel's class value."""
+        values = value_table(self._segmentation.classes)
+        is_plain = (values == np.arange(len(values))).all()
+        return self.classes() if is_plain else look_up(values, self.classes())
+
+    def probabilities(self) -> np.ndarray:
+        """Return ``(classes, z, y, x)``. A pixel that was drawn or cleaned is certain."""
+        if self._probabilities is None:
+            owner, classes = self._segmentation, self.classes()
+            shares = self._within_regions(lambda: self._prediction().probabilities(), np.float32)
+            shares = shares.reshape(-1, *self.chunk.shape)
+            if missing := len(owner.classes) - len(shares):
+                shares = np.pad(shares, [(0, missing), (0, 0), (0, 0), (0, 0)])
+            if (settled := self.is_settled()).any():
+                numbers = np.arange(1, 1 + len(shares)).reshape(-1, 1, 1, 1)
+                shares = np.where(settled, numbers == classes, shares)
+            self._probabilities = shares
+        return self._probabilities
+
+    def is_settled(self) -> np.ndarray:
+        """Return which pixels were drawn, edited or cleaned."""
+        owner, settled = self._segmentation, np.zeros(self.chunk.shape, np.bool_)
+        for drawn in map(self._drawn, (owner.strokes, *owner.edits)):
+            if drawn is not None:
+                settled |= drawn != 0
+        if self.cleaned is not None:
+            settled |= self.classes() != self._prediction().classes
+        return settled
+
+    def unfamiliarity(self) -> np.ndarray:
+        """Return the distance, in appearance, to the nearest scribbled pixel."""
+
+        def compute() -> np.ndarray:
+            found, table = self._ids(), self._segmentation.unfamiliarity_table
+            if len(found.novel):
+                table = np.r_[table, self._segmentation.unfamiliarity_of(found.novel)]
+            return look_up(table, found.at_pixels(self.chunk, own=True))
+
+        return self._within_regions(compute, np.float32)
+
+    def _drawn(self, strokes: Strokes | None) -> np.ndarray | None:
+        return strokes.read(self.chunk) if strokes else None
+
+    def _within_regions(self, compute: Callable[[], np.ndarray], dtype: Any) -> np.ndarray:
+        if self._is_outside:
+            return np.zeros(self.chunk.shape, dtype)
+        return (
+            compute() * functools.reduce(np.logical_or, self.masks.values())
+            if self.masks
+            else compute()
+        )
+
+
+def _drawn_over(classes: np.ndarray, drawn: np.ndarray | None) -> np.ndarray:
+    return classes if drawn is None else np.where((drawn != 0) & (classes != 0), drawn, classes)

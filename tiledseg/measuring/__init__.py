@@ -1,0 +1,1 @@
+"""From labels to numbers: areas and objects."""

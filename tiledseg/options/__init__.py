@@ -1,0 +1,1 @@
+"""Every option, declared once. Keywords, flags, fields and commands derive from these."""

@@ -1,1 +1,0 @@
-"""The calls and objects that the `tiledseg` namespace offers."""

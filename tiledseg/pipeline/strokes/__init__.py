@@ -1,1 +1,0 @@
-"""Scribbles on the chunks of an image, and the pixels under them that train a solver."""

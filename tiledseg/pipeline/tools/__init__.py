@@ -1,1 +1,0 @@
-"""Services for the command line and the viewer."""

@@ -1,0 +1,1 @@
+"""The state of a viewer, without any window: drawing, solving and exporting."""

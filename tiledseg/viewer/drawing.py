@@ -1,0 +1,147 @@
+"""All that is drawn on an image, with one history of undo and redo."""
+
+import itertools
+from collections.abc import Callable, Collection
+from typing import Literal
+
+import numpy as np
+import shapely
+
+from tiledseg.classes import IGNORED, Colour
+from tiledseg.cohort.names import beside_strokes
+from tiledseg.io.image import Image
+from tiledseg.viewer.sketch import Contents, Plane, Sketch, checked_name
+
+Kind = Literal["strokes", "edits", "regions"]
+State = dict[Kind, Contents]
+
+
+_GREY = (128, 128, 128)
+
+
+class Drawing:
+    """The strokes, and in files beside theirs the edits and the regions."""
+
+    def __init__(self, location: str, image: Image) -> None:
+        self.sketches: dict[Kind, Sketch] = {
+            "strokes": Sketch(location, image),
+            "edits": Sketch(beside_strokes(location, "edits"), image, is_optional=True),
+            "regions": Sketch(
+                beside_strokes(location, "regions"), image, is_optional=True, are_regions=True
+            ),
+        }
+        self._past, self._future = list[State](), list[State]()
+
+    @property
+    def state(self) -> State:
+        """The contents of each file."""
+        return {kind: sketch.contents for kind, sketch in self.sketches.items()}
+
+    @property
+    def can_undo(self) -> bool:
+        """Whether there is a change to take back."""
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        """Whether a change has been taken back."""
+        return bool(self._future)
+
+    def colours(self, kind: Kind) -> dict[str, Colour]:
+        """Return the names that can be drawn with, and their colours."""
+        own, classes = self.state[kind].colours, self.state["strokes"].colours
+        return own if kind != "edits" else classes | {IGNORED: _GREY} | own | classes
+
+    def planes(self) -> list[Plane]:
+        """Return the planes that have strokes or edits."""
+        return sorted(
+            {mark.plane for mark in self.state["strokes"].marks + self.state["edits"].marks}
+        )
+
+    def new_name(self, kind: Kind) -> str:
+        """Return a numbered name for a class or a region that is not taken."""
+        word, taken = "Region" if kind == "regions" else "Class", self.colours(kind)
+        numbered = (
+            f"{word} {number}" for number in itertools.count(len(taken) + (kind != "edits"))
+        )
+        return next(name for name in numbered if name not in taken)
+
+    def add(self, kind: Kind) -> str:
+        """Add an empty class or region, and return its name."""
+        name = self.new_name(kind)
+        self._change(_sharing_names(kind)[:1], lambda contents: contents.with_name(name))
+        return name
+
+    def rename(self, kind: Kind, old: str, new: str) -> str:
+        """Rename a class or a region, and return its name as it is saved."""
+        new = checked_name(new)
+        self._change(_sharing_names(kind), lambda contents: contents.renamed(old, new))
+        return new
+
+    def recolour(self, kind: Kind, name: str, colour: Colour) -> None:
+        """Change a class's or a region's colour."""
+        self._change(_sharing_names(kind), lambda contents: contents.recoloured(name, colour))
+
+    def remove(self, kind: Kind, name: str) -> None:
+        """Delete a class or a region, with all that is drawn in it."""
+        self._change(_sharing_names(kind), lambda contents: contents.without(name))
+
+    def paint(self, kind: Kind, name: str, area: shapely.Geometry, plane: Plane) -> None:
+        """Draw an area. It covers other classes, but regions may overlap."""
+        colours, plane = self.colours(kind), (0, 0) if kind == "regions" else plane
+        covered = () if kind == "regions" else colours.keys() - {name}
+
+        def painted(contents: Contents) -> Contents:
+            contents = contents.with_name(name, colours.get(name)).erased(covered, area, plane)
+            return contents.painted(name, area, plane)
+
+        self._change([kind], painted)
+
+    def erase(
+        self, kind: Kind, names: Collection[str], area: shapely.Geometry, plane: Plane
+    ) -> None:
+        """Cut an area out of some classes or regions."""
+        plane = (0, 0) if kind == "regions" else plane
+        self._change([kind], lambda contents: contents.erased(names, area, plane))
+
+    def undo(self) -> None:
+        """Take back the last change."""
+        if self._past:
+            self._future.append(self.state)
+            self._restore(self._past.pop())
+
+    def redo(self) -> None:
+        """Make the change that was last taken back."""
+        if self._future:
+            self._past.append(self.state)
+            self._restore(self._future.pop())
+
+    def _change(self, kinds: list[Kind], change: Callable[[Contents], Contents]) -> None:
+        before = self.state
+        if (after := before | {kind: change(before[kind]) for kind in kinds}) != before:
+            self._past.append(before)
+            self._future.clear()
+            self._restore(after)
+
+    def _restore(self, state: State) -> None:
+        for kind, contents in state.items():
+            if contents != self.sketches[kind].contents:
+                self.sketches[kind].change(contents)
+
+
+def brush_area(points: np.ndarray, size: float) -> shapely.Geometry:
+    """Return what a round brush covers along ``(n, 2)`` points in the grid's ``(x, y)``."""
+    # From pixel centres, a brush of size n is n pixels wide, and one of 1 marks an unbroken line.
+    centres = np.floor(points + (0.5 if size % 2 == 0 else 0)) + (0 if size % 2 == 0 else 0.5)
+    path = shapely.LineString(np.r_[centres, centres[-1:]]).simplify(size / 10)
+    return path.buffer(size / 2 + 0.01, quad_segs=4)
+
+
+def lasso_area(points: np.ndarray) -> shapely.Geometry:
+    """Return what an outline encloses, though it may cross itself."""
+    outline = shapely.Polygon(np.r_[points, points[-1:], points[-1:], points[:1]])
+    return shapely.make_valid(outline, method="structure", keep_collapsed=False)
+
+
+def _sharing_names(kind: Kind) -> list[Kind]:
+    return ["regions"] if kind == "regions" else ["strokes", "edits"]
