@@ -66,3 +66,13 @@ def test_a_folder_against_a_folder(tmp_path, monkeypatch, capsys):
     Image.fromarray(TRUE).save("t/c.png")
     assert main(["evaluate", "r", "t"]) == 2
     assert "no labels named after the truth c.png" in capsys.readouterr().err
+
+
+def test_what_was_taken_out_is_no_error_and_a_binary_truth_is_questioned():
+    scene = scenes.halves()
+    fold = [scenes.feature("Polygon", [scenes.rectangle(0, 0, 128, 40)], "Ignore*")]
+    result = tiledseg.segment(scene.image, scene.scribbles, edits=fold)
+    scores = tiledseg.evaluate(result, scene.truth)
+    assert (scores.confusion.sum(), scores.overall_accuracy > 0.99) == (56 * 128, True)
+    with pytest.warns(UserWarning, match="If 0 is a class"):
+        tiledseg.evaluate(result, scene.truth - 1)

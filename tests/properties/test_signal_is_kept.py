@@ -18,6 +18,7 @@ from tests.properties.samples import (
     STAINS,
     by_model,
     by_movie,
+    field,
     sample,
     strokes,
 )
@@ -113,3 +114,25 @@ def test_a_part_or_a_tile_of_a_scene_gets_the_exposure_of_the_whole(tmp_path):
     (offset,) = {row["offset"] for row in rows}
     np.testing.assert_allclose(json.loads(offset), -700, atol=10)
     assert [float(row["percent"]) > 99 for row in rows if row["image"] == "1"] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("label", [by_model, by_movie])
+@pytest.mark.parametrize("background", [70, 130, 160])
+def test_a_signal_that_fades_as_its_background_drifts_is_not_restored(label, background):
+    rng, truth = np.random.default_rng(0), sample("fluorescence", 0, positive=1)[1]
+    known, faded = (
+        rng.poisson(np.where(truth == GLASS, *levels))[..., None].astype("f4")
+        for levels in ((100, 900), (background, background + 150))
+    )
+    assert np.mean(label(known, strokes(truth), [faded])[0] == POSITIVE) < 0.01
+
+
+@pytest.mark.parametrize("label", [by_model, by_movie])
+def test_tones_that_run_into_each_other_are_followed_through_any_light(label):
+    rng, truth = np.random.default_rng(0), sample("multiplex", 0, glass=0)[1]
+    bands = [200 + 25 * truth + 30 * field(rng, 3) + 10 * field(rng, 1) for _ in range(5)]
+    known = np.dstack(bands).astype("f4")
+    others = [known, 0.9 * known, 0.6 * known, known + 25, known + np.float32([40, 32, 24, 16, 8])]
+    first, *shifted = label(known, strokes(truth), others)
+    for labels in shifted:
+        assert np.mean(labels == first) > 0.99

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -13,7 +13,7 @@ import numpy as np
 from tiledseg.accuracy.evaluation import Evaluation
 from tiledseg.accuracy.pairing import Pairing, require_one_meaning
 from tiledseg.box import Box, Tiling, Triple
-from tiledseg.classes import MAX_CLASSES, LabelClass, checked_pins
+from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass, checked_pins
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo, storage
@@ -130,6 +130,14 @@ def evaluate(
         progress(Note(f"Skipped in the truth: {skipped}."))
     if missed := _drop_unlabelled(pairs):
         progress(Note(f"{missed:,} pixels of the truth have no label, or are excluded."))
+    if ignored := _drop_ignored(pairs, labels.classes, _true_classes(known, pairs)):
+        progress(
+            Note(f"{ignored:,} pixels of the truth are {IGNORED} in the result, and left out.")
+        )
+    is_default = unlabelled is None and not options.get("classes")
+    if isinstance(known, MaskScribbles) and is_default and len({key for key, _ in pairs}) == 1:
+        text = f"{known.name} has one class, since its {unmarked:,} pixels of 0 count as unknown"
+        progress(Note(f"{text}. If 0 is a class, pair both, as in `classes=0=1,1=2`.", True))
     if not pairs:
         besides = f", besides those of {labels.left_out.name}" if labels.left_out else ""
         raise InputError(f"{known.name} marks no pixel that the result labels{besides}")
@@ -142,6 +150,16 @@ def evaluate(
 
 def _drop_unlabelled(pairs: _Pairs) -> int:
     return sum(pairs.pop(pair) for pair in list(pairs) if not pair[1])
+
+
+def _drop_ignored(
+    pairs: _Pairs, classes: Sequence[LabelClass], true: Mapping[int, ClassKey]
+) -> int:
+    """Leave out what the user took out of the result, unless the truth has that class too."""
+    if any(key.name == IGNORED for key in true.values()):
+        return 0
+    ignored = {entry.value for entry in classes if entry.name == IGNORED}
+    return sum(pairs.pop(pair) for pair in list(pairs) if pair[1] in ignored)
 
 
 def _is_folder(given: Any) -> bool:

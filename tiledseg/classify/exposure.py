@@ -111,6 +111,12 @@ class Adaptation:
                     decisions[frame], before = self._judge(patches, start, before)
         return decisions
 
+    def doubting(self, patches: Patches | None, exposure: Exposure) -> Decision:
+        """Return an exposure that was found for a whole mosaic, as it suits one tile."""
+        if patches is None:
+            return Decision(exposure)
+        return Decision(exposure, looks_shifted(patches, self.tones, self.known, exposure))
+
     def _judge(
         self, patches: Patches, start: Exposure, before: Exposure | None
     ) -> tuple[Decision, Exposure | None]:

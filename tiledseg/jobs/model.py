@@ -144,10 +144,10 @@ class Model:
         opened, shared = chunked.image, staging.shareable(chunked.image)
         times = opened.times or [opened.time]
         frames = [chunked.with_images([shared.at_time(time)]) for time in times]
-        if decided:
-            decisions = [decided]
+        samples = self.sample(frames, options.get("adapt"), Executor(progress))
+        if decided and self.adaptation:
+            decisions = [self.adaptation.doubting(samples[0], decided.exposure)]
         else:
-            samples = self.sample(frames, options.get("adapt"), Executor(progress))
             decisions = self.decide(samples, opened, options.get("adapt"))
         for note in doubts(decisions, opened):
             progress(note)

@@ -18,6 +18,7 @@ _GUESSING_FROM = 1.5  # Unfamiliarity. Most pixels just over 1 are still labelle
 _CHUNKS_TRIED = 12
 _FRAMES_TRIED = 3
 _SURELY_ERASED = 0.25  # Of a class is left in the chunks tried, where half would be too little.
+_STRAY_SHARE = 0.001
 _ENOUGH_PIXELS = 1000
 _GOLDEN = 0.6180339887498949  # Its multiples spread evenly between whole numbers.
 
@@ -185,8 +186,12 @@ def _before_and_after(frames: Sequence[Segmentation], item: tuple[int, Box]) -> 
 
 def require_classes_kept(frame: Segmentation, before: np.ndarray, after: np.ndarray) -> None:
     """Refuse a clean-up that took most of a class, from each class's pixels before and after it."""
-    for number in frame.cleanup.protected if frame.cleanup else ():
-        if 2 * after[number - 1] < before[number - 1]:
+    if (cleanup := frame.cleanup) is None:
+        return
+    for number in cleanup.protected:
+        # A negative control has a few specks of a class, which together would not make one object.
+        is_stray = before[number - 1] < min(cleanup.min_sizes[number], _STRAY_SHARE * before.sum())
+        if 2 * after[number - 1] < before[number - 1] and not is_stray:
             name = frame.classes[number - 1].name
             raise InputError(
                 f"the clean-up would remove {1 - after[number - 1] / before[number - 1]:.0%} of "

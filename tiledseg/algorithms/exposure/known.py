@@ -9,6 +9,7 @@ from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones
 
 WINDOW = 2.5
 """Spreads around a tone, within which patches may belong to it."""
+QUANTILES = (0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98)
 _LEAST_SPREAD = 0.015  # Of the range of colours. A smaller shift changes no label.
 _VISIBLE = 0.003  # Of an image's patches.
 _OFF_CENTRE = 0.6  # Spreads by which the median of a tone's patches may miss it.
@@ -42,12 +43,15 @@ class KnownTones:
         Which of the `Tones` each is.
     textures : ndarray of shape (n, channels)
         The deviation within a patch, up to which it lies inside the tone and not on an edge.
+    quantiles : ndarray of shape (images, len(QUANTILES), channels)
+        Of all the patches of each image.
     """
 
     colours: np.ndarray
     spreads: np.ndarray
     numbers: np.ndarray
     textures: np.ndarray
+    quantiles: np.ndarray
 
     @classmethod
     def of(cls, images: Sequence[Patches], tones: Tones) -> "KnownTones":
@@ -67,6 +71,7 @@ class KnownTones:
             np.maximum(spreads, least),
             np.array(numbers),
             np.maximum(textures, least),
+            np.array([np.quantile(one.colours, QUANTILES, axis=0) for one in images]),
         )
 
     @classmethod
@@ -75,7 +80,10 @@ class KnownTones:
         numbers = np.flatnonzero(tones.shares.reshape(-1, 2).sum(axis=1) >= _VISIBLE)
         spread = max(2 * tones.contrasts[0], _LEAST_SPREAD) * tones.span
         spreads = np.tile(spread, (len(numbers), 1))
-        return cls(tones.centres[numbers], spreads, numbers, np.full_like(spreads, np.inf))
+        quantiles = np.empty((0, len(QUANTILES), len(spread)))
+        return cls(
+            tones.centres[numbers], spreads, numbers, np.full_like(spreads, np.inf), quantiles
+        )
 
     def __add__(self, other: "KnownTones") -> "KnownTones":
         return KnownTones(
@@ -83,6 +91,7 @@ class KnownTones:
             np.concatenate([self.spreads, other.spreads]),
             np.concatenate([self.numbers, other.numbers]),
             np.concatenate([self.textures, other.textures]),
+            np.concatenate([self.quantiles, other.quantiles]),
         )
 
     def pooled(self) -> "Peaks":

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from tiledseg.algorithms.exposure.known import (
+    QUANTILES,
     WINDOW,
     Found,
     KnownTones,
@@ -24,6 +25,9 @@ _SIZEABLE = 0.03  # Of an image's patches.
 _OFF_CENTRE_IF_SHIFTED = 1.2  # Spreads. One gain and offset cannot fit every tone of a detector.
 _EXPLAINED = 0.6  # Of the patches must have a known tone once a shift is undone.
 _NEARLY_AS_GOOD = 0.9
+_SAME_HISTOGRAM = 0.015  # Of the range of colours, between two images' quantiles.
+_CLEARLY_BETTER = 3.0
+_APART = 2.5  # Times the sum of two tones' spreads. Nearer ones are parts of one hump.
 _MOST_STRETCH = 2.0  # Times a known tone's spread.
 _LEAST_MOVE = 0.08  # Of the largest move. A tone that moves less holds the exposure in place.
 _SLIGHT_MOVE = 0.3  # Spreads.
@@ -56,20 +60,66 @@ def common_shift(
 
     `start` is the exposure of an image that has not shifted.
     """
+    exposed = patches.exposed(start)
+    if (shift := _same_histogram(exposed, tones, known)) is not None:
+        colours = np.quantile(exposed.colours, QUANTILES, axis=0)
+        return start.then(shift) if _moves_all(shift, colours, exposed, tones) else None
     as_it_is = known.find(patches, start)
     is_anchored = as_it_is.largest >= _SIZEABLE
-    if (
-        is_anchored
-        and as_it_is.share >= _EXPLAINED
-        and as_it_is.distinct == len(set(known.numbers))
-    ):
+    has_every_tone = as_it_is.distinct == len(set(known.numbers))
+    if is_anchored and has_every_tone and as_it_is.share >= _EXPLAINED:
         return None
-    found = _simplest_explanation(patches, tones, known, start)
-    if found is None or (is_anchored and not _is_coincidence(as_it_is, found, patches, known)):
+    found = _simplest_explanation(exposed, tones, known)
+    if found is None or (is_anchored and not _is_coincidence(as_it_is, found, exposed, known)):
         return None
-    moves = np.linalg.norm(found.moves(start) / tones.span, axis=1)
-    has_moved = (found.moves(start) > _SLIGHT_MOVE * found.spreads).any(axis=1)
-    return found.exposure if has_moved.all() and moves.min() >= _LEAST_MOVE * moves.max() else None
+    colours = found.exposure.undone(found.colours)
+    has_moved = (np.abs(colours - found.colours) > _SLIGHT_MOVE * found.spreads).any(axis=1)
+    if has_moved.all() and _moves_all(found.exposure, colours, exposed, tones):
+        return start.then(found.exposure)
+    return None
+
+
+def _moves_all(shift: Exposure, colours: np.ndarray, patches: Patches, tones: Tones) -> bool:
+    """Return whether a shift moves each of an image's ``(n, channels)`` tones as a whole would."""
+    moves = (shift(colours) - colours) / tones.span
+    lengths = np.linalg.norm(moves, axis=1)
+    as_it_is, shifted = (tones.noise_of(one) for one in (patches, patches.exposed(shift)))
+    # A gain and an offset together fit any two tones, and so must not stretch the noise as well.
+    if shift.offset.any() and shifted > _MOST_STRETCH * max(as_it_is, 1):
+        return False
+    if (moves @ moves[lengths.argmax()] > 0).all():
+        return bool(lengths.min() >= _LEAST_MOVE * lengths.max())
+    # Tones that close in on each other show a detector's contrast only if the noise has shrunk too.
+    # Otherwise a signal has faded while its background rose.
+    is_scaled = abs(np.log(shifted)) < abs(np.log(as_it_is)) / 2
+    ends = lengths[[colours.sum(axis=1).argmin(), colours.sum(axis=1).argmax()]]
+    return bool(is_scaled and ends.min() >= _LEAST_MOVE * lengths.max())
+
+
+def _same_histogram(patches: Patches, tones: Tones, known: KnownTones) -> Exposure | None:
+    """Return the shift that gives an image all the quantiles of a training image, if one does.
+
+    It finds the same scene in other light, where the tones run into each other and have no peaks.
+    """
+    own = np.quantile(patches.colours, QUANTILES, axis=0)
+    spans = np.broadcast_to(tones.span, own.shape)
+
+    def misfit(found: np.ndarray, wanted: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(np.square((found - wanted) / spans))))
+
+    as_it_is = min((misfit(own, wanted) for wanted in known.quantiles), default=0)
+    fits = []
+    for cause in _causes(len(tones.span)) if as_it_is > _SAME_HISTOGRAM else ():
+        for wanted in known.quantiles:
+            if shift := _fitted(cause, own, wanted, spans):
+                # Most histograms have one hump, which enough parameters fit whatever it shows.
+                lead = _CLEARLY_BETTER if cause.gains + cause.offsets == 1 else 2 * _CLEARLY_BETTER
+                fits.append((misfit(shift(own), wanted), lead, shift))
+    least = min((error for error, _, _ in fits), default=0)
+    for error, lead, shift in fits:
+        if error < min(_SAME_HISTOGRAM, as_it_is / lead, 1.5 * least + _SAME_HISTOGRAM / 5):
+            return shift
+    return None
 
 
 def _is_coincidence(as_it_is: Found, shifted: Found, patches: Patches, known: KnownTones) -> bool:
@@ -102,6 +152,15 @@ def looks_shifted(patches: Patches, tones: Tones, known: KnownTones, start: Expo
     as_it_is = known.find(patches, start)
     if as_it_is.share < _EXPLAINED / 2:
         return True
+    # Against every training image, both ends of some channel's range have moved the same way.
+    low, *_, high = np.quantile(start(patches.colours), QUANTILES, axis=0)
+    ends = (np.array([low, high]) - known.quantiles[:, [0, -1]]) / tones.span
+    is_one_way = (ends[:, 0] * ends[:, 1] > 0) & (np.abs(ends).min(axis=1) > _SAME_HISTOGRAM)
+    has_moved = (is_one_way & (np.abs(ends).max(axis=1) > _NOTABLE_MOVE)).any(axis=1)
+    if len(has_moved) and has_moved.all():
+        return True
+    if _same_histogram(patches.exposed(start), tones, known):
+        return True
     for guess in tones.guesses(patches, start):
         matched = known.find(patches, tones.refine(patches, guess)[0])
         is_far = (matched.moves(start) / tones.span > _NOTABLE_MOVE).any()
@@ -111,19 +170,16 @@ def looks_shifted(patches: Patches, tones: Tones, known: KnownTones, start: Expo
     return False
 
 
-def _simplest_explanation(
-    patches: Patches, tones: Tones, known: KnownTones, start: Exposure
-) -> Found | None:
+def _simplest_explanation(patches: Patches, tones: Tones, known: KnownTones) -> Found | None:
     """Return the shift of the simplest cause that gives most of an image known tones.
 
     One tone proves nothing, since any other can be moved onto it. Neither do two shifts that fit
     equally well, of which one may be making a negative sample look positive.
     """
-    exposed = patches.exposed(start)
-    peaks = _peaks(exposed.colours, tones.span)
+    peaks = _peaks(patches.colours, tones.span)
     by_cause = []
     for cause in _causes(len(tones.span)):
-        exposures = (start.then(one) for one in _shifts(cause, exposed, peaks, tones, known))
+        exposures = _shifts(cause, peaks, tones, known)
         tried = (known.find(patches, one, _OFF_CENTRE_IF_SHIFTED) for one in exposures)
         by_cause.append([one for one in tried if one.distinct > 1 and one.share >= _EXPLAINED])
     best = max((found.share for found in itertools.chain(*by_cause)), default=0)
@@ -135,9 +191,7 @@ def _simplest_explanation(
     return None
 
 
-def _shifts(
-    cause: _Cause, patches: Patches, peaks: Peaks, tones: Tones, known: KnownTones
-) -> Iterator[Exposure]:
+def _shifts(cause: _Cause, peaks: Peaks, tones: Tones, known: KnownTones) -> Iterator[Exposure]:
     """Yield each shift of one cause that takes the image's two largest peaks to known tones."""
     targets = known.pooled()
     commonest = np.argsort(-tones.shares.reshape(-1, 2).sum(axis=1)[np.unique(known.numbers)])
@@ -145,19 +199,11 @@ def _shifts(
     for pair in map(list, pairs) if len(peaks.colours) == 2 else ():
         wanted, spreads = targets.colours[pair], targets.spreads[pair]
         shift = _fitted(cause, peaks.colours, wanted, spreads)
-        if shift is None:
+        if shift is None or (np.ptp(wanted, axis=0) < _APART * spreads.sum(axis=0)).all():
             continue
         is_near = np.abs(shift(peaks.colours) - wanted) < _OFF_CENTRE_IF_SHIFTED * spreads
         is_narrow = shift.gain * peaks.spreads < _MOST_STRETCH * spreads
         if is_near.all() and is_narrow.all():
-            yield shift
-    # Tones that run into each other have no peaks of their own. But all of their quantiles move.
-    own = np.quantile(patches.colours, [0.002, 0.998], axis=0)
-    spreads = np.tile(known.spreads.mean(axis=0), (2, 1))
-    if cause.gains + cause.offsets == 1 and (shift := _fitted(cause, own, tones.limits, spreads)):
-        is_near = np.abs(shift(own) - tones.limits) < _OFF_CENTRE_IF_SHIFTED * spreads
-        is_far = np.abs(shift(own) - own) > WINDOW * spreads
-        if is_near.all() and is_far.any():
             yield shift
 
 

@@ -156,6 +156,13 @@ class Tones:
         noise = np.quantile(_contrasts(patches.exposed(exposure), self.limits), 0.05)
         return bool(noise > _MOST_NOISE * max(self.contrasts[0], _LEAST_NOISE))
 
+    def noise_of(self, patches: Patches) -> float:
+        """Return the typical deviation within an image's patches, over that of the reference."""
+        tiny = 1e-6  # Drawn images have none.
+        return float(
+            (np.median(_contrasts(patches, self.limits)) + tiny) / (self.contrasts[0] + tiny)
+        )
+
     def is_blank(self, patches: Patches, exposure: Exposure) -> bool:
         """Return whether an image, so exposed, has none of the reference's edges or texture."""
         contrasts = _contrasts(patches.exposed(exposure), self.limits)
