@@ -11,6 +11,7 @@ from qtpy import QtCore, QtGui, QtWidgets
 from qtpy.QtTest import QTest
 
 from tiledseg.napari.widget import SegmentWidget, show
+from tiledseg.options.groups import Options
 from tiledseg.pipeline import allocator
 from tiledseg.viewer.session import Session
 
@@ -93,7 +94,8 @@ if __name__ == "__main__":
     allocator.keep_freed_memory()
     window = show()
     window.viewer.window.resize(1366, 768)
-    window.open(Session(*sys.argv[1:]))
+    image, strokes, index = sys.argv[1:]
+    window.open(Session(image, strokes, Options(index=index)))
     wait_until(lambda: window.layers.result)
     places = (
         np.random.default_rng(0).uniform(0.2, 0.8, (2, 5, 2)) * window.session.image.grid.shape[1:]

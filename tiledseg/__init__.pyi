@@ -2,7 +2,7 @@ from .accuracy.evaluate import evaluate as evaluate
 from .accuracy.evaluation import Evaluation as Evaluation
 from .algorithms.selection.novelty import select_novel as select_novel
 from .classes import LabelClass as LabelClass
-from .classify.classifier import Solution as Solution
+from .classify.solution import Solution as Solution
 from .cohort.apply import Cohort as Cohort
 from .cohort.apply import apply as apply
 from .drawn.strokes import Strokes as Strokes
@@ -15,9 +15,7 @@ from .errors import TiledsegError as TiledsegError
 from .grid import Grid as Grid
 from .io.image import Image as Image
 from .io.image import open_image as open_image
-from .io.options import ImageOptions as ImageOptions
 from .io.outputs.base import ClassArea as ClassArea
-from .io.scribbles.base import ScribbleOptions as ScribbleOptions
 from .jobs.build import Build as Build
 from .jobs.build import build_index as build_index
 from .jobs.build import building as building
@@ -27,7 +25,9 @@ from .jobs.model import Model as Model
 from .jobs.model import open_model as open_model
 from .jobs.segment import segment as segment
 from .jobs.train import train as train
-from .label.finishing import ResultOptions as ResultOptions
+from .options.groups import ImageOptions as ImageOptions
+from .options.groups import ResultOptions as ResultOptions
+from .options.groups import ScribbleOptions as ScribbleOptions
 from .pipeline.features.custom import TileFeatures as TileFeatures
 from .progress import Note as Note
 from .progress import Step as Step

@@ -15,12 +15,19 @@ class InputError(TiledsegError, ValueError):
     """A file, array or option cannot be used as given."""
 
 
+class ChoiceNeededError(InputError):
+    """An image cannot be read until its series, axes or time points are chosen."""
+
+
 class StaleIndexError(InputError):
     """An index was built from other pixels or settings."""
 
 
 class DamagedIndexError(TiledsegError):
     """Part of an index is missing or corrupt. Building it again redoes that part alone."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)  # The cause, and the remedy.
 
 
 class StorageError(TiledsegError):

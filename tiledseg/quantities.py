@@ -1,7 +1,7 @@
 """The table of per-pixel quantities.
 
-An entry here is all that a new one needs. It becomes a lazy array of `Result`, a pyramid for the
-viewer, a keyword of `Result.save` and an option of the command line.
+An entry here becomes a pyramid for the viewers. With a property of `Result` and a field of
+`OutputOptions`, it is also a lazy array and an output.
 """
 
 from collections.abc import Callable
@@ -35,8 +35,6 @@ class Quantity:
 
     Attributes
     ----------
-    summary : str
-        For ``--help``.
     compute : callable
     halving : {"mode", "mean"}
         How four pixels become one in a saved pyramid.
@@ -48,7 +46,6 @@ class Quantity:
         Whether there is a first axis, with a value for each class.
     """
 
-    summary: str
     compute: Callable[[Pixels], np.ndarray]
     halving: Literal["mode", "mean"] = "mean"
     dtype: str | None = "float32"
@@ -57,25 +54,16 @@ class Quantity:
 
 
 QUANTITIES = {
-    "labels": Quantity("the class values", lambda pixels: pixels.labels(), "mode", None),
+    "labels": Quantity(lambda pixels: pixels.labels(), "mode", None),
     "confidence": Quantity(
-        "the winning class's probability, from 1 to 255",
         lambda pixels: pixels.probabilities().max(axis=0),
         full_scale=1,
     ),
-    "probabilities": Quantity(
-        "each class's probability", lambda pixels: pixels.probabilities(), per_class=True
-    ),
+    "probabilities": Quantity(lambda pixels: pixels.probabilities(), per_class=True),
     "unfamiliarity": Quantity(
-        "how unlike every stroke each pixel is; over 1 is far",
         lambda pixels: pixels.unfamiliarity(),
     ),
 }
-
-
-def other_outputs() -> tuple[str, ...]:
-    """Return the keywords of `Result.save` that name files."""
-    return (*(name for name in QUANTITIES if name != "labels"), "places", "instances")
 
 
 def quantity(name: str) -> Quantity:

@@ -12,9 +12,7 @@ from tiledseg.algorithms.features.scales import Scales
 from tiledseg.algorithms.kernels.interpolation import enlarge
 from tiledseg.algorithms.labelling.combining import combine
 from tiledseg.algorithms.labelling.detail import DetailModel, channel_basis, sample_details
-from tiledseg.algorithms.labelling.stacking import Stack
 from tiledseg.algorithms.propagation.logistic import fit_logistic, softmax
-from tiledseg.algorithms.propagation.samples import LabelledPixels
 from tiledseg.box import Box
 
 
@@ -62,14 +60,13 @@ def test_the_kernel_adds_the_models_terms(channels):
     points = np.mgrid[0:1, 8:60:2, 8:91:2].reshape(3, -1).T
     details = sample_details(channel_basis(mix)(pixels), None, scales, points)
     classes = np.digitize(details[:, 1, 0], np.quantile(details[:, 1, 0], [0.3, 0.6]))
-    labelled = LabelledPixels(classes, *[None] * 4, details, *[None] * 5)
-    model = DetailModel.fit(labelled, np.full(len(classes), 1 / len(classes)))
-    stack = Stack(model, np.float32([0, 0, 0.4, 0.3, 0.2, 0.1]), None, 1, None, None, None)
+    model = DetailModel.of(details, classes, np.full(len(classes), 1 / len(classes)))
+    weights = np.float32([0.4, 0.3, 0.2, 0.1])
     context = np.broadcast_to(np.float32([0.1, 0.2, 0.3])[:, None, None, None], (3, 1, 14, 22))
     found, logits = combine(
-        context, (1, 4, 4), pixels, None, core, stack, model.mix(mix), scales, True
+        context, (1, 4, 4), pixels, None, core, model, weights, model.mix(mix), scales, True
     )
-    expected = np.tensordot(stack.weights[2:], model.terms(details), 1) + context[:, 0, 0, :1]
+    expected = np.tensordot(weights, model.terms(details), 1) + context[:, 0, 0, :1]
     np.testing.assert_allclose(logits[:, 0, ::2, ::2].reshape(3, -1), expected, atol=2e-3)
     np.testing.assert_array_equal(found, 1 + logits.argmax(axis=0))
 

@@ -7,6 +7,7 @@ import tifffile
 import tiledseg
 from tests import scenes
 from tiledseg.cohort.study import Study
+from tiledseg.options.groups import Options
 from tiledseg.progress import silent
 from tiledseg.viewer.session import Session
 
@@ -32,7 +33,7 @@ def test_edits_drawn_in_review_reach_the_cohorts_results(cli, tmp_path, monkeypa
 def test_an_edit_on_a_movies_first_frame_stays_there(tmp_path):
     movie, _ = scenes.colonies(0, frames=2)
     tifffile.imwrite(path := tmp_path / "m.tif", movie, imagej=True, metadata={"axes": "TYX"})
-    session = Session(path, options={"time": "all"})
+    session = Session(path, options=Options(time="all"))
     session.drawing.paint("edits", "Ignore*", shapely.box(0, 0, 20, 10), (0, 0))
     session.close()
     edits = session.drawing.sketches["edits"].location

@@ -15,6 +15,7 @@ import tiledseg
 from tests import scenes
 from tests.io import writers
 from tiledseg import InputError, open_image
+from tiledseg.io.options import ImageOptions
 from tiledseg.jobs.input_spec import InputSpec
 from tiledseg.progress import Note
 
@@ -125,7 +126,7 @@ def opened(spec, image):
     """Return the markers that a model would see, and whether it said anything; None if refused."""
     events = []
     try:
-        chunked = spec.open(image, {}, events.append)
+        chunked = spec.open(image, ImageOptions(), events.append)
     except InputError:
         return None
     return scenes.pixels_of(chunked.image).pixels[:, 0, 0, 0].tolist(), bool(events)
@@ -134,7 +135,7 @@ def opened(spec, image):
 @pytest.mark.parametrize("channels", [None, [3, 1]])
 @pytest.mark.parametrize("names", ["abcd", "abac", "aabb", "ab c", "a  b"])
 def test_no_order_of_channels_is_mistaken_in_silence(names, channels):
-    spec = InputSpec.of(panel(names), {"channels": channels})
+    spec = InputSpec.of(panel(names), ImageOptions(channels=channels))
     wanted = channels or [0, 1, 2, 3]
     assert opened(spec, panel(names))[0] == wanted
     for order, hidden in itertools.product(itertools.permutations(range(4)), ("", "a", "bc")):
@@ -163,11 +164,11 @@ def test_no_order_of_channels_is_mistaken_in_silence(names, channels):
     ],
 )
 def test_what_is_matched_noted_and_refused(trained, given, expected):
-    assert opened(InputSpec.of(panel(trained), {}), panel(given)) == expected
+    assert opened(InputSpec.of(panel(trained), ImageOptions()), panel(given)) == expected
 
 
 def test_an_earlier_model_still_matches_by_name():
-    spec = dataclasses.replace(InputSpec.of(panel("abc"), {}), channels_used=None)
+    spec = dataclasses.replace(InputSpec.of(panel("abc"), ImageOptions()), channels_used=None)
     assert opened(spec, panel("cab")) == ([1, 2, 0], False)
 
 

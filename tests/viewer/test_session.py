@@ -11,6 +11,7 @@ import tifffile
 import tiledseg
 from tests import scenes
 from tiledseg.box import Box
+from tiledseg.options.groups import Options
 from tiledseg.progress import Note, silent
 from tiledseg.viewer.drawing import brush_area
 from tiledseg.viewer.refining import RefiningPyramid, Viewport
@@ -90,8 +91,13 @@ def test_the_command_gives_the_export(kind, image, cli):
         options["time"] = "all"
     if kind == "model":
         tiledseg.train([(image, SCENE.scribbles)]).save("model")
-    session = Session(image, model="model") if kind == "model" else Session(image, options=options)
-    session.options |= {"mode": "objects"} if kind == "objects" else {"min_area": 30.0}
+    session = (
+        Session(image, model="model")
+        if kind == "model"
+        else Session(image, options=Options(**options))
+    )
+    changes = {"mode": "objects"} if kind == "objects" else {"min_area": 30.0}
+    session.options = session.options.updated(**changes)
     session.look_at(WHOLE)
     session.start()
     draw(session, int(kind == "movie"), a=50, b=500)
@@ -113,14 +119,14 @@ def test_an_index_from_elsewhere_opens_on_the_images_new_path(image, tmp_path):
     shutil.move(image, "moved.tif")
     before = scenes.files_in(tmp_path / "cluster.tsindex")
     del before[tmp_path / "cluster.tsindex/verified.json"]  # It follows the image.
-    session = Session("moved.tif", index="cluster.tsindex")
+    session = Session("moved.tif", options=Options(index="cluster.tsindex"))
     session.look_at(WHOLE)
     session.start()
     draw(session, a=50, b=1000)
     assert np.mean(events(session, Shown)[-1].levels[0][:] == SCENE.truth) > 0.99
 
     tifffile.imwrite("other.tif", SCENE.image[::-1])
-    session = Session("other.tif", index="cluster.tsindex")
+    session = Session("other.tif", options=Options(index="cluster.tsindex"))
     session.start()
     assert "out of date" in events(session, Note)[-1].text
     assert before.items() < scenes.files_in(tmp_path / "cluster.tsindex").items()

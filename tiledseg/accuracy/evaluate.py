@@ -6,14 +6,14 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from tiledseg.accuracy.evaluation import Evaluation
 from tiledseg.accuracy.pairing import Pairing, require_one_meaning
 from tiledseg.box import Box, Tiling, Triple
-from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass, checked_pins
+from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo, storage
@@ -21,16 +21,11 @@ from tiledseg.io.image import Image, SourceHandle, open_image
 from tiledseg.io.names import bare_name, namesake
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
-from tiledseg.io.scribbles.base import (
-    UNSCRIBBLED,
-    Canvas,
-    ClassKey,
-    ScribbleOptions,
-    Scribbles,
-    list_skipped,
-)
+from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey, Scribbles, list_skipped
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles
+from tiledseg.options.declare import takes
+from tiledseg.options.groups import ImageOptions, ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, Step, silent
@@ -69,13 +64,14 @@ class _Labels:
         return found
 
 
+@takes(ScribbleOptions)
 def evaluate(
     result: Result | storage.PathLike,
     truth: Any,
     *,
     exclude: Any = None,
     progress: Progress = silent,
-    **options: Unpack[ScribbleOptions],
+    **options: object,
 ) -> Evaluation:
     """Score a result. Classes are paired by `classes`, or else by name, spelling or value.
 
@@ -92,22 +88,25 @@ def evaluate(
     exclude : path, array or parsed GeoJSON, optional
         Pixels to leave out, such as the strokes that made the result.
     progress : callable, optional
-    **options
-        For `truth` and `exclude`; see `ScribbleOptions`.
 
     Returns
     -------
     Evaluation
     """
-    if _is_folder(result):
-        return _evaluate_folder(result, truth, exclude, progress, options)
+    evaluate_one = _evaluate_folder if _is_folder(result) else _evaluate_image
+    return evaluate_one(result, truth, exclude, progress, ScribbleOptions.of(options))
+
+
+def _evaluate_image(
+    result: Any, truth: Any, exclude: Any, progress: Progress, options: ScribbleOptions
+) -> Evaluation:
     check_options(options, truth, exclude)
     pairs, frames = _Pairs(), list(_frames_of(result))
     unmarked = 0
     for labels in frames:
         if exclude is not None:
             # The classes are the truth's: its 0 may be one, but that of the strokes is empty.
-            left_out = open_scribbles(exclude, labels.canvas, options | {"classes": None})
+            left_out = open_scribbles(exclude, labels.canvas, options.updated(classes=None))
             labels = dataclasses.replace(labels, left_out=left_out)
         known, shape, parts = _compare(labels, truth, options, Executor(progress))
         unmarked += math.prod(shape)
@@ -119,7 +118,7 @@ def evaluate(
                     f"the result or {known.name} has over {MAX_CLASSES} values; "
                     "is one of them a picture, and not labels?"
                 )
-    unlabelled = options.get("unlabelled")
+    unlabelled = options.unlabelled
     if unlabelled is not None and isinstance(known, MaskScribbles) and not unmarked:
         progress(
             Note(f"`unlabelled={unlabelled}` leaves out no pixel of {known.name}.", is_warning=True)
@@ -134,14 +133,14 @@ def evaluate(
         progress(
             Note(f"{ignored:,} pixels of the truth are {IGNORED} in the result, and left out.")
         )
-    is_default = unlabelled is None and not options.get("classes")
+    is_default = unlabelled is None and not options.classes
     if isinstance(known, MaskScribbles) and is_default and len({key for key, _ in pairs}) == 1:
         text = f"{known.name} has one class, since its {unmarked:,} pixels of 0 count as unknown"
         progress(Note(f"{text}. If 0 is a class, pair both, as in `classes=0=1,1=2`.", True))
     if not pairs:
         besides = f", besides those of {labels.left_out.name}" if labels.left_out else ""
         raise InputError(f"{known.name} marks no pixel that the result labels{besides}")
-    pins = checked_pins(options.get("classes"))
+    pins = dict(options.classes or {})
     pairing = Pairing(
         known.name, _true_classes(known, pairs), _found_classes(labels, pairs, pins), pins
     )
@@ -185,7 +184,7 @@ def _evaluate_folder(
         excludes_any |= bool(left_out)
         image = bare_name(name)
         about_image = functools.partial(_about, image, progress)
-        found[image] = evaluate(result, truth, exclude=left_out, progress=about_image, **options)
+        found[image] = _evaluate_image(result, truth, left_out, about_image, options)
     if not found:
         raise InputError(f"{truths} holds no truth")
     if exclude and not excludes_any:
@@ -221,7 +220,9 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
     if not storage.is_path(result):
         raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
     location = storage.locate(result)
-    image = Image(location, {"time": "all"})  # It may be a volume, which `open_image` would doubt.
+    image = Image(
+        location, ImageOptions(time="all")
+    )  # It may be a volume, which `open_image` would doubt.
     legend = read_legend(location) or {"classes": [], "time": 0}
     grid = Grid.from_record(legend["grid"]) if "grid" in legend else image.grid
     classes = [LabelClass.from_record(entry) for entry in legend["classes"]]

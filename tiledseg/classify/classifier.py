@@ -1,243 +1,150 @@
-"""Classes mode: one solve on the reduced set, and then scores for the pixels of each chunk."""
+"""The default solver's classifier: a weighted sum of named terms.
 
-import functools
+For each class, the log score of a pixel is::
+
+    bias
+    + sum of weight[part] * score[part], over the parts of the terms on the grid of ids
+    + (the total of those weights) * nearness to the class's strokes
+    + sum of weight[part] * score[part], over the parts of the detail
+
+The first three lines are computed on the grid of ids, and enlarged. The class with the greatest
+sum wins, and the probabilities are the softmax of ``sharpness`` times the sums.
+"""
+
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from tiledseg.algorithms.features.channels import ChannelMix
-from tiledseg.algorithms.features.scales import Scales
 from tiledseg.algorithms.kernels.interpolation import fill_gaps
-from tiledseg.algorithms.labelling.combining import combine, detail_halo
-from tiledseg.algorithms.labelling.context import CONTEXT_FLOOR, WIDE_REACH, Cells
-from tiledseg.algorithms.labelling.detail import FLOOR
-from tiledseg.algorithms.labelling.published import WideSmoothing, choose_smoothing, label_chunk
-from tiledseg.algorithms.labelling.stacking import Stack, fit_stack, with_prior
-from tiledseg.algorithms.propagation.graph import NeighbourGraph
+from tiledseg.algorithms.labelling.context import WIDE_REACH
+from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.algorithms.propagation.logistic import softmax
-from tiledseg.algorithms.propagation.samples import LabelledPixels
-from tiledseg.algorithms.propagation.solvers import solve_guided, solve_published, training_points
-from tiledseg.algorithms.selection.pilot import PilotSet
-from tiledseg.box import Box, Triple
-from tiledseg.classify.network_term import network_term
-from tiledseg.classify.prediction import ChunkPredictor, Prediction
-from tiledseg.drawn.strokes import Strokes
-from tiledseg.io.block import Block
-from tiledseg.io.hashing import checksum, digest
-from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
-
-_thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries takes a while.
+from tiledseg.box import Triple
+from tiledseg.classify.prediction import Prediction
+from tiledseg.classify.solution import Solution
+from tiledseg.classify.terms import CELL_TERMS
+from tiledseg.classify.terms.base import CellTerm, Term
+from tiledseg.classify.terms.detail import Detail
+from tiledseg.classify.terms.nearness import nearness
+from tiledseg.classify.view import ChunkView
 
 
 @dataclass(frozen=True)
-class Solution:
-    """What the strokes say about every representative, and how that reaches the pixels.
+class Classifier(Solution):
+    """A `Solution` that adds other terms to the propagated scores.
 
     Attributes
     ----------
-    scores : ndarray of float32, shape (classes, 1 + representatives)
-        By global id; each column sums to 1.
-    method : Stack or WideSmoothing
-        The guided solver adds detail to the scores. The published one only smooths them.
-    training_points : ndarray of shape (n, 16)
-        The embedded sample of scribbled pixels, followed by its boundary augmentation.
-    solved_for : str
-        A hash of the index and the strokes; empty in a model.
+    terms : tuple of CellTerm
+    detail : Detail
+    weights : dict
+        By the name of each term's parts.
+    bias : ndarray of shape (taught,)
+    sharpness : float
+    doubt : float
+        How quickly the context fades for pixels that are unlike every representative.
+    taught : ndarray of shape (taught,)
+        The positions of the classes that the terms score. Any other had no pixel to learn from.
     """
 
-    scores: np.ndarray
-    method: Stack | WideSmoothing
-    training_points: np.ndarray
-    solved_for: str = ""
+    terms: tuple[CellTerm, ...]
+    detail: Detail
+    weights: dict[str, float]
+    bias: np.ndarray
+    sharpness: float
+    doubt: float
+    taught: np.ndarray
 
-
-def solve(
-    graph: NeighbourGraph,
-    pilot: PilotSet,
-    labelled: LabelledPixels,
-    scales: Scales,
-    solver: str,
-    count: int,
-) -> Solution:
-    """Score the representatives, and fit what takes their scores to the pixels.
-
-    Of the `count` classes, one that has no labelled pixel wins nowhere.
-    """
-    present, classes = np.unique(labelled.classes, return_inverse=True)
-    if len(present) < count:
-        found = solve(
-            graph, pilot, replace(labelled, classes=classes), scales, solver, len(present)
-        )
-        scores = np.full((count, found.scores.shape[1]), 1e-7, np.float32)
-        scores[present] = found.scores
-        method = (
-            found.method.among(present, count) if isinstance(found.method, Stack) else found.method
-        )
-        return Solution(scores, method, found.training_points)
-
-    def by_id(shares: np.ndarray) -> np.ndarray:
-        # The floor keeps smoothing clear of denormal floats, which are slow.
-        return np.ascontiguousarray(
-            np.maximum(np.pad(shares, [(1, 0), (0, 0)]).T, 1e-6), np.float32
-        )
-
-    points = training_points(pilot.embedding, labelled)
-    with _thread_pools().limit(limits=1):  # BLAS's bits depend on its thread count.
-        if solver == "published":
-            scores = by_id(solve_published(graph, pilot.embedding, labelled))
-            return Solution(
-                scores,
-                choose_smoothing(scores, labelled.surroundings, labelled.classes, scales),
-                points,
-            )
-        fits, areas = solve_guided(graph, pilot, labelled, labelled.folds()[0])
-        return Solution(
-            by_id(with_prior(fits[0], areas)), fit_stack(labelled, fits, areas, scales), points
-        )
-
-
-@dataclass(frozen=True)
-class ClassPredictor:
-    """The `Predictor` of classes mode. `strokes` are those on this image, if any."""
-
-    source: IdSource
-    solution: Solution
-    strokes: Strokes | None = None
-
-    @property
-    def content_hash(self) -> str:
-        """A hash of the solution."""
-        method = self.solution.method
-        if isinstance(method, WideSmoothing):
-            return digest(checksum(self.solution.scores), repr(method))
-        return digest(checksum(self.solution.scores, *method.arrays.values()))
-
-    @property
-    def margin(self) -> Triple:
-        """The reach of the smoothing."""
-        method, scales = self.solution.method, self.source.chunked.scales
-        if isinstance(method, WideSmoothing):
-            return method.reach(scales.aspect)
-        return tuple(math.ceil(WIDE_REACH / size) if size else 0 for size in scales.aspect)
-
-    def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
-        """Predict by the solution's method."""
-        if isinstance(method := self.solution.method, WideSmoothing):
-            return functools.partial(self._smoothed, method, block)
-        predict = functools.partial(
-            self._with_detail, method, method.detail.mix(self.source.pilot.mix), block
-        )
-        if block.valid is None and not method.network.size and block.is_uniform:
-            return functools.partial(self._in_uniform_block, predict, {})
-        return predict
-
-    def _in_uniform_block(
-        self,
-        predict: ChunkPredictor,
-        class_by_id: dict[int, int],
-        chunk: Box,
-        ids: Callable[[], ChunkIds],
-    ) -> Prediction:
-        """Give a chunk the class of an earlier one with the same single colour and single id."""
-        found = ids()
-        has_strokes = self.strokes is not None and self.strokes.read(found.box) is not None
-        if has_strokes or (found.ids != (only := int(found.ids.flat[0]))).any():
-            return predict(chunk, ids)
-        if only not in class_by_id:
-            class_by_id[only] = int(predict(chunk, ids).classes.flat[0])
-        labels = np.full(chunk.shape, class_by_id[only], np.uint8)
-        return Prediction(labels, lambda: predict(chunk, ids).probabilities())
-
-    def of_representatives(self) -> Prediction:
-        """Take each representative's own scores, without smoothing or detail."""
-        scores = self.solution.scores[:, None, None].copy()
-        scores[..., 0] = 0
-        return Prediction(
-            (scores.any(axis=0) + scores.argmax(axis=0)).astype(np.uint8), lambda: scores
-        )
-
-    def _smoothed(
-        self, method: WideSmoothing, block: Block, chunk: Box, ids: Callable[[], ChunkIds]
-    ) -> Prediction:
-        chunked, box = self.source.chunked, ids().box
-        pixels = chunked.picture(block)[box.within(block.box).index]
-        settings = self.solution.scores, self.source.pilot.mix, chunked.scales.aspect, method
-        return Prediction(*label_chunk(ids().at_pixels(box), pixels, chunk.within(box), *settings))
-
-    def _with_detail(
-        self,
-        stack: Stack,
-        mix: ChannelMix,
-        block: Block,
-        chunk: Box,
-        ids: Callable[[], ChunkIds],
-    ) -> Prediction:
-        chunked, valid = self.source.chunked, block.valid_in(chunk)
-        shape = (len(stack.bias), *chunk.shape)
-        if valid is not None and not valid.any():
-            return Prediction(np.zeros(chunk.shape, np.uint8), lambda: np.zeros(shape, np.float32))
-        context = self._context(block, chunk, ids(), stack)
-        if stack.network.size and (tokens := self.source.tokens):
-            context += network_term(tokens, stack, chunk.start, context.shape[1:])
-        window = chunk.grown(detail_halo(chunked.scales)) & chunked.window(chunk)
-
-        def with_detail(with_logits: bool) -> tuple[np.ndarray, np.ndarray]:
-            pixels = chunked.picture(block)[window.within(block.box).index]
-            inputs = context, chunked.stride, pixels, block.valid_in(window), chunk.within(window)
-            return combine(*inputs, stack, mix, chunked.scales, with_logits)
+    def predict(self, view: ChunkView, drawn: np.ndarray | None) -> Prediction:
+        """Sum the terms over a chunk."""
+        coarse, weights = self._coarse(view, drawn), self._weights_of(self.detail)
+        valid = view.block.valid_in(view.chunk)
 
         def probabilities() -> np.ndarray:
-            shares = softmax(with_detail(True)[1] * np.float32(stack.sharpness))
+            _, logits = self.detail.add_to(coarse, weights, view, with_logits=True)
+            shares = self._for_all_classes(softmax(logits * np.float32(self.sharpness)))
             return shares if valid is None else shares * valid
 
         # Where one class leads everywhere by more than the detail can add, as on glass, it wins.
-        leader = int(context[:, 0, 0, 0].argmax())
-        needed = context[leader] - FLOOR * stack.weights[2:6].sum() - 1e-3
-        if all((plane < needed).all() for k, plane in enumerate(context) if k != leader):
-            classes = np.full(chunk.shape, leader + 1, np.uint8)
+        leader = int(coarse[:, 0, 0, 0].argmax())
+        needed = coarse[leader] - self.detail.reach * weights.sum() - 1e-3
+        if all((plane < needed).all() for k, plane in enumerate(coarse) if k != leader):
+            classes = np.full(view.chunk.shape, leader + 1, np.uint8)
         else:
-            classes = with_detail(False)[0]
+            classes, _ = self.detail.add_to(coarse, weights, view, with_logits=False)
+        if len(self.taught) < len(self.scores):
+            classes = look_up(np.r_[0, 1 + self.taught].astype(np.uint8), classes)
         return Prediction(classes if valid is None else classes * valid, probabilities)
 
-    def _context(self, block: Block, chunk: Box, found: ChunkIds, stack: Stack) -> np.ndarray:
-        """Return the log scores of the cells in a chunk, and of the next ones along each axis."""
-        chunked, mix, scores = self.source.chunked, self.source.pilot.mix, self.solution.scores
-        pixels = chunked.picture(block)[found.box.within(block.box).index]
-        sizes = np.multiply(chunked.scales.aspect, chunked.stride).tolist()
-        cells = Cells(
-            found.ids,
-            pixels[:, *found.box.every(chunked.stride)],
-            mix,
-            found.cells,
-            sizes,
-            chunked.scales.reach,
-        )
-        part = chunk.coarsened(chunked.stride)
-        part = Box(part.start, tuple(stop + 1 for stop in part.stop)) & found.cells
-        drawn = self.strokes.read(found.box) if self.strokes else None
-        # The distance from strokes is measured through the narrow scores of the whole window.
-        known = part if drawn is None else found.cells
-        narrow, inner = cells.narrow(scores, known), part.within(known).index
-        logs = np.log(np.stack([narrow[inner], cells.wide(scores, part)]) + CONTEXT_FLOOR)
-        context = np.einsum("s,s...", stack.weights[:2], logs)
+    def _coarse(self, view: ChunkView, drawn: np.ndarray | None) -> np.ndarray:
+        """Return the sums ``(taught, z, y, x)`` on the grid of ids."""
+        scores = self.scores if len(self.taught) == len(self.scores) else self.scores[self.taught]
+        scores = view.by_own_id(scores, self.doubt)
+        total = np.zeros((len(scores), *view.part.shape), np.float32)
+        for term in self.terms:
+            total += np.einsum("p,p...", self._weights_of(term), term.on_cells(view, scores))
         if drawn is not None:
-            points = np.unravel_index(
-                np.flatnonzero(drawn if found.valid is None else drawn * found.valid), drawn.shape
-            )
-            nearest = np.transpose(
-                [found.nearest_cells(a, points[a] + found.box.start[a]) for a in range(3)]
-            )
-            colours, classes = mix(pixels[:, *points][:, None, None])[:, 0, 0], drawn[points]
-            for number in np.unique(classes):
-                members = classes == number
-                context[number - 1] += (
-                    stack.weights[:2].sum() + stack.weights[6:].sum()
-                ) * cells.closeness(narrow, nearest[members], colours[:, members])[inner]
-        has_data = found.ids[part.within(found.cells).slices] != 0
-        return (
-            fill_gaps(context if has_data.any() else 0 * context, has_data)
-            + stack.bias[:, None, None, None]
+            rows = np.zeros(256, np.uint8)
+            rows[1 + self.taught] = 1 + np.arange(len(self.taught))
+            weight = sum(self._weights_of(term).sum() for term in self.terms)
+            total += weight * nearness(view, scores, look_up(rows, drawn))
+        has_data = view.ids.ids[view.part.within(view.ids.cells).slices] != 0
+        total = fill_gaps(total, has_data) if has_data.any() else np.zeros_like(total)
+        return total + self.bias[:, None, None, None]
+
+    def _weights_of(self, term: Term) -> np.ndarray:
+        return np.array([self.weights[part] for part in term.parts], np.float32)
+
+    def _for_all_classes(self, shares: np.ndarray) -> np.ndarray:
+        if len(self.taught) == len(self.scores):
+            return shares
+        padded = np.zeros((len(self.scores), *shares.shape[1:]), np.float32)
+        padded[self.taught] = shares
+        return padded
+
+    def margin(self, aspect: Sequence[float]) -> Triple:
+        """Return the reach of the wide context."""
+        return tuple(math.ceil(WIDE_REACH / size) if size else 0 for size in aspect)
+
+    @property
+    def is_translation_free(self) -> bool:
+        """Whether all of its terms are."""
+        return all(term.is_translation_free for term in self.terms)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The terms' names and weights, and its other numbers."""
+        names = [term.name for term in self.terms]
+        numbers = {"sharpness": self.sharpness, "doubt": self.doubt}
+        return {"terms": names, "weights": self.weights, **numbers}
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Its own arrays, and its terms'."""
+        arrays = super().arrays | {"bias": self.bias, "taught": self.taught}
+        for term in (*self.terms, self.detail):
+            arrays |= term.arrays
+        return arrays
+
+    @classmethod
+    def from_parts(
+        cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+    ) -> "Classifier":
+        """Undo `settings` and `arrays`."""
+        kinds = {kind.name: kind for kind in CELL_TERMS}
+        return cls(
+            arrays["scores"],
+            arrays["nodes"],
+            tuple(kinds[name].from_arrays(arrays) for name in settings["terms"]),
+            Detail.from_arrays(arrays),
+            settings["weights"],
+            arrays["bias"],
+            settings["sharpness"],
+            settings["doubt"],
+            arrays["taught"],
+            held_out=arrays["held_out"],
+            by_image=arrays["by_image"],
         )

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
 
 import numpy as np
 
@@ -17,12 +16,11 @@ from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones, sample_
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
+from tiledseg.options.groups import Adapt
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.pilot import find_content
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note
-
-Adapt = Literal["auto", "always", "never"]
 
 _PATCHES = 8000
 _CHUNKS = 16
@@ -75,8 +73,6 @@ class Adaptation:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Adaptation":
         """Undo `arrays`."""
         tones = Tones(*(arrays[f"tones_{field.name}"] for field in dataclasses.fields(Tones)))
-        if "known_colours" not in arrays:
-            return cls(tones, KnownTones.guessed(tones))
         known = (arrays[f"known_{field.name}"] for field in dataclasses.fields(KnownTones))
         return cls(tones, KnownTones(*known))
 
@@ -152,12 +148,6 @@ class Adaptation:
 
 def _outwards(first: int, count: int) -> list[range]:
     return [range(first, count), range(first, -1, -1)]
-
-
-def check_adapt(adapt: object) -> None:
-    """Refuse an unknown way to adapt."""
-    if adapt is not None and adapt not in get_args(Adapt):
-        raise InputError(f"`adapt=` must be auto, always or never, not {adapt!r}")
 
 
 def doubts(decisions: Sequence[Decision], image: Image) -> list[Note]:

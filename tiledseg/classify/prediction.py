@@ -45,5 +45,6 @@ class Predictor(Protocol):
     def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
         """Return what predicts each chunk of a tile, whose pixels and halo are `block`."""
 
-    def of_representatives(self) -> Prediction | None:
-        """Return a prediction for each global id, as ``(1, 1, ids)``; None if ids cannot decide."""
+    @property
+    def scores(self) -> np.ndarray | None:
+        """The scores ``(classes, ids)`` of each global id alone; None if ids cannot decide."""

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiledseg.algorithms.features.pyramid import feature_roots, feature_sigmas, sample_features
-from tiledseg.algorithms.labelling.detail import MEASUREMENTS, channel_basis, sample_details
 from tiledseg.algorithms.labelling.published import scatter
 from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uniform
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.classes import LabelClass
-from tiledseg.classify.connected import ChunkSample, at_seams, stroke_names
+from tiledseg.classify.connected import ChunkSample, at_seams, join_strokes, stroke_names
+from tiledseg.classify.terms import TERMS
+from tiledseg.classify.view import ChunkView
 from tiledseg.drawn.rasterize import ChunkStrokes
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.errors import InputError
@@ -26,13 +27,32 @@ _IN_ALL = 6000
 _CHUNKS_PER_CLASS = 200
 _CHUNKS_IN_ALL = 1024
 _CELL = 32  # Each cell that a class touches counts the same, so an area cannot outweigh a line.
-_CHANNELS_AT_ONCE = 8
 
 SampleCache = dict[tuple[int, str], ChunkSample | None]
 """Samples by chunk number and raster, so that a correction computes only what it changed."""
 
 
-def sample_strokes(
+def sample_frame(
+    source: IdSource, strokes: Strokes, executor: Executor, cache: SampleCache
+) -> list[LabelledPixels]:
+    """Sample all of a frame's strokes, also those beyond the part that has ids."""
+    chunked = source.chunked
+    near: dict[int, ChunkStrokes] = {}
+    far: dict[int, ChunkStrokes] = {}
+    for number, part in strokes.chunks.items():
+        needed = chunked.chunks.touching(chunked.window(chunked.chunks[number]))
+        (near if all(map(source.is_indexed, needed)) else far)[number] = part
+    computed = ComputedIds(
+        chunked, source.pilot, source.representatives, "", token_folder=source.token_folder
+    )
+    samples = _sample_chunks(source, dataclasses.replace(strokes, chunks=near), executor, cache)
+    samples += _sample_chunks(computed, dataclasses.replace(strokes, chunks=far), executor, {})
+    if strokes.beyond:
+        samples += _sample_beyond(source, *strokes.beyond, executor)
+    return join_strokes(samples)
+
+
+def _sample_chunks(
     source: IdSource,
     strokes: Strokes,
     executor: Executor,
@@ -54,8 +74,7 @@ def sample_strokes(
         zip(missing, executor.map("Stroke features", sample_chunk, source, tasks), strict=True)
     )
     found = ((cache[key], part.keys - 1) for key, part in wanted.items())
-    samples = [one.with_classes(keys) for one, keys in found if one]
-    return samples + (_sample_beyond(source, *strokes.beyond, executor) if strokes.beyond else [])
+    return [one.with_classes(keys) for one, keys in found if one]
 
 
 def _sample_beyond(
@@ -69,7 +88,7 @@ def _sample_beyond(
     computed = ComputedIds(chunked, source.pilot, source.representatives, "")
     grid = source.chunked.image.grid
     region = Box.of_shape(grid.shape).shifted(grid.corner)
-    return sample_strokes(computed, strokes.on_chunks(chunks), executor, {}, region)
+    return _sample_chunks(computed, strokes.on_chunks(chunks), executor, {}, region)
 
 
 def balance(
@@ -138,22 +157,21 @@ def sample_chunk(
     rows = _lowest(priorities, classes, _PER_CLASS)
     points, hashes = points[rows] + chunk.start, hashes[rows]
 
-    found = source.of_block(block, (0, 0, 0))(chunk)
+    view = ChunkView(source, block, chunk, source.of_block(block, chunked.halo)(chunk))
     around = points[:, None, None] + scatter(hashes, chunked.scales.aspect)
-    surroundings = found.ids[*(found.nearest_cells(axis, around[..., axis]) for axis in range(3))]
+    nearest = (view.ids.nearest_cells(axis, around[..., axis]) for axis in range(3))
     window = _window_around(points, block, source)
-    tokens = source.tokens.at(points) if source.tokens else np.empty((len(points), 0), np.float32)
-    pyramid, points = chunked.features.pyramid(window, source.pilot.mix), points - window.box.start
+    pyramid = chunked.features.pyramid(window, source.pilot.mix)
+    for_terms = {term.name: term.sample(view, window, points, hashes) for term in TERMS}
     pixels = LabelledPixels(
         classes[rows],
         hashes,
         stroke_hashes[rows],
         priorities[rows],
-        sample_features(pyramid, points),
-        _details(source, window, points),
-        surroundings,
-        tokens,
+        sample_features(pyramid, points - window.box.start),
+        view.ids.ids[*nearest],
         np.zeros(len(points), np.intp),
+        {name: values for name, values in for_terms.items() if values is not None},
         feature_sigmas(pyramid),
         feature_roots(pyramid),
     )
@@ -170,17 +188,3 @@ def _window_around(points: np.ndarray, block: Block, source: IdSource) -> Block:
         triple(points.min(axis=0) // cell * cell), triple((points.max(axis=0) // cell + 1) * cell)
     )
     return block.crop(chunked.window(box) & block.box)
-
-
-def _details(source: IdSource, window: Block, points: np.ndarray) -> np.ndarray:
-    if not source.chunked.features.starts_with_colour:
-        # A user's own features replace all others, and equal details favour no class.
-        return np.zeros((len(points), MEASUREMENTS, len(source.chunked.image.channels)), np.float32)
-    basis, pixels, parts = channel_basis(source.pilot.mix), source.chunked.picture(window), []
-    for first in range(0, len(pixels), _CHANNELS_AT_ONCE):  # Hundreds would not fit in memory.
-        some = slice(first, first + _CHANNELS_AT_ONCE)
-        mix = dataclasses.replace(
-            basis, low=basis.low[some], high=basis.high[some], matrix=basis.matrix[some, some]
-        )
-        parts.append(sample_details(mix(pixels[some]), window.valid, source.chunked.scales, points))
-    return np.concatenate(parts, axis=2)

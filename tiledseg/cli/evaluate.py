@@ -5,8 +5,8 @@ from argparse import Namespace
 from tiledseg import evaluate
 from tiledseg.accuracy.evaluation import check_report
 from tiledseg.cli import display
-from tiledseg.cli.arguments import scribble_options
 from tiledseg.io import storage
+from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.execution.cluster import scheduler
 
 
@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> None:
             arguments.truth,
             exclude=arguments.exclude,
             progress=progress,
-            **scribble_options(arguments),
+            **ScribbleOptions.among(vars(arguments)).given(),
         )
     if arguments.output:
         scores.save(arguments.output, overwrite=arguments.overwrite)

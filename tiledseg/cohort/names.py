@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
+from tiledseg.io.image import Image
 from tiledseg.io.names import bare_name
 
 _TAGGED = re.compile(r"(?P<image>.*)\.(?P<kind>strokes|edits|regions|labels|places)")
@@ -32,6 +33,16 @@ def beside_strokes(strokes: str, kind: str) -> str:
     """Return where the edits or regions that go with a file of strokes are kept."""
     stem = re.sub(r"(\.strokes)?\.(geo)?json$", "", strokes, flags=re.IGNORECASE)
     return f"{stem}.{kind}.geojson"
+
+
+def output_stem(image: Image) -> str:
+    """Name an image's outputs after its file, and after the part of the file that it is."""
+    parts, times = [storage.stem(image.handle.name)], image.times or [image.time]
+    if image.options.series:
+        parts.append(f"s{image.options.series}")
+    if len(times) < image.frame_count:
+        parts.append(f"t{times[0]}-{times[-1]}" if len(times) > 1 else f"t{times[0]}")
+    return ".".join(parts)
 
 
 def companion(image: str, folder: str, kind: str) -> str | None:

@@ -1,19 +1,10 @@
-"""How a model was trained and applied, kept so that the viewer can do both again."""
+"""How a model was trained, kept so that the viewers can train it again."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tiledseg.cohort.batch import applying_of, finished_images, worst_row
 from tiledseg.io import storage
 from tiledseg.jobs.model import model_record
-
-__all__ = [
-    "applying_of",
-    "finished_images",
-    "remember_training",
-    "training_of",
-    "worst_row",
-]
 
 
 def remember_training(

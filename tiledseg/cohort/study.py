@@ -7,13 +7,8 @@ from typing import Any
 
 from tiledseg.cohort.apply import apply
 from tiledseg.cohort.names import beside_strokes, strokes_beside
-from tiledseg.cohort.recipes import (
-    applying_of,
-    finished_images,
-    remember_training,
-    training_of,
-    worst_row,
-)
+from tiledseg.cohort.recipes import remember_training, training_of
+from tiledseg.cohort.records import applying_of, finished_images, worst_row
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.scribbles.documents import read_annotations

@@ -16,9 +16,10 @@ from tiledseg.io import storage
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import annotations_on, is_document
 from tiledseg.io.scribbles.annotations import Annotations
-from tiledseg.io.scribbles.base import Canvas, ScribbleOptions
+from tiledseg.io.scribbles.base import Canvas
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles, covered
+from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress
 
@@ -86,7 +87,7 @@ def read_edits(
         document = annotations_on(given, canvas, options, needs_frames=False)
         location = document.name if storage.is_path(given) else None
         return _of_document(document, location, image, options, progress)
-    mask = MaskScribbles(given, canvas, options.get("unlabelled"))
+    mask = MaskScribbles(given, canvas, options.unlabelled)
     times = image.times if image.times and mask.has_frames else [None]
     found = [
         Edits(time, _rasterized(given, image, time, options, progress), None) for time in times

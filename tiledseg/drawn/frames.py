@@ -15,8 +15,9 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import annotations_on, is_document
-from tiledseg.io.scribbles.base import Canvas, ScribbleOptions
+from tiledseg.io.scribbles.base import Canvas
 from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Progress
 
@@ -37,7 +38,7 @@ def strokes_by_time(
             time: document.at_time(time) for time in sorted({s.time or 0 for s in document.shapes})
         }
     else:
-        mask = MaskScribbles(scribbles, canvas, options.get("unlabelled"))
+        mask = MaskScribbles(scribbles, canvas, options.unlabelled)
         name, sources = mask.name, dict.fromkeys(times, scribbles)
         if len(times) > 1 and not mask.has_frames:
             raise InputError(

@@ -19,7 +19,8 @@ from tiledseg.io.scribbles.base import list_skipped
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.placement import Placement
 from tiledseg.io.scribbles.shapes import covered, footprint
-from tiledseg.progress import Note
+from tiledseg.options.groups import RegionOptions
+from tiledseg.progress import Note, Progress
 
 
 @dataclass(frozen=True)
@@ -119,3 +120,15 @@ class Regions:
     @cached_property
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.areas)
+
+
+def regions_of(options: RegionOptions, image: Image, progress: Progress) -> Regions | None:
+    """Read the regions that some options name, and say what is left out of them."""
+    if options.regions is None:
+        if options.region_field:
+            raise InputError("`region_field=` needs `regions=`")
+        return None
+    regions = Regions.read(options.regions, image, options.region_field)
+    for note in regions.notes():
+        progress(note)
+    return regions

@@ -5,21 +5,23 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
 from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.box import Box, Tiling, Triple, triple
-from tiledseg.classes import LabelClass, assign_values, checked_pins, default_colour, number_in
+from tiledseg.classes import LabelClass, assign_values, default_colour, number_in
 from tiledseg.drawn.rasterize import ChunkStrokes, RasterCache, rasterize
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
-from tiledseg.io.scribbles.base import Canvas, ClassKey, ScribbleOptions, Scribbles, list_skipped
+from tiledseg.io.scribbles.base import Canvas, ClassKey, Scribbles, list_skipped
 from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.options.declare import takes
+from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.staging import copy_source
 from tiledseg.pipeline.execution.tempdir import TempDir
@@ -144,13 +146,14 @@ class Strokes:
         return drawn
 
 
+@takes(ScribbleOptions)
 def read_strokes(
     scribbles: Any,
     image: Image,
     *,
     progress: Progress = silent,
     fewest_classes: int = 2,
-    **options: Unpack[ScribbleOptions],
+    **options: object,
 ) -> Strokes:
     """Read and check scribbles.
 
@@ -162,16 +165,14 @@ def read_strokes(
     progress : callable, optional
     fewest_classes : int
         Fewer on the image is an error.
-    **options
-        See `ScribbleOptions`.
 
     Returns
     -------
     Strokes
     """
-    check_options(options, scribbles)
+    check_options(reading := ScribbleOptions.of(options), scribbles)
     chunked = ChunkedImage.of(open_image(image))
-    return strokes_on(scribbles, chunked, options, progress, max(fewest_classes, 1))
+    return strokes_on(scribbles, chunked, reading, progress, max(fewest_classes, 1))
 
 
 def strokes_on(
@@ -194,11 +195,11 @@ def report_idle_options(
     """Say which options found nothing to act on, in any frame of one file of strokes."""
     name = frames[0].location or "the strokes"
     drawn = {entry.name for strokes in frames for entry in strokes.classes}
-    if absent := [repr(pin) for pin in checked_pins(options.get("classes")) if pin not in drawn]:
+    if absent := [repr(pin) for pin in dict(options.classes or {}) if pin not in drawn]:
         progress(
             Note(f"`classes=` names {', '.join(absent)}, with no pixel in {name}.", is_warning=True)
         )
-    unlabelled = options.get("unlabelled")
+    unlabelled = options.unlabelled
     if unlabelled is not None and all(one.is_mask and not one.unscribbled for one in frames):
         progress(Note(f"`unlabelled={unlabelled}` leaves out no pixel of {name}.", is_warning=True))
 
@@ -221,7 +222,7 @@ def strokes_on_frame(
             raise InputError(
                 "these strokes were read for another shape, region, scale or time point"
             )
-        if given := [name for name, value in options.items() if value is not None]:
+        if given := list(ScribbleOptions.among(vars(options)).given()):
             raise InputError(f"these strokes are already read; give `{given[0]}=` to read_strokes")
         return scribbles.on_chunks(chunked.chunks)
     source, is_mask = open_scribbles(scribbles, canvas, options), not is_document(scribbles)
@@ -271,7 +272,7 @@ def _class_table(
     source: Scribbles, keys: list[int], options: ScribbleOptions
 ) -> dict[int, LabelClass]:
     """Return the classes of `keys`, in order of value."""
-    described, pinned = source.describe(keys), checked_pins(options.get("classes"))
+    described, pinned = source.describe(keys), dict(options.classes or {})
     if named := _named_values(described, pinned):
         own = {entry.name: entry.value for key, entry in described.items() if key not in named}
         described |= named

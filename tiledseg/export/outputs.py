@@ -8,7 +8,6 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -22,14 +21,15 @@ from tiledseg.io.destination import Destination, refuse_overlap
 from tiledseg.io.image import Image
 from tiledseg.io.outputs import format_of, geojson, object_table
 from tiledseg.io.outputs.base import ClassArea, Export
-from tiledseg.label.segmentation import Segmentation
+from tiledseg.label.segmentation import LabelledFrame
 from tiledseg.measuring.areas import WHOLE, class_areas
 from tiledseg.measuring.objects import ObjectFiles, Objects
+from tiledseg.options.groups import OutputOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import current_client
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.indexing.ids import ComputedIds
-from tiledseg.quantities import QUANTITIES, other_outputs
+from tiledseg.quantities import QUANTITIES
 
 _MOST_STAGED_LOCALLY = 2**28  # Pixels. So few take seconds to label again after a kill.
 _WITHOUT_PYRAMID = (".csv", ".parquet", ".geojson", ".gpkg", ".png")
@@ -37,7 +37,7 @@ _WITHOUT_PYRAMID = (".csv", ".parquet", ".geojson", ".gpkg", ".png")
 
 @dataclass(frozen=True)
 class Outputs:
-    """What to write. The arguments of `of` are those of `Result.save`.
+    """What to write.
 
     Attributes
     ----------
@@ -55,22 +55,13 @@ class Outputs:
 
     @classmethod
     def of(
-        cls,
-        *labels: storage.PathLike,
-        overwrite: bool = False,
-        split: Any = None,
-        sharded: bool = False,
-        **others: Any,
+        cls, labels: Sequence[storage.PathLike], others: OutputOptions, overwrite: bool
     ) -> "Outputs":
-        """Make outputs of paths as users give them."""
-        if unknown := set(others) - set(other_outputs()):
-            raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-        named = [(path, "labels") for path in labels]
-        for name, paths in others.items():
-            named += [(path, name) for path in ([paths] if storage.is_path(paths) else paths or ())]
-        return cls(
-            [(storage.locate(p), name) for p, name in named], overwrite, as_names(split), sharded
-        )
+        """Make outputs of the paths of the labels, and of the options for the rest."""
+        contents = [(storage.locate(path), "labels") for path in labels]
+        for name, paths in others.files().items():
+            contents += [(storage.locate(path), name) for path in paths]
+        return cls(contents, overwrite, others.split or (), others.sharded)
 
     @property
     def locations(self) -> list[str]:
@@ -97,11 +88,6 @@ class Outputs:
 
 def _is_zarr(location: str) -> bool:
     return location.lower().endswith(".zarr")
-
-
-def as_names(given: Any) -> list[str]:
-    """Return one class's name, or several, as a list."""
-    return [] if given is None else [str(name) for name in np.ravel(given)]
 
 
 def classes_to_split(names: Sequence[str], classes: Sequence[LabelClass]) -> list[LabelClass]:
@@ -133,34 +119,41 @@ def _problem(location: str, name: str, image: Image, classes: Sequence[LabelClas
 
 
 @dataclass(frozen=True)
-class Job:
+class Labelling:
     """A result, as `save` needs it.
 
     `remember` is told what the pass found, which `find_places` can then use.
     """
 
     image: Image
-    frames: Sequence[Segmentation]
+    frames: Sequence[LabelledFrame]
     tiles: Tiling
     inputs: Sequence[str]
     remember: Callable[[Pass], None]
     find_places: Callable[[], np.ndarray]
 
 
-def save(outputs: Outputs, job: Job, executor: Executor) -> list[ClassArea]:
+def save(outputs: Outputs, labelling: Labelling, executor: Executor) -> list[ClassArea]:
     """Compute every tile once, write each output from that, and return the class areas."""
-    outputs.check(job.image, job.frames[0].classes, job.inputs)
+    outputs.check(labelling.image, labelling.frames[0].classes, labelling.inputs)
     destinations = [Destination(location) for location in outputs.locations]
     with contextlib.ExitStack() as stack:
         for destination in destinations:
             stack.enter_context(destination.claimed())
-            destination.check(outputs.overwrite, job.inputs)  # Another run may just have finished.
+            destination.check(
+                outputs.overwrite, labelling.inputs
+            )  # Another run may just have finished.
             if destination is destinations[0] or _is_zarr(destination.location):
-                require_shared(destination.staging_folder, job.frames[0].source.chunked.locations)
-        folder, size = destinations[0].staging_folder, math.prod(job.tiles.shape) * len(job.frames)
+                require_shared(
+                    destination.staging_folder, labelling.frames[0].source.chunked.locations
+                )
+        folder, size = (
+            destinations[0].staging_folder,
+            math.prod(labelling.tiles.shape) * len(labelling.frames),
+        )
         if storage.is_remote(folder) and size <= _MOST_STAGED_LOCALLY and not current_client():
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-        write, areas = _compute(outputs, job, folder, executor)
+        write, areas = _compute(outputs, labelling, folder, executor)
         publishers = []
         for destination, (location, name) in zip(destinations, outputs.contents, strict=True):
             draft = destination.draft
@@ -175,30 +168,32 @@ def save(outputs: Outputs, job: Job, executor: Executor) -> list[ClassArea]:
             publishers.append(functools.partial(destination.publish, draft))
         for publish in publishers:
             publish()
-        remove_rasters(f"{folder}/rasters", job.tiles, executor)
+        remove_rasters(f"{folder}/rasters", labelling.tiles, executor)
     return areas
 
 
 def _compute(
-    outputs: Outputs, job: Job, folder: str, executor: Executor
+    outputs: Outputs, labelling: Labelling, folder: str, executor: Executor
 ) -> tuple[Callable[[str, str, str], None], list[ClassArea]]:
     """Do the work that outputs share. Return what writes one of them to a draft, and the areas."""
-    image, first, is_movie = job.image, job.frames[0], job.image.times is not None
+    image, first, is_movie = labelling.image, labelling.frames[0], labelling.image.times is not None
     wanted = {name for _, name in outputs.contents}
     names = [name for name in QUANTITIES if name in wanted or name == "labels"]
     # An index can look its subsample up, where a model would need a second pass.
     takes_subsample = "places" in wanted and isinstance(first.source, ComputedIds)
-    rasters = Rasters(f"{folder}/rasters", job.frames, is_movie, job.tiles, names, takes_subsample)
-    job.remember(done := rasters.compute(executor))
+    rasters = Rasters(
+        f"{folder}/rasters", labelling.frames, is_movie, labelling.tiles, names, takes_subsample
+    )
+    labelling.remember(done := rasters.compute(executor))
     shown = {name for at, name in outputs.contents if not at.lower().endswith(_WITHOUT_PYRAMID)}
     dataclasses.replace(rasters, names=[n for n in names if n in shown]).build_pyramids(executor)
     pyramids = {name: rasters.pyramid(name) for name in names}
-    places = job.find_places() if "places" in wanted else np.empty((0, 4), np.intp)
+    places = labelling.find_places() if "places" in wanted else np.empty((0, 4), np.intp)
     objects, counts = None, None
     if "instances" in wanted:
         split = classes_to_split(outputs.split, first.classes)
         files = ObjectFiles(
-            f"{folder}/objects", pyramids["labels"], job.frames, split, "instances" in shown
+            f"{folder}/objects", pyramids["labels"], labelling.frames, split, "instances" in shown
         )
         counts = (objects := Objects(files, is_movie, executor)).counts()
         if files.keeps_raster:
@@ -209,9 +204,9 @@ def _compute(
         name = None if region == WHOLE else regions[region]
         time = image.times[frame] if image.times else None
         found = None if counts is None else counts[frame, region]
-        return class_areas(done.sums[frame, region], found, job.frames[frame], name, time)
+        return class_areas(done.sums[frame, region], found, labelling.frames[frame], name, time)
 
-    frames = range(len(job.frames))
+    frames = range(len(labelling.frames))
     areas = [a for f in frames for r in range(len(regions)) or [WHOLE] for a in rows(f, r)]
     totals = [rows(frame, WHOLE) for frame in frames]
     outlines = functools.partial(trace_outlines, pyramids["labels"], image, first.classes, executor)

@@ -17,7 +17,7 @@ from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.label import suggestions
 from tiledseg.label.figures import Figures, chunk_figures, require_classes_kept
-from tiledseg.label.segmentation import ChunkPixels, Segmentation
+from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
 from tiledseg.label.suggestions import Subsample
 from tiledseg.measuring.areas import WHOLE, tally
 from tiledseg.pipeline.execution.executor import Executor
@@ -63,7 +63,7 @@ class Rasters:
     """
 
     location: str
-    frames: Sequence[Segmentation]
+    frames: Sequence[LabelledFrame]
     is_movie: bool
     tiles: Tiling
     names: Sequence[str] = ("labels",)
@@ -174,7 +174,11 @@ class Rasters:
         return list(filter(None, records.values()))
 
     def _write_chunk(
-        self, segmentation: Segmentation, pixels: ChunkPixels, number: int, arrays: list[ChunkFiles]
+        self,
+        segmentation: LabelledFrame,
+        pixels: ChunkPixels,
+        number: int,
+        arrays: list[ChunkFiles],
     ) -> _Written:
         chunked, rasters = segmentation.source.chunked, []
         for name, array in zip(self.names, arrays, strict=True):

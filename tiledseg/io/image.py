@@ -8,7 +8,7 @@ import os
 import threading
 import uuid
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import zarr
@@ -25,8 +25,6 @@ from tiledseg.io.images.source import LazyArray, Source, choose_series, resolve_
 from tiledseg.io.images.timing import Timing
 from tiledseg.io.no_data import decisive_channels, differs_from, sample_pixels, varies_like_data
 from tiledseg.io.options import (
-    ImageOptions,
-    checked_options,
     coarsest_level,
     require_possible_nodata,
     require_time_axis,
@@ -36,6 +34,8 @@ from tiledseg.io.options import (
     resolve_times,
 )
 from tiledseg.io.resampling import resample
+from tiledseg.options.declare import takes
+from tiledseg.options.groups import ImageOptions
 
 _ALPHA_SIDE = 512
 
@@ -141,7 +141,7 @@ class Image:
     def __init__(self, target: Any, options: ImageOptions) -> None:
         self.options = options
         self.owner: Any = None  # The temporary folder that the file is in, if any.
-        self.handle = SourceHandle(target, options.get("series"), options.get("orientation"))
+        self.handle = SourceHandle(target, options.series, options.orientation)
         self.original: Image | None = None  # What this is a copy of.
         self.labelled_array = target if arrays.is_xarray(target) else None
         source, name = self.handle.open(), self.handle.name
@@ -151,12 +151,12 @@ class Image:
                 f"{name} holds {self.dtype} in shape {source.levels[0].shape}; "
                 "an image needs pixels that are integers or floats"
             )
-        self.axes, guessed = resolve_axes(source, options.get("axes"), name)
+        self.axes, guessed = resolve_axes(source, options.axes, name)
         self.frame_count = source.levels[0].shape[self.axes.index("t")] if "t" in self.axes else 1
-        times = resolve_times(self.axes, source.levels[0].shape, options.get("time"), name)
+        times = resolve_times(self.axes, source.levels[0].shape, options.time, name)
         self.time, self.times = (
             times[0],
-            times if isinstance(options.get("time"), str | list) else None,
+            times if isinstance(options.time, str | list) else None,
         )
         self.grid, self._level = resolve_grid(source, self.axes, options, name)
         self._level_shape = source.levels[self._level].shape
@@ -165,8 +165,8 @@ class Image:
             source = dataclasses.replace(source, rgb=(0, 1, 2), alpha=3 if count == 4 else None)
         self.channel_names = resolve_names(source.channel_names, count)
         self.timing = self._timing(source)
-        chosen, nodata = None, options.get("nodata")
-        if (given := options.get("channels")) is not None:
+        chosen, nodata = None, options.nodata
+        if (given := options.channels) is not None:
             chosen = resolve_channels(self.channel_names, given, name)
         alpha = source.alpha if self.axes.count("c") == 1 and count > 1 else None
         self.alpha_is_data = source.alpha_is_data
@@ -262,13 +262,13 @@ class Image:
     def at_time(self, time: int) -> "Image":
         """Return one frame."""
         image = copy.copy(self)
-        image.time, image.times, image.options = time, None, self.options | {"time": time}
+        image.time, image.times, image.options = time, None, self.options.updated(time=time)
         return image
 
     def at_times(self, times: Sequence[int]) -> "Image":
         """Return some frames as a movie."""
         image = self.at_time(times[0])
-        image.times, image.options = tuple(times), self.options | {"time": list(times)}
+        image.times, image.options = tuple(times), self.options.updated(time=list(times))
         return image
 
     def uncropped(self) -> "Image | None":
@@ -279,7 +279,7 @@ class Image:
             return None
         image = copy.copy(self)
         image.grid = dataclasses.replace(self.grid, shape=self.grid.whole_shape, corner=(0, 0, 0))
-        image.options = self.options | {"region": None}
+        image.options = self.options.updated(region=None)
         return image
 
     def reduced(self, factor: int) -> "Image":
@@ -375,23 +375,27 @@ def _choose_channels(
     return triple(given)
 
 
-def open_image(image: Any, **options: Unpack[ImageOptions]) -> Image:
+@takes(ImageOptions)
+def open_image(image: object, **options: object) -> Image:
     """Open an image lazily.
 
     Parameters
     ----------
     image : path, URL, or numpy, zarr, dask or xarray array
         An `Image` is returned as it is.
-    **options
-        See `ImageOptions`.
 
     Returns
     -------
     Image
     """
-    given = checked_options(options)
+    return image_with(image, ImageOptions.of(options))
+
+
+def image_with(image: object, options: ImageOptions) -> Image:
+    """Do `open_image`'s work, with the image's part of any options."""
+    given = ImageOptions.among(vars(options))
     if isinstance(image, Image):
-        if given:
+        if given.given():
             raise InputError("this image is already open; give its options to open_image")
         return image
     opened = Image(image, given)

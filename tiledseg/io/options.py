@@ -1,93 +1,18 @@
-"""The choices that turn a file into one image, and their checking against that file."""
+"""Checking the options of an image against its file."""
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from tiledseg.box import Box, Triple, triple
-from tiledseg.errors import InputError
+from tiledseg.errors import ChoiceNeededError, InputError
 from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.images.source import Source
-from tiledseg.number_lists import NUMBER_LIST, numbers_in
+from tiledseg.options.groups import ImageOptions
 
 _MAX_ENLARGEMENT = 8
-# For each option: numpy's kinds of type, whether it is a list, and what to call that.
-_KINDS = {
-    **dict.fromkeys(("level", "series"), ("iu", False, "a whole number")),
-    "time": ("iu", False, "a whole number, a list of them, or 'all'"),
-    "channels": ("iuU", True, "a list of whole numbers or of names"),
-    "region": ("iu", True, "a list of whole numbers"),
-    "mpp": ("iuf", False, "a number"),
-    "axes": ("U", False, "letters"),
-    "spacing": ("iuf", True, "a list of numbers"),
-    "nodata": ("iuf", False, "a number or 'none'"),
-    "orientation": ("", False, "'upright' or 'stored'"),
-}
-_WORDS = {"time": ("all",), "nodata": ("none",), "orientation": ("upright", "stored")}
-
-
-class ImageOptions(TypedDict, total=False):
-    """How to read an image. Numbering starts at 0, and None means "as the file says".
-
-    Attributes
-    ----------
-    level : int
-        The pyramid level to work on.
-    mpp : float
-        Resample to this pixel size: micrometres, or metres on a map.
-    axes : str
-        One letter of ``tczyx`` for each axis of the array.
-    channels : sequence of int or of str
-        Numbers, or the names that the file gives.
-    series : int
-    time : int, sequence of int, or "all"
-        With a sequence or "all", the result has a first axis of time.
-    spacing : sequence of float
-        Level-0 pixel size in micrometres: ``(y, x)``, ``(z, y, x)`` or one size for all.
-    nodata : float or "none"
-        The value of pixels that have no data; "none" also ignores alpha and masks.
-    orientation : {"upright", "stored"}
-        Whether strokes were drawn, and results are wanted, with the turn that an EXIF or TIFF
-        orientation tag asks for; or with an MRC file's last row on top.
-    region : sequence of int
-        ``(x, y, width, height)`` in level-0 pixels.
-    """
-
-    level: int | None
-    mpp: float | None
-    axes: str | None
-    channels: Sequence[int] | Sequence[str] | None
-    series: int | None
-    time: int | Sequence[int] | Literal["all"] | None
-    spacing: Sequence[float] | None
-    nodata: float | Literal["none"] | None
-    orientation: Literal["upright", "stored"] | None
-    region: Sequence[int] | None
-
-
-def checked_options(options: Mapping[str, Any]) -> ImageOptions:
-    """Return the options that were given as plain JSON, or refuse one of the wrong kind."""
-    if unknown := set(options) - set(ImageOptions.__annotations__):
-        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-    given: Any = {}
-    for name, value in options.items():
-        if value is None:
-            continue
-        kinds, is_list, wanted = _KINDS[name]
-        if name == "time" and isinstance(value, str) and value != "all":
-            value = numbers_in(value) if re.fullmatch(NUMBER_LIST, value) else value
-        is_list |= name == "time" and np.ndim(value) == 1
-        array = np.ravel(value) if is_list else np.asarray(value)  # One number will do for a list.
-        is_word = array.dtype.kind == "U" and not array.ndim and value in _WORDS.get(name, ())
-        if name == "region" and array.dtype.kind == "f" and (array == np.round(array)).all():
-            array = array.astype(int)
-        if not is_word and (array.dtype.kind not in kinds or array.ndim != is_list):
-            raise InputError(f"`{name}=` must be {wanted}, not {value!r}")
-        given[name] = array.tolist()
-    return given
 
 
 def spatial_shape(shape: Sequence[int], axes: str) -> Triple:
@@ -130,7 +55,7 @@ def can_hold(dtype: np.dtype, nodata: float | str | None) -> bool:
 
 def require_possible_nodata(dtype: np.dtype, options: ImageOptions, name: str) -> None:
     """Refuse a no-data value that would have no effect."""
-    if not can_hold(dtype, nodata := options.get("nodata")):
+    if not can_hold(dtype, nodata := options.nodata):
         raise InputError(f"`nodata={nodata}` matches no pixel: {name} holds {dtype.name}")
 
 
@@ -138,8 +63,8 @@ def require_time_axis(
     axes: str, shape: Sequence[int], has_plain_channels: bool, options: ImageOptions, name: str
 ) -> None:
     """Refuse `time` for one time point whose slices or channels may really be the frames."""
-    time, sizes = options.get("time"), dict(zip(axes, shape, strict=True))
-    has_own_axes = "axes" in options
+    time, sizes = options.time, dict(zip(axes, shape, strict=True))
+    has_own_axes = options.axes is not None
     if time is None or sizes.get("t", 1) > 1 or ("t" in axes and has_own_axes):
         return
     if time == 0 and ("t" in axes or has_own_axes):
@@ -170,7 +95,7 @@ def resolve_times(axes: str, shape: Sequence[int], given: Any, name: str) -> tup
     if count == 1 and any(times):
         raise InputError(_no_time_axis(name, axes, shape))
     if (given is None and count > 1) or not 0 <= times[0] <= times[-1] < count:
-        raise InputError(
+        raise ChoiceNeededError(
             f"{name} has time points 0 to {count - 1}; choose one with `time=`, or `time='all'`"
         )
     return tuple(times)
@@ -179,13 +104,13 @@ def resolve_times(axes: str, shape: Sequence[int], given: Any, name: str) -> tup
 def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) -> tuple[Grid, int]:
     """Return the working grid, and the level that it is read from."""
     shapes = tuple(spatial_shape(level.shape, axes) for level in source.levels)
-    spacing, unit = _base_spacing(source, options.get("spacing"), shapes[0])
-    level, mpp, scale = options.get("level") or 0, options.get("mpp"), None
+    spacing, unit = _base_spacing(source, options.spacing, shapes[0])
+    level, mpp, scale = options.level or 0, options.mpp, None
     if not 0 <= level < len(shapes):
         raise InputError(f"`level={level}`: {name} has levels 0 to {len(shapes) - 1}")
     whole = shapes[level]
     if mpp is not None:
-        if options.get("level") is not None:
+        if options.level is not None:
             raise InputError("give `level=` or `mpp=`, not both")
         sizes, placed = spacing, source.georeference
         if unit is None and placed and placed.crs:
@@ -199,14 +124,14 @@ def resolve_grid(source: Source, axes: str, options: ImageOptions, name: str) ->
         whole = triple(np.maximum(np.rint(np.divide(shapes[0], scale)), 1))
         level = coarsest_level(shapes, whole)
     box = Box.of_shape(whole)
-    if (region := options.get("region")) is not None:
+    if (region := options.region) is not None:
         box = _region_box(region, whole, scale or tuple(np.divide(shapes[0], whole)), shapes[0])
     placement: Any = {
         "origin": source.origin,
         "georeference": source.georeference,
         "coordinates": source.coordinates,
         "orientation_tag": source.orientation,
-        "orientation": options.get("orientation"),
+        "orientation": options.orientation,
         "is_bottom_up": source.is_bottom_up,
         "scanner": source.scanner,
     }

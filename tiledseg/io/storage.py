@@ -346,8 +346,7 @@ def read_checked(location: str) -> Any:
     record = read_record(location)
     if not isinstance(record, dict):
         return None
-    stated = record.pop("checksum", None)  # The records of index format 1 have none.
-    return record if stated in (None, digest(record)) else None
+    return record if record.pop("checksum", None) == digest(record) else None
 
 
 def write_checked(location: str, content: dict[str, Any]) -> None:

@@ -3,19 +3,17 @@
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Unpack
-
-import numpy as np
 
 from tiledseg.box import Tiling
-from tiledseg.drawn.regions import Regions
+from tiledseg.drawn.regions import regions_of
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.io.image import Image, open_image
+from tiledseg.io.image import Image, image_with
 from tiledseg.io.locking import locked, require_held
-from tiledseg.io.options import ImageOptions
 from tiledseg.jobs.index import Index
+from tiledseg.options.declare import takes
+from tiledseg.options.groups import FOR_INDEXING, Options
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
@@ -111,39 +109,39 @@ class Build:
         return index
 
 
-def check_delta(delta: float | None) -> None:
-    """Refuse a novelty threshold that is not a positive number."""
-    if delta is not None and not 0 < delta < np.inf:
-        raise InputError(f"`delta=` must be a positive number, not {delta}")
+@takes(*FOR_INDEXING)
+def building(
+    image: object,
+    path: storage.PathLike | None,
+    *,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    **options: object,
+) -> contextlib.AbstractContextManager[Build]:
+    """Lock an index and prepare it for its stages. The parameters are `build_index`'s."""
+    return _building(image, path, Options.allowing(FOR_INDEXING, options), progress, overwrite)
 
 
 @contextlib.contextmanager
-def building(
-    image: Any,
+def _building(
+    image: object,
     path: storage.PathLike | None,
-    *,
-    delta: float | None = None,
-    stride: int | None = None,
-    features: Any = None,
-    regions: Any = None,
-    tile: int | None = None,
-    overwrite: bool = False,
-    progress: Progress = silent,
-    **options: Unpack[ImageOptions],
+    options: Options,
+    progress: Progress,
+    overwrite: bool,
 ) -> Iterator[Build]:
-    """Lock an index and prepare it for its stages. The parameters are `build_index`'s."""
-    check_delta(delta)
-    delta = delta and float(delta)
+    delta, stride, features = options.delta, options.stride, options.features
     store = IndexStore.temporary() if path is None else IndexStore(storage.locate(path))
     stored = None if overwrite else store.read_manifest()
     # An index that is there keeps its stride and its network, unless others are asked for.
     steps = tuple(stored["settings"]["stride"]) if stored and stride is None else stride
     features = network_of(stored) if features is None else features
-    chunked = ChunkedImage.of(open_image(image, **options), features, steps)
+    chunked = ChunkedImage.of(image_with(image, options), features, steps)
     if chunked.image.times:
         raise InputError("an index is of one time point; choose one with `time=`")
-    tiles = choose_tiles(chunked, tile)
-    wanted = None if regions is None else chunks_for(Regions.read(regions, chunked.image), chunked)
+    tiles = choose_tiles(chunked, options.tile)
+    regions = regions_of(options, chunked.image, silent)
+    wanted = chunks_for(regions, chunked) if regions else None
     if chunked.features.network and not store.read_merged():
         chunked.features.network.fetch()  # Missing weights are reported before any work.
     own = [store.path(copy_name(number)) for number in (0, 1)]
@@ -219,21 +217,19 @@ def _stored(store: IndexStore, number: int, image: Image) -> Image:
     return copy
 
 
+@takes(*FOR_INDEXING)
 def build_index(
-    image: Any,
+    image: object,
     path: storage.PathLike | None = None,
     *,
-    delta: float | None = None,
-    stride: int | None = None,
-    features: Any = None,
-    regions: Any = None,
-    tile: int | None = None,
     overwrite: bool = False,
     verify: bool = True,
     progress: Progress = silent,
-    **options: Unpack[ImageOptions],
+    **options: object,
 ) -> Index:
     """Run the pass that does not depend on strokes. An unfinished index resumes.
+
+    With `regions`, only the chunks that they need are indexed, and a later call can add more.
 
     Parameters
     ----------
@@ -241,25 +237,11 @@ def build_index(
         Files and stores are referred to by path. Other arrays are copied into the index, once.
     path : path or URL, optional
         Where to keep the index. Without it, a temporary folder lasts while the index is in use.
-    delta : float, optional
-        The novelty threshold. By default, that which selects about 2,000 of the pilot's pixels.
-    stride : int, optional
-        The index holds every so many pixels: 4 by default, or fewer in a small image. The papers'
-        method holds them all.
-    features : str, TileFeatures, or array of shape (features, [z,] y, x), optional
-        ``"pretrained"`` or ``"pretrained:NAME"`` adds a network's features to the built-in bank.
-        Your own take its place.
-    regions : path or parsed GeoJSON, optional
-        Index only the chunks that these polygons need. A later call can add more.
-    tile : int, optional
-        Side, in pixels, of one task's work. It changes nothing in the index.
     overwrite : bool
         Discard an index that is there.
     verify : bool
         Check all of a finished index now. Otherwise each part is checked when it is used.
     progress : callable, optional
-    **options
-        See `ImageOptions`.
 
     Returns
     -------
@@ -270,10 +252,20 @@ def build_index(
     StaleIndexError
         If the index there was built from other pixels or settings, and `overwrite` is not set.
     """
-    settings: Any = {"delta": delta, "features": features, "tile": tile, "overwrite": overwrite}
-    with building(
-        image, path, stride=stride, regions=regions, progress=progress, **settings, **options
-    ) as build:
+    given = Options.allowing(FOR_INDEXING, options)
+    return index_for(image, path, given, progress, overwrite, verify)
+
+
+def index_for(
+    image: object,
+    path: storage.PathLike | None,
+    options: Options,
+    progress: Progress,
+    overwrite: bool,
+    verify: bool,
+) -> Index:
+    """Do `build_index`'s work."""
+    with _building(image, path, options, progress, overwrite) as build:
         build.pilot()
         if verify or not build.is_finished:
             build.select()

@@ -12,12 +12,15 @@ from tiledseg.algorithms.objects.connectivity import contract_chunk
 from tiledseg.algorithms.propagation.graph import NeighbourGraph
 from tiledseg.box import Box
 from tiledseg.classes import LabelClass
-from tiledseg.classify.classifier import ClassPredictor, solve
+from tiledseg.classify.fit import solve
 from tiledseg.classify.samples import balance, sample_chunk
+from tiledseg.classify.solution import ClassPredictor
 from tiledseg.drawn.rasterize import ChunkStrokes
 from tiledseg.io.block import Block
 from tiledseg.io.chunk_files import ChunkFiles
+from tiledseg.io.image import Image
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.options.groups import Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import current_client, memory_per_thread, thread_count
 from tiledseg.pipeline.indexing.ids import ChunkIds, ComputedIds
@@ -42,6 +45,12 @@ _RECORD_BYTES = 400
 _FURTHER_THREAD = 0.8  # What each adds to the first, with which it shares caches and memory.
 _OVERVIEW_SHARE = 0.1  # Of I_x.
 _LABEL_COPIES = 2 * 4 / 3  # An OME-Zarr holds its pyramid as an image, and again as labels.
+
+
+def estimate_indexing(image: Image, options: Options, classes: int = 0) -> dict[str, Any]:
+    """Do `estimate` for an image that is to be indexed, and with `classes` labelled."""
+    chunked = ChunkedImage.of(image, options.features, options.stride)
+    return estimate(chunked, options.tile, classes, options.mode)
 
 
 def estimate(

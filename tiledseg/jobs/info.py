@@ -14,14 +14,13 @@ from tiledseg.classes import LabelClass, assign_values
 from tiledseg.drawn.strokes import read_strokes
 from tiledseg.errors import InputError
 from tiledseg.io import geo
-from tiledseg.io.image import Image, open_image
-from tiledseg.io.options import ImageOptions
+from tiledseg.io.image import Image, image_with
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import check_options, is_document
-from tiledseg.io.scribbles.base import ScribbleOptions
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.jobs.index import Index
 from tiledseg.jobs.model import Model, model_record, open_model
+from tiledseg.options.groups import ImageOptions, Options, ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -30,17 +29,16 @@ from tiledseg.pipeline.source.tile_size import choose_tiles
 _MOST_SCANNED_PIXELS = 100_000_000
 
 
-def describe(
-    location: str, for_image: ImageOptions, for_scribbles: ScribbleOptions
-) -> dict[str, Any]:
+def describe(location: str, options: Options) -> dict[str, Any]:
     """Return facts, as JSON, about whatever lies at `location`."""
     store = IndexStore(location)
     manifest, is_model = store.read_manifest(), model_record(location)
-    unused = (
-        [*for_image, *for_scribbles]
-        if manifest or is_model
-        else [*for_image] * is_document(location)
-    )
+    for_scribbles = options.part(ScribbleOptions).given()
+    unused = []
+    if manifest or is_model:
+        unused = list(options.given())
+    elif is_document(location):
+        unused = list(options.part(ImageOptions).given())
     if unused:
         raise InputError(f"`{unused[0]}=` does not apply to {location}")
     if manifest:
@@ -48,10 +46,10 @@ def describe(
     if is_model:
         return describe_model(open_model(location))
     if for_scribbles:
-        check_options(for_scribbles, location)
+        check_options(options, location)
     if is_document(location):
-        return _describe_annotations(location, for_scribbles)
-    image = open_image(location, **for_image)
+        return _describe_annotations(location, options)
+    image = image_with(location, options)
     facts = _describe_image(image)
     if math.prod(image.grid.shape) <= _MOST_SCANNED_PIXELS:
         facts |= _describe_pixels(image)
@@ -93,7 +91,7 @@ def describe_model(model: Model) -> dict[str, Any]:
         **dataclasses.asdict(model.input_spec),
         "adapt": model.adapt,
         "held_out_iou": model.held_out,
-        "delta": model.pilot.set.delta,
+        "delta": model.codebook.pilot.set.delta,
         "representatives": len(model.representatives),
         "classes": describe_classes(model.classes),
     }
@@ -123,10 +121,10 @@ def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, An
 
 
 def _describe_annotations(location: str, options: ScribbleOptions) -> dict[str, Any]:
-    found = read_annotations(location, options.get("class_field"), layer=options.get("layer"))
+    found = read_annotations(location, options.class_field, layer=options.layer)
     counts = collections.Counter(shape.key.name for shape in found.shapes)
     own = {shape.key.name: shape.key.value for shape in found.shapes}
-    values = assign_values(sorted(counts), own, options.get("classes") or {})
+    values = assign_values(sorted(counts), own, options.classes or {})
     return {
         "kind": "scribbles",
         "crs": found.crs,

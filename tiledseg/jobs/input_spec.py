@@ -10,9 +10,10 @@ import numpy as np
 from tiledseg.algorithms.features.scales import Scales
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.image import Image, open_image
-from tiledseg.io.options import ImageOptions, can_hold
+from tiledseg.io.image import Image, image_with
+from tiledseg.io.options import can_hold
 from tiledseg.jobs.channel_matching import match_channels, real_names
+from tiledseg.options.groups import ImageOptions
 from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, silent
@@ -52,7 +53,7 @@ class InputSpec:
     channel_names : list of str, or None
         Those of all a training image's channels, unless `channels` has names. Some may be empty.
     channels_used : list of int, or None
-        Which of those are used, in order. Earlier models do not say, and use all.
+        Which of those are used, in order. None stands for all.
     """
 
     ndim: int
@@ -73,10 +74,10 @@ class InputSpec:
     def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
         """Take the requirements from an image, as `options` open it."""
         stored = _as_stored(image, options)
-        fixed: Any = {name: options.get(name) for name in _FIXED}
-        chosen = open_image(image, **{**stored.options, **fixed})
+        fixed = {name: getattr(options, name) for name in _FIXED}
+        chosen = image_with(image, stored.options.updated(**fixed))
         grid = chosen.grid
-        channels = chosen.options.get("channels")
+        channels = chosen.options.channels
         keeps_names = bool(stored.channel_names) and not _are_names(channels)
         return cls(
             grid.ndim,
@@ -85,9 +86,9 @@ class InputSpec:
             None if channels is None else list(channels),
             grid.spacing[2] if grid.unit else None,
             grid.unit,
-            options.get("level") or 0,
+            options.level or 0,
             ChunkedImage.of(chosen).scales.depth,
-            chosen.options.get("nodata"),
+            chosen.options.nodata,
             channel_names=list(stored.channel_names) if keeps_names else None,
             channels_used=list(chosen.channels) if keeps_names else None,
         )
@@ -104,11 +105,11 @@ class InputSpec:
 
     def open(self, image: Any, options: ImageOptions, progress: Progress = silent) -> ChunkedImage:
         """Open an image at this resolution, or refuse it."""
-        if given := [name for name in _FIXED if options.get(name) is not None]:
+        if given := [name for name in _FIXED if getattr(options, name) is not None]:
             raise InputError(f"the model fixes `{given[0]}=`; choose it when training")
         stored = _as_stored(image, options)
         self._require_alike(stored)
-        if options.get("spacing") is not None and "spacing" not in stored.options:
+        if options.spacing is not None and stored.options.spacing is None:
             progress(
                 Note(
                     f"{stored.handle.name} keeps its own pixel size, and not the given one.",
@@ -116,9 +117,9 @@ class InputSpec:
                 )
             )
         opening: Any = {"channels": self._channels_in(stored, progress), **self._resolution(stored)}
-        if options.get("nodata") is None and can_hold(stored.dtype, self.nodata):
+        if options.nodata is None and can_hold(stored.dtype, self.nodata):
             opening["nodata"] = self.nodata
-        opened = open_image(image, **stored.options, **opening)
+        opened = image_with(image, stored.options.updated(**opening))
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
         return ChunkedImage.of(opened, self.network, self.stride, scales)
@@ -177,7 +178,7 @@ class InputSpec:
                 f"but those of {image.handle.name} {problem}"
             )
 
-    def _resolution(self, image: Image) -> ImageOptions:
+    def _resolution(self, image: Image) -> dict[str, float]:
         if self.mpp is None:
             return {"level": self.level}
         grid = image.grid
@@ -198,8 +199,8 @@ def _listed(names: Sequence[str]) -> str:
 
 def _as_stored(image: Any, options: ImageOptions) -> Image:
     """Open level 0 with all channels. One `spacing` must not override a cohort's own."""
-    plain: Any = {k: v for k, v in options.items() if k not in (*_FIXED, "spacing")}
-    stored = open_image(image, **plain)
-    if stored.grid.unit or options.get("spacing") is None:
+    plain = options.updated(**dict.fromkeys((*_FIXED, "spacing")))
+    stored = image_with(image, plain)
+    if stored.grid.unit or options.spacing is None:
         return stored
-    return open_image(image, **plain, spacing=options["spacing"])
+    return image_with(image, plain.updated(spacing=options.spacing))

@@ -5,37 +5,30 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import zarr
 
+from tiledseg import old_formats
 from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.algorithms.labelling.published import WideSmoothing
-from tiledseg.algorithms.labelling.stacking import Stack
 from tiledseg.classes import LabelClass
-from tiledseg.classify.classifier import Solution
-from tiledseg.classify.exposure import (
-    Adapt,
-    Adaptation,
-    Decision,
-    check_adapt,
-    doubts,
-    sample_images,
-    type_gain,
-)
+from tiledseg.classify.classifier import Classifier
+from tiledseg.classify.codebook import Codebook
+from tiledseg.classify.exposure import Adaptation, Decision, sample_images, type_gain
+from tiledseg.classify.published import SmoothedScores
+from tiledseg.classify.solution import Solution
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.image import Image
 from tiledseg.io.images import ome_zarr, reading
-from tiledseg.io.options import ImageOptions
 from tiledseg.io.outputs.base import SOFTWARE
 from tiledseg.jobs.input_spec import InputSpec
-from tiledseg.jobs.learning import Learned
-from tiledseg.label.finishing import Finishing, ResultOptions, take_result_options
-from tiledseg.pipeline.execution import staging
+from tiledseg.options.declare import takes
+from tiledseg.options.groups import FOR_APPLYING, Adapt, Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.features.choice import network_for
 from tiledseg.pipeline.indexing.manifest import network_of
@@ -49,10 +42,6 @@ KIND = "tiledseg model"
 _UNHASHED = ("kind", "format", "name", "arrays", "network")
 
 
-class ApplyOptions(ImageOptions, ResultOptions, total=False):
-    """The options for the image and for the result, together."""
-
-
 @dataclass(frozen=True)
 class Model:
     """What strokes on a few images taught. Get one from `train` or `open_model`.
@@ -62,12 +51,11 @@ class Model:
     classes : tuple of LabelClass
     input_spec : InputSpec
         The resolution, channels and stored type that it expects.
-    pilot : Pilot
-        The scaling, the embedding, and the set that each chunk starts from.
-    representatives : ndarray of shape (n, 16)
+    codebook : Codebook
+        The scaling, the embedding and the representatives.
     solution : Solution
     adaptation : Adaptation or None
-        The training images' tones. A model of format 1 has none.
+        The training images' tones. The oldest models have none.
     adapt : {"auto", "always", "never"}
         The default of `apply`.
     location : str or None
@@ -78,8 +66,7 @@ class Model:
 
     classes: tuple[LabelClass, ...]
     input_spec: InputSpec
-    pilot: Pilot
-    representatives: np.ndarray
+    codebook: Codebook
     solution: Solution
     adaptation: Adaptation | None = None
     adapt: Adapt = "auto"
@@ -94,99 +81,77 @@ class Model:
     @property
     def held_out(self) -> list[float | None]:
         """Each training image's mean IoU on its strokes when it is left out, where it can be."""
-        if not isinstance(stack := self.solution.method, Stack):
-            return []
-        return [None if np.isnan(score) else float(score) for score in stack.by_image]
+        return [None if np.isnan(score) else float(score) for score in self.solution.by_image]
 
-    def apply(
-        self,
-        image: Any,
-        *,
-        adapt: Adapt | None = None,
-        tile: int | None = None,
-        progress: Progress = silent,
-        **options: Unpack[ApplyOptions],
-    ) -> Result:
+    @property
+    def representatives(self) -> np.ndarray:
+        """The points ``(n, 16)`` that stand for all pixels."""
+        return self.codebook.representatives
+
+    @takes(*FOR_APPLYING)
+    def apply(self, image: object, *, progress: Progress = silent, **options: object) -> Result:
         """Label an image lazily, in one pass and without an index.
+
+        The model fixes `level`, `mpp` and `channels`, and `spacing` is for an image that has none.
 
         Parameters
         ----------
         image : path, URL, or numpy, zarr, dask or xarray array
             It is brought to the model's resolution and stored type.
-        adapt : {"auto", "always", "never"}, optional
-            Whether it is matched to the training images' exposure. ``auto`` does so only if all of
-            its tones have moved together. The default is what the model was trained with.
-        tile : int, optional
-            Side, in pixels, of one task's work. It changes no label.
         progress : callable, optional
-        **options
-            See `ImageOptions` and `ResultOptions`. The model fixes `level`, `mpp` and `channels`,
-            and `spacing` is for an image that states none.
 
         Returns
         -------
         Result
         """
-        return self.label(image, dict(options, adapt=adapt), tile, progress)
+        from tiledseg.jobs.job import Job  # Imported late, since a job may take a model.
 
-    def label(
-        self,
-        image: Any,
-        options: Any,
-        tile: int | None,
-        progress: Progress,
-        decided: Decision | None = None,
-    ) -> Result:
-        """Do `apply`'s work. A tile of a mosaic has the exposure that was `decided` for all."""
-        chunked, finishing = self.open(image, options, progress)
-        if self.input_spec.network:
-            self.input_spec.network.fetch()
-        opened, shared = chunked.image, staging.shareable(chunked.image)
-        times = opened.times or [opened.time]
-        frames = [chunked.with_images([shared.at_time(time)]) for time in times]
-        samples = self.sample(frames, options.get("adapt"), Executor(progress))
-        if decided and self.adaptation:
-            decisions = [self.adaptation.doubting(samples[0], decided.exposure)]
-        else:
-            decisions = self.decide(samples, opened, options.get("adapt"))
-        for note in doubts(decisions, opened):
-            progress(note)
-        name = digest(self.content_hash, staging.identity(opened))
-        learned = Learned(self.classes, self.pilot, self.representatives, self.solution)
-        segmentations = [
-            learned.on(dataclasses.replace(frame, exposure=decision.exposure), digest(name, time))
-            for time, frame, decision in zip(times, frames, decisions, strict=True)
-        ]
-        return Result(opened, segmentations, (), tile, None, finishing)
+        return Job.of(image, self, Options.allowing(FOR_APPLYING, options), progress).run(progress)
 
-    def open(
-        self, image: Any, options: Any, progress: Progress = silent
-    ) -> tuple[ChunkedImage, Finishing]:
-        """Read and check what `apply` is given."""
-        given = take_result_options(options := dict(options))
-        check_adapt(adapt := options.pop("adapt", None))
-        if adapt == "always" and self.adaptation is None:
+    def open(self, image: object, options: Options, progress: Progress = silent) -> ChunkedImage:
+        """Open an image as the model will see it, or refuse it."""
+        if options.adapt == "always" and self.adaptation is None:
             raise InputError("this model is too old to know its exposure; train it again")
-        chunked = self.input_spec.open(image, options, progress)
-        return chunked, Finishing(self.classes).updated(given, chunked.image, {}, progress)
+        return self.input_spec.open(image, options, progress)
 
-    def sample(
+    def exposures(
+        self,
+        frames: Sequence[ChunkedImage],
+        adapt: Adapt | None,
+        executor: Executor,
+        shared: Exposure | None = None,
+    ) -> list[Decision]:
+        """Return each frame's exposure. A tile of a mosaic has the one that all tiles share."""
+        samples = self._sample(frames, adapt, executor)
+        if shared and self.adaptation:
+            return [self.adaptation.doubting(samples[0], shared)]
+        return self._decide(samples, frames[0].image, adapt)
+
+    def shared_exposure(self, tiles: Sequence[ChunkedImage], adapt: Adapt | None) -> Exposure:
+        """Return one exposure for the tiles of a mosaic."""
+        samples = list(filter(None, self._sample(tiles, adapt, Executor())))
+        pooled = Patches.joined(samples) if samples else None
+        return self._decide([pooled], tiles[0].image, adapt)[0].exposure
+
+    def _sample(
         self, frames: Sequence[ChunkedImage], adapt: Adapt | None, executor: Executor
     ) -> list[Patches | None]:
-        """Return what `decide` needs of each frame. If that is nothing, no pixel is read."""
+        """Return what `_decide` needs of each frame. If that is nothing, no pixel is read."""
         is_same_type = frames[0].image.dtype.name == self.input_spec.dtype
         if is_same_type and (self.adaptation is None or (adapt or self.adapt) == "never"):
             return [None] * len(frames)
         return sample_images(frames, executor)
 
-    def decide(
+    def _decide(
         self, samples: Sequence[Patches | None], image: Image, adapt: Adapt | None
     ) -> list[Decision]:
         """Return the exposure of each frame that was sampled."""
         gain = 1.0
         if image.dtype.name != self.input_spec.dtype:
             known = self.adaptation.known if self.adaptation else None
-            gain = type_gain(next(filter(None, samples), None), self.pilot.mix.high.max(), known)
+            gain = type_gain(
+                next(filter(None, samples), None), self.codebook.pilot.mix.high.max(), known
+            )
         start = Exposure.uniform(len(image.channels), gain)
         if self.adaptation is None:
             return [Decision(start)] * len(samples)
@@ -209,24 +174,21 @@ class Model:
             destination.publish(destination.draft)
 
     def _settings(self) -> dict[str, Any]:
-        spec, method = dataclasses.asdict(self.input_spec), self.solution.method
+        spec = dataclasses.asdict(self.input_spec)
         if network := spec.pop("network"):  # Where the weights lie is not part of the hash.
             spec["network"] = network["digest"]
         settings = {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "standard": spec,
             "adapt": self.adapt,
-            "smoothing": dataclasses.asdict(method) if isinstance(method, WideSmoothing) else None,
-            **self.pilot.settings,
+            **self.solution.settings,
+            **self.codebook.pilot.settings,
         }
         return json.loads(json.dumps(settings))
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        solved = {"scores": self.solution.scores, "nodes": self.solution.training_points}
-        if isinstance(self.solution.method, Stack):
-            solved |= self.solution.method.arrays
-        solved |= self.adaptation.arrays if self.adaptation else {}
-        return {**self.pilot.arrays, "representatives": self.representatives, **solved}
+        arrays = self.codebook.pilot.arrays | {"representatives": self.representatives}
+        return arrays | self.solution.arrays | (self.adaptation.arrays if self.adaptation else {})
 
 
 def _hash(settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> str:
@@ -240,7 +202,7 @@ def model_record(location: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and record.get("kind") == KIND else None
 
 
-def open_model(path: storage.PathLike, *, features: str | None = None) -> Model:
+def open_model(path: storage.PathLike, *, features: object = None) -> Model:
     """Open a model that `Model.save` or ``tiledseg train`` wrote.
 
     If it has a pretrained network, ``features="pretrained:FOLDER"`` names a copy of the weights.
@@ -271,19 +233,21 @@ def open_model(path: storage.PathLike, *, features: str | None = None) -> Model:
             raise InputError(
                 f"the model {location} is damaged or was edited; copy or train it again"
             )
-        method = (
-            WideSmoothing(**record["smoothing"])
-            if record["smoothing"]
-            else Stack.from_arrays(arrays)
-        )
+        if record["format"] < FORMAT:
+            record, arrays = old_formats.model(record, arrays)
         return Model(
             tuple(map(LabelClass.from_record, record["classes"])),
             InputSpec(**record["standard"] | {"network": network}),
-            Pilot.from_parts(record, arrays),
-            arrays["representatives"],
-            Solution(arrays["scores"], method, arrays["nodes"]),
+            Codebook(Pilot.from_parts(record, arrays), arrays["representatives"]),
+            _solution_of(record, arrays),
             Adaptation.from_arrays(arrays) if "tones_centres" in arrays else None,
-            record.get("adapt", "auto"),
+            record["adapt"],
             location,
             record["name"],
         )
+
+
+def _solution_of(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Solution:
+    if smoothing := record.get("smoothing"):
+        return SmoothedScores(arrays["scores"], arrays["nodes"], WideSmoothing(**smoothing))
+    return Classifier.from_parts(record, arrays)

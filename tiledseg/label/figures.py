@@ -9,7 +9,7 @@ import numpy as np
 from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.box import Box
 from tiledseg.errors import InputError
-from tiledseg.label.segmentation import ChunkPixels, Segmentation
+from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
 from tiledseg.label.suggestions import subsample_stride
 from tiledseg.pipeline.execution.executor import Executor
 
@@ -57,7 +57,7 @@ class Figures:
         return self.doubt / max(self.counted, self.judged / 100, 1)
 
 
-def chunk_figures(frame: Segmentation, pixels: ChunkPixels) -> Figures:
+def chunk_figures(frame: LabelledFrame, pixels: ChunkPixels) -> Figures:
     """Return a chunk's figures. Probabilities are slow, so only some chunks get them.
 
     A pixel's chance of being right blends its probability with what the context alone gives its
@@ -76,8 +76,8 @@ def chunk_figures(frame: Segmentation, pixels: ChunkPixels) -> Figures:
         return found
     classes = pixels.classes()[cells][has_data].astype(np.intp) - 1
     right = pixels.probabilities()[:, *cells].max(axis=0)[has_data]
-    if frame.context_table is not None:
-        right = (right + 3 * frame.context_table[classes, ids[has_data]]) / 4
+    if frame.predictor.scores is not None:
+        right = (right + 3 * frame.id_table.shares[classes, ids[has_data]]) / 4
     doubt = np.maximum(1 - right, np.clip(unfamiliarity - _GUESSING_FROM, 0, 1))
     doubt[pixels.is_settled()[cells][has_data]] = 0
     counts = np.array([entry.counts_in_percentages for entry in frame.classes])[classes]
@@ -85,22 +85,22 @@ def chunk_figures(frame: Segmentation, pixels: ChunkPixels) -> Figures:
     return dataclasses.replace(found, judged=len(doubt), doubt=float(doubt.sum()), counted=counted)
 
 
-def tile_figures(frames: Sequence[Segmentation], item: tuple[int, Box]) -> Figures:
+def tile_figures(frames: Sequence[LabelledFrame], item: tuple[int, Box]) -> Figures:
     """Return the figures of one tile of one frame."""
     number, tile = item
     frame = frames[number]
     return sum((chunk_figures(frame, pixels) for pixels in frame.chunks_in(tile)), Figures())
 
 
-def estimated_pixels(frame: Segmentation, ids: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """Estimate the pixels of 0 and of each class, from the subsample's ids and the class of each.
+def estimated_pixels(frame: LabelledFrame, ids: np.ndarray) -> np.ndarray:
+    """Estimate the pixels of 0 and of each class, from the subsample's ids.
 
     Ids alone miss the detail and the clean-up. So some chunks are labelled, and the others are
     taken to differ from their ids as those do.
     """
     chunks, stride = frame.source.chunked.chunks, subsample_stride(frame.source.chunked)
     count = 1 + len(frame.classes)
-    rough = look_up(table, ids)
+    rough = look_up(frame.id_table.classes()[0, 0], ids)
     classes, is_known = np.zeros_like(rough), np.zeros(rough.shape, np.bool_)
     tried = [chunks[number] for number in _spread_over(rough, stride, frame)]
     unedited = dataclasses.replace(frame, edits=())
@@ -122,20 +122,20 @@ def estimated_pixels(frame: Segmentation, ids: np.ndarray, table: np.ndarray) ->
     return cell * (np.bincount(classes[is_known], minlength=count) + others)
 
 
-def counted_pixels(frames: Sequence[Segmentation], item: tuple[int, Box]) -> np.ndarray:
+def counted_pixels(frames: Sequence[LabelledFrame], item: tuple[int, Box]) -> np.ndarray:
     """Return the pixels of 0 and of each class in one tile of one frame."""
     number, tile = item
     return np.bincount(_classes(frames[number], tile).ravel(), minlength=1 + len(frames[0].classes))
 
 
-def _classes(frame: Segmentation, tile: Box) -> np.ndarray:
+def _classes(frame: LabelledFrame, tile: Box) -> np.ndarray:
     classes = np.zeros(tile.shape, np.uint8)
     for pixels in frame.chunks_in(tile):
         classes[pixels.chunk.within(tile).slices] = pixels.classes()
     return classes
 
 
-def _spread_over(rough: np.ndarray, stride: Sequence[int], frame: Segmentation) -> list[int]:
+def _spread_over(rough: np.ndarray, stride: Sequence[int], frame: LabelledFrame) -> list[int]:
     """Return all of a few chunks, or else some at even steps through each class's pixels."""
     chunks = frame.source.chunked.chunks
     if len(chunks) <= _CHUNKS_TRIED:
@@ -152,7 +152,7 @@ def _spread_over(rough: np.ndarray, stride: Sequence[int], frame: Segmentation) 
     return sorted(numbers)
 
 
-def try_cleanup(frames: Sequence[Segmentation]) -> None:
+def try_cleanup(frames: Sequence[LabelledFrame]) -> None:
     """Refuse a clean-up that erases a class in some chunks, before any lazy label shows it."""
     first, chunks = frames[0], frames[0].source.chunked.chunks
     if not (first.cleanup and first.cleanup.protected):
@@ -176,7 +176,7 @@ def try_cleanup(frames: Sequence[Segmentation]) -> None:
     require_classes_kept(first, before, np.where(is_sure, after, before))
 
 
-def _before_and_after(frames: Sequence[Segmentation], item: tuple[int, Box]) -> np.ndarray:
+def _before_and_after(frames: Sequence[LabelledFrame], item: tuple[int, Box]) -> np.ndarray:
     number, chunk = item
     frame = dataclasses.replace(frames[number], edits=())
     return np.array(
@@ -184,7 +184,7 @@ def _before_and_after(frames: Sequence[Segmentation], item: tuple[int, Box]) -> 
     )
 
 
-def require_classes_kept(frame: Segmentation, before: np.ndarray, after: np.ndarray) -> None:
+def require_classes_kept(frame: LabelledFrame, before: np.ndarray, after: np.ndarray) -> None:
     """Refuse a clean-up that took most of a class, from each class's pixels before and after it."""
     if (cleanup := frame.cleanup) is None:
         return

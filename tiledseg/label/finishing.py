@@ -1,12 +1,10 @@
 """What is done to labels once they are predicted: regions, clean-up, edits and colours."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypedDict
-
-import numpy as np
+from typing import Any
 
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.classes import (
@@ -19,53 +17,14 @@ from tiledseg.classes import (
     recoloured,
 )
 from tiledseg.drawn.edits import Edits, read_edits
-from tiledseg.drawn.regions import Regions
+from tiledseg.drawn.regions import Regions, regions_of
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.errors import InputError
 from tiledseg.io import geo
-from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
-from tiledseg.label.segmentation import Segmentation
+from tiledseg.label.segmentation import LabelledFrame
+from tiledseg.options.groups import Options, Sizes
 from tiledseg.progress import Progress
-
-Sizes = float | Mapping[str, float]
-
-
-class ResultOptions(TypedDict, total=False):
-    """What to do to the predicted labels.
-
-    Sizes are in square micrometres, square metres on a map, or else pixels; in a volume, they are
-    volumes. A single size is for all classes, and a mapping is by class name.
-
-    Attributes
-    ----------
-    regions : path or parsed GeoJSON
-        Label only inside these polygons, and measure each of them.
-    region_field : str
-        The property that names a region; by default its name, or else its class.
-    min_area : float or mapping
-        Smaller components take the class around them.
-    fill_holes : float or mapping
-        Smaller holes in a class take that class. A single size skips classes that end in ``*``.
-    edits : path, list of paths, array or parsed GeoJSON
-        Read like scribbles. They set the labels last of all, and teach nothing. One that names no
-        frame holds for all frames.
-    colours : mapping
-        By class name: a name such as ``"red"``, ``"#rrggbb"``, or three numbers from 0 to 255.
-    """
-
-    regions: Any
-    region_field: str | None
-    min_area: Sizes | None
-    fill_holes: Sizes | None
-    edits: Any
-    colours: Mapping[str, Any] | None
-
-
-def take_result_options(options: dict[str, Any]) -> Any:
-    """Remove the `ResultOptions` from keywords, and return those that are set."""
-    taken = {name: options.pop(name, None) for name in ResultOptions.__annotations__}
-    return {name: value for name, value in taken.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -116,39 +75,35 @@ class Finishing:
         return [part.location for part in parts if part and part.location]
 
     @property
-    def content_hash(self) -> str:
-        """A hash of all that it does."""
-        edits = [(one.time or 0, one.strokes.content_hash) for one in self.edits]
-        return digest(
-            repr((self.classes, self.cleanup)), self.regions and self.regions.content_hash, edits
-        )
+    def record(self) -> dict[str, Any]:
+        """All that it does, as JSON."""
+        cleanup = self.cleanup
+        return {
+            "classes": [dataclasses.asdict(entry) for entry in self.classes],
+            "cleanup": [cleanup.min_sizes, cleanup.hole_sizes] if cleanup else None,
+            "regions": self.regions.content_hash if self.regions else None,
+            "edits": [(one.time or 0, one.strokes.content_hash) for one in self.edits],
+        }
 
     def updated(
-        self, options: ResultOptions, image: Image, reading: Any, progress: Progress
+        self, options: Options, names: Collection[str], image: Image, progress: Progress
     ) -> "Finishing":
-        """Return this with other options, where None takes one off.
-
-        `reading` is the `ScribbleOptions`, for the edits.
-        """
-        plain: Any = {
-            k: v for k, v in options.items() if k in ("min_area", "fill_holes", "colours")
-        }
-        new = dataclasses.replace(self, **plain)
+        """Return this with the `ResultOptions` of some names replaced; None takes one off."""
+        plain = {"min_area", "fill_holes", "colours"}.intersection(names)
+        new = dataclasses.replace(self, **{name: getattr(options, name) for name in plain})
         if new.min_area is not None or new.fill_holes is not None:
             new = dataclasses.replace(new, pixel_measure=geo.typical_pixel_measure(image.grid))
-        if options.get("region_field") and options.get("regions") is None:
-            raise InputError("`region_field=` needs `regions=`")
-        if "regions" in options:
-            new = dataclasses.replace(new, regions=_regions_of(options, image, progress))
-        if "edits" in options:
-            new = new._with_edits(options["edits"], image, reading, progress)
-        if "regions" in options or "edits" in options:
+        if "regions" in names or options.region_field:
+            new = dataclasses.replace(new, regions=regions_of(options, image, progress))
+        if "edits" in names:
+            new = new._with_edits(options, image, progress)
+        if "regions" in names or "edits" in names:
             for edits in new.edits:
                 edits.require_effect(image, new.regions)
-        new.cleanup  # noqa: B018  It refuses bad sizes and colours.
+        new.cleanup  # noqa: B018  It refuses sizes and colours for unknown classes.
         return new
 
-    def apply(self, frame: Segmentation) -> Segmentation:
+    def apply(self, frame: LabelledFrame) -> LabelledFrame:
         """Return a frame with all of this done to it."""
         chunked = frame.source.chunked
         own = (edits for edits in self.edits if edits.time in (None, chunked.image.time))
@@ -161,13 +116,12 @@ class Finishing:
             edits=tuple(edits.strokes.on_chunks(chunked.chunks) for edits in own),
         )
 
-    def _with_edits(
-        self, given: Any, image: Image, reading: Any, progress: Progress
-    ) -> "Finishing":
+    def _with_edits(self, options: Options, image: Image, progress: Progress) -> "Finishing":
         classes, matched = self.predicted, []
-        options = reading | {"classes": None, "layer": None}
-        for edits in [] if given is None else read_edits(given, image, options, progress):
-            classes, names = _match_edits(edits.strokes, classes, reading.get("classes") or {})
+        reading = options.updated(classes=None, layer=None)
+        given = options.edits
+        for edits in [] if given is None else read_edits(given, image, reading, progress):
+            classes, names = _match_edits(edits.strokes, classes, options.classes or {})
             matched.append(dataclasses.replace(edits, strokes=edits.strokes.among(classes, names)))
         return dataclasses.replace(self, edits=tuple(matched), added=classes[len(self.predicted) :])
 
@@ -184,15 +138,6 @@ class Finishing:
             return ()
         named = {find_class(name, self.classes, "min_area") for one in by_name for name in one}
         return tuple(n for n, entry in enumerate(self.classes, 1) if entry not in named)
-
-
-def _regions_of(options: ResultOptions, image: Image, progress: Progress) -> Regions | None:
-    if options["regions"] is None:
-        return None
-    regions = Regions.read(options["regions"], image, options.get("region_field"))
-    for note in regions.notes():
-        progress(note)
-    return regions
 
 
 def _match_edits(
@@ -234,8 +179,5 @@ def _in_pixels(
         by_class = {find_class(name, classes, option): size for name, size in given.items()}
     else:
         by_class = {c: given for c in classes if option == "min_area" or c.counts_in_percentages}
-    for size in by_class.values():
-        if not (isinstance(size, int | float | np.number) and 0 <= size < np.inf):
-            raise InputError(f"`{option}=` must be 0 or more, not {size!r}")
     # Rounding keeps a component of exactly the given size, whatever the error of the division.
     return (0.0, *(round(float(by_class.get(entry, 0)) / pixel, 6) for entry in classes))

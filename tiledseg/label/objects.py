@@ -13,8 +13,12 @@ import numpy as np
 from tiledseg.algorithms.labelling.published import look_up, strongest
 from tiledseg.algorithms.labelling.smoothing import forward_offsets
 from tiledseg.algorithms.objects import appearance as objects
-from tiledseg.box import Box, Tiling, Triple
+from tiledseg.box import Box, Triple
+from tiledseg.classify.classifier import Classifier
+from tiledseg.classify.fit import Memory
 from tiledseg.classify.prediction import ChunkPredictor, Prediction
+from tiledseg.classify.samples import balance, sample_frame
+from tiledseg.classify.solution import Solution
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -27,6 +31,7 @@ from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.indexing.ids import ChunkIds, StoredIds
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 
 _KEPT_STROKE_SETS = 2  # Another process may be using the one before ours.
 _in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDictionary()
@@ -90,6 +95,7 @@ class ObjectPredictor:
     trees: SpanningTrees
     content_hash: str
     margin: Triple = (0, 0, 0)
+    scores: None = None  # Pixels that look alike may be different objects.
 
     def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
         """Give each pixel the label of the tree node that it joined, and smooth."""
@@ -111,9 +117,6 @@ class ObjectPredictor:
             return Prediction(classes[inner] * has_data, probabilities)
 
         return predict
-
-    def of_representatives(self) -> None:
-        """Return None, since pixels that look alike may be different objects."""
 
     def _smoothed(
         self, parts: list[tuple[Box, list[np.ndarray], np.ndarray]], window: Block, rounds: int
@@ -146,9 +149,25 @@ class ObjectPredictor:
         return objects.smooth_labels(planes, colour, window.valid, chunked.scales.aspect, rounds)
 
 
-def connect(graph: StrokedGraph, tiles: Tiling, executor: Executor) -> ObjectPredictor:
+def connect(
+    source: StoredIds,
+    strokes: Strokes,
+    solution: Solution,
+    memory: Memory,
+    tile: int | None,
+    executor: Executor,
+) -> ObjectPredictor:
     """Run the full pass for one set of strokes, resuming if it was begun before."""
-    source, strokes = graph.source, graph.strokes
+    # Here every class needs a pixel to spread from.
+    labelled = balance(sample_frame(source, strokes, executor, memory.samples), strokes.classes)
+    table = None
+    if isinstance(solution, Classifier):
+        embedding = source.pilot.set.embedding
+        table = objects.appearance_table(
+            solution.scores, source.representatives, embedding, labelled
+        )
+    graph = StrokedGraph(source, strokes, table)
+    tiles = choose_tiles(source.chunked, tile, 4 * VIEW_PIXELS)
     appearance = None if graph.appearance is None else checksum(graph.appearance)
     name = digest(source.content_hash, strokes.content_hash, appearance)
     store = IndexStore.temporary() if source.store.is_read_only else source.store

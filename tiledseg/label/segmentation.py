@@ -22,11 +22,9 @@ from tiledseg.io.hashing import digest
 from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
 from tiledseg.quantities import Pixels, quantity
 
-Measure = Callable[["ChunkPixels"], np.ndarray]
-
 
 @dataclass(frozen=True)
-class Segmentation:
+class LabelledFrame:
     """All that a task needs to compute any tile of a result.
 
     Attributes
@@ -64,7 +62,7 @@ class Segmentation:
         values = [entry.value for entry in self.classes]
         return digest(
             [part and part.content_hash for part in parts],
-            repr(self.cleanup),
+            self.cleanup and dataclasses.astuple(self.cleanup),
             values,
         )
 
@@ -76,11 +74,6 @@ class Segmentation:
     def unfamiliarity_of(self, points: np.ndarray) -> np.ndarray:
         """Return the unfamiliarity of ``(n, DIMENSIONS)`` embedded points."""
         return unfamiliarity(points, self.training_points, self.source.pilot.set.delta)
-
-    @functools.cached_property
-    def context_table(self) -> np.ndarray | None:
-        """The probabilities ``(classes, ids)`` from the context alone, if it gives any."""
-        return self.by_id(ChunkPixels.probabilities)
 
     def dtype_of(self, name: str) -> np.dtype:
         """Return the type of a quantity."""
@@ -112,7 +105,7 @@ class Segmentation:
         for number in chunks.touching(tile):
             yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
 
-    def without_cleanup(self) -> "Segmentation":
+    def without_cleanup(self) -> "LabelledFrame":
         """Return the prediction within the regions, with its classes' positions as their values."""
         classes = tuple(dataclasses.replace(c, value=n) for n, c in enumerate(self.classes, 1))
         return dataclasses.replace(self, classes=classes, cleanup=None, edits=(), uncleaned=None)
@@ -121,24 +114,16 @@ class Segmentation:
         """Return one quantity over a tile of whole chunks."""
         return TilePixels(self, tile).compute(name)
 
-    def by_id(self, measure: Measure) -> np.ndarray | None:
-        """Return a function's value for each global id, or None if ids alone cannot decide it."""
-        ids = np.arange(1 + len(self.source.representatives), dtype=np.uint16)[None, None]
-        box = Box.of_shape(ids.shape)
-
-        def predict() -> Prediction:
-            if (prediction := self.predictor.of_representatives()) is None:
-                raise LookupError
-            return prediction
-
-        def readers() -> tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]:
-            return lambda _: ChunkIds(box, (1, 1, 1), None, ids, ids), lambda *_: predict()
-
-        plain = Segmentation(self.source, self.predictor, self.classes, self.training_points)
-        try:
-            return measure(ChunkPixels(plain, box, readers))[..., 0, 0, :]
-        except LookupError:
+    def by_id(self, name: str) -> np.ndarray | None:
+        """Return a quantity for each global id, or None if ids alone cannot decide it."""
+        if self.predictor.scores is None and name != "unfamiliarity":
             return None
+        return quantity(name).compute(self.id_table)[..., 0, 0, :]
+
+    @functools.cached_property
+    def id_table(self) -> "IdPixels":
+        """Each global id, as if it were a pixel."""
+        return IdPixels(self)
 
     def within_regions(self, ids: np.ndarray, box: Box, stride: Triple) -> np.ndarray:
         """Blank the ids outside the regions, in a box on the grid of every `stride`-th pixel."""
@@ -151,10 +136,40 @@ class Segmentation:
             yield stored.read_chunk(number) if stored else plain.compute("labels", chunks[number])
 
 
+class IdPixels(Pixels):
+    """The `Pixels` of the global ids, as ``(1, 1, ids)``: the context without any smoothing."""
+
+    def __init__(self, frame: LabelledFrame) -> None:
+        self._frame = frame
+
+    @functools.cached_property
+    def shares(self) -> np.ndarray:
+        """The scores ``(classes, ids)``, with 0 for no data and for the edits' classes."""
+        scores = self._frame.predictor.scores
+        assert scores is not None
+        return np.pad(scores[:, 1:], [(0, len(self._frame.classes) - len(scores)), (1, 0)])
+
+    def classes(self) -> np.ndarray:
+        """Return 1 + each id's position in the class table."""
+        return np.r_[0, 1 + self.shares[:, 1:].argmax(axis=0)].astype(np.uint8)[None, None]
+
+    def labels(self) -> np.ndarray:
+        """Return each id's class value."""
+        return value_table(self._frame.classes)[self.classes()]
+
+    def probabilities(self) -> np.ndarray:
+        """Return each id's scores."""
+        return self.shares[:, None, None]
+
+    def unfamiliarity(self) -> np.ndarray:
+        """Return each id's distance to the nearest scribbled pixel."""
+        return self._frame.unfamiliarity_table[None, None]
+
+
 class TilePixels:
     """The chunks of a tile, from which several quantities can be taken for the work of one."""
 
-    def __init__(self, segmentation: Segmentation, tile: Box) -> None:
+    def __init__(self, segmentation: LabelledFrame, tile: Box) -> None:
         self._segmentation, self._tile, self._lock = segmentation, tile, threading.Lock()
         self._chunks = list(segmentation.chunks_in(tile))
         for pixels in self._chunks:
@@ -190,7 +205,7 @@ class ChunkPixels(Pixels):
 
     def __init__(
         self,
-        segmentation: Segmentation,
+        segmentation: LabelledFrame,
         chunk: Box,
         readers: Callable[[], tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]],
         cleaned: np.ndarray | None = None,

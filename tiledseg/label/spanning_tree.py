@@ -180,5 +180,6 @@ class SpanningTrees:
 
     def _damaged(self) -> DamagedIndexError:
         return DamagedIndexError(
-            f"part of {self.location} is missing or corrupt; segment again, which redoes that part"
+            f"part of {self.location} is missing or corrupt",
+            "segment again, which redoes that part",
         )

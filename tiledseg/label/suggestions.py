@@ -8,7 +8,7 @@ import numpy as np
 
 from tiledseg.algorithms.propagation.familiarity import suggest_places
 from tiledseg.box import Box, Tiling, Triple
-from tiledseg.label.segmentation import ChunkPixels, Segmentation
+from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
 _MOST_PIXELS = 2**20
@@ -43,7 +43,7 @@ class Subsample:
                 array[chunk.coarsened(stride).slices] = values
         return cls(*arrays)
 
-    def places(self, segmentation: Segmentation) -> np.ndarray:
+    def places(self, segmentation: LabelledFrame) -> np.ndarray:
         """Return the pixels ``(n, 3)`` that are most worth a stroke, the best first."""
         source = segmentation.source
         stride, points, delta = (
@@ -53,10 +53,9 @@ class Subsample:
         )
         patch = (1, *(max(_STROKE_PIXELS // step, 3) | 1 for step in stride[1:]))
         # A patch that is doubtful throughout counts too, though for less than an unfamiliar one.
-        doubt = segmentation.by_id(lambda pixels: 1 - pixels.probabilities().max(axis=0))
-        worth = (
-            self.unfamiliarity if doubt is None else np.maximum(self.unfamiliarity, doubt[self.ids])
-        )
+        worth = self.unfamiliarity
+        if (confidence := segmentation.by_id("confidence")) is not None:
+            worth = np.maximum(worth, 1 - confidence[self.ids])
         return suggest_places(self.ids, worth, points, delta, patch, _PLACES) * stride
 
 
@@ -77,7 +76,7 @@ def subsample_chunk(chunked: ChunkedImage, pixels: ChunkPixels) -> list[np.ndarr
     return [array[pixels.chunk.every(subsample_stride(chunked))].copy() for array in arrays]
 
 
-def subsample_tile(segmentation: Segmentation, tile: Box) -> list[tuple[Box, list[np.ndarray]]]:
+def subsample_tile(segmentation: LabelledFrame, tile: Box) -> list[tuple[Box, list[np.ndarray]]]:
     """Return each chunk of a tile, with its part of the subsample."""
     chunked = segmentation.source.chunked
     return [(one.chunk, subsample_chunk(chunked, one)) for one in segmentation.chunks_in(tile)]

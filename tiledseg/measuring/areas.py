@@ -8,7 +8,7 @@ from tiledseg.algorithms.morphology.rasters import count_values
 from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.outputs.base import ClassArea
-from tiledseg.label.segmentation import ChunkPixels, Segmentation
+from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
 
 WHOLE = -1
 """In place of a region's number: the whole frame."""
@@ -35,7 +35,7 @@ def tally(pixels: ChunkPixels, grid: Grid, classes: int) -> dict[int, np.ndarray
 def class_areas(
     tallies: np.ndarray,
     counts: np.ndarray | None,
-    frame: Segmentation,
+    frame: LabelledFrame,
     region: str | None,
     time: int | None,
 ) -> list[ClassArea]:

@@ -17,7 +17,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.outputs.object_table import Columns
 from tiledseg.io.pyramid import Pyramid
-from tiledseg.label.segmentation import Segmentation
+from tiledseg.label.segmentation import LabelledFrame
 from tiledseg.measuring.pieces import Faces, PieceFinder, joined, painted
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels
@@ -32,7 +32,7 @@ class ObjectFiles:
 
     location: str
     labels: Pyramid
-    frames: Sequence[Segmentation]
+    frames: Sequence[LabelledFrame]
     split: Sequence[LabelClass]
     keeps_raster: bool
 

@@ -10,16 +10,16 @@ import shapely
 from napari.settings import get_settings
 from qtpy import QtCore, QtGui, QtWidgets
 
-from tiledseg import ImageOptions
 from tiledseg.classes import IGNORED
 from tiledseg.cohort.study import Study
-from tiledseg.errors import InputError, TiledsegError, with_flags
+from tiledseg.errors import ChoiceNeededError, TiledsegError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
-from tiledseg.napari.dialogs import ReadingDialog, parsed, show_table
+from tiledseg.napari.dialogs import ReadingDialog, show_table
 from tiledseg.napari.layers import Layers
 from tiledseg.napari.overlay import Overlay
 from tiledseg.napari.panel import TOOLS, VIEWS, Panel, configured, fill
+from tiledseg.options.groups import FOR_APPLYING, Options, ResultOptions
 from tiledseg.options.texts import as_text
 from tiledseg.progress import Note, Step
 from tiledseg.viewer.drawing import Kind
@@ -32,7 +32,6 @@ from tiledseg.viewer.session import (
     Refined,
     Session,
     Shown,
-    asks_for_option,
 )
 
 _POLL_MILLISECONDS = 15
@@ -96,11 +95,11 @@ class SegmentWidget(QtWidgets.QScrollArea):
         )
         for option in ("min_area", "fill_holes"):
             getattr(panel, option).setPlaceholderText(unit)
-            getattr(panel, option).setText(as_text(session.options[option] or ""))
+            getattr(panel, option).setText(as_text(getattr(session.options, option) or ""))
         folder = storage.split(session.drawing.sketches["strokes"].location)[0]
         panel.path.setText(storage.join(folder, f"{storage.stem(name)}-labels"))
         panel.connected.setChecked(False)
-        panel.pretrained.setChecked(bool(session.given["features"]))
+        panel.pretrained.setChecked(bool(session.options.features))
         if study:
             texts = [f"{error:.0f}%  {storage.stem(image)}" for image, error in study.images]
             fill(panel.images, texts, list(dict(study.images)).index(name))
@@ -111,27 +110,28 @@ class SegmentWidget(QtWidgets.QScrollArea):
         panel.buttons["brush"].click()
         self._timer.start(_POLL_MILLISECONDS)
 
-    def open_image(self, path: str, options: Any = None, **others: Any) -> None:
+    def open_image(
+        self,
+        path: str,
+        options: Options | None = None,
+        scribbles: str | None = None,
+        model: str | None = None,
+    ) -> None:
         """Open an image, and ask how to read it if its file does not say."""
 
-        def open_with(chosen: Any) -> None:
-            self.open(Session(path, options=chosen, **others))
+        def open_with(chosen: Options) -> None:
+            self.open(Session(path, scribbles, chosen, model))
 
         try:
-            open_with(options or {})
-        except InputError as error:
-            if not asks_for_option(error):
-                raise
-            self._ask(ReadingDialog(self, options or {}, str(error), open_with))
+            open_with(options or Options())
+        except ChoiceNeededError as error:
+            self._ask(ReadingDialog(self, options or Options(), str(error), open_with))
 
     def open_study(self, study: Study, number: int = 0) -> None:
         """Show one of a cohort's images with the model's labels."""
-        options = {k: v for k, v in study.options.items() if k in ImageOptions.__annotations__}
+        options = Options.among(study.options).only(*FOR_APPLYING).updated(regions=None, edits=None)
         image = study.images[number % len(study.images)][0]
-        session = Session(
-            image, options=options, model=study.model, adapt=study.options.get("adapt")
-        )
-        session.options |= {name: study.options.get(name) for name in ("min_area", "fill_holes")}
+        session = Session(image, options=options, model=study.model)
         session.drawing.sketches["strokes"].class_field = study.class_field
         self.open(session, study)
 
@@ -202,8 +202,12 @@ class SegmentWidget(QtWidgets.QScrollArea):
             signal.connect(guarded(self._update))
 
     def _fill_open_menu(self) -> None:
-        def reopen(keyword: str) -> Callable[[str], None]:
-            return lambda path: self.open(self.session.reopened(**{keyword: path}))
+        def with_strokes(path: str) -> None:
+            self.open(self.session.reopened(scribbles=path))
+
+        def with_index(path: str) -> None:
+            cleanup = self.session.options.only(ResultOptions)
+            self.open(self.session.reopened(cleanup.updated(index=path)))
 
         entries = {
             "&Image…": ("ExistingFile", self.open_image),
@@ -219,8 +223,8 @@ class SegmentWidget(QtWidgets.QScrollArea):
                     )
                 ),
             ),
-            "&Strokes, or a new file for them…": ("AnyFile", reopen("scribbles")),
-            "Inde&x of this image…": ("Directory", reopen("index")),
+            "&Strokes, or a new file for them…": ("AnyFile", with_strokes),
+            "Inde&x of this image…": ("Directory", with_index),
         }
         self._menu: Any = QtWidgets.QMenu(self)
         for text, (mode, action) in entries.items():
@@ -263,13 +267,13 @@ class SegmentWidget(QtWidgets.QScrollArea):
         self._ask(dialog)
 
     def _choose_reading(self) -> None:
-        def open_with(options: Any) -> None:
-            self.open(self.session.reopened(options=options, index=None), self.study)
+        def open_with(options: Options) -> None:
+            self.open(self.session.reopened(options.updated(index=None)), self.study)
 
         message = "A field that is left empty is taken from the file."
         if any(names := self.session.image.channel_names):
             message += f" Its channels are {', '.join(names)}."
-        self._ask(ReadingDialog(self, self.session.image_options, message, open_with))
+        self._ask(ReadingDialog(self, self.session.options, message, open_with))
 
     def _poll(self) -> None:
         session, now = self.session, time.monotonic()
@@ -479,11 +483,13 @@ class SegmentWidget(QtWidgets.QScrollArea):
         self.layers.style(self.panel.buttons["visible"].isChecked(), is_outlined, self._hidden)
 
     def _options_changed(self) -> None:
-        texts = {
-            name: getattr(self.panel, name).text().strip() for name in ("min_area", "fill_holes")
+        changes: dict[str, object] = {
+            "mode": "objects" if self.panel.connected.isChecked() else None
         }
-        options = {name: parsed(name, text) if text else None for name, text in texts.items()}
-        options["mode"] = "objects" if self.panel.connected.isChecked() else "classes"
+        for name in ("min_area", "fill_holes"):
+            text = getattr(self.panel, name).text().strip()
+            changes[name] = Options.declared()[name].read(name, text) if text else None
+        options = self.session.options.updated(**changes)
         if options != self.session.options:
             self.session.options = options
             self.session.solve()
@@ -491,7 +497,9 @@ class SegmentWidget(QtWidgets.QScrollArea):
 
     def _switch_features(self) -> None:
         features = "pretrained" if self.panel.pretrained.isChecked() else None
-        self.open(self.session.reopened(features=features, index=None))
+        self.open(
+            self.session.reopened(self.session.options.updated(features=features, index=None))
+        )
 
     def _step_through(self, step: int) -> None:
         if self.study:

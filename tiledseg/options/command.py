@@ -2,21 +2,25 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from tiledseg.options.groups import Options, OutputOptions
 from tiledseg.options.texts import as_text
 
-_REPEATED = ("output", "instances", "edits")
+
+def flag_of(name: str) -> str:
+    """Return the flag of a keyword."""
+    return "--format" if name == "formats" else f"--{name.replace('_', '-')}"
 
 
-def command(words: Sequence[str], options: Mapping[str, Any]) -> str:
+def command(words: Sequence[str], options: Mapping[str, object]) -> str:
     """Return ``tiledseg``, the words, and a flag for each option that is set."""
+    declared = Options.declared() | OutputOptions.declared()
+    repeated = {"output", *(name for name, option in declared.items() if option.is_repeated)}
     flags = []
     for name, value in options.items():
-        flag = f"--{'format' if name == 'formats' else name.replace('_', '-')}"
         if value is True:
-            flags.append(flag)
+            flags.append(flag_of(name))
         elif value is not None and value is not False:
-            values = value if name in _REPEATED and not isinstance(value, str) else [value]
-            flags += [f"{flag}={text}" for one in values if (text := as_text(one))]
+            values = value if name in repeated and isinstance(value, list | tuple) else [value]
+            flags += [f"{flag_of(name)}={text}" for one in values if (text := as_text(one))]
     return shlex.join(["tiledseg", *words, *flags])

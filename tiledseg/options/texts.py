@@ -1,91 +1,84 @@
-"""Options as text, as the command line and the viewer's fields have them."""
+"""Options as text, as the command line and the viewers' fields have them."""
 
-import argparse
+import csv
+import io
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
-from tiledseg.number_lists import NUMBER_LIST, numbers_in
-
-
-def list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
-    """Return a parser of values between commas."""
-
-    def numbers(text: str) -> list[Any]:
-        return [kind(part) for part in text.split(",")]
-
-    return numbers
+from tiledseg.options.number_lists import NUMBER_LIST, numbers_in
 
 
-def parse_numbers(text: str) -> list[int]:
+def names(text: str) -> list[str]:
+    """Read names between commas. One that holds a comma is put in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def list_of(kind: Callable[[str], float]) -> Callable[[str], list[float]]:
+    """Return a reader of numbers between commas."""
+    return lambda text: [kind(part) for part in text.split(",")]
+
+
+def numbers(text: str) -> list[int]:
     """Read ``0,2,10-19``."""
     if not re.fullmatch(NUMBER_LIST, text):
-        raise argparse.ArgumentTypeError("expected numbers or ranges, such as 0,2,10-19")
+        raise ValueError("expected numbers or ranges, such as 0,2,10-19")
     return numbers_in(text)
 
 
-def parse_channels(text: str) -> list[int] | list[str]:
-    """Read numbers, or names between commas."""
-    is_numbers = re.fullmatch(r"[\d,\s-]*", text)
-    return parse_numbers(text) if is_numbers else [name.strip() for name in text.split(",")]
+def channels(text: str) -> list[int] | list[str]:
+    """Read numbers, or names."""
+    return numbers(text) if re.fullmatch(r"[\d,\s-]*", text) else names(text)
 
 
-def parse_time(text: str) -> int | str | list[int]:
+def time_points(text: str) -> int | str | list[int]:
     """Read one time point, several, or ``all``."""
-    return text if text == "all" else int(text) if text.isdecimal() else parse_numbers(text)
+    if text == "all":
+        return text
+    return int(text) if text.isdecimal() else numbers(text)
 
 
-def parse_pairs(text: str) -> dict[str, str]:
+def pairs(text: str) -> dict[str, str]:
     """Read ``NAME=VALUE,...``."""
-    pairs = [part.rpartition("=") for part in text.split(",")]
-    if not all(name.strip() and value.strip() for name, _, value in pairs):
-        raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    parts = [part.rpartition("=") for part in names(text)]
+    if not parts or not all(name.strip() and value.strip() for name, _, value in parts):
+        raise ValueError("expected pairs such as Tumor=1,Stroma=2")
+    return {name.strip(): value.strip() for name, _, value in parts}
 
 
-def parse_sizes(text: str) -> float | dict[str, float]:
+def sizes(text: str) -> float | dict[str, float]:
     """Read one size, or one for each class."""
     try:
-        return (
-            {n: float(size) for n, size in parse_pairs(text).items()}
-            if "=" in text
-            else float(text)
-        )
+        if "=" in text:
+            return {name: float(size) for name, size in pairs(text).items()}
+        return float(text)
     except ValueError:
-        raise argparse.ArgumentTypeError("expected a number, or pairs such as Tumor=50") from None
+        raise ValueError("expected a number, or pairs such as Tumor=50") from None
 
 
-def parse_nodata(text: str) -> float | str:
+def no_data_value(text: str) -> float | str:
     """Read a number, or ``none``."""
     try:
         return "none" if text.lower() == "none" else float(text)
     except ValueError:
-        raise argparse.ArgumentTypeError("expected a number, or none") from None
+        raise ValueError("expected a number, or none") from None
 
 
-def parse_pins(text: str) -> dict[str, int]:
+def pins(text: str) -> dict[str, int]:
     """Read ``NAME=NUMBER,...``."""
-    if not all(value.isdecimal() for value in parse_pairs(text).values()):
-        raise argparse.ArgumentTypeError("expected pairs such as Tumor=1,Stroma=2")
-    return {name: int(value) for name, value in parse_pairs(text).items()}
+    found = pairs(text)
+    if not all(value.isdecimal() for value in found.values()):
+        raise ValueError("expected pairs such as Tumor=1,Stroma=2")
+    return {name: int(value) for name, value in found.items()}
 
 
-def as_text(value: Any) -> str:
-    """Undo any of these parsers."""
+def as_text(value: object) -> str:
+    """Undo any of these readers."""
     if isinstance(value, Mapping):
-        return ",".join(f"{name}={entry}" for name, entry in value.items())
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        return _joined(f"{name}={entry}" for name, entry in value.items())
+    return _joined(value) if isinstance(value, list | tuple) else str(value)
 
 
-PARSERS: dict[str, Callable[[str], Any]] = {
-    "series": int,
-    "level": int,
-    "axes": str,
-    "mpp": float,
-    "channels": parse_channels,
-    "time": parse_time,
-    "spacing": list_of(float),
-    "nodata": parse_nodata,
-    "min_area": parse_sizes,
-    "fill_holes": parse_sizes,
-}
+def _joined(parts: Iterable[object]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(parts)
+    return text.getvalue()

@@ -5,16 +5,16 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from tiledseg.algorithms.labelling.published import look_up
-from tiledseg.algorithms.labelling.stacking import Stack
 from tiledseg.box import Box
+from tiledseg.classify.solution import ClassPredictor
 from tiledseg.drawn.regions import Regions
 from tiledseg.errors import InputError
-from tiledseg.export.outputs import Job, Outputs, as_names, classes_to_split, save
+from tiledseg.export.outputs import Labelling, Outputs, classes_to_split, save
 from tiledseg.export.rasters import Pass, Rasters
 from tiledseg.io import storage
 from tiledseg.io.image import Image
@@ -27,10 +27,12 @@ from tiledseg.label.figures import (
     tile_figures,
     try_cleanup,
 )
-from tiledseg.label.finishing import Finishing, ResultOptions, take_result_options
-from tiledseg.label.segmentation import ChunkPixels, Segmentation, TilePixels
+from tiledseg.label.finishing import Finishing
+from tiledseg.label.segmentation import LabelledFrame, TilePixels
 from tiledseg.label.suggestions import Subsample, subsample_stride, subsample_tile
 from tiledseg.measuring.objects import ObjectFiles, Objects
+from tiledseg.options.declare import refuse_unknown, takes
+from tiledseg.options.groups import Options, OutputOptions, ResultOptions
 from tiledseg.pipeline.execution.dask_array import from_tile_work, lazy_tiles, over_time, tile_work
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
@@ -40,8 +42,13 @@ from tiledseg.pipeline.indexing.ids import IdSource, StoredIds
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
-from tiledseg.quantities import QUANTITIES
 from tiledseg.results.instances import Instances
+
+if TYPE_CHECKING:
+    import dask.array
+    import xarray
+
+LazyArray: TypeAlias = "dask.array.Array | xarray.DataArray"
 
 _MOST_EXACT_PIXELS = 2**24  # Labelling so many takes about half a second.
 
@@ -55,14 +62,6 @@ class Result:
 
     Attributes
     ----------
-    labels : array of unsigned integers
-        Each pixel's class value; 0 where there is no data.
-    confidence : array of float32
-        The winning class's probability.
-    probabilities : array of float32
-        With a first axis in the order of `classes`. They sum to 1 where there is data.
-    unfamiliarity : array of float32
-        Distance to the nearest scribbled pixel in appearance. Over 1 is far.
     classes : tuple of LabelClass
     times : tuple of int, or None
         A movie's time points.
@@ -73,7 +72,7 @@ class Result:
     def __init__(
         self,
         image: Image,
-        frames: Sequence[Segmentation],
+        frames: Sequence[LabelledFrame],
         inputs: Sequence[str],
         tile: int | None,
         id_pyramid: Callable[[], IdPyramid] | None = None,
@@ -90,21 +89,33 @@ class Result:
         self._figures: list[Figures] | None = None
         try_cleanup(self.frames)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in QUANTITIES:
-            raise AttributeError(f"a Result has no attribute {name!r}")
-        return vars(self).setdefault(name, self.image.with_coordinates(self._lazy(name)))
+    @functools.cached_property
+    def labels(self) -> LazyArray:
+        """Each pixel's class value, as unsigned integers; 0 where there is no data."""
+        return self.image.with_coordinates(self._lazy("labels"))
 
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *QUANTITIES]
+    @functools.cached_property
+    def confidence(self) -> LazyArray:
+        """The winning class's probability, as float32."""
+        return self.image.with_coordinates(self._lazy("confidence"))
 
-    def refined(self, *, progress: Progress = silent, **options: Unpack[ResultOptions]) -> "Result":
-        """Return this result with other `ResultOptions`. None takes one off, and the rest stay."""
-        if unknown := set(options) - set(ResultOptions.__annotations__):
-            raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
-        return self.with_finishing(self.finishing.updated(options, self.image, {}, progress))
+    @functools.cached_property
+    def probabilities(self) -> LazyArray:
+        """Float32, with an axis in the order of `classes`. They sum to 1 where there is data."""
+        return self.image.with_coordinates(self._lazy("probabilities"))
 
-    def with_finishing(self, finishing: Finishing) -> "Result":
+    @functools.cached_property
+    def unfamiliarity(self) -> LazyArray:
+        """The distance, in appearance, to the nearest scribbled pixel. Over 1 is far."""
+        return self.image.with_coordinates(self._lazy("unfamiliarity"))
+
+    @takes(ResultOptions)
+    def refined(self, *, progress: Progress = silent, **options: object) -> "Result":
+        """Return this result with other options. None takes one off, and the rest stay."""
+        given = Options.allowing([ResultOptions], options)
+        return self._with_finishing(self.finishing.updated(given, options, self.image, progress))
+
+    def _with_finishing(self, finishing: Finishing) -> "Result":
         """Return this result with options that have already been read."""
         require_indexed(self.segmentation.source, finishing.regions)
         return Result(
@@ -127,7 +138,10 @@ class Result:
         Instances
             Of all classes but those whose names end in ``*``.
         """
-        parted, folder = classes_to_split(as_names(split), self.classes), TempDir()
+        parted, folder = (
+            classes_to_split(OutputOptions.of({"split": split}).split or (), self.classes),
+            TempDir(),
+        )
         require_shared(folder.location, self._chunked.locations)
         tiles, executor = choose_tiles(self._chunked, self._tile), Executor(progress)
         rasters = Rasters(f"{folder.location}/rasters", self.frames, bool(self.times), tiles)
@@ -164,7 +178,7 @@ class Result:
         if not self._id_pyramid:
             return None
         last = self.segmentation
-        if (table := last.by_id(QUANTITIES[quantity].compute)) is None:
+        if (table := last.by_id(quantity)) is None:
             return None
         return functools.partial(
             _look_up_level, last, self._id_pyramid(), table.astype(last.dtype_of(quantity))
@@ -173,8 +187,8 @@ class Result:
     @property
     def held_out(self) -> dict[str, float | None]:
         """By class: how much of its strokes is right when left out; None if it has too few."""
-        solution = getattr(self.segmentation.predictor, "solution", None)
-        scores = solution.method.held_out if solution and isinstance(solution.method, Stack) else ()
+        predictor = self.segmentation.predictor
+        scores = predictor.solution.held_out if isinstance(predictor, ClassPredictor) else ()
         return {
             c.name: None if np.isnan(s) else float(s)
             for c, s in zip(self.classes, scores, strict=False)
@@ -214,23 +228,22 @@ class Result:
 
         In objects mode there is no estimate.
         """
-        if (table := self.segmentation.by_id(ChunkPixels.classes)) is None:
+        if self.segmentation.predictor.scores is None:
             return None
         if self._id_pyramid:
-            counts = estimated_pixels(self.segmentation, self._subsampled().ids, table)
+            counts = estimated_pixels(self.segmentation, self._subsampled().ids)
         else:
             parts = Executor().map("Counting", counted_pixels, self.frames, self._labelled_tiles())
             counts = np.sum(list(parts), axis=0)
         return {entry.name: round(counts[n]) for n, entry in enumerate(self.classes, 1)}
 
+    @takes(OutputOptions, ResultOptions)
     def save(
         self,
         *paths: storage.PathLike,
         overwrite: bool = False,
-        split: str | Sequence[str] | None = None,
-        sharded: bool = False,
         progress: Progress = silent,
-        **others: Any,
+        **options: object,
     ) -> list[ClassArea]:
         """Compute all labels once, and write them to each path. An interrupted call resumes.
 
@@ -240,35 +253,25 @@ class Result:
             Ending in ``.zarr``, ``.tif``, ``.png``, ``.geojson``, ``.gpkg``, ``.csv`` or ``.jpg``.
         overwrite : bool
             Replace existing outputs, once their replacements are complete.
-        split : str or sequence of str, optional
-            See `instances`.
-        sharded : bool
-            Write a ``.zarr`` as OME-Zarr 0.5, with many chunks in each file.
         progress : callable, optional
-        **others
-            `ResultOptions`, such as ``min_area=5``; and a path, or a list of paths, for any of:
-
-            - ``confidence``, ``probabilities`` and ``unfamiliarity``, as rasters;
-            - ``places``, as ``.geojson``, which also rings them in a ``.jpg``;
-            - ``instances``, as a ``.csv`` or ``.parquet`` table or as a raster of ids.
 
         Returns
         -------
         list of ClassArea
             For each frame, region and class.
         """
-        options = take_result_options(others)
-        result = self.refined(progress=progress, **options) if options else self
-        return result.write(
-            Outputs.of(*paths, overwrite=overwrite, split=split, sharded=sharded, **others),
-            progress,
-        )
+        refuse_unknown(options, OutputOptions, ResultOptions)
+        changes = ResultOptions.among(options).given()
+        result = self.refined(progress=progress, **changes) if changes else self
+        return result.write(Outputs.of(paths, OutputOptions.among(options), overwrite), progress)
 
     def write(self, outputs: Outputs, progress: Progress = silent) -> list[ClassArea]:
         """Do `save`'s work."""
         tiles = choose_tiles(self._chunked, self._tile)
-        job = Job(self.image, self.frames, tiles, self._inputs, self._remember, self._find_places)
-        return save(outputs, job, Executor(progress))
+        labelling = Labelling(
+            self.image, self.frames, tiles, self._inputs, self._remember, self._find_places
+        )
+        return save(outputs, labelling, Executor(progress))
 
     def _lazy(self, name: str) -> Any:
         last, finish = self.segmentation, operator.methodcaller("compute", name)
@@ -328,7 +331,7 @@ def require_indexed(source: IdSource, regions: Regions | None) -> None:
 
 
 def _look_up_level(
-    segmentation: Segmentation,
+    segmentation: LabelledFrame,
     ids: IdPyramid,
     table: np.ndarray,
     level: int,

@@ -10,7 +10,7 @@ import zict
 
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.io.pyramid import halvings
-from tiledseg.label.segmentation import Segmentation
+from tiledseg.label.segmentation import LabelledFrame
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
 from tiledseg.progress import Progress, Step
@@ -140,7 +140,7 @@ class Level:
 
 
 def _label(
-    shared: tuple[Segmentation, tuple[str, int | None], int], tile: Box
+    shared: tuple[LabelledFrame, tuple[str, int | None], int], tile: Box
 ) -> Sequence[tuple[int, np.ndarray]]:
     frame, (name, plane), level = shared
     chunks, found = frame.source.chunked.chunks, []

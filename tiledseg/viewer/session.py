@@ -6,22 +6,11 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tiledseg import (
-    ClassArea,
-    ImageOptions,
-    Index,
-    LabelClass,
-    Note,
-    Result,
-    Step,
-    open_image,
-    open_model,
-    segment,
-)
+from tiledseg.classes import LabelClass
 from tiledseg.cohort.names import strokes_beside
 from tiledseg.cohort.study import Study
 from tiledseg.errors import (
@@ -32,13 +21,31 @@ from tiledseg.errors import (
     with_flags,
 )
 from tiledseg.io import storage
-from tiledseg.jobs.index_cache import default_location, settings_of_index, with_index
-from tiledseg.jobs.preflight import index_settings
+from tiledseg.io.image import Image, image_with
+from tiledseg.io.outputs.base import ClassArea
+from tiledseg.jobs.build import index_for
+from tiledseg.jobs.index import Index
+from tiledseg.jobs.index_cache import default_location, options_of_index, state_of
+from tiledseg.jobs.job import Job, repairing
+from tiledseg.jobs.model import open_model
+from tiledseg.jobs.settings import resolved
 from tiledseg.options.command import command
-from tiledseg.progress import Progress
+from tiledseg.options.groups import (
+    FOR_APPLYING,
+    FOR_SOLVING,
+    ExposureOptions,
+    ImageOptions,
+    IndexOptions,
+    Options,
+)
+from tiledseg.progress import Note, Progress, Step
+from tiledseg.results.result import Result
 from tiledseg.viewer.drawing import Drawing
 from tiledseg.viewer.picture import image_pyramid
 from tiledseg.viewer.refining import RefiningPyramid, Viewport
+from tiledseg.viewer.sketch import Mark
+
+Outcome = TypeVar("Outcome")
 
 _TIME_TO_DRAW = 0.25  # Seconds for new labels to reach the screen, before refining takes the cores.
 
@@ -89,13 +96,16 @@ class Exported:
 Event = Step | Note | Picture | Shown | Refined | Figures | Place | Exported | Study
 
 
+@dataclass(frozen=True)
+class _Inputs:
+    """The strokes as GeoJSON, if there are enough, and the options with the edits and regions."""
+
+    strokes: dict[str, Any] | None
+    options: Options
+
+
 class _CancelledError(Exception):
     """The work was cancelled, or something newer has made it pointless."""
-
-
-def asks_for_option(error: InputError) -> bool:
-    """Return whether an image was refused for lack of a choice that the window can ask for."""
-    return any(f"`{name}=`" in str(error) for name in ("series", "axes", "time"))
 
 
 class Session:
@@ -104,8 +114,8 @@ class Session:
     Attributes
     ----------
     events : queue of Event
-    options : dict
-        ``mode``, ``min_area`` and ``fill_holes``, as `segment` takes them.
+    options : Options
+        As the user gave them. The mode and the clean-up may be changed before a `solve`.
     viewport : Viewport or None
     is_stopped : bool
         Whether work was cancelled or failed, so that `start` has something to do.
@@ -115,36 +125,32 @@ class Session:
         self,
         image: storage.PathLike,
         scribbles: storage.PathLike | None = None,
-        index: storage.PathLike | None = None,
-        options: ImageOptions | Any = None,
+        options: Options | None = None,
         model: storage.PathLike | None = None,
-        **settings: Any,
     ) -> None:
-        self.given = dict.fromkeys(("delta", "stride", "features", "adapt")) | settings
+        options = options or Options()
         # An index from elsewhere knows how its image was read.
-        if known := index and settings_of_index(storage.locate(index)):
-            options, self.given["delta"] = options or known[0], self.given["delta"] or known[1]
-        self.image_options: Any = dict(options or {})
-        self.model_location = model and storage.locate(model)
-        self._model = open_model(model, features=self.given["features"]) if model else None
+        if known := options.index and options_of_index(storage.locate(options.index)):
+            reading = options.part(ImageOptions).given() or known.part(ImageOptions).given()
+            options = options.updated(**reading, delta=options.delta or known.delta)
+        self.options = options
+        self.model_location = storage.locate(model) if model else None
+        self._model = open_model(model, features=options.features) if model else None
         self.image = self._open_image(image)
-        if shown := self.image.grid.assumed_orientation:
-            self.image_options["orientation"] = shown  # Strokes are drawn on what is shown.
+        if shown := self.image.grid.assumed_orientation:  # Strokes are drawn on what is shown.
+            self.options = options.updated(orientation=shown)
             self.image = self._open_image(image)
-        if self.given["adapt"] and self.uses_index:
+        if options.adapt and self.uses_index:
             raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
         location = storage.locate(scribbles or strokes_beside(self.image.handle.name))
         self.drawing = Drawing(location, self.image)
         strokes = self.drawing.sketches["strokes"]
         for entry in self._model.classes if self._model else ():
             strokes.contents = strokes.contents.with_name(entry.name, entry.colour)
-        self._settings = index_settings(
-            self.given["delta"], self.given["stride"], self.given["features"]
-        )
-        own_index = default_location(self.image, self._settings, storage.split(location)[0])
-        self._location, self.named_index = storage.locate(index or own_index), index
+        self._indexing = resolved(options.only(IndexOptions), is_text=True)
+        own_index = default_location(self.image, self._indexing, storage.split(location)[0])
+        self._location = storage.locate(options.index or own_index)
         self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
-        self.options: dict[str, Any] = {"mode": "classes", "min_area": None, "fill_holes": None}
         self.viewport: Viewport | None = None
         self.is_stopped = self._has_picture = False
         self._quantity: tuple[str, str | None] = "labels", None
@@ -177,21 +183,17 @@ class Session:
             future.done() for pool in pools or self._pools for future in self._pending[pool]
         )
 
-    def reopened(self, **changes: Any) -> "Session":
+    def reopened(
+        self, options: Options | None = None, scribbles: str | None = None, model: str | None = None
+    ) -> "Session":
         """Return a session with other arguments. A new file of strokes starts as a copy."""
         strokes = self.drawing.sketches["strokes"]
-        if (new := changes.get("scribbles")) and not storage.exists(new):
-            Drawing(new, self.image)  # For its refusals.
-            storage.write_record(new, strokes.document())
-        now: Any = {
-            "scribbles": strokes.location,
-            "index": self.named_index,
-            "model": self.model_location,
-        }
-        kept = {"options": self.image_options, **self.given} if not changes.get("index") else {}
-        session = Session(self.image.handle.name, **now | kept | changes)
-        session.options |= {name: self.options[name] for name in ("min_area", "fill_holes")}
-        return session
+        if scribbles and not storage.exists(scribbles):
+            Drawing(scribbles, self.image)  # For its refusals.
+            storage.write_record(scribbles, strokes.document())
+        options = (options or self.options).updated(mode=None)
+        image = self.image.handle.name
+        return Session(image, scribbles or strokes.location, options, model or self.model_location)
 
     def start(self) -> None:
         """Prepare the picture, open or build the index, and solve. After `cancel`, it resumes."""
@@ -256,33 +258,31 @@ class Session:
         files = {
             k: one.location for k, one in sketches.items() if one.contents.marks and k != "strokes"
         }
-        options = self.image_options | self.given | files | self.options
-        if options["mode"] == "classes":
-            del options["mode"]
+        options = self.options.updated(**files).given()
         if self.model_location:
             return command(["segment", image, self.model_location], options | outputs)
         options["index"] = self._location if self.uses_index else None
         return command(["segment", image, sketches["strokes"].location], options | outputs)
 
-    def _open_image(self, image: storage.PathLike) -> Any:
+    def _open_image(self, image: storage.PathLike) -> Image:
         if self._model:
-            return self._model.open(image, self.image_options)[0].image
-        return open_image(image, **self.image_options)
+            return self._model.open(image, self.options).image
+        return image_with(image, self.options)
 
-    def _inputs(self) -> dict[str, Any]:
-        """Return `segment`'s keywords. They are a copy, since the drawing may change."""
-        times, inputs = self.image.times or [self.image.time], dict(self.options)
-        if self.given["adapt"]:
-            inputs["adapt"] = self.given["adapt"]
+    def _inputs(self) -> _Inputs:
+        """Return the drawing and the options as they are now, since both may change."""
+        documents = {}
         for kind, sketch in self.drawing.sketches.items():
-            names = {
-                m.name
-                for m in sketch.contents.marks
-                if kind == "regions" or m.on_all_frames or m.plane[0] in times or self.image.times
-            }
-            if len(names) > (kind == "strokes"):
-                inputs["scribbles" if kind == "strokes" else kind] = sketch.document()
-        return inputs
+            marks = [
+                mark for mark in sketch.contents.marks if kind == "regions" or self._shows(mark)
+            ]
+            if len({mark.name for mark in marks}) >= (2 if kind == "strokes" else 1):
+                documents[kind] = sketch.document()
+        drawn = {kind: documents[kind] for kind in documents.keys() - {"strokes"}}
+        return _Inputs(documents.get("strokes"), self.options.updated(**drawn))
+
+    def _shows(self, mark: Mark) -> bool:
+        return bool(self.image.times) or mark.on_all_frames or mark.plane[0] == self.image.time
 
     def _submit(self, pool: str, work: Callable[[Any], None], turn: str | None = None) -> None:
         """Run some work. Later work of the same `turn` supersedes it."""
@@ -323,32 +323,34 @@ class Session:
         if self._index is None and self.uses_index:
             self._with_index(lambda index: index.id_pyramid(progress), progress)
 
-    def _with_index(self, work: Callable[[Index], Any], progress: Progress) -> Any:
-        settings: Any = {"rebuild": not self.named_index, **self._settings, "verify": False}
-        self._index, outcome = with_index(work, self.image, self._location, progress, **settings)
+    def _with_index(self, work: Callable[[Index], Outcome], progress: Progress) -> Outcome:
+        def build(overwrite: bool) -> Index:
+            return index_for(self.image, self._location, self._indexing, progress, overwrite, False)
+
+        progress(state_of(self._location))
+        self._index, outcome = repairing(build, work, progress, rebuild=not self.options.index)
         return outcome
 
-    def _segment(self, inputs: dict[str, Any], progress: Progress) -> Result | None:
+    def _segment(self, inputs: _Inputs, progress: Progress) -> Result | None:
         if self._model:
-            options = {k: v for k, v in inputs.items() if k not in ("scribbles", "mode")}
-            return self._model.apply(
-                self.image.handle.name, progress=progress, **self.image_options, **options
-            )
-        if "scribbles" not in inputs:
+            options = inputs.options.only(*FOR_APPLYING)
+            return Job.of(self.image.handle.name, self._model, options, progress).run(progress)
+        if inputs.strokes is None:
             return None
-        if self.image.times:
-            return segment(self.image, progress=progress, **self._settings, **inputs)
+        options = inputs.options.only(*FOR_SOLVING, ExposureOptions, IndexOptions)
+        if not self.uses_index:
+            return Job.of(self.image, inputs.strokes, options, progress).run(progress)
 
         def work(index: Index) -> Result:
             index.id_pyramid(progress)
-            return index.segment(progress=progress, **inputs)
+            return Job.of(self.image, inputs.strokes, options, progress, index).run(progress, index)
 
         if self._index is not None:
             with contextlib.suppress(StaleIndexError, DamagedIndexError):
                 return work(self._index)
         return self._with_index(work, progress)
 
-    def _solve(self, inputs: dict[str, Any], progress: Any) -> None:
+    def _solve(self, inputs: _Inputs, progress: Any) -> None:
         self._result = result = self._segment(inputs, progress)
         self._places_visited, self.is_stopped = 0, self.is_stopped and result is None
         self._show(progress)

@@ -18,7 +18,7 @@ import zarr
 
 import tiledseg
 from tests import scenes
-from tiledseg.classify.classifier import ClassPredictor
+from tiledseg.classify.classifier import Classifier
 
 SCENE = scenes.halves()
 
@@ -139,8 +139,8 @@ def test_a_result_that_comes_back_from_a_task_outlasts_the_index_that_was_sent(c
 def test_equal_results_have_equal_keys_and_share_their_work(index, scene, monkeypatch):
     one, other = (tiledseg.open_index(index.location).segment(scene.scribbles) for _ in range(2))
     assert one.labels.name == other.labels.name != one.refined(min_area=9).labels.name
-    calls, real = [], ClassPredictor._context
-    monkeypatch.setattr(ClassPredictor, "_context", lambda *a: calls.append(a) or real(*a))
+    calls, real = [], Classifier._coarse
+    monkeypatch.setattr(Classifier, "_coarse", lambda *a: calls.append(a) or real(*a))
     dask.compute(one.labels, one.confidence, other.probabilities)
     assert len(calls) == len(index.ids.chunked.chunks)
 

@@ -74,17 +74,6 @@ class KnownTones:
             np.array([np.quantile(one.colours, QUANTILES, axis=0) for one in images]),
         )
 
-    @classmethod
-    def guessed(cls, tones: Tones) -> "KnownTones":
-        """Return the tones of a model that did not measure them, each as wide as its texture."""
-        numbers = np.flatnonzero(tones.shares.reshape(-1, 2).sum(axis=1) >= _VISIBLE)
-        spread = max(2 * tones.contrasts[0], _LEAST_SPREAD) * tones.span
-        spreads = np.tile(spread, (len(numbers), 1))
-        quantiles = np.empty((0, len(QUANTILES), len(spread)))
-        return cls(
-            tones.centres[numbers], spreads, numbers, np.full_like(spreads, np.inf), quantiles
-        )
-
     def __add__(self, other: "KnownTones") -> "KnownTones":
         return KnownTones(
             np.concatenate([self.colours, other.colours]),

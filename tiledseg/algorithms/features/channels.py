@@ -49,7 +49,7 @@ class ChannelMix:
         Applied to values scaled to 0..1.
     knee : float
         Scaled values farther than this from 0 grow only logarithmically, so that a hot pixel does
-        not swamp the filters around it. With 0, as in format 1, all are linear.
+        not swamp the filters around it. With 0, all are linear.
     """
 
     low: np.ndarray

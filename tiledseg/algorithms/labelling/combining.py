@@ -28,10 +28,10 @@ from tiledseg.algorithms.labelling.detail import (
     FEATURES,
     FLOOR,
     TERMS,
+    DetailModel,
     blurs,
     detail_levels,
 )
-from tiledseg.algorithms.labelling.stacking import Stack
 from tiledseg.box import Box, Triple, triple
 
 _BAND_PIXELS = 16_384  # A band's features stay in the second-level cache.
@@ -52,7 +52,8 @@ def combine(
     pixels: np.ndarray,
     valid: np.ndarray | None,
     core: Box,
-    stack: Stack,
+    model: DetailModel,
+    weights: np.ndarray,
     mix: ChannelMix,
     scales: Scales,
     with_logits: bool,
@@ -68,7 +69,8 @@ def combine(
         Stored values of a window that reaches `detail_halo` beyond `core`.
     valid : ndarray of bool, shape (z, y, x), or None
     core : Box
-    stack : Stack
+    model : DetailModel
+    weights : ndarray of shape (TERMS,)
     mix : ChannelMix
         From `DetailModel.mix`.
     scales : Scales
@@ -81,7 +83,7 @@ def combine(
     logits : ndarray of shape (classes, z, y, x)
         The sums, if they were asked for.
     """
-    model, planes = stack.detail, mix(pixels)
+    planes = mix(pixels)
     fine, middle, wide = blurs(planes, valid, scales)
     bends = curvatures(fine.planes[0])
     coarser = np.concatenate([middle.planes, curvatures(middle.planes[0])])
@@ -91,7 +93,7 @@ def combine(
         model.whitening * np.float32(DEGREES**-0.5),
         model.peaks,
         model.linear,
-        stack.weights[2:6],
+        weights,
     )
     coarse = (
         (np.ascontiguousarray(context), coarser, wide.planes),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,13 +11,12 @@ from tiledseg.algorithms.kernels.interpolation import enlarge
 from tiledseg.algorithms.kernels.jit import kernel
 from tiledseg.algorithms.labelling.published import ALPHA
 from tiledseg.algorithms.labelling.smoothing import Neighbourhood, forward_offsets
-from tiledseg.box import Box, triple
+from tiledseg.algorithms.propagation.samples import hash_of, uniform
+from tiledseg.box import Box, Triple, triple
 
 CONTEXT_FLOOR = np.float32(0.02)
 """Added to a score before its log is taken, so that the context has no veto."""
-SURROUNDINGS = [1, 3]
-"""Which of `labelling.scatter`'s reaches are most like the narrow and the wide context."""
-
+_WALKS = 24
 _NARROW_ROUNDS = 2
 _NARROW_CONTRAST = 0.01
 _WIDE_STRIDE = 8
@@ -65,29 +65,26 @@ class Cells:
 
     def narrow(self, scores: np.ndarray, part: Box) -> np.ndarray:
         """Return the ``(classes, ids)`` scores over a part of the window, lightly smoothed."""
-        around = part.grown([_NARROW_ROUNDS] * 3) & self._box
-        cells = around.within(self._box).slices
-        return self._smoothed(scores, cells, self._sizes, _NARROW_CONTRAST, _NARROW_ROUNDS)[
-            part.within(around).index
-        ]
+        smoothing = self._narrow(part)
+        return smoothing(scores)[part.within(smoothing.box).index]
 
     def wide(self, scores: np.ndarray, part: Box) -> np.ndarray:
         """Return the scores over a part of the window, smoothed over tens of pixels."""
-        factors = triple(max(_WIDE_STRIDE // size, 1) if size else 1 for size in self._sizes)
-        sizes = [size * factor for size, factor in zip(self._sizes, factors, strict=True)]
-        cell = min(filter(None, sizes), default=1)
-        rounds = int(min(_WIDE_ROUNDS, (self._reach / 3 / cell) ** 2 / _SPREAD_PER_ROUND))
-        reach = 3 * cell * math.sqrt(_SPREAD_PER_ROUND * rounds)
-        around = (
-            part.grown([math.ceil(reach / size) if size else 0 for size in self._sizes]) & self._box
+        smoothing = self._wide(part)
+        corner, has_data = smoothing.box.start, smoothing.ids != 0
+        return enlarge(smoothing(scores), smoothing.factors, corner, part, has_data)
+
+    def sources(self, places: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+        """Return ids ``(n, 2, samples)``, whose mean scores are `narrow` and `wide` at some places.
+
+        `places` ``(n, 3)`` are on the grid of ids, and need not be whole. The smoothing does not
+        depend on the scores, so these serve for any strokes and any fold.
+        """
+        part = Box(triple(places.min(axis=0)), triple(places.max(axis=0) + 2)) & self._box
+        lots = hash_of(hashes[:, None] + np.arange(_WALKS, dtype=np.uint64), 4)
+        return np.stack(
+            [one.sources(places, lots) for one in (self._narrow(part), self._wide(part))], 1
         )
-        coarse = around.coarsened(factors)
-        if not coarse.size:
-            return self.narrow(scores, part)
-        inside = coarse.scaled(factors).within(self._box)
-        cells = tuple(map(slice, inside.start, inside.stop, factors))
-        planes = self._smoothed(scores, cells, sizes, _WIDE_CONTRAST, rounds)
-        return enlarge(planes, factors, coarse.start, part, self._ids[cells] != 0)
 
     def closeness(self, narrow: np.ndarray, cells: np.ndarray, colours: np.ndarray) -> np.ndarray:
         """Return, for each cell of the window, a bonus that falls with the distance from strokes.
@@ -109,18 +106,50 @@ class Cells:
         _sweep(planes, self._ids, offsets, lengths, np.float32(reach), distances)
         return np.float32(_LOCAL_HEIGHT) * np.square(1 - distances / np.float32(reach))
 
-    def _smoothed(
-        self,
-        scores: np.ndarray,
-        cells: tuple[slice, ...],
-        sizes: Sequence[float],
-        contrast: float,
-        rounds: int,
-    ) -> np.ndarray:
-        finest, ids = min(filter(None, sizes), default=1), np.ascontiguousarray(self._ids[cells])
-        colour = self._mix(self._pixels[:, *cells])
-        graph = Neighbourhood.of(colour, ids != 0, [size / finest for size in sizes], contrast)
-        return graph.propagate_all(scores, rounds, ALPHA, ids)
+    def _narrow(self, part: Box) -> "_Smoothing":
+        around = part.grown([_NARROW_ROUNDS] * 3) & self._box
+        return self._smoothing(around, (1, 1, 1), _NARROW_CONTRAST, _NARROW_ROUNDS)
+
+    def _wide(self, part: Box) -> "_Smoothing":
+        factors = triple(max(_WIDE_STRIDE // size, 1) if size else 1 for size in self._sizes)
+        cell = min(filter(None, np.multiply(self._sizes, factors)), default=1)
+        rounds = int(min(_WIDE_ROUNDS, (self._reach / 3 / cell) ** 2 / _SPREAD_PER_ROUND))
+        reach = 3 * cell * math.sqrt(_SPREAD_PER_ROUND * rounds)
+        margin = [math.ceil(reach / size) if size else 0 for size in self._sizes]
+        coarse = (part.grown(margin) & self._box).coarsened(factors)
+        if not coarse.size:
+            return self._narrow(part)
+        return self._smoothing(coarse, factors, _WIDE_CONTRAST, rounds)
+
+    def _smoothing(self, box: Box, factors: Triple, contrast: float, rounds: int) -> "_Smoothing":
+        inside = box.scaled(factors).within(self._box)
+        cells = tuple(map(slice, inside.start, inside.stop, factors))
+        ids = np.ascontiguousarray(self._ids[cells])
+        sizes = np.multiply(self._sizes, factors)
+        aspect = (sizes / min(filter(None, sizes), default=1)).tolist()
+        graph = Neighbourhood.of(self._mix(self._pixels[:, *cells]), ids != 0, aspect, contrast)
+        return _Smoothing(box, factors, ids, graph, rounds)
+
+
+@dataclass(frozen=True)
+class _Smoothing:
+    """LNP over a box on a grid that holds one id in every `factors`."""
+
+    box: Box
+    factors: Triple
+    ids: np.ndarray
+    graph: Neighbourhood
+    rounds: int
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return self.graph.propagate_all(scores, self.rounds, ALPHA, self.ids)
+
+    def sources(self, places: np.ndarray, lots: np.ndarray) -> np.ndarray:
+        # Rounding at random starts each walk in a cell as often as interpolation weighs that cell.
+        shifts = np.stack([uniform(lots, axis) for axis in range(3)], axis=-1)
+        cells = np.floor(places[:, None] / self.factors + shifts).astype(np.intp) - self.box.start
+        starts = np.ravel_multi_index(tuple(np.moveaxis(cells, -1, 0)), self.ids.shape, "clip")
+        return self.ids.ravel()[self.graph.walk(starts, self.rounds, ALPHA, lots)]
 
 
 @kernel

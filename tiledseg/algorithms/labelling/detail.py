@@ -8,13 +8,14 @@ logistic regression on all of those measurements.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.features.filters import blur, decimate
 from tiledseg.algorithms.features.pyramid import FeatureLevel, sample_features
 from tiledseg.algorithms.features.scales import Level, Scales
 from tiledseg.algorithms.propagation.logistic import class_moments, fit_logistic
-from tiledseg.algorithms.propagation.samples import LabelledPixels
+from tiledseg.algorithms.propagation.samples import LabelledPixels, uniform
 
 PLANES = 3
 """Channels are reduced to this many planes, and padded to it with zeros."""
@@ -57,11 +58,9 @@ class DetailModel:
     linear: np.ndarray
 
     @classmethod
-    def fit(cls, labelled: LabelledPixels, weights: np.ndarray) -> "DetailModel":
-        """Fit to the pixels, of which those with a weight of 0 are left out."""
-        details, classes, weights = (
-            a[weights > 0] for a in (labelled.details, labelled.classes, weights)
-        )
+    def of(cls, details: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> "DetailModel":
+        """Fit to `sample_details`, of which those with a weight of 0 are left out."""
+        details, classes, weights = (a[weights > 0] for a in (details, classes, weights))
         projection = _projection(details[:, 1], classes, weights)
         features = detail_features(details, projection)
         whitening, peaks = zip(
@@ -145,6 +144,23 @@ def sample_details(
         (a, b, c), (d, e, f), (g, h, i) = around.reshape(3, 3, len(points), -1)
         measured += [d + f - 2 * e, b + h - 2 * e, (a + i - c - g) / 4]
     return np.stack(measured, axis=1)
+
+
+def at_borders(details: np.ndarray, labelled: LabelledPixels, scales: Scales) -> np.ndarray:
+    """Return the `sample_details` that each pixel would have right at a border with its partner."""
+    levels = detail_levels(scales)
+    sigmas = np.array([1e-3, levels[0].sigma, levels[1].sigma, levels[-1].sigma])
+    distances = (0.5 + 2.5 * uniform(labelled.hashes, 2))[:, None] / sigmas
+    details = details.copy()
+    steps = details[labelled.partners, :4] - details[:, :4]
+    details[:, :4] += ndtr(-distances)[..., None] * steps
+    for level, xx in ((1, 4), (2, 7)):  # A blurred step bends along its normal.
+        at = distances[:, level, None]
+        spacing = levels[level - 1].stride[2] / sigmas[level]
+        details[:, xx] += (
+            steps[:, level] * spacing**2 * at * np.exp(-(at**2) / 2) / np.sqrt(2 * np.pi)
+        )
+    return details
 
 
 def detail_features(details: np.ndarray, projection: np.ndarray) -> np.ndarray:

@@ -108,6 +108,43 @@ class Neighbourhood:
         _propagate_all(*graph, flat, by_id, rounds, np.float32(alpha), out.reshape(len(out), -1))
         return out
 
+    def walk(self, starts: np.ndarray, rounds: int, alpha: float, lots: np.ndarray) -> np.ndarray:
+        """Return where random walks from flat positions end. `lots` are their seeds, as uint64.
+
+        The mean of any plane at the ends of many walks is what `propagate` gives at their start.
+        """
+        ends = starts.astype(np.intp).ravel()
+        _walk(self._weights, self._jumps, self._margin, rounds, alpha, lots.ravel(), ends)
+        return ends.reshape(starts.shape)
+
+
+@kernel
+def _walk(
+    weights: np.ndarray,
+    jumps: np.ndarray,
+    margin: int,
+    rounds: int,
+    alpha: float,
+    lots: np.ndarray,
+    at: np.ndarray,
+) -> None:
+    edges = np.empty(2 * len(jumps))
+    for n in range(len(at)):
+        state = lots[n]
+        for _ in range(rounds):
+            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            lot = (state >> np.uint64(11)) * 2.0**-53 / alpha
+            if lot >= 1:
+                break
+            total = 0.0
+            for step in range(len(jumps)):
+                for side in range(2):
+                    total += weights[step, margin + at[n] - side * jumps[step]]
+                    edges[2 * step + side] = total
+            if total > 0:
+                chosen = np.searchsorted(edges, lot * total, "right")
+                at[n] += jumps[chosen // 2] * (1 - 2 * (chosen % 2))
+
 
 def _whole_vectors(count: Any) -> int:
     return -(-int(count) // LANES) * LANES

@@ -6,7 +6,7 @@ the answer is the same for any tiling.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Cleanup:
 
     min_sizes: tuple[float, ...]
     hole_sizes: tuple[float, ...]
-    protected: tuple[int, ...] = field(default=(), repr=False)
+    protected: tuple[int, ...] = ()
 
     def apply(self, numbers: Sequence[int], chunks: Tiling, read: ReadChunks) -> list[np.ndarray]:
         """Return the cleaned classes of some chunks."""

@@ -13,6 +13,7 @@ import numpy as np
 FOLDS = 4
 
 _FOLDS_OF_IMAGES = 10
+_PER_PIXEL = ("classes", "hashes", "strokes", "priorities", "features", "surroundings", "images")
 _MOST_CLASSES_HELD_OUT = 24  # Each fold costs a solve, and so many classes have few strokes each.
 
 
@@ -45,14 +46,12 @@ class LabelledPixels:
         The lowest are kept when there are too many.
     features : ndarray of shape (n, features)
         Those of the index.
-    details : ndarray of shape (n, measurements, channels)
-        From `detail.sample_details`.
     surroundings : ndarray of shape (n, reaches, samples)
-        Global ids around each pixel, at `labelling.scatter`'s offsets.
-    tokens : ndarray of shape (n, components)
-        A pretrained network's features. Without a network, there are no components.
+        Global ids around each pixel, from which the published solver chooses its smoothing.
     images : ndarray of shape (n,)
         Which of a cohort's images each pixel is in, from 1; or 0 if this is not a cohort.
+    for_terms : dict of ndarray of shape (n, ...)
+        What each term of the classifier has sampled for itself.
     sigmas : ndarray of shape (features,)
         Each feature's blur in pixels, or 0 if unknown.
     roots : ndarray of bool, shape (features,)
@@ -64,10 +63,9 @@ class LabelledPixels:
     strokes: np.ndarray
     priorities: np.ndarray
     features: np.ndarray
-    details: np.ndarray
     surroundings: np.ndarray
-    tokens: np.ndarray
     images: np.ndarray
+    for_terms: dict[str, np.ndarray]
     sigmas: np.ndarray
     roots: np.ndarray
 
@@ -75,11 +73,17 @@ class LabelledPixels:
     def joined(cls, parts: Sequence["LabelledPixels"]) -> "LabelledPixels":
         """Put several samples together."""
         columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _PER_PIXEL}
-        return dataclasses.replace(parts[0], **columns)
+        for_terms = {
+            name: np.concatenate([part.for_terms[name] for part in parts])
+            for name in parts[0].for_terms
+        }
+        return dataclasses.replace(parts[0], **columns, for_terms=for_terms)
 
     def take(self, rows: np.ndarray) -> "LabelledPixels":
         """Return some of the pixels."""
-        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in _PER_PIXEL})
+        columns = {name: getattr(self, name)[rows] for name in _PER_PIXEL}
+        for_terms = {name: values[rows] for name, values in self.for_terms.items()}
+        return dataclasses.replace(self, **columns, for_terms=for_terms)
 
     @property
     def one_hot(self) -> np.ndarray:
@@ -119,6 +123,3 @@ class LabelledPixels:
         kept = (fold != used[:, None]) | (used[:, None] == 0)
         sizes = (kept @ self.one_hot)[:, self.classes]
         return kept / sizes / len(counts), held_out_by[1:]
-
-
-_PER_PIXEL = [field.name for field in dataclasses.fields(LabelledPixels)][:-2]

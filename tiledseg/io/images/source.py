@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tiledseg.errors import InputError
+from tiledseg.errors import ChoiceNeededError, InputError
 from tiledseg.grid import Coordinates, Georeference, ScannerPosition
 from tiledseg.io.images.timing import Timing
 
@@ -182,7 +182,9 @@ def choose_series(
     choices = ", ".join(f"{n} ({names[n]})" if names[n] else str(n) for n in specimens[:12]) + (
         ", ..." if len(specimens) > 12 else ""
     )
-    raise InputError(f"{location} holds the image series {choices}; choose one with `series=`")
+    raise ChoiceNeededError(
+        f"{location} holds the image series {choices}; choose one with `series=`"
+    )
 
 
 def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, bool]:
@@ -208,7 +210,7 @@ def resolve_axes(source: Source, given: str | None, name: str) -> tuple[str, boo
         if all(size == 1 for size in shape[:-2]):
             return "?" * (len(shape) - 2) + "yx", False
     example = {3: "zyx or cyx", 4: "czyx or zyxc"}.get(len(shape), "tczyx")
-    raise InputError(
+    raise ChoiceNeededError(
         f"{name} has shape {shape} and does not name its axes; give `axes=`, such as {example}"
         if len(shape) > 2
         else f"{name} has shape {shape}; an image needs a y and an x axis"

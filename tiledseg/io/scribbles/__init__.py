@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from tiledseg.classes import checked_pins
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images import open_source, reading
 from tiledseg.io.scribbles import foreign
 from tiledseg.io.scribbles.annotations import Annotations
-from tiledseg.io.scribbles.base import Canvas, ScribbleOptions, Scribbles
+from tiledseg.io.scribbles.base import Canvas, Scribbles
 from tiledseg.io.scribbles.documents import is_document_name, names_a_layer, read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles
+from tiledseg.options.groups import ScribbleOptions
 
 _ZERO_NAMES = {"0", "#000000"}
 _NO_VALUE = -1
@@ -51,26 +51,23 @@ def _is_text_file(scribbles: Any) -> bool:
 
 
 def check_options(options: ScribbleOptions, *all_scribbles: Any, edits: Any = None) -> None:
-    """Refuse an option that is unknown, or that would have no effect on any of the scribbles."""
-    if unknown := set(options) - set(ScribbleOptions.__annotations__):
-        raise TypeError(f"unknown option: {', '.join(sorted(unknown))}")
+    """Refuse an option that would have no effect on any of the scribbles."""
     given = [scribbles for scribbles in (*all_scribbles, edits) if scribbles is not None]
     documents = [is_document(scribbles) for scribbles in given]
-    expects_document = options.get("class_field") is not None or options.get("layer") is not None
+    expects_document = options.class_field is not None or options.layer is not None
     for scribbles in given:
         # Opening a large picture is slow, so that is left to its reader unless there is a doubt.
         if not is_document(scribbles) and (expects_document or _is_text_file(scribbles)):
             require_raster(scribbles)
-    checked_pins(options.get("classes"))
-    if options.get("class_field") is not None and not any(documents):
+    if options.class_field is not None and not any(documents):
         raise InputError("`class_field=` is for annotations; a mask's classes are its values")
-    if options.get("layer") is not None:
+    if options.layer is not None:
         layered = [scribbles for scribbles in all_scribbles if is_document(scribbles)]
         if not layered:
             raise InputError("`layer=` is for annotations; a mask has no layers")
         if all(map(names_a_layer, layered)):
             raise InputError("the path already names a layer, so leave out `layer=`")
-    if options.get("unlabelled") is not None and all(documents):
+    if options.unlabelled is not None and all(documents):
         raise InputError("`unlabelled=` is for masks; annotations mark only what is drawn")
 
 
@@ -78,7 +75,7 @@ def annotations_on(
     document: Any, canvas: Canvas, options: ScribbleOptions, needs_frames: bool = True
 ) -> Annotations:
     """Read the part of a document that is for one image."""
-    field, layer = options.get("class_field"), options.get("layer")
+    field, layer = options.class_field, options.layer
     return read_annotations(document, field, False, layer, canvas.name).on(canvas, needs_frames)
 
 
@@ -91,7 +88,7 @@ def open_scribbles(scribbles: Any, canvas: Canvas, options: ScribbleOptions) -> 
 
 def _unlabelled(options: ScribbleOptions) -> int | str | None:
     """Return what is not scribbled in a mask. Where 0 is named as a class, only no data is."""
-    pins, given = checked_pins(options.get("classes")), options.get("unlabelled")
+    pins, given = options.classes or {}, options.unlabelled
     if given is None:
         return _NO_VALUE if _ZERO_NAMES & set(pins) else None
     if str(given) in pins:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypedDict
+from typing import Protocol
 
 import numpy as np
 
@@ -12,27 +12,6 @@ from tiledseg.classes import Colour
 from tiledseg.grid import Grid
 
 UNSCRIBBLED = -1
-
-
-class ScribbleOptions(TypedDict, total=False):
-    """How to read scribbles.
-
-    Attributes
-    ----------
-    classes : mapping of str to int
-        Output values for the classes of these names. Naming ``"0"`` makes a mask's 0 a class.
-    class_field : str
-        The property or field that holds the class.
-    layer : str
-        The layer of a GeoPackage or zip, or the image of a COCO file.
-    unlabelled : int or str
-        The mask value, or ``#rrggbb`` colour, that means "not scribbled", in place of 0 or black.
-    """
-
-    classes: Mapping[str, int] | None
-    class_field: str | None
-    layer: str | None
-    unlabelled: int | str | None
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def scheduler(kind: str, workers: int | None) -> Iterator[None]:
                 scheduler_kwargs={"dashboard": False},
                 silence_logs=logging.CRITICAL,
                 # All workers import at once, and not each when its first task comes.
-                preload=[allocator.__name__, "tiledseg.jobs.build"],
+                preload=[allocator.__name__, "tiledseg.jobs.job"],
             )
             stack.enter_context(Client(stack.enter_context(cluster)))
         else:

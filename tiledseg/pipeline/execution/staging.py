@@ -86,7 +86,7 @@ def shareable(image: Image) -> Image:
 def identity(image: Image) -> str:
     """Return a hash that is equal for equal pixels: of a file's times, or of an array's token."""
     pixels = image.signature() if image.files else dask.base.tokenize(image.handle.open().levels[0])
-    return digest(image.handle.location, pixels, image.options)
+    return digest(image.handle.location, pixels, image.options.given())
 
 
 def is_complete(location: str) -> bool:
@@ -127,7 +127,7 @@ def _in_use(image: Image) -> list[Window]:
     spans = dict(zip("zyx", image.footprint.slices, strict=True))
     spans["t"] = slice(image.time, max(image.times or [image.time]) + 1)
     channels: list[dict[str, slice]] = [{}]
-    if image.axes.count("c") == 1 and image.options.get("channels"):
+    if image.axes.count("c") == 1 and image.options.channels:
         channels = [{"c": slice(number, number + 1)} for number in image.channels_read]
     axes = list(zip(image.axes, image.stored_shape, strict=True))
     return [tuple((spans | one).get(a, slice(0, size)) for a, size in axes) for one in channels]

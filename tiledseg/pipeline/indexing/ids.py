@@ -37,6 +37,8 @@ class ChunkIds:
         The same, but counting on through `novel` for pixels that only borrow a representative.
     novel : ndarray of shape (n, DIMENSIONS)
         Points that are far from all of a model's representatives. An index has none.
+    lenders : ndarray of shape (n,)
+        The id that each of those borrows.
     """
 
     box: Box
@@ -45,6 +47,7 @@ class ChunkIds:
     ids: np.ndarray
     own_ids: np.ndarray
     novel: np.ndarray = field(default_factory=lambda: np.empty((0, DIMENSIONS), np.float32))
+    lenders: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
 
     @property
     def cells(self) -> Box:
@@ -96,6 +99,10 @@ class IdSource(abc.ABC):
     def read(self, tile: Box) -> Block:
         """Read whole chunks with their halo."""
         return self.chunked.read(tile)
+
+    def is_indexed(self, number: int) -> bool:
+        """Return whether a chunk has ids."""
+        return True
 
     def check(self, box: Box) -> None:  # noqa: B027
         """Raise if pixels in `box` have changed. Without an index, `content_hash` covers that."""
@@ -216,7 +223,7 @@ class ComputedIds(IdSource):
             tables = (np.r_[known, added].astype(np.uint16) for added in (borrowed, own))
             ids, own_ids = (look_up(table, local) for table in tables)
             return ChunkIds(
-                box, self.chunked.stride, block.valid_in(box), ids, own_ids, record.novel
+                box, self.chunked.stride, block.valid_in(box), ids, own_ids, record.novel, borrowed
             )
 
         return of_chunk

@@ -9,6 +9,7 @@ from tiledseg.algorithms.features.scales import Scales
 from tiledseg.box import Tiling, triple
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
+from tiledseg.options.groups import ImageOptions
 from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -24,9 +25,9 @@ def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
         "region": grid.corner,
         "channels": image.channels,
         "rgb": image.rgb,
-        "series": image.options.get("series") or 0,
+        "series": image.options.series or 0,
         "time": image.time,
-        "nodata": str(image.options.get("nodata")),
+        "nodata": str(image.options.nodata),
         "aspect": chunked.scales.aspect,
         "depth": chunked.scales.depth,
         "chunk": chunked.chunks.cell,
@@ -43,7 +44,7 @@ def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -
         {
             "location": (image.handle.location or "").removeprefix(store.path(""))
             or copy_name(number),
-            "options": image.options,
+            "options": image.options.given(),
         }
         for number, image in enumerate(chunked.images)
     ]
@@ -84,7 +85,9 @@ def reopen(store: IndexStore, manifest: dict[str, Any], image: Any, features: An
         given, location = opened[number], entry["location"]
         if given is None:
             given = store.path(location) if location == copy_name(number) else location
-        opened[number] = given if isinstance(given, Image) else Image(given, entry["options"])
+        opened[number] = (
+            given if isinstance(given, Image) else Image(given, ImageOptions(**entry["options"]))
+        )
     if settings["features"].startswith("function") and features is None:
         raise InputError(f"{store.location} was built with your own features; pass them again")
     opened[1] = network_of(manifest) if opened[1] is None else opened[1]

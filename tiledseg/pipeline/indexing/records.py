@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tiledseg import old_formats
 from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.pretrained.token_space import TokenSpace
 from tiledseg.algorithms.selection.embedding import Embedding, as_pairs, as_points
@@ -59,15 +60,17 @@ class Pilot:
         tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
         embedding = Embedding(a["projection"], a["offset"], settings["colours"])
         chosen = PilotSet(embedding, settings["delta"], a["points"], a["weights"], tree)
-        mix = ChannelMix(a["low"], a["high"], a["mix"], settings.get("knee", 0.0))
+        mix = ChannelMix(
+            a["low"], a["high"], a["mix"], old_formats.pilot_settings(settings)["knee"]
+        )
         tokens = TokenSpace.from_arrays(a) if "token_axes" in a else None
         return cls(mix, chosen, dict(settings.get("checksums", ())), tokens)
 
     @property
     def settings(self) -> dict[str, Any]:
         """Its numbers, by their stored names."""
-        knee = {"knee": self.mix.knee} if self.mix.knee else {}  # Format 1 has none.
-        return {"delta": self.set.delta, "colours": self.set.embedding.colours, **knee}
+        settings = {"delta": self.set.delta, "colours": self.set.embedding.colours}
+        return old_formats.stored_pilot_settings(settings | {"knee": self.mix.knee})
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -119,9 +122,9 @@ class ChunkRecord:
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "ChunkRecord":
-        """Undo `to_record`. Format 1 stored the points as floats."""
+        """Undo `to_record`."""
         novel = unpack(record["novel"])
-        novel = novel if novel.dtype.kind == "f" else as_points(novel)
+        novel = novel if old_formats.holds_plain_points(novel) else as_points(novel)
         return cls(record["pixels"], record["ids"], record["delta"], novel)
 
     def to_record(self) -> dict[str, Any]:

@@ -2,10 +2,14 @@
 
 import functools
 import operator
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import zict
+
+from tiledseg import old_formats
 from tiledseg.box import Box, Tiling, Triple
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io import storage
@@ -19,6 +23,8 @@ KIND = "tiledseg index"
 PAGE = 64
 """Shards per folder of records, and chunks per file of tables."""
 
+_pages = zict.LRU[tuple[str, int, str], list[ChunkTable]](128, {})
+_pages_lock = threading.Lock()
 _MANIFEST = "index.json"
 # In the order of deletion: the completion markers go before what they mark as complete.
 _CONTENTS = (
@@ -91,17 +97,12 @@ class IndexStore:
         manifest = storage.read_record(self.path(_MANIFEST))
         if not isinstance(manifest, dict) or manifest.get("kind") != KIND:
             return None
-        if (
-            manifest.get("format") == 1
-        ):  # It holds an id for every pixel, and a file for each chunk.
-            manifest["settings"].setdefault("stride", [1, 1, 1])
-            manifest.setdefault("shard", [1, 1, 1])
-        elif manifest.get("format") != FORMAT:
+        if manifest.get("format") not in range(1, FORMAT + 1):
             raise InputError(
                 f"{self.location} has index format {manifest.get('format')}, and this tiledseg "
                 f"reads up to {FORMAT}; upgrade tiledseg, or choose another `index=`"
             )
-        return manifest
+        return old_formats.index_manifest(manifest)
 
     def write_manifest(self, content: dict[str, Any]) -> None:
         """Record what the index is built from."""
@@ -166,10 +167,10 @@ class IndexStore:
 
     def read_shard(self, number: int, pilot: str) -> dict[int, ChunkRecord]:
         """Return the records, by chunk number, that a shard has from the pilot of that hash."""
-        record = storage.read_checked(self._shard_path(number))
+        record = _read_checked(self.location, self._shard_path(number))
         if record is None or record["pilot"] != pilot:
             return {}
-        entries = record.get("chunks", [(number, record)])  # Format 1 holds a single chunk.
+        entries = old_formats.shard(record, number)["chunks"]
         return {n: ChunkRecord.from_record(entry) for n, entry in entries}
 
     def write_shard(self, number: int, pilot: str, records: dict[int, ChunkRecord]) -> None:
@@ -179,11 +180,12 @@ class IndexStore:
 
     def read_table(self, place: int, merge_id: str) -> ChunkTable:
         """Return the table at one of `Pages`' places, from that merge."""
-        try:
-            return _read_page(self.location, place // PAGE, merge_id)[place % PAGE]
-        except LookupError:
+        page, row = divmod(place, PAGE)
+        tables = _read_page(self.location, page, merge_id)
+        if tables is None or row >= len(tables):
             self.require_visible()
-            raise self.damaged(f"table {place // PAGE}", merge_id) from None
+            raise self.damaged(f"table {page}", merge_id)
+        return tables[row]
 
     def has_tables(self, pages: Iterable[int]) -> bool:
         """Return whether these pages of tables are there."""
@@ -196,9 +198,12 @@ class IndexStore:
 
     def read_merged(self) -> Merged | None:
         """Return the final set, if the index is finished."""
-        r = storage.read_checked(self.path("merged.json"))
-        chunks = frozenset(r["chunks"]) if r and "chunks" in r else None
-        return r and Merged(unpack(r["points"]), r["coverage"], r["content"], r["build"], chunks)
+        record = _read_checked(self.location, self.path("merged.json"))
+        if record is None:
+            return None
+        chunks = frozenset(record["chunks"]) if "chunks" in record else None
+        points = unpack(record["points"])
+        return Merged(points, record["coverage"], record["content"], record["build"], chunks)
 
     def write_merged(self, merged: Merged) -> None:
         """Mark the index as finished."""
@@ -230,8 +235,8 @@ class IndexStore:
         if merged and merged.merge_id == merge_id and not self.is_read_only:
             self.mark_unfinished()
         return DamagedIndexError(
-            f"{what} of the index {self.location} is missing or corrupt, or was rebuilt while in "
-            "use; build the index again, which redoes that part alone"
+            f"{what} of the index {self.location} is missing or corrupt, or was rebuilt meanwhile",
+            "build the index again, which redoes that part alone",
         )
 
     def stale(self, reason: str) -> StaleIndexError:
@@ -246,9 +251,28 @@ def _is_transient(name: str) -> bool:
     return name == "lock" or name.startswith("probe-") or name.endswith(".partial")
 
 
-@functools.lru_cache(maxsize=128)
-def _read_page(location: str, page: int, merge_id: str) -> list[ChunkTable]:
-    record = storage.read_checked(f"{location}/tables/{page}.json")
+def _read_checked(index: str, location: str) -> dict[str, Any] | None:
+    """Return a record of an index, unless it is missing, damaged or edited."""
+    if (record := storage.read_checked(location)) is not None:
+        return record
+    record = storage.read_record(location)
+    if not isinstance(record, dict) or "checksum" in record:
+        return None
+    return (
+        record if old_formats.lacks_checksums(storage.read_record(f"{index}/pilot.json")) else None
+    )
+
+
+def _read_page(index: str, page: int, merge_id: str) -> list[ChunkTable] | None:
+    """Return the tables that a merge wrote to a page. Those that are found are remembered."""
+    key = index, page, merge_id
+    with _pages_lock:
+        if key in _pages:
+            return _pages[key]
+    record = _read_checked(index, f"{index}/tables/{page}.json")
     if record is None or record["build"] != merge_id:
-        raise LookupError  # Raised, and not returned, so that the cache does not keep it.
-    return [ChunkTable(pixels, ids, unpack(table)) for pixels, ids, table in record["chunks"]]
+        return None
+    tables = [ChunkTable(pixels, ids, unpack(table)) for pixels, ids, table in record["chunks"]]
+    with _pages_lock:
+        _pages[key] = tables
+    return tables

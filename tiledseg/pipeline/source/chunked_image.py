@@ -12,15 +12,12 @@ from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.algorithms.features.channels import ChannelMix, copy_planar
 from tiledseg.algorithms.features.scales import Scales
 from tiledseg.box import Box, Tiling, Triple, triple
-from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.pipeline.features.base import FeatureExtractor
 from tiledseg.pipeline.features.choice import extractor_for
-
-MAX_STRIDE = 32
 
 _BAND_ROWS = 512
 
@@ -53,12 +50,6 @@ class ChunkedImage:
         scales = scales or Scales.fit(shape, image.grid.spacing)
         extractor = extractor_for(features, image, scales)
         if not isinstance(stride, tuple):
-            if stride is not None and not (
-                isinstance(stride, int | np.integer) and 1 <= stride <= MAX_STRIDE
-            ):
-                raise InputError(
-                    f"`stride=` must be a whole number from 1 to {MAX_STRIDE}, not {stride!r}"
-                )
             # A user's own features get no detail added, so their index must hold it.
             stride = scales.stride(shape, stride or (None if extractor.starts_with_colour else 1))
         chunks = Tiling(shape, chunk or scales.chunk(shape, stride))

@@ -28,8 +28,6 @@ def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIX
     chunks, limit = chunked.chunks, memory_per_thread()
     aspect = np.maximum(chunked.scales.aspect, 1)
     if side is not None:
-        if not isinstance(side, int | np.integer) or side < 1:
-            raise InputError(f"`tile=` must be a positive whole number of pixels, not {side!r}")
         tile = triple(np.ceil(side / aspect / chunks.cell) * chunks.cell)
     else:
         tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()

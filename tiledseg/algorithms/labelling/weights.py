@@ -1,0 +1,48 @@
+"""Weighing several scores by how well their sum predicts the classes."""
+
+import numpy as np
+
+from tiledseg.algorithms.propagation.logistic import softmax
+
+_LEAST_LOSS = 0.005  # Below this, a smaller loss on the strokes says nothing about the image.
+_NEWTON_ROUNDS = 10
+
+
+def fit_weights(
+    terms: np.ndarray,
+    classes: np.ndarray,
+    importance: np.ndarray,
+    usual: np.ndarray,
+    penalty: float,
+) -> np.ndarray:
+    """Return the weights, none negative, of ``(terms, classes, n)`` that predict the classes best.
+
+    The objective is the log of the log loss, plus `penalty` times the squared distance from the
+    `usual` weights. With the log, halving a small loss is worth as much as halving a large one, so
+    weights move far when some terms are nearly perfect, and little when all are mediocre.
+    """
+    rows = np.arange(len(classes))
+    own = terms[:, classes, rows]
+
+    def evaluate(weights: np.ndarray) -> tuple[float, float, np.ndarray]:
+        shares = softmax(np.tensordot(weights.astype(np.float32), terms, 1))
+        loss = _LEAST_LOSS - importance @ np.log(shares[classes, rows])
+        return np.log(loss) + penalty * np.square(weights - usual).sum(), loss, shares
+
+    weights = usual.copy()
+    least, loss, shares = evaluate(weights)
+    for _ in range(_NEWTON_ROUNDS):
+        expected = (terms * shares).sum(axis=1)
+        gradient = (expected - own) @ importance + 2 * penalty * loss * (weights - usual)
+        spread = (terms - expected[:, None]) * np.sqrt(shares * importance, dtype=np.float32)
+        spread = spread.reshape(len(terms), -1)
+        hessian = spread @ spread.T + 2 * penalty * loss * np.eye(len(terms))
+        free, step = (weights > 0) | (gradient < 0), np.zeros(len(terms))
+        step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
+        for length in (1, 1 / 4, 1 / 16):
+            if (tried := evaluate(candidate := np.maximum(weights - length * step, 0)))[0] < least:
+                weights, (least, loss, shares) = candidate, tried
+                break
+        else:
+            break
+    return weights

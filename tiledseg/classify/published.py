@@ -1,0 +1,38 @@
+"""The papers' solver: the propagated scores, smoothed."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tiledseg.algorithms.labelling.published import WideSmoothing, label_chunk
+from tiledseg.box import Triple
+from tiledseg.classify.prediction import Prediction
+from tiledseg.classify.solution import Solution
+from tiledseg.classify.view import ChunkView
+
+
+@dataclass(frozen=True)
+class SmoothedScores(Solution):
+    """A `Solution` that only smooths its scores, as widely as every class's strokes survive."""
+
+    smoothing: WideSmoothing
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The smoothing."""
+        return {"smoothing": dataclasses.asdict(self.smoothing)}
+
+    def margin(self, aspect: Sequence[float]) -> Triple:
+        """Return the reach of the smoothing."""
+        return self.smoothing.reach(aspect)
+
+    def predict(self, view: ChunkView, drawn: np.ndarray | None) -> Prediction:
+        """Look the scores up, smooth them, and take the best."""
+        box, aspect = view.ids.box, view.source.chunked.scales.aspect
+        inputs = view.ids.at_pixels(box), view.pixels(box), view.chunk.within(box)
+        return Prediction(
+            *label_chunk(*inputs, self.scores, view.source.pilot.mix, aspect, self.smoothing)
+        )

@@ -1,0 +1,102 @@
+"""What earlier releases stored, turned into what this one writes. Nothing else knows of them.
+
+Format 1 is that of version 0.1. Format 2 added strides, shards, the detail and checksums.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tiledseg.classes import LabelClass
+from tiledseg.io.hashing import digest
+
+Record = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+_PARTS_OF_FORMAT_2 = ("narrow", "wide", "colour", "contrast", "curvature", "linear", "network")
+_COMMON_TONE = 0.003
+_LEAST_SPREAD = 0.015
+
+
+def index_manifest(manifest: Record) -> Record:
+    """Return a manifest in which format 1 has an id for every pixel, and a file for each chunk."""
+    settings = {"stride": [1, 1, 1]} | manifest["settings"]
+    return {"shard": [1, 1, 1]} | manifest | {"settings": settings}
+
+
+def lacks_checksums(pilot: object) -> bool:
+    """Return whether an index was begun in format 1, from the record of its pilot.
+
+    The manifest cannot tell, since it is written again when the image moves.
+    """
+    return isinstance(pilot, dict) and "knee" not in pilot
+
+
+def shard(record: Record, number: int) -> Record:
+    """Return a shard's record. In format 1 it is that of one chunk."""
+    return (
+        record if "chunks" in record else {"pilot": record["pilot"], "chunks": [(number, record)]}
+    )
+
+
+def holds_plain_points(novel: np.ndarray) -> bool:
+    """Return whether a chunk's points are floats, as in format 1, and not packed in pairs."""
+    return novel.dtype.kind == "f"
+
+
+def pilot_settings(settings: Record) -> Record:
+    """Return a pilot's numbers. The scaling of format 1 has no knee."""
+    return {"knee": 0.0} | settings
+
+
+def stored_pilot_settings(settings: Record) -> Record:
+    """Undo `pilot_settings`, since the chunks' records name their pilot by a hash of these."""
+    return {name: value for name, value in settings.items() if name != "knee" or value}
+
+
+def model(record: Record, arrays: Arrays) -> tuple[Record, Arrays]:
+    """Return the settings and arrays of a model of format 1 or 2."""
+    record, arrays = record | {"adapt": "auto", "doubt": 0.0}, dict(arrays)
+    if not record["smoothing"]:
+        weights = dict(zip(_PARTS_OF_FORMAT_2, arrays["term_weights"].tolist(), strict=False))
+        terms = ["context", "network"] if "network" in weights else ["context"]
+        record |= {"terms": terms, "weights": weights, "sharpness": float(arrays["sharpness"][0])}
+        arrays |= {
+            "network_coefficients": arrays["network"],
+            "taught": np.arange(len(arrays["bias"])),
+        }
+    if "tones_centres" in arrays:
+        arrays |= _known_tones(arrays)
+    return record, arrays
+
+
+def _known_tones(arrays: Arrays) -> Arrays:
+    """Guess the tones of each training image from the pooled ones, each as wide as its texture."""
+    numbers = np.flatnonzero(arrays["tones_shares"].reshape(-1, 2).sum(axis=1) >= _COMMON_TONE)
+    share = max(2 * arrays["tones_contrasts"][0], _LEAST_SPREAD)
+    spreads = np.tile(share * np.ptp(arrays["tones_limits"], axis=0), (len(numbers), 1))
+    return {
+        "known_colours": arrays["tones_centres"][numbers],
+        "known_spreads": spreads,
+        "known_numbers": numbers,
+        "known_textures": np.full_like(spreads, np.inf),
+        "known_quantiles": np.empty((0, 9, spreads.shape[1])),
+    }
+
+
+def cohort_job(job: Mapping[str, Any], location: str, classes: Sequence[LabelClass]) -> str | None:
+    """Return the hash by which earlier releases knew the job of a cohort's image.
+
+    They could not have done a job with `adapt` or a mosaic's exposure.
+    """
+    if job["adapt"] or job["exposure"]:
+        return None
+    labels = [f"LabelClass(name={c.name!r}, value={c.value}, colour={c.colour})" for c in classes]
+    cleanup = "None"
+    if sizes := job["finishing"]["cleanup"]:
+        cleanup = f"Cleanup(min_sizes={tuple(sizes[0])}, hole_sizes={tuple(sizes[1])})"
+    text = f"(({', '.join(labels)}), {cleanup})"
+    finishing = digest(text, job["finishing"]["regions"], job["finishing"]["edits"])
+    pixels = location, job["signature"], job["reading"]
+    return digest(job["model"], *pixels, finishing, job["split"], job["sharded"])
