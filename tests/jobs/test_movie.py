@@ -97,3 +97,9 @@ def test_frames_of_one_file_do_not_collide_in_apply(tmp_path):
     found = [int(row["pixels"]) for row in rows if (row["image"], row["name"]) == ("m", "Colony")]
     np.testing.assert_allclose(found, (truth == 2).sum(axis=(1, 2)), 0.1)
     assert (tmp_path / "out/m.t1.instances.csv").exists()
+
+
+@pytest.mark.parametrize("time", ["all", [0]])
+def test_a_movie_of_one_frame_equals_that_frame(scene, labels, time):
+    movie = tiledseg.segment(scene.image[None], scene.scribbles[None], axes="tyxc", time=time)
+    np.testing.assert_array_equal(movie.labels, labels[None])

@@ -4,6 +4,7 @@ Each archive holds ``index``, ``model``, the strokes, and the labels that its re
 write one again: add another.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -55,3 +56,13 @@ def test_an_index_is_checked_and_used_without_being_rebuilt(stored):
         index.ids.merge_id,
     )
     assert all(path.read_bytes() == content for path, content in ids.items())
+
+
+def test_a_record_of_format_2_without_its_checksum_is_lost(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path)
+    image = np.dstack(tiledseg.open_index(tmp_path / "index").pixels.compute())
+    path = tmp_path / "index/chunks/0/0.json"
+    record = json.loads(path.read_bytes())
+    del record["checksum"]
+    path.write_text(json.dumps(record))
+    assert tiledseg.build_index(image, tmp_path / "index", delta=1.05).tiles_indexed == 1

@@ -1,0 +1,48 @@
+"""An option is declared once, and means the same as a keyword and as a flag."""
+
+import inspect
+import shlex
+
+import pytest
+
+import tiledseg
+from tiledseg.cli.parser import build_parser
+from tiledseg.options.command import command
+from tiledseg.options.groups import FOR_SEGMENTING, Options, OutputOptions
+
+AWKWARD = ["Tumor, invasive", 'say "no"', "a=b", "$HOME; ls", "Größe"]
+
+
+def parsed(options):
+    words = shlex.split(command(["segment", "a.tif", "b.png"], {"output": ["c.tif"], **options}))
+    return vars(build_parser().parse_args(words[1:]))
+
+
+def test_every_keyword_is_a_flag_and_is_documented():
+    names = {name for group in FOR_SEGMENTING for name in group.declared()}
+    assert names == set(Options.declared())
+    assert names <= set(inspect.signature(tiledseg.segment).parameters)
+    assert names <= set(parsed({}))
+    assert [name for name in names if f"\n{name} : " not in tiledseg.segment.__doc__] == []
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_exported_command_gives_its_options_back(name):
+    options = Options(
+        channels=[name, "DAPI"],
+        time=[0, 2],
+        region=[1, 2, 30, 40],
+        classes={name: 3, "Other": 1},
+        min_area={name: 2.5},
+        mode="objects",
+        edits=["one, two.geojson", "three.geojson"],
+    )
+    outputs = OutputOptions(split=[name], instances=["a,b.csv"], sharded=True)
+    again = parsed(options.given() | outputs.given())
+    assert Options.among(again) == options
+    assert OutputOptions.among(again) == outputs
+
+
+def test_an_unknown_keyword_is_a_type_error():
+    with pytest.raises(TypeError, match="unknown option: minarea"):
+        tiledseg.segment("a.tif", "b.png", minarea=3)
