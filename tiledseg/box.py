@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import add, mul, sub
-from typing import Any
+from types import EllipsisType
 
 Triple = tuple[int, ...]
 """One integer for each of z, y and x. A flat image has a single z plane."""
@@ -19,7 +19,8 @@ def triple(values: Iterable[float]) -> Triple:
     return tuple(map(int, values))
 
 
-def _divide_up(size: int, step: int) -> int:
+def divide_up(size: int, step: int) -> int:
+    """Return how many steps cover `size`."""
     return -(-size // step)
 
 
@@ -38,8 +39,9 @@ class Box:
     @property
     def shape(self) -> Triple:
         """Pixels along each axis."""
-        (a, b, c), (d, e, f) = self.start, self.stop
-        return max(d - a, 0), max(e - b, 0), max(f - c, 0)
+        front, top, left = self.start
+        back, bottom, right = self.stop
+        return max(back - front, 0), max(bottom - top, 0), max(right - left, 0)
 
     @property
     def size(self) -> int:
@@ -52,7 +54,7 @@ class Box:
         return tuple(map(slice, self.start, self.stop))
 
     @property
-    def index(self) -> Any:
+    def index(self) -> tuple[EllipsisType | slice, ...]:
         """Like `slices`, for an array that may have other axes in front."""
         return (..., *self.slices)
 
@@ -71,7 +73,7 @@ class Box:
 
     def coarsened(self, stride: Sequence[int]) -> "Box":
         """Return the pixels of `every` as a box on the grid that holds only those."""
-        return self._combined(_divide_up, _divide_up, stride)
+        return self._combined(divide_up, divide_up, stride)
 
     def grown(self, halo: Sequence[int]) -> "Box":
         """Return this box with `halo` more pixels on both sides of each axis."""
@@ -82,16 +84,22 @@ class Box:
         return self._combined(mul, mul, factors)
 
     def _combined(self, at_start: Operator, at_stop: Operator, values: Sequence[int]) -> "Box":
-        (a, b, c), (d, e, f), (z, y, x) = self.start, self.stop, map(int, values)
-        start = at_start(a, z), at_start(b, y), at_start(c, x)
-        return Box(start, (at_stop(d, z), at_stop(e, y), at_stop(f, x)))
+        # Written out for each axis, because every chunk makes many boxes.
+        front, top, left = self.start
+        back, bottom, right = self.stop
+        z, y, x = map(int, values)
+        start = at_start(front, z), at_start(top, y), at_start(left, x)
+        stop = at_stop(back, z), at_stop(bottom, y), at_stop(right, x)
+        return Box(start, stop)
 
     def __and__(self, other: "Box") -> "Box":
         return Box(tuple(map(max, self.start, other.start)), tuple(map(min, self.stop, other.stop)))
 
     def __str__(self) -> str:
-        spans = [f"{name} {a}:{b}" for name, a, b in zip("zyx", self.start, self.stop, strict=True)]
-        return ", ".join(spans[self.stop[0] == 1 :])
+        axes = zip("zyx", self.start, self.stop, strict=True)
+        spans = [f"{letter} {start}:{stop}" for letter, start, stop in axes]
+        is_flat = self.stop[0] == 1
+        return ", ".join(spans[1:] if is_flat else spans)
 
 
 @dataclass(frozen=True)
@@ -104,7 +112,7 @@ class Tiling(Sequence[Box]):
     @cached_property
     def counts(self) -> Triple:
         """Cells along each axis."""
-        return triple(map(_divide_up, self.shape, self.cell))
+        return triple(map(divide_up, self.shape, self.cell))
 
     def __len__(self) -> int:
         return math.prod(self.counts)
@@ -137,12 +145,12 @@ class Tiling(Sequence[Box]):
 
     def around(self, numbers: Iterable[int]) -> Box:
         """Return the smallest box that holds some cells."""
-        cells = [self[number] for number in numbers] or [Box.of_shape((0, 0, 0))]
-        starts, stops = (
-            zip(*ends, strict=True)
-            for ends in zip(*((c.start, c.stop) for c in cells), strict=True)
-        )
-        return Box(tuple(map(min, starts)), tuple(map(max, stops)))
+        cells = [self[number] for number in numbers]
+        if not cells:
+            return Box.of_shape((0, 0, 0))
+        start = [min(cell.start[axis] for cell in cells) for axis in range(3)]
+        stop = [max(cell.stop[axis] for cell in cells) for axis in range(3)]
+        return Box(tuple(start), tuple(stop))
 
     def cells_in(self, box: Box) -> Iterator[Box]:
         """Yield the cells that share a pixel with `box`, in order."""
@@ -154,7 +162,7 @@ class Tiling(Sequence[Box]):
         if not box.size:
             return iter(())
         corners = (
-            range(a - a % step, b, step)
-            for a, b, step in zip(box.start, box.stop, self.cell, strict=True)
+            range(start - start % step, stop, step)
+            for start, stop, step in zip(box.start, box.stop, self.cell, strict=True)
         )
         return map(self.number, itertools.product(*corners))

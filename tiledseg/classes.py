@@ -5,12 +5,12 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
 from tiledseg.errors import InputError
+from tiledseg.json_types import Json, Record
 
 MAX_CLASSES = 255
 MAX_VALUE = 2**32 - 1
@@ -23,16 +23,26 @@ Colour = tuple[int, ...]
 
 @dataclass(frozen=True)
 class LabelClass:
-    """One class. `value` is what its pixels hold in the output, and is never 0."""
+    """One class of a result.
+
+    Attributes
+    ----------
+    name : str
+    value : int
+        What its pixels hold in the output. It is never 0, which is no data.
+    colour : tuple of int
+        Red, green and blue, from 0 to 255.
+
+    Examples
+    --------
+    >>> tumour = LabelClass("Tumour", 1, (200, 0, 0))
+    >>> tumour.hex_colour, tumour.counts_in_percentages
+    ('#c80000', True)
+    """
 
     name: str
     value: int
     colour: Colour
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "LabelClass":
-        """Undo `dataclasses.asdict` and JSON."""
-        return cls(record["name"], record["value"], tuple(record["colour"]))
 
     @property
     def hex_colour(self) -> str:
@@ -45,10 +55,17 @@ class LabelClass:
         return not self.name.endswith("*")
 
 
+def class_from_record(record: Record) -> LabelClass:
+    """Undo `dataclasses.asdict` and JSON."""
+    return LabelClass(record["name"], record["value"], tuple(record["colour"]))
+
+
 def default_colour(number: int) -> Colour:
     """Return the colour of class `number`; golden-angle hues keep any run of them apart."""
-    hue, shade = (0.6 + 0.381966 * (number - 1)) % 1, (1.0, 0.7)[(number - 1) // 5 % 2]
-    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, shade))
+    hue = (0.6 + 0.381966 * (number - 1)) % 1
+    is_dark = (number - 1) // 5 % 2 == 1  # Every other run of five.
+    rgb = colorsys.hsv_to_rgb(hue, 0.85, 0.7 if is_dark else 1.0)
+    return tuple(round(255 * share) for share in rgb)
 
 
 def number_in(name: str) -> int | None:
@@ -58,27 +75,32 @@ def number_in(name: str) -> int | None:
 
 def find_class(name: object, classes: Sequence[LabelClass], option: str) -> LabelClass:
     """Return the class that an option names, or refuse the name."""
-    for spell in (str, lambda text: plain_spelling(str(text)).rstrip("*")):
-        if found := [entry for entry in classes if spell(entry.name) == spell(name)]:
-            return found[0]
+    for entry in classes:
+        if entry.name == str(name):
+            return entry
+    for entry in classes:
+        if plain_spelling(entry.name).rstrip("*") == plain_spelling(str(name)).rstrip("*"):
+            return entry
     known = ", ".join(entry.name for entry in classes[:12])
     raise InputError(f"`{option}=` names the class {name!r}, but the classes are {known}")
 
 
-def recoloured(classes: Sequence[LabelClass], colours: Mapping[str, Any]) -> tuple[LabelClass, ...]:
+def recoloured(
+    classes: Sequence[LabelClass], colours: Mapping[str, Json]
+) -> tuple[LabelClass, ...]:
     """Give classes, by name, colours that are CSS text or three numbers from 0 to 255."""
     chosen = {}
     for name, colour in colours.items():
         try:
-            parts = ImageColor.getrgb(colour)[:3] if isinstance(colour, str) else colour
-            red, green, blue = bytes(list(parts))
+            rgb = ImageColor.getrgb(colour)[:3] if isinstance(colour, str) else colour
+            red, green, blue = bytes(list(rgb))
         except (ValueError, TypeError) as error:
             raise InputError(f"`colours=` gives {name!r} {colour!r}, which is no colour") from error
         chosen[find_class(name, classes, "colours")] = red, green, blue
     return tuple(replace(entry, colour=chosen.get(entry, entry.colour)) for entry in classes)
 
 
-def checked_pins(given: Mapping[Any, Any] | None) -> dict[str, int]:
+def checked_pins(given: Mapping[str, object] | None) -> dict[str, int]:
     """Return `classes=` with its names as the readers spell them, or refuse it."""
     pins = {}
     for name, value in (given or {}).items():
@@ -97,9 +119,9 @@ def tidy_name(name: str) -> str:
 
 
 def assign_values(
-    names: Sequence[str], own: Mapping[str, int], pinned: Mapping[str, int]
+    names: Sequence[str], stated: Mapping[str, int], pinned: Mapping[str, int]
 ) -> dict[str, int]:
-    """Give each name its pinned value, else its own, else the next free one in sorted order."""
+    """Give each name its pinned value, else the one its file states, else the next free one."""
     pinned = checked_pins(pinned)
     if len(set(pinned.values())) < len(pinned):
         raise InputError("`classes=` gives two classes the same value")
@@ -107,8 +129,8 @@ def assign_values(
     values = dict(pinned)
     # Of "7" and "007", the first has the better claim to 7.
     for name in sorted(names, key=len):
-        if name not in values and own.get(name, 0) not in (0, *values.values()):
-            values[name] = own[name]
+        if name not in values and stated.get(name, 0) not in (0, *values.values()):
+            values[name] = stated[name]
     for name in sorted(set(names) - set(values)):
         values[name] = min(set(range(1, len(values) + 2)) - set(values.values()))
     return {name: values[name] for name in names}

@@ -38,7 +38,8 @@ def with_flags(message: object) -> str:
     """Return a message in which each keyword, such as ``min_area=5``, is a command-line flag."""
 
     def flag(keyword: re.Match[str]) -> str:
-        value = keyword[2].removeprefix("True").strip("'")
-        return f"--{keyword[1].replace('_', '-')} {value}".rstrip()
+        name = keyword["name"].replace("_", "-")
+        value = keyword["value"].removeprefix("True").strip("'")
+        return f"--{name} {value}".rstrip()
 
-    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, str(message))
+    return re.sub(r"`(?P<name>[a-z_]+)=(?P<value>[^`]*)`", flag, str(message))

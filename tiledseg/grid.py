@@ -1,15 +1,22 @@
 """Where the pixels being worked on lie: in the full-resolution image, and in the world."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from tiledseg.box import Triple
+from tiledseg.json_types import Json, Record
 
-Coordinates = tuple[float, float, str | None]
-"""Along one axis: the position of the first pixel's centre, the signed step, and their unit."""
+
+class Coordinates(NamedTuple):
+    """Along one axis: the position of the first pixel's centre, the signed step, and their unit."""
+
+    first: float
+    step: float
+    unit: str | None
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,11 @@ class Georeference:
 
     crs: str | None
     transform: tuple[float, ...]
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The 3 by 3 matrix from level 0's ``(x, y, 1)`` to the map's."""
+        return _as_matrix(self.transform)
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,15 @@ class Grid:
     is_bottom_up : bool
         Whether some viewers show the first stored row lowest. Only "upright" reads it so.
     scanner : ScannerPosition or None
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> grid = tiledseg.open_image(np.zeros((60, 80)), spacing=[0.5], mpp=2).grid
+    >>> grid.spatial_shape, grid.scale
+    ((15, 20), (1.0, 4.0, 4.0))
+    >>> grid.measure_name, grid.pixel_measure
+    ('area_um2', 4.0)
     """
 
     shape: Triple
@@ -94,23 +115,6 @@ class Grid:
     is_bottom_up: bool = False
     scanner: ScannerPosition | None = None
 
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Grid":
-        """Undo `dataclasses.asdict` and JSON, which makes lists of tuples."""
-        fields: Any = {name: _frozen(value) for name, value in record.items()}
-        if placed := record["georeference"]:
-            fields["georeference"] = Georeference(placed["crs"], _frozen(placed["transform"]))
-        if position := fields.get("scanner"):
-            fields["scanner"] = ScannerPosition(**position)
-        return cls(**fields)
-
-    @property
-    def assumed_orientation(self) -> str | None:
-        """How the image is read, if viewers differ on it and the user has not chosen."""
-        if self.orientation:
-            return None
-        return "stored" if self.is_bottom_up else "upright" if self.orientation_tag != 1 else None
-
     @property
     def ndim(self) -> int:
         """2 for a flat image, 3 for a volume."""
@@ -124,13 +128,21 @@ class Grid:
     @property
     def scale(self) -> tuple[float, ...]:
         """Level-0 pixels per pixel. Files misstate their factors, so the shapes decide."""
-        ratios = zip(self.level_shapes[0], self.whole_shape, strict=True)
-        return self.exact_scale or tuple(full / size for full, size in ratios)
+        if self.exact_scale:
+            return self.exact_scale
+        sizes = zip(self.level_shapes[0], self.whole_shape, strict=True)
+        return tuple(full / size for full, size in sizes)
 
     @property
     def spacing(self) -> tuple[float, ...]:
-        """The size of a pixel, in `unit`."""
-        return tuple(a * b for a, b in zip(self.base_spacing, self.scale, strict=True))
+        """The size of a pixel along z, y and x, in `unit`."""
+        axes = zip(self.base_spacing, self.scale, strict=True)
+        return tuple(size * factor for size, factor in axes)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether a region leaves out some of the image."""
+        return self.shape != self.whole_shape
 
     @property
     def pixel_measure(self) -> float:
@@ -153,23 +165,52 @@ class Grid:
     @property
     def to_level0(self) -> np.ndarray:
         """The 3 by 3 matrix from this grid's ``(x, y, 1)`` to level 0's."""
-        (_, sy, sx), (_, top, left) = self.scale, self.corner
-        return np.array([[sx, 0, left * sx], [0, sy, top * sy], [0, 0, 1]])
+        _, height, width = self.scale
+        _, top, left = self.corner
+        return _as_matrix((width, 0, left * width, 0, height, top * height))
 
     @property
     def to_annotations(self) -> np.ndarray:
         """The matrix from ``(x, y, 1)`` to GeoJSON's coordinates: the map's, or else QuPath's."""
         if self.georeference:
-            outer = self.georeference.transform
-        else:
-            outer = (1, 0, -self.origin[0], 0, 1, -self.origin[1])
-        return np.reshape([*outer, 0, 0, 1], (3, 3)) @ self.to_level0
+            return self.georeference.matrix @ self.to_level0
+        left, top = self.origin
+        return _as_matrix((1, 0, -left, 0, 1, -top)) @ self.to_level0
 
 
-def _frozen(value: Any) -> Any:
+def grid_from_record(record: Record) -> Grid:
+    """Undo `dataclasses.asdict` and JSON, which makes lists of tuples."""
+    fields = _with_tuples(record)
+    if fields["georeference"]:
+        fields["georeference"] = Georeference(**fields["georeference"])
+    if fields.get("scanner"):
+        fields["scanner"] = ScannerPosition(**fields["scanner"])
+    fields["coordinates"] = coordinates_from_record(fields.get("coordinates", {}))
+    return Grid(**fields)
+
+
+def coordinates_from_record(record: Record) -> dict[str, Coordinates]:
+    """Return the coordinates by axis letter, which JSON holds as lists."""
+    return {letter: Coordinates(*values) for letter, values in record.items()}
+
+
+def _with_tuples(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: _frozen(entry) for key, entry in value.items()}
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+        return {key: _with_tuples(entry) for key, entry in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def assumed_orientation(grid: Grid) -> str | None:
+    """Return how the image is read, if viewers differ on it and the user has not chosen."""
+    if grid.orientation:
+        return None
+    if grid.is_bottom_up:
+        return "stored"
+    return "upright" if grid.orientation_tag != 1 else None
+
+
+def _as_matrix(transform: Sequence[float]) -> np.ndarray:
+    return np.reshape([*transform, 0, 0, 1], (3, 3))
 
 
 def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

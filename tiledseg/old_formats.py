@@ -3,15 +3,14 @@
 Format 1 is that of version 0.1. Format 2 added strides, shards, the detail and checksums.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from tiledseg.classes import LabelClass
 from tiledseg.io.hashing import digest
+from tiledseg.json_types import Record
 
-Record = dict[str, Any]
 Arrays = dict[str, np.ndarray]
 
 _PARTS_OF_FORMAT_2 = ("narrow", "wide", "colour", "contrast", "curvature", "linear", "network")
@@ -35,9 +34,9 @@ def lacks_checksums(pilot: object) -> bool:
 
 def shard(record: Record, number: int) -> Record:
     """Return a shard's record. In format 1 it is that of one chunk."""
-    return (
-        record if "chunks" in record else {"pilot": record["pilot"], "chunks": [(number, record)]}
-    )
+    if "chunks" in record:
+        return record
+    return {"pilot": record["pilot"], "chunks": [(number, record)]}
 
 
 def holds_plain_points(novel: np.ndarray) -> bool:
@@ -57,7 +56,8 @@ def stored_pilot_settings(settings: Record) -> Record:
 
 def model(record: Record, arrays: Arrays) -> tuple[Record, Arrays]:
     """Return the settings and arrays of a model of format 1 or 2."""
-    record, arrays = record | {"adapt": "auto", "doubt": 0.0}, dict(arrays)
+    record = record | {"adapt": "auto", "doubt": 0.0}
+    arrays = dict(arrays)
     if not record["smoothing"]:
         weights = dict(zip(_PARTS_OF_FORMAT_2, arrays["term_weights"].tolist(), strict=False))
         terms = ["context", "network"] if "network" in weights else ["context"]
@@ -85,18 +85,33 @@ def _known_tones(arrays: Arrays) -> Arrays:
     }
 
 
-def cohort_job(job: Mapping[str, Any], location: str, classes: Sequence[LabelClass]) -> str | None:
+def cohort_job(job: Record, location: str, classes: Sequence[LabelClass]) -> str | None:
     """Return the hash by which earlier releases knew the job of a cohort's image.
 
     They could not have done a job with `adapt` or a mosaic's exposure.
     """
     if job["adapt"] or job["exposure"]:
         return None
-    labels = [f"LabelClass(name={c.name!r}, value={c.value}, colour={c.colour})" for c in classes]
-    cleanup = "None"
-    if sizes := job["finishing"]["cleanup"]:
-        cleanup = f"Cleanup(min_sizes={tuple(sizes[0])}, hole_sizes={tuple(sizes[1])})"
-    text = f"(({', '.join(labels)}), {cleanup})"
-    finishing = digest(text, job["finishing"]["regions"], job["finishing"]["edits"])
-    pixels = location, job["signature"], job["reading"]
-    return digest(job["model"], *pixels, finishing, job["split"], job["sharded"])
+    finishing = job["finishing"]
+    text = _repr_of_finishing(classes, finishing["cleanup"])
+    return digest(
+        job["model"],
+        location,
+        job["signature"],
+        job["reading"],
+        digest(text, finishing["regions"], finishing["edits"]),
+        job["split"],
+        job["sharded"],
+    )
+
+
+def _repr_of_finishing(classes: Sequence[LabelClass], sizes: Sequence[Sequence[int]] | None) -> str:
+    """Return the text that earlier releases hashed for the classes and the clean-up."""
+    labels = ", ".join(
+        f"LabelClass(name={entry.name!r}, value={entry.value}, colour={entry.colour})"
+        for entry in classes
+    )
+    if not sizes:
+        return f"(({labels}), None)"
+    min_sizes, hole_sizes = map(tuple, sizes)
+    return f"(({labels}), Cleanup(min_sizes={min_sizes}, hole_sizes={hole_sizes}))"

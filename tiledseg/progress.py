@@ -7,7 +7,22 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Step:
-    """`done` of a stage's `total` tasks have finished."""
+    """How far a stage of the work has come.
+
+    Attributes
+    ----------
+    stage : str
+    done, total : int
+        The stage's tasks that have finished, and all of them.
+
+    Examples
+    --------
+    >>> def show(event):  # Give it as `progress=`.
+    ...     if isinstance(event, Step):
+    ...         print(f"{event.stage}: {event.done / event.total:.0%}")
+    >>> show(Step("Comparing", 3, 4))
+    Comparing: 75%
+    """
 
     stage: str
     done: int
@@ -16,9 +31,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Note:
-    """Something that the user should know, as a sentence.
+    """Something that the user should know.
 
-    It `is_warning` if it casts doubt on the result, or says that an option had no effect.
+    Attributes
+    ----------
+    text : str
+        Whole sentences.
+    is_warning : bool
+        Whether it casts doubt on the result, or says that an option had no effect.
     """
 
     text: str

@@ -12,6 +12,8 @@ import numpy as np
 
 from tiledseg.errors import InputError
 
+Halving = Literal["mode", "mean"]
+
 
 class Pixels(Protocol):
     """What is known about some pixels. Arrays are ``(z, y, x)``, and 0 where there is no data."""
@@ -47,22 +49,17 @@ class Quantity:
     """
 
     compute: Callable[[Pixels], np.ndarray]
-    halving: Literal["mode", "mean"] = "mean"
+    halving: Halving = "mean"
     dtype: str | None = "float32"
     full_scale: float | None = None
     per_class: bool = False
 
 
 QUANTITIES = {
-    "labels": Quantity(lambda pixels: pixels.labels(), "mode", None),
-    "confidence": Quantity(
-        lambda pixels: pixels.probabilities().max(axis=0),
-        full_scale=1,
-    ),
+    "labels": Quantity(lambda pixels: pixels.labels(), halving="mode", dtype=None),
+    "confidence": Quantity(lambda pixels: pixels.probabilities().max(axis=0), full_scale=1),
     "probabilities": Quantity(lambda pixels: pixels.probabilities(), per_class=True),
-    "unfamiliarity": Quantity(
-        lambda pixels: pixels.unfamiliarity(),
-    ),
+    "unfamiliarity": Quantity(lambda pixels: pixels.unfamiliarity()),
 }
 
 
@@ -73,6 +70,6 @@ def quantity(name: str) -> Quantity:
     return QUANTITIES[name]
 
 
-def halving_of(name: str) -> str:
+def halving_of(name: str) -> Halving:
     """Return how a raster is halved: by its quantity's rule, or as labels for object ids."""
     return QUANTITIES.get(name, QUANTITIES["labels"]).halving

@@ -24,7 +24,7 @@ from benchmarks import s3_server
 from tests import scenes
 from tiledseg import InputError, StorageError
 from tiledseg.box import Box, Tiling
-from tiledseg.io import locking, s3, storage
+from tiledseg.io import locking, s3, storage, transfer
 from tiledseg.io.chunk_files import ChunkFiles
 
 PIXELS = np.random.default_rng(0).integers(1, 255, (64, 96), "u1")
@@ -231,7 +231,7 @@ def test_no_question_takes_a_failure_for_absence(code, bucket, rules):
         *(storage.names_in, storage.names_like, storage.files_under, storage.stamp),
         *(storage.remove, storage.require_present, storage.require_writable),
         lambda location: storage.matches(f"{location}/*"),
-        lambda location: storage.copy_present([(location, f"{location}2")]),
+        lambda location: transfer.copy_present([(location, f"{location}2")]),
         lambda _: chunks.read_chunk(0),
         lambda _: chunks.exists(),
     ]

@@ -13,17 +13,18 @@ import numpy as np
 from tiledseg.accuracy.evaluation import Evaluation
 from tiledseg.accuracy.pairing import Pairing, require_one_meaning
 from tiledseg.box import Box, Tiling, Triple
-from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass
+from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass, class_from_record
 from tiledseg.errors import InputError
-from tiledseg.grid import Grid, apply_matrix
+from tiledseg.grid import Grid, apply_matrix, grid_from_record
 from tiledseg.io import geo, storage
-from tiledseg.io.image import Image, SourceHandle, open_image
+from tiledseg.io.image import Image, open_image
 from tiledseg.io.names import bare_name, namesake
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey, Scribbles, list_skipped
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.io.scribbles.shapes import ShapeScribbles
+from tiledseg.io.source_handle import SourceHandle
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import ImageOptions, ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
@@ -211,7 +212,7 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
                 chunked.image.time,
                 chunked.image.axes,
                 chunked.image.stored_shape,
-                chunked.image.handle.name,
+                chunked.image.name,
             )
             yield _Labels(
                 functools.partial(frame.compute, "labels"), canvas, result.classes, chunked.chunks
@@ -224,8 +225,8 @@ def _frames_of(result: Result | storage.PathLike) -> Iterator[_Labels]:
         location, ImageOptions(time="all")
     )  # It may be a volume, which `open_image` would doubt.
     legend = read_legend(location) or {"classes": [], "time": 0}
-    grid = Grid.from_record(legend["grid"]) if "grid" in legend else image.grid
-    classes = [LabelClass.from_record(entry) for entry in legend["classes"]]
+    grid = grid_from_record(legend["grid"]) if "grid" in legend else image.grid
+    classes = [class_from_record(entry) for entry in legend["classes"]]
     for number, time in enumerate(legend.get("times", [legend["time"]])):
         own = Canvas(image.grid, number, image.axes, image.stored_shape)
         canvas = Canvas(grid, time, name=location)

@@ -15,7 +15,7 @@ from tiledseg.algorithms.exposure.shift import (
 from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones, sample_patches
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.errors import InputError
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, uncropped
 from tiledseg.options.groups import Adapt
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.pilot import find_content
@@ -156,7 +156,7 @@ def doubts(decisions: Sequence[Decision], image: Image) -> list[Note]:
     doubtful = [time for time, one in zip(times, decisions, strict=True) if one.is_doubtful]
     if not doubtful:
         return []
-    what = image.handle.name
+    what = image.name
     if image.times:
         what = f"{len(doubtful)} of the frames of {what}, from time point {doubtful[0]}"
     return [
@@ -173,9 +173,9 @@ def sample_image(chunked: ChunkedImage, executor: Executor) -> Patches | None:
     """Return patches from chunks with content and some without; None if no pixel has data."""
     # A part of an image must get the exposure of the whole, and so the same labels.
     grid = chunked.image.grid
-    if grid.shape != grid.whole_shape and (whole := chunked.image.uncropped()):
+    if grid.shape != grid.whole_shape and (whole := uncropped(chunked.image)):
         chunked = ChunkedImage.of(whole.at_time(chunked.image.time))
-        executor = Executor(executor.progress, locally=whole.handle.location is None)
+        executor = Executor(executor.progress, locally=whole.location is None)
     try:
         picks = find_content(chunked, _CHUNKS, executor)
     except InputError:

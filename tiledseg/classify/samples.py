@@ -83,7 +83,7 @@ def _sample_beyond(
     """Sample the strokes outside the region that an image was cut to."""
     chunks = Tiling(whole.grid.shape, source.chunked.chunks.cell)
     chunked = dataclasses.replace(source.chunked, image=whole, chunks=chunks)
-    if whole.handle.location is None:  # An array is not sent to a cluster for a few chunks.
+    if whole.location is None:  # An array is not sent to a cluster for a few chunks.
         executor = Executor(executor.progress, locally=True)
     computed = ComputedIds(chunked, source.pilot, source.representatives, "")
     grid = source.chunked.image.grid

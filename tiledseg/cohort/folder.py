@@ -25,6 +25,7 @@ from tiledseg.errors import InputError
 from tiledseg.export.outputs import Outputs
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
+from tiledseg.io.image import signature_of
 from tiledseg.io.images.ome_zarr import fields_of
 from tiledseg.io.locking import locked
 from tiledseg.io.outputs import FORMATS, contact_sheet
@@ -194,7 +195,7 @@ class CohortFolder:
         record, outputs, wanted = self._record(stem), self._outputs(stem), self._record_of(job)
         is_same = record.get("job") == wanted
         if isinstance(record.get("job"), str) and not self.overwrite:
-            earlier = old_formats.cohort_job(wanted, job.image.handle.name, job.finishing.classes)
+            earlier = old_formats.cohort_job(wanted, job.image.name, job.finishing.classes)
             is_same = record["job"] == earlier
         written = record["outputs"] if is_same else {}
         names = {path: storage.split(path)[1] for path in outputs.locations}
@@ -214,7 +215,7 @@ class CohortFolder:
         return as_json(
             {
                 "model": self.model.content_hash,
-                "signature": job.image.signature(),
+                "signature": signature_of(job.image),
                 "reading": job.image.options.given(),
                 "finishing": job.finishing.record,
                 "adapt": adapt,

@@ -37,7 +37,7 @@ def beside_strokes(strokes: str, kind: str) -> str:
 
 def output_stem(image: Image) -> str:
     """Name an image's outputs after its file, and after the part of the file that it is."""
-    parts, times = [storage.stem(image.handle.name)], image.times or [image.time]
+    parts, times = [storage.stem(image.name)], image.times or [image.time]
     if image.options.series:
         parts.append(f"s{image.options.series}")
     if len(times) < image.frame_count:

@@ -18,7 +18,7 @@ from tiledseg.io.scribbles import annotations_on, is_document
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import Canvas
 from tiledseg.io.scribbles.mask import MaskScribbles
-from tiledseg.io.scribbles.shapes import ShapeScribbles, covered
+from tiledseg.io.scribbles.shapes import ShapeScribbles, paint
 from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress
@@ -60,8 +60,7 @@ class Edits:
         for chunk in self.strokes.tiling.cells_in(bounds):
             box = chunk & bounds
             drawn = np.zeros(box.shape, np.bool_)
-            for pixels in covered(area, box):
-                drawn[0][pixels] = True
+            paint(drawn[0], area, box)
             yield box, drawn
 
     def _of_class(self, number: int) -> _Drawn:
@@ -82,7 +81,7 @@ def read_edits(
     """Read a file, an array, parsed GeoJSON or several files, in the order that they apply."""
     if is_file_list(given):
         return [edits for one in given for edits in read_edits(one, image, options, progress)]
-    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.handle.name)
+    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.name)
     if is_document(given):
         document = annotations_on(given, canvas, options, needs_frames=False)
         location = document.name if storage.is_path(given) else None

@@ -30,7 +30,7 @@ def strokes_by_time(
         return {image.time: strokes_on(scribbles, ChunkedImage.of(image), options, progress, 1)}
     times, canvas = (
         range(image.frame_count),
-        Canvas(image.grid, 0, image.axes, image.stored_shape, image.handle.name),
+        Canvas(image.grid, 0, image.axes, image.stored_shape, image.name),
     )
     if is_document(scribbles):
         name = (document := annotations_on(scribbles, canvas, options)).name

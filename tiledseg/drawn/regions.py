@@ -18,7 +18,7 @@ from tiledseg.io.scribbles import is_document, require_raster
 from tiledseg.io.scribbles.base import list_skipped
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.placement import Placement
-from tiledseg.io.scribbles.shapes import covered, footprint
+from tiledseg.io.scribbles.shapes import footprint, paint
 from tiledseg.options.groups import RegionOptions
 from tiledseg.progress import Note, Progress
 
@@ -45,7 +45,7 @@ class Regions:
             raise InputError(
                 "`regions=` must be polygons, such as GeoJSON; a mask cannot name them"
             )
-        found, grid = read_annotations(document, field, True, None, image.handle.name), image.grid
+        found, grid = read_annotations(document, field, True, None, image.name), image.grid
         to_grid, parts = Placement.of(found, grid).to_grid, collections.defaultdict(list)
         for shape in found.shapes:
             if shapely.get_dimensions(shape.geometry) == 2:
@@ -91,8 +91,7 @@ class Regions:
         """Return, by number, the ``(y, x)`` mask of each region that reaches into a box."""
         masks = {number: np.zeros(box.shape[1:], np.bool_) for number in self.touching(box)}
         for number, mask in masks.items():
-            for pixels in covered(self.areas[number], box):
-                mask[pixels] = True
+            paint(mask, self.areas[number], box)
         return masks
 
     def chunks_near(self, chunks: Tiling, margin: Triple) -> list[int]:
@@ -109,8 +108,7 @@ class Regions:
         steps, mask = np.array(stride[:0:-1]), np.zeros(box.shape[1:], np.bool_)
         for number in self.touching(box.scaled(stride)):
             area = shapely.transform(self.areas[number], lambda xy: (xy - 0.5) / steps + 0.5)
-            for pixels in covered(area, box):
-                mask[pixels] = True
+            paint(mask, area, box)
         return mask
 
     def of_points(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from tiledseg.drawn.rasterize import ChunkStrokes, RasterCache, rasterize
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
-from tiledseg.io.image import Image, open_image
+from tiledseg.io.image import Image, open_image, uncropped
 from tiledseg.io.scribbles import check_options, is_document, open_scribbles
 from tiledseg.io.scribbles.base import Canvas, ClassKey, Scribbles, list_skipped
 from tiledseg.io.scribbles.mask import MaskScribbles
@@ -214,7 +214,7 @@ def strokes_on_frame(
 ) -> Strokes:
     """Read the strokes of one frame, which need not be all that the options are for."""
     image = chunked.image
-    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.handle.name)
+    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.name)
     if isinstance(scribbles, Strokes):
         read_for, grid = scribbles.canvas.grid, image.grid
         place = [(one.shape, one.corner, one.scale) for one in (read_for, grid)]
@@ -228,7 +228,7 @@ def strokes_on_frame(
     source, is_mask = open_scribbles(scribbles, canvas, options), not is_document(scribbles)
     is_cut = image.grid.shape != image.grid.whole_shape and not chunked.features.inputs
     is_cut &= not (isinstance(source, MaskScribbles) and source.layout.is_region)
-    if is_cut and (whole := image.uncropped()):
+    if is_cut and (whole := uncropped(image)):
         found = strokes_on_frame(
             scribbles, ChunkedImage.of(whole), options, progress, fewest_classes
         )

@@ -37,11 +37,12 @@ class Block:
     @property
     def is_uniform(self) -> bool:
         """Whether all pixels are equal, or none has data."""
-        if self._is_uniform is None and self.valid is not None:
-            self._is_uniform = not self.valid.any()
-        elif self._is_uniform is None:
-            parts = self.pixels[:, 0, 0], self.pixels  # The first row settles most blocks.
-            self._is_uniform = all(plane.min() == plane.max() for part in parts for plane in part)
+        if self._is_uniform is None:
+            if self.valid is None:
+                first_row = self.pixels[:, 0, 0]  # It settles most blocks.
+                self._is_uniform = _is_constant(first_row) and _is_constant(self.pixels)
+            else:
+                self._is_uniform = not self.valid.any()
         return self._is_uniform
 
     def valid_in(self, box: Box) -> np.ndarray | None:
@@ -59,16 +60,21 @@ class Block:
         valid = None if self.valid is None else self.valid[inner]
         if not self.is_uniform:
             return Block(box, np.ascontiguousarray(self.pixels[:, *inner]), valid)
-        part = Block(box, self.pixels[:, *inner], valid)
-        part._is_uniform = True
-        return part
+        cropped = Block(box, self.pixels[:, *inner], valid)
+        cropped._is_uniform = True
+        return cropped
 
     def checksum(self) -> str:
         """Return a hash that changes with any pixel."""
-        self._checksum = self._checksum or checksum(*self._content())
+        if not self._checksum:
+            self._checksum = checksum(*self._content())
         return self._checksum
 
     def _content(self) -> list[np.ndarray]:
         if self.is_uniform:
             return [self.pixels[:, 0, 0, 0]] if self.valid is None else []
         return [self.pixels] if self.valid is None else [self.pixels, self.valid]
+
+
+def _is_constant(channels: np.ndarray) -> bool:
+    return all(channel.min() == channel.max() for channel in channels)

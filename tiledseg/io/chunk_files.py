@@ -7,12 +7,12 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numcodecs
 import numpy as np
 import zarr
 from numcodecs.abc import Codec
+from zarr.abc.buffer import Buffer
 
 from tiledseg.box import Box, Tiling
 from tiledseg.io import storage
@@ -56,12 +56,12 @@ class ChunkFiles:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the stored array."""
-        return (self.frames,) * bool(self.frames) + self.leading + self.chunks.shape[-self.ndim :]
+        return self._with_time(self.frames, self.leading + self.chunks.shape[-self.ndim :])
 
     @property
     def chunk_shape(self) -> tuple[int, ...]:
         """Of the stored array."""
-        return (1,) * bool(self.frames) + self.leading + self.chunks.cell[-self.ndim :]
+        return self._with_time(1, self.leading + self.chunks.cell[-self.ndim :])
 
     def exists(self) -> bool:
         """Return whether the array has its metadata."""
@@ -70,7 +70,7 @@ class ChunkFiles:
     def create(self) -> None:
         """Write the metadata, unless it is there. Chunks that are there stay."""
         if not self.exists():
-            files: dict = {}
+            files: dict[str, Buffer] = {}
             zarr.create_array(
                 files,
                 shape=self.shape,
@@ -85,8 +85,8 @@ class ChunkFiles:
 
     def key(self, number: int) -> str:
         """Return a chunk's path within the array's folder."""
-        before = (self.frame,) * bool(self.frames) + (0,) * len(self.leading)
-        return "/".join(map(str, before + self.chunks.position(number)[-self.ndim :]))
+        position = (0,) * len(self.leading) + self.chunks.position(number)[-self.ndim :]
+        return "/".join(map(str, self._with_time(self.frame, position)))
 
     def read_chunk(self, number: int) -> np.ndarray:
         """Read one chunk. One that is damaged reads as 0, so callers keep checksums."""
@@ -118,29 +118,38 @@ class ChunkFiles:
         for number in self.chunks.touching(box):
             self.write_chunk(number, values[self.chunks[number].within(box).index])
 
+    def _with_time(self, along_time: int, along_others: tuple[int, ...]) -> tuple[int, ...]:
+        return (along_time, *along_others) if self.frames else along_others
+
     @cached_property
     def _codec(self) -> numcodecs.Blosc:
         return numcodecs.Blosc(self.compression, 1, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
 
 
-def decode(codec: Codec, content: bytes, out: np.ndarray | None = None) -> Any:
+def decode(
+    codec: Codec, content: bytes | np.ndarray, out: np.ndarray | None = None
+) -> bytes | np.ndarray:
     """Decompress a chunk."""
     if codec.codec_id == "blosc":
         require_whole_blosc(content)
     return codec.decode(content, out)
 
 
-def require_whole_blosc(content: Any) -> None:
+def require_whole_blosc(content: bytes | np.ndarray) -> None:
     """Refuse a truncated stream. Blosc trusts the length in its header, and reads past the end."""
-    if max(int.from_bytes(content[12:16], "little"), _BLOSC_HEADER) > len(content):
+    stated_length = int.from_bytes(bytes(content[12:16]), "little")
+    if len(content) < max(stated_length, _BLOSC_HEADER):
         raise ValueError("a chunk is cut short")
 
 
 def assemble(chunks: Tiling, box: Box, read_chunk: Callable[[int], np.ndarray]) -> np.ndarray:
     """Return a window, from the chunks that it touches."""
-    values = None
+    window = None
     for number in chunks.touching(box):
-        chunk, part = chunks[number], read_chunk(number)
-        values = np.empty(part.shape[:-3] + box.shape, part.dtype) if values is None else values
-        values[(chunk & box).within(box).index] = part[(chunk & box).within(chunk).index]
-    return np.asarray(values)
+        values = read_chunk(number)
+        if window is None:
+            window = np.empty(values.shape[:-3] + box.shape, values.dtype)
+        chunk = chunks[number]
+        overlap = chunk & box
+        window[overlap.within(box).index] = values[overlap.within(chunk).index]
+    return np.asarray(window)

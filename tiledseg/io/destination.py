@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from tiledseg.errors import InputError
-from tiledseg.io import storage
+from tiledseg.io import storage, transfer
 from tiledseg.io.locking import locked, require_held
 from tiledseg.io.outputs import ome_zarr
+
+_PLACED = "placed.json"
 
 
 @dataclass(frozen=True)
@@ -50,14 +52,10 @@ class Destination:
         """Keep other runs out. After a failure the staging folder stays, for the next run."""
         with locked(self.staging_folder, self.location):
             if storage.exists(self._previous) and not storage.exists(self.location):
-                storage.move(self._previous, self.location)
+                transfer.move(self._previous, self.location)
             storage.remove(self.draft)
             yield
-            for name in sorted(
-                storage.names_in(self.staging_folder), key=lambda n: n == "placed.json"
-            ):
-                if name != "lock":
-                    storage.remove(f"{self.staging_folder}/{name}")
+            self._clear_staging_folder()
         if not storage.is_remote(self.location):
             with contextlib.suppress(OSError):  # Another run may have begun.
                 storage.remove(f"{self.staging_folder}/lock")
@@ -66,12 +64,18 @@ class Destination:
     def publish(self, draft: str) -> None:
         """Put a complete draft in place."""
         self._make_room(self._identity(draft))
-        storage.move(draft, self.location)
+        transfer.move(draft, self.location)
 
     def publish_in_place(self, write: Callable[[str], None]) -> None:
         """In an object store: have a zarr written at its location, with its metadata last."""
         self._make_room([])
         write(self.location)
+
+    def _clear_staging_folder(self) -> None:
+        names = [name for name in storage.names_in(self.staging_folder) if name != "lock"]
+        names.sort(key=lambda name: name == _PLACED)  # Last, since a rerun needs it to resume.
+        for name in names:
+            storage.remove(f"{self.staging_folder}/{name}")
 
     def _make_room(self, identity: list[int]) -> None:
         require_held(self.staging_folder)
@@ -81,7 +85,7 @@ class Destination:
             storage.remove(self.location)
         elif storage.is_folder(self.location):
             storage.remove(self._previous)
-            storage.move(self.location, self._previous)
+            transfer.move(self.location, self._previous)
 
     @property
     def _previous(self) -> str:
@@ -89,7 +93,7 @@ class Destination:
 
     @property
     def _placed(self) -> str:
-        return f"{self.staging_folder}/placed.json"
+        return f"{self.staging_folder}/{_PLACED}"
 
     def _identity(self, location: str) -> list[int]:
         if storage.is_remote(self.location):
@@ -110,10 +114,10 @@ def refuse_overlap(location: str, inputs: Sequence[str]) -> None:
     """Refuse to write where it would replace or alter an input."""
     target = _resolved(location)
     for source in inputs:
+        are_nested = target.startswith(_resolved(source)) or _resolved(source).startswith(target)
+        is_matched = storage.is_pattern(source) and PurePath(location).match(source)
         both_exist = os.path.exists(source) and os.path.exists(location)
-        inside = target.startswith(_resolved(source)) or _resolved(source).startswith(target)
-        inside |= storage.is_pattern(source) and PurePath(location).match(source)
-        if inside or (both_exist and os.path.samefile(source, location)):
+        if are_nested or is_matched or (both_exist and os.path.samefile(source, location)):
             raise InputError(f"writing {location} would alter {source}; choose another name")
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from tiledseg.box import Box
 from tiledseg.errors import InputError
 from tiledseg.grid import Georeference, Grid, apply_matrix
 from tiledseg.io.extras import require
+
+if TYPE_CHECKING:
+    from rasterio.crs import CRS
 
 LONGITUDE_LATITUDE = "OGC:CRS84"
 
@@ -19,8 +22,13 @@ _LATTICE_METRES = 50_000  # Over this distance a projection's scale changes almo
 _CORNERS = np.array([(0, 0), (1, 1), (1, 0), (0, 1)])
 
 
+class _Ellipsoid(NamedTuple):
+    radius: float  # At the equator, in metres.
+    flattening: float
+
+
 @functools.lru_cache
-def parse_crs(text: str) -> Any:
+def parse_crs(text: str) -> "CRS":
     """Return rasterio's CRS for an authority code, URN or well-known text."""
     crs = require("rasterio.crs", "geo", "a coordinate system").CRS
     try:
@@ -29,37 +37,26 @@ def parse_crs(text: str) -> Any:
         raise InputError(f"unknown coordinate system {text!r}") from error
 
 
-def on_map(crs: str | None, transform: tuple[float, ...]) -> dict[str, Any]:
-    """Return the fields of a `Source` that has this `Georeference`."""
-    system = parse_crs(crs) if crs else None
-    metres = system.units_factor[1] if system and not system.is_geographic else None
-    sizes = np.hypot(transform[:2], transform[3:5]) * (metres or 1)
-    return {
-        "spacing": dict(zip("xy", sizes.tolist(), strict=True)),
-        "unit": "meter" if metres else None,
-        "georeference": Georeference(crs, transform),
-    }
-
-
 def is_on_earth(crs: str) -> bool:
     """Return whether a system has GeoJSON's longitudes, which a site grid or Mars has not."""
     ellipsoid = _ellipsoid(crs)
-    return ellipsoid is not None and abs(ellipsoid[0] / _EARTH_RADIUS - 1) < 0.01
+    return ellipsoid is not None and abs(ellipsoid.radius / _EARTH_RADIUS - 1) < 0.01
 
 
 def reproject(points: np.ndarray, source: str, target: str) -> np.ndarray:
     """Map ``(n, 2)`` points, easting first, from one coordinate system to another."""
     warp = require("rasterio.warp", "geo", "reprojection")
-    systems = parse_crs(source), parse_crs(target)
-    if systems[0] == systems[1] or not len(points):
+    source_crs = parse_crs(source)
+    target_crs = parse_crs(target)
+    if source_crs == target_crs or not len(points):
         return points
     try:
-        return np.transpose(warp.transform(*systems, points[:, 0], points[:, 1]))
+        return np.transpose(warp.transform(source_crs, target_crs, points[:, 0], points[:, 1]))
     except Exception as error:  # GDAL's error classes are not public.
         raise InputError(f"coordinates cannot be reprojected from {source:.40}: {error}") from error
 
 
-def near_longitude(points: np.ndarray, longitude: Any) -> np.ndarray:
+def near_longitude(points: np.ndarray, longitude: float) -> np.ndarray:
     """Move ``(n, 2)`` points in degrees by whole turns, to within half a turn of `longitude`."""
     return points + np.outer(np.rint((longitude - points[:, 0]) / 360), (360, 0))
 
@@ -72,40 +69,69 @@ def pixel_areas(grid: Grid, box: Box) -> float | np.ndarray:
     """
     if not grid.crs or grid.ndim == 3:
         return grid.pixel_measure
-    (a, b), (c, d) = grid.to_annotations[:2, :2]
-    crs, ellipsoid = parse_crs(grid.crs), _ellipsoid(grid.crs)
-    # A geographic system's factor leads to radians, and any other's to metres.
-    metres = crs.units_factor[1] * (ellipsoid[0] if ellipsoid and crs.is_geographic else 1)
-    nominal = float(abs(a * d - b * c) * metres**2)
-    if ellipsoid is None:
+    nominal = _nominal_area(grid.to_annotations, grid.crs)
+    if _ellipsoid(grid.crs) is None:
         return nominal
     # Areas are computed on a lattice that is fixed to the image, and interpolated.
     step = int(np.clip(_LATTICE_METRES / np.sqrt(nominal), 1, 256))
-    rows, columns = (
-        np.minimum(np.arange(start // step, (stop - 1) // step + 2) * step, size - 1)
-        for start, stop, size in zip(box.start[1:], box.stop[1:], grid.shape[1:], strict=True)
-    )
-    corners = np.dstack(np.meshgrid(columns, rows))[..., None, :] + _CORNERS
-    in_space = _geocentric(apply_matrix(grid.to_annotations, corners.reshape(-1, 2)), grid.crs)
-    diagonals = np.diff(in_space.reshape(len(rows), len(columns), 2, 2, 3), axis=3)[..., 0, :]
-    areas = np.linalg.norm(np.cross(diagonals[:, :, 0], diagonals[:, :, 1]), axis=-1) / 2
+    rows = _lattice(box.start[1], box.stop[1], step, grid.shape[1])
+    columns = _lattice(box.start[2], box.stop[2], step, grid.shape[2])
+    areas = _ground_areas(rows, columns, grid.to_annotations, grid.crs)
+    negligible = _NEGLIGIBLE_DISTORTION if parse_crs(grid.crs).is_projected else 0
     # The comparison is false for NaN, so pixels that lie off the globe keep the nominal area.
-    differs = np.abs(nominal - areas) >= _NEGLIGIBLE_DISTORTION * areas * crs.is_projected
+    differs = np.abs(nominal - areas) >= negligible * areas
     if not differs.any():
         return nominal
-    y, x = (np.arange(box.start[axis], box.stop[axis]) for axis in (1, 2))
-    wide = np.array([np.interp(x, columns, row) for row in np.where(differs, areas, nominal)])
+    return _interpolated(np.where(differs, areas, nominal), rows, columns, box)
+
+
+def _nominal_area(to_map: np.ndarray, crs: str) -> float:
+    """Return a pixel's square metres, if the map's units were true everywhere."""
+    system = parse_crs(crs)
+    ellipsoid = _ellipsoid(crs)
+    _, metres = system.units_factor
+    if ellipsoid and system.is_geographic:  # Then that factor leads to radians.
+        metres *= ellipsoid.radius
+    (a, b), (c, d) = to_map[:2, :2]
+    return float(abs(a * d - b * c) * metres**2)
+
+
+def _lattice(start: int, stop: int, step: int, size: int) -> np.ndarray:
+    """Return the multiples of `step` that enclose a span, cut off at the last pixel."""
+    return np.minimum(np.arange(start // step, (stop - 1) // step + 2) * step, size - 1)
+
+
+def _ground_areas(
+    rows: np.ndarray, columns: np.ndarray, to_map: np.ndarray, crs: str
+) -> np.ndarray:
+    """Return the square metres of the pixels on a lattice, from their two diagonals."""
+    corners = np.dstack(np.meshgrid(columns, rows))[..., None, :] + _CORNERS
+    in_space = _geocentric(apply_matrix(to_map, corners.reshape(-1, 2)), crs)
+    diagonals = np.diff(in_space.reshape(len(rows), len(columns), 2, 2, 3), axis=3)[..., 0, :]
+    return np.linalg.norm(np.cross(diagonals[:, :, 0], diagonals[:, :, 1]), axis=-1) / 2
+
+
+def _interpolated(
+    values: np.ndarray, rows: np.ndarray, columns: np.ndarray, box: Box
+) -> np.ndarray:
+    """Return the values of a lattice at each ``(y, x)`` of a box, bilinearly."""
+    y = np.arange(box.start[1], box.stop[1])
+    x = np.arange(box.start[2], box.stop[2])
+    wide = np.array([np.interp(x, columns, row) for row in values])
     place = np.interp(y, rows, np.arange(len(rows)))
-    above, share = place.astype(int), place[:, None] % 1
-    return wide[above] + share * (wide[np.minimum(above + 1, len(rows) - 1)] - wide[above])
+    above = place.astype(int)
+    below = np.minimum(above + 1, len(rows) - 1)
+    share = place[:, None] % 1
+    return wide[above] + share * (wide[below] - wide[above])
 
 
 def ground_spacing(placed: Georeference, shape: tuple[int, ...]) -> tuple[float, float]:
     """Return the height and width in metres of the middle pixel of an image in degrees."""
-    pixels = np.divide(shape[:0:-1], 2) + np.array([(0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0)])
-    on_map = apply_matrix(np.reshape([*placed.transform, 0, 0, 1], (3, 3)), pixels)
-    in_space = _geocentric(near_longitude(on_map, 0), str(placed.crs))
-    height, width = np.linalg.norm(in_space[1::2] - in_space[::2], axis=1).tolist()
+    centre = np.divide(shape[:0:-1], 2)
+    edges = centre + np.array([(0, -0.5), (0, 0.5), (-0.5, 0), (0.5, 0)])
+    on_map = apply_matrix(placed.matrix, edges)
+    top, bottom, left, right = _geocentric(near_longitude(on_map, 0), str(placed.crs))
+    height, width = np.linalg.norm([bottom - top, right - left], axis=1).tolist()
     return height, width
 
 
@@ -115,12 +141,14 @@ def typical_pixel_measure(grid: Grid) -> float:
     return float(np.mean(pixel_areas(grid, middle))) if grid.measure_name else 1.0
 
 
-def _ellipsoid(crs: str) -> tuple[float, float] | None:
-    """Return the equatorial radius in metres and the flattening, or None for a local grid."""
-    found = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+),([^,\]]+)', parse_crs(crs).to_wkt())
-    if not found:
+def _ellipsoid(crs: str) -> _Ellipsoid | None:
+    """Return the body that a system is on, or None for a local grid."""
+    text = parse_crs(crs).to_wkt()
+    stated = re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([^,]+),([^,\]]+)', text)
+    if not stated:
         return None
-    return float(found[1]), 1 / (float(found[2]) or np.inf)
+    radius, inverse_flattening = map(float, stated.groups())
+    return _Ellipsoid(radius, 1 / inverse_flattening if inverse_flattening else 0.0)
 
 
 def _geocentric(points: np.ndarray, crs: str) -> np.ndarray:

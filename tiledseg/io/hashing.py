@@ -2,22 +2,24 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import cast
 
 import imagecodecs
 import numpy as np
+
+from tiledseg.json_types import Json
 
 
 def checksum(*arrays: np.ndarray) -> str:
     """Return a hash of the arrays' shapes, types and values, at memory speed."""
     parts = []
     for array in arrays:
-        content: Any = np.ascontiguousarray(array).view(np.uint8)
+        content = cast(bytes, np.ascontiguousarray(array).view(np.uint8))  # Any buffer will do.
         parts.append((array.shape, array.dtype.str, imagecodecs.deflate_crc32(content)))
     return hash_text(repr(parts))
 
 
-def digest(*parts: Any) -> str:
+def digest(*parts: Json) -> str:
     """Return a hash of some JSON."""
     return hash_text(json.dumps(parts, sort_keys=True))
 

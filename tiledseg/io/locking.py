@@ -6,13 +6,14 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import filelock
 
 from tiledseg.errors import InputError, StorageError, TiledsegError
 from tiledseg.io import storage
 from tiledseg.io.store_errors import asking, code_of, is_denial
+from tiledseg.json_types import Record
 
 _RENEW_SECONDS = 2.0
 _LEASE_SECONDS = 15.0
@@ -47,7 +48,8 @@ def locked(folder: str, name: str, on_wait: Callable[[], None] | None = None) ->
 
 def require_held(folder: str) -> None:
     """Stop a run that was stalled for so long that another took its lease on `folder`."""
-    if (lease := _leases.get((folder, threading.get_ident()))) and not lease.renew():
+    lease = _leases.get((folder, threading.get_ident()))
+    if lease and not lease.renew():
         raise TiledsegError(f"another run has taken over {folder}, because this one was stalled")
 
 
@@ -97,15 +99,17 @@ class _Lease:
 
     def _take(self, blocking: bool) -> None:
         """Return once the object is ours, because there was none or its holder has died."""
-        seen, since = None, time.monotonic()
+        seen = None
+        since = time.monotonic()
         while not self._write(IfNoneMatch="*"):
-            found = self._look()
-            if found and found != seen:
+            version = self._look()
+            if version and version != seen:
                 if seen and not blocking:
                     raise filelock.Timeout(self._path)
-                seen, since = found, time.monotonic()
+                seen = version
+                since = time.monotonic()
             has_lapsed = time.monotonic() - since > _LEASE_SECONDS
-            if found and has_lapsed and self._write(IfMatch=found.tag):
+            if version and has_lapsed and self._write(IfMatch=version.tag):
                 return
             time.sleep(_RENEW_SECONDS / 4)
 
@@ -121,10 +125,10 @@ class _Lease:
     def _rewrite(self) -> bool:
         for _ in range(_MOST_CONFLICTS):
             # Some servers ignore the condition if the object has been deleted, so look first.
-            found = self._look()
-            if found is None or not found.mark.startswith(self._holder):
+            version = self._look()
+            if version is None or not version.mark.startswith(self._holder):
                 return False
-            if self._write(IfMatch=found.tag):
+            if self._write(IfMatch=version.tag):
                 return True
         raise self._unfit_store()
 
@@ -140,8 +144,9 @@ class _Lease:
                     raise self._unfit_store() from error
                 if is_denial(error):
                     raise
-                if (found := self._look()) and found.mark == mark:
-                    self._tag = found.tag
+                version = self._look()
+                if version and version.mark == mark:
+                    self._tag = version.tag
                 elif code_of(error) in _UNMET:
                     return False
                 else:
@@ -167,7 +172,7 @@ class _Lease:
                 elif code_of(error) not in _UNMET:
                     raise
 
-    def _request(self, method: str, **options: object) -> dict[str, Any]:
+    def _request(self, method: str, **options: object) -> Record:
         bucket, key, _ = self._system.split_path(self._path)
         return self._system.call_s3(method, Bucket=bucket, Key=key, **options)
 

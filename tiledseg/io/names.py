@@ -24,9 +24,9 @@ def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str 
     With `suffixes`, the file with the first of them is taken. Otherwise there may be only one.
     """
     names = [name for name in names_in(folder) if not name.endswith(SIDECARS)]
-    found = [name for name in names if bare_name(name) == bare_name(location)]
+    alike = [name for name in names if bare_name(name) == bare_name(location)]
     if suffixes:
-        found = [name for end in suffixes for name in found if name.lower().endswith(end)][:1]
-    if len(found) > 1:
-        raise InputError(f"{folder} has both {found[0]} and {found[1]}; keep one")
-    return f"{folder}/{found[0]}" if found else None
+        alike = [name for suffix in suffixes for name in alike if name.lower().endswith(suffix)]
+    elif len(alike) > 1:
+        raise InputError(f"{folder} has both {alike[0]} and {alike[1]}; keep one")
+    return f"{folder}/{alike[0]}" if alike else None

@@ -19,19 +19,21 @@ _OPAQUE = (1, 100, 255, 4095, 32767, 65535)
 
 def sample_pixels(read: Callable[[Box], np.ndarray], box: Box) -> np.ndarray:
     """Return ``(channels, n)`` values from a fixed lattice of windows that spans `box`."""
-    spans = []
-    for start, size in zip(box.start[1:], box.shape[1:], strict=True):
-        if size <= _WINDOWS * _WINDOW_SIDE:
-            spans.append([(start, start + size)])
-        else:
-            firsts = np.linspace(start, start + size - _WINDOW_SIDE, _WINDOWS, dtype=int).tolist()
-            spans.append([(first, first + _WINDOW_SIDE) for first in firsts])
+    rows = _spans(box.start[1], box.shape[1])
+    columns = _spans(box.start[2], box.shape[2])
     z = (box.start[0] + box.stop[0]) // 2
-    windows = [
-        np.ma.getdata(read(Box((z, top, left), (z + 1, bottom, right))))
-        for (top, bottom), (left, right) in itertools.product(*spans)
-    ]
-    return np.concatenate([window.reshape(len(window), -1) for window in windows], axis=1)
+    samples = []
+    for (top, bottom), (left, right) in itertools.product(rows, columns):
+        window = np.ma.getdata(read(Box((z, top, left), (z + 1, bottom, right))))
+        samples.append(window.reshape(len(window), -1))
+    return np.concatenate(samples, axis=1)
+
+
+def _spans(start: int, size: int) -> list[tuple[int, int]]:
+    if size <= _WINDOWS * _WINDOW_SIDE:
+        return [(start, start + size)]
+    firsts = np.linspace(start, start + size - _WINDOW_SIDE, _WINDOWS, dtype=int).tolist()
+    return [(first, first + _WINDOW_SIDE) for first in firsts]
 
 
 def varies_like_data(samples: np.ndarray, channel: int, opaque_share: float) -> bool:
@@ -58,15 +60,14 @@ def decisive_channels(samples: np.ndarray, nodata: float, is_photograph: bool) -
     """Return the channels in which `nodata` alone marks a pixel, as no real value comes near it."""
     if is_photograph and nodata == 0:  # Pure colours have a channel at 0.
         return []
-    decisive = []
-    for channel, values in enumerate(samples):
-        real = values[(values != nodata) & np.isfinite(values)].astype(float)
-        if abs(nodata) > 255 or not len(real):  # Nobody chooses -9999 or 65535 as a real value.
-            is_apart = abs(nodata) > 255
-        else:
-            step = 1 if values.dtype.kind in "iu" else 0
-            is_apart = np.abs(real - nodata).min() > max(_NEAR * np.ptp(real), step)
-            is_apart &= not real.min() < nodata < real.max()
-        if is_apart:
-            decisive.append(channel)
-    return decisive
+    return [channel for channel, values in enumerate(samples) if _is_apart(nodata, values)]
+
+
+def _is_apart(nodata: float, values: np.ndarray) -> bool:
+    if abs(nodata) > 255:  # Nobody chooses -9999 or 65535 as a real value.
+        return True
+    real = values[(values != nodata) & np.isfinite(values)].astype(float)
+    if not len(real) or real.min() < nodata < real.max():
+        return False
+    step = 1 if values.dtype.kind in "iu" else 0
+    return bool(np.abs(real - nodata).min() > max(_NEAR * np.ptp(real), step))

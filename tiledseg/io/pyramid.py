@@ -15,7 +15,8 @@ def halvings(chunks: Tiling) -> list[Tiling]:
     """Return a grid and its halvings in y and x, down to the size of a thumbnail."""
     levels = [chunks]
     while max(levels[-1].shape[1:]) > _SMALLEST_SIDE:
-        levels.append(Tiling(Tiling(levels[-1].shape, (1, 2, 2)).counts, chunks.cell))
+        halved_shape = Tiling(levels[-1].shape, (1, 2, 2)).counts
+        levels.append(Tiling(halved_shape, chunks.cell))
     return levels
 
 
@@ -55,16 +56,15 @@ class Pyramid:
 
     def array(self, level: int) -> ChunkFiles:
         """Return one level."""
-        location = f"{self.location}/{level}"
         return ChunkFiles(
-            location,
-            self.levels[level],
-            self.dtype,
-            self.ndim,
-            self.compression,
-            self.channels,
-            self.frames,
-            self.frame,
+            location=f"{self.location}/{level}",
+            chunks=self.levels[level],
+            dtype=self.dtype,
+            ndim=self.ndim,
+            compression=self.compression,
+            channels=self.channels,
+            frames=self.frames,
+            frame=self.frame,
         )
 
     def read(self, level: int, box: Box) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Windows of a grid that is coarser or finer than the one stored."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +12,14 @@ from tiledseg.io.block import Block
 _PIECE_SIDE = 2048  # Stored pixels read at a time, however large the reduction.
 
 
+class _Filter(NamedTuple):
+    """Along one axis: the stored pixels that are read, and each new pixel's weights on them."""
+
+    start: int
+    stop: int
+    weights: sparse.csr_array | None
+
+
 def resample(
     read: Callable[[Box], Block], shape: Triple, factors: Sequence[float], box: Box
 ) -> Block:
@@ -18,45 +27,59 @@ def resample(
 
     A triangle filter as wide as the larger pixel weighs the stored pixels that have data.
     """
-    blocks = []
-    for piece in _pieces(box, factors):
-        filters = [
-            _triangle(*axis) for axis in zip(piece.start, piece.stop, factors, shape, strict=True)
-        ]
-        stored = read(Box(*map(triple, zip(*(span for span, _ in filters), strict=True))))
-        pixels = stored.pixels.astype(np.float32)
-        weight = np.ones((1, *stored.box.shape), np.float32)
-        if stored.valid is not None:
-            pixels[:, ~stored.valid], weight[0] = 0, stored.valid
-        stack = np.concatenate([pixels, weight])
-        for axis, (_, matrix) in enumerate(filters, 1):
-            if factors[axis - 1] != 1:
-                turned = np.moveaxis(stack, axis, 0)
-                product = matrix @ turned.reshape(len(turned), -1)
-                stack = np.moveaxis(product.reshape(-1, *turned.shape[1:]), 0, axis)
-        blocks.append((piece, stack))
-    out = np.empty((len(blocks[0][1]), *box.shape), np.float32)
-    for piece, stack in blocks:
-        out[:, *piece.within(box).slices] = stack
-    return Block(box, out[:-1] / np.maximum(out[-1], 1e-6), out[-1] >= 0.5)
+    pieces = {piece: _weighted_sums(read, shape, factors, piece) for piece in _pieces(box, factors)}
+    planes = len(next(iter(pieces.values())))
+    sums = np.empty((planes, *box.shape), np.float32)
+    for piece, values in pieces.items():
+        sums[piece.within(box).index] = values
+    weight = sums[-1]
+    return Block(box, sums[:-1] / np.maximum(weight, 1e-6), weight >= 0.5)
+
+
+def _weighted_sums(
+    read: Callable[[Box], Block], shape: Triple, factors: Sequence[float], box: Box
+) -> np.ndarray:
+    """Return ``(channels + 1, z, y, x)``: each channel's sums, and the weight that has data."""
+    filters = list(map(_triangle, box.start, box.stop, factors, shape))
+    start = triple(along.start for along in filters)
+    stop = triple(along.stop for along in filters)
+    stored = read(Box(start, stop))
+    pixels = stored.pixels.astype(np.float32)
+    weight = np.ones((1, *stored.box.shape), np.float32)
+    if stored.valid is not None:
+        pixels[:, ~stored.valid] = 0
+        weight[0] = stored.valid
+    sums = np.concatenate([pixels, weight])
+    for axis, along in enumerate(filters, 1):
+        if along.weights is not None:
+            turned = np.moveaxis(sums, axis, 0)
+            product = along.weights @ turned.reshape(len(turned), -1)
+            sums = np.moveaxis(product.reshape(-1, *turned.shape[1:]), 0, axis)
+    return sums
 
 
 def pool_largest(
     read: Callable[[Box], np.ndarray], shape: Triple, factors: Sequence[float], box: Box
 ) -> np.ndarray:
     """Like `resample` for a mask: each pixel takes the largest value under it, so lines survive."""
-    out = np.empty(box.shape, np.int64)
+    pooled = np.empty(box.shape, np.int64)
     for piece in _pieces(box, factors):
-        firsts, stop = [], []
-        for a, b, factor, size in zip(piece.start, piece.stop, factors, shape, strict=True):
-            edges = np.floor(np.arange(a, b + 1) * factor + min(factor, 1) / 2).astype(np.intp)
-            firsts.append(np.minimum(edges[:-1], size - 1))
-            stop.append(np.clip(edges[-1], firsts[-1][-1] + 1, size))
-        values = read(Box(triple(first[0] for first in firsts), triple(stop)))
-        for axis, first in enumerate(firsts):
-            values = np.maximum.reduceat(values, first - first[0], axis)
-        out[piece.within(box).slices] = values
-    return out
+        edges = list(map(_pool_edges, piece.start, piece.stop, factors, shape))
+        start = triple(along[0] for along in edges)
+        stop = triple(along[-1] for along in edges)
+        values = read(Box(start, stop))
+        for axis, along in enumerate(edges):
+            values = np.maximum.reduceat(values, along[:-1] - along[0], axis)
+        pooled[piece.within(box).slices] = values
+    return pooled
+
+
+def _pool_edges(start: int, stop: int, factor: float, size: int) -> np.ndarray:
+    """Return the first stored pixel under each new one, and the end of those under the last."""
+    edges = np.floor(np.arange(start, stop + 1) * factor + min(factor, 1) / 2).astype(np.intp)
+    edges[:-1] = np.minimum(edges[:-1], size - 1)
+    edges[-1] = np.clip(edges[-1], edges[-2] + 1, size)
+    return edges
 
 
 def _pieces(box: Box, factors: Sequence[float]) -> Iterator[Box]:
@@ -64,10 +87,9 @@ def _pieces(box: Box, factors: Sequence[float]) -> Iterator[Box]:
     return (piece.shifted(box.start) for piece in Tiling(box.shape, cell))
 
 
-def _triangle(start: int, stop: int, factor: float, size: int) -> tuple[Triple, sparse.csr_array]:
-    """Return the span of stored pixels that are read, and the weights of each new pixel on it."""
+def _triangle(start: int, stop: int, factor: float, size: int) -> _Filter:
     if factor == 1:
-        return (start, stop), sparse.csr_array((0, 0))
+        return _Filter(start, stop, None)
     width = max(factor, 1)
     centres = (np.arange(start, stop)[:, None] + 0.5) * factor - 0.5
     taps = np.floor(centres - width).astype(np.intp) + 1 + np.arange(int(np.ceil(2 * width)))
@@ -76,4 +98,4 @@ def _triangle(start: int, stop: int, factor: float, size: int) -> tuple[Triple, 
     taps = np.clip(taps, 0, size - 1)
     starts = np.arange(len(taps) + 1) * taps.shape[1]
     matrix = sparse.csr_array((np.float32(weights.ravel()), taps.ravel() - taps.min(), starts))
-    return (int(taps.min()), int(taps.max()) + 1), matrix
+    return _Filter(int(taps.min()), int(taps.max()) + 1, matrix)

@@ -5,16 +5,20 @@ import functools
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING
 
 import fsspec
 import zict
 from fsspec import AbstractFileSystem
 
+from tiledseg.box import divide_up
 from tiledseg.errors import InputError, StorageError
 from tiledseg.io import store_errors
 from tiledseg.io.extras import require
 from tiledseg.io.store_errors import asking
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 _AT_ONCE = 32
 _KEYS_PER_DELETE = 1000
@@ -23,13 +27,14 @@ _READ_AHEAD = 16  # Blocks. The next tile of a row most often follows in the fil
 _CACHED_BYTES = 2**25
 
 
-def options() -> dict[str, Any]:
+def options() -> dict[str, object]:
     """Return s3fs's options. Other processes write too, so a remembered listing would be wrong."""
     require("s3fs", "s3", "an s3:// URL")
     # With more concurrency, s3fs asks for an object's size before every read.
-    return {"use_listings_cache": False, "max_concurrency": 1} | (
-        {} if has_credentials() else {"anon": True}
-    )
+    chosen: dict[str, object] = {"use_listings_cache": False, "max_concurrency": 1}
+    if not has_credentials():
+        chosen["anon"] = True
+    return chosen
 
 
 @functools.cache
@@ -46,30 +51,27 @@ def has_credentials() -> bool:
 def may_list(system: AbstractFileSystem, folder: str) -> bool:
     """Return whether a folder may be listed. If not, S3 refuses a key that is merely missing."""
     bucket, key, _ = system.split_path(folder)
-    return store_errors.list_some(system, bucket, key and f"{key}/") is not None
+    prefix = f"{key}/" if key else ""
+    return store_errors.list_some(system, bucket, prefix) is not None
 
 
 def names_starting(system: AbstractFileSystem, prefix: str) -> set[str] | None:
     """Return the names in a folder that have a prefix; None if that takes more than one listing."""
     bucket, key, _ = system.split_path(prefix)
-    with asking(system, prefix, "list"):
-        try:
-            answer = system.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, Delimiter="/")
-        except PermissionError as error:
-            if store_errors.is_denial(error):
-                return None
-            raise
-    names = {entry["Key"].rpartition("/")[2] for entry in answer.get("Contents", ())}
-    return None if answer["IsTruncated"] else names
+    answer = store_errors.listing(system, bucket, key, Delimiter="/")
+    if answer is None or answer["IsTruncated"]:
+        return None
+    return {entry["Key"].rpartition("/")[2] for entry in answer.get("Contents", ())}
 
 
 def copy_present(system: AbstractFileSystem, pairs: Sequence[tuple[str, str]]) -> None:
     """Copy small objects on the server, many at once. s3fs's `cp` would take two requests each."""
 
     def copy(pair: tuple[str, str]) -> None:
-        source, target = (_place(system, location) for location in pair)
-        with contextlib.suppress(FileNotFoundError), asking(system, pair[0], "copy"):
-            system.call_s3("copy_object", CopySource=source, **target)
+        source, target = pair
+        request = {"CopySource": _place(system, source), **_place(system, target)}
+        with contextlib.suppress(FileNotFoundError), asking(system, source, "copy"):
+            system.call_s3("copy_object", **request)
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(copy, pairs))
@@ -113,24 +115,31 @@ class CachedObject:
 
     def read(self, start: int, stop: int) -> bytes:
         """Return some bytes, with at most one request."""
-        numbers = range(start // _BLOCK, -(-min(stop, self.size) // _BLOCK))
-        found = {n: block for n in numbers if (block := self._blocks.get(n)) is not None}
-        if missing := [number for number in numbers if number not in found]:
-            first, last = missing[0], missing[-1] + _READ_AHEAD
-            with asking(self._system, self._path):
-                content = self._system.cat_file(
-                    self._path, start=first * _BLOCK, end=min(last * _BLOCK, self.size)
-                )
-            for offset in range(0, len(content), _BLOCK):
-                found[first + offset // _BLOCK] = content[offset : offset + _BLOCK]
-            self._blocks.update(found)
+        numbers = range(start // _BLOCK, divide_up(min(stop, self.size), _BLOCK))
+        blocks = {}
+        for number in numbers:
+            if (block := self._blocks.get(number)) is not None:
+                blocks[number] = block
+        missing = [number for number in numbers if number not in blocks]
+        if missing:
+            blocks |= self._fetch(missing[0], missing[-1] + _READ_AHEAD)
+            self._blocks.update(blocks)
         skipped = start % _BLOCK
-        return b"".join(found[number] for number in numbers)[skipped : skipped + stop - start]
+        return b"".join(blocks[number] for number in numbers)[skipped : skipped + stop - start]
+
+    def _fetch(self, first: int, stop: int) -> dict[int, bytes]:
+        """Return a run of blocks by number."""
+        end = min(stop * _BLOCK, self.size)
+        with asking(self._system, self._path):
+            content = self._system.cat_file(self._path, start=first * _BLOCK, end=end)
+        offsets = range(0, len(content), _BLOCK)
+        return {first + offset // _BLOCK: content[offset : offset + _BLOCK] for offset in offsets}
 
 
 class _Reader(io.RawIOBase):
     def __init__(self, source: CachedObject) -> None:
-        self._source, self._position = source, 0
+        self._source = source
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -138,12 +147,14 @@ class _Reader(io.RawIOBase):
     def seekable(self) -> bool:
         return True
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._source.size)[whence]
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._source.size}
+        self._position = origins[whence] + offset
         return self._position
 
-    def readinto(self, buffer: Any) -> int:
-        content = self._source.read(self._position, self._position + len(buffer))
-        buffer[: len(content)] = content
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        room = memoryview(buffer)
+        content = self._source.read(self._position, self._position + len(room))
+        room[: len(content)] = content
         self._position += len(content)
         return len(content)

@@ -1,13 +1,13 @@
 """XML from users' files."""
 
-from typing import Any
+from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
 from tiledseg.errors import InputError
 
 
-def parse_xml(content: str | bytes, name: str) -> Any:
+def parse_xml(content: str | bytes, name: str) -> Element:
     """Return the root element. Entities can expand without end, so they are refused."""
     try:
         return ElementTree.fromstring(content)

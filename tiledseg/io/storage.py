@@ -5,7 +5,6 @@ Locations are plain strings, so they travel to workers without credentials.
 
 import contextlib
 import errno
-import functools
 import glob
 import io
 import json
@@ -14,9 +13,9 @@ import posixpath
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import TypeGuard
 
 import fsspec
 import numpy as np
@@ -26,10 +25,15 @@ from tiledseg.errors import InputError
 from tiledseg.io import s3, store_errors
 from tiledseg.io.hashing import digest, hash_text
 from tiledseg.io.store_errors import DeniedAndMissingError, DeniedError, DeniedOrMissingError
+from tiledseg.json_types import Json, Record
 
 PathLike = str | os.PathLike[str]
 
-SIDECARS = (".aux.xml", ".tfw", ".pgw", ".wld", ".ovr", ".dbf", ".shx", ".prj", ".cpg", ".bak")
+SIDECARS = (
+    *(".aux.xml", ".tfw", ".pgw", ".wld", ".ovr"),  # Of a raster.
+    *(".dbf", ".shx", ".prj", ".cpg"),  # Of a shapefile.
+    ".bak",
+)
 """The ends of files that only go with another."""
 
 
@@ -39,7 +43,7 @@ MARKERS = (".zarray", ".zgroup", ".zattrs", "zarr.json", "index.json")
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
 
 
-def is_path(target: object) -> bool:
+def is_path(target: object) -> TypeGuard[PathLike]:
     """Return whether `target` is a path or URL, and not an array."""
     return isinstance(target, str | os.PathLike)
 
@@ -47,6 +51,11 @@ def is_path(target: object) -> bool:
 def is_remote(location: str) -> bool:
     """Return whether `location` is a URL."""
     return "://" in location
+
+
+def is_on_s3(location: str) -> bool:
+    """Return whether `location` is an ``s3://`` URL."""
+    return location.startswith("s3://")
 
 
 def locate(path: PathLike) -> str:
@@ -71,9 +80,11 @@ def stem(location: str) -> str:
     A field of a plate is named after the plate, its well and its number.
     """
     if field := re.search(r"([^/]+)/([A-Z]{1,2})/(\d+)/(\d+)$", location):
-        return "{}_{}{}_{}".format(stem(field[1]), *field.groups()[1:])
-    name = os.path.splitext(split(location)[1])[0].removesuffix(".ome").removesuffix(".nii")
-    return re.sub(r"[*?]", "", name) or stem(split(location)[0] or "images")
+        plate, row, column, number = field.groups()
+        return f"{stem(plate)}_{row}{column}_{number}"
+    folder, name = split(location)
+    name = os.path.splitext(name)[0].removesuffix(".ome").removesuffix(".nii")
+    return re.sub(r"[*?]", "", name) or stem(folder or "images")
 
 
 def is_pattern(location: str) -> bool:
@@ -85,34 +96,35 @@ def matches(pattern: str) -> list[str]:
     """Return the locations that a pattern matches."""
     if not is_remote(pattern):
         return sorted(glob.glob(pattern))
-    with _asking(pattern, "list") as (system, path):
+    with asking(pattern, "list") as (system, path):
         return sorted(map(system.unstrip_protocol, system.glob(path)))
 
 
 def names_like(location: str) -> set[str] | None:
     """Return, with one request, the names on S3 that start as this one does; None if unknown."""
-    if not location.startswith("s3://"):
+    if not is_on_s3(location):
         return None
     system, path = filesystem(location)
     return s3.names_starting(system, os.path.splitext(path)[0])
 
 
-def remote_options(location: str) -> dict[str, Any] | None:
+def remote_options(location: str) -> dict[str, object] | None:
     """Return fsspec's options for a URL, and None for a path."""
-    if location.startswith("s3://"):
+    if is_on_s3(location):
         return s3.options()
     return {"use_listings_cache": False} if is_remote(location) else None
 
 
 def filesystem(location: str) -> tuple[AbstractFileSystem, str]:
     """Return the fsspec file system and the path on it."""
-    if (options := remote_options(location)) is None:
+    options = remote_options(location)
+    if options is None:
         return fsspec.filesystem("file"), location
     return fsspec.url_to_fs(location, **options)
 
 
 @contextlib.contextmanager
-def _asking(
+def asking(
     location: str, action: store_errors.Action = "read"
 ) -> Iterator[tuple[AbstractFileSystem, str]]:
     """Yield what `filesystem` returns, for requests whose failures are then put in words."""
@@ -123,7 +135,7 @@ def _asking(
 
 def may_list(folder: str) -> bool:
     """Return False for a folder on S3 whose files can at most be read by name."""
-    return not folder.startswith("s3://") or s3.may_list(*filesystem(folder))
+    return not is_on_s3(folder) or s3.may_list(*filesystem(folder))
 
 
 def kind_of(location: str) -> str | None:
@@ -131,7 +143,7 @@ def kind_of(location: str) -> str | None:
     if not is_remote(location):
         return _local_kind_of(location)
     try:
-        with _asking(location) as (system, path):
+        with asking(location) as (system, path):
             return system.info(path)["type"]
     except DeniedError:
         return "file"
@@ -151,16 +163,16 @@ def _local_kind_of(path: str) -> str | None:
         raise
 
 
-def _markers_in(folder: str) -> dict[str, Any]:
+def _markers_in(folder: str) -> dict[str, Record]:
     """Return the facts of the markers in a folder that may not be listed."""
-    found = {}
+    files = {}
     for name in MARKERS:
         with (
-            _asking(f"{folder}/{name}") as (system, path),
+            asking(f"{folder}/{name}") as (system, path),
             contextlib.suppress(FileNotFoundError, PermissionError),
         ):
-            found[path] = system.info(path)
-    return found
+            files[path] = system.info(path)
+    return files
 
 
 def exists(location: str) -> bool:
@@ -190,14 +202,15 @@ def is_plain_folder(location: str) -> bool:
 
 def is_writable(folder: PathLike) -> bool:
     """Return whether files can be made in an existing folder. On S3, that is a guess."""
-    if is_remote(location := str(folder)):
-        return location.startswith("s3://") and s3.has_credentials() and may_list(location)
+    location = str(folder)
+    if is_remote(location):
+        return is_on_s3(location) and s3.has_credentials() and may_list(location)
     return os.path.isdir(folder) and os.access(folder, os.W_OK)
 
 
 def require_writable(location: str) -> None:
     """Refuse a location that is sure not to take an output."""
-    if location.startswith("s3://") and not s3.has_credentials():
+    if is_on_s3(location) and not s3.has_credentials():
         raise InputError(f"cannot write {location}. {store_errors.NO_CREDENTIALS}")
     if not may_list(location):
         raise InputError(
@@ -213,7 +226,7 @@ def require_writable(location: str) -> None:
 
 def names_in(location: str) -> list[str]:
     """Return a folder's entries; none if it does not exist."""
-    with _asking(location, "list") as (system, path):
+    with asking(location, "list") as (system, path):
         try:
             return sorted(os.path.basename(entry) for entry in system.ls(path, detail=False))
         except FileNotFoundError:
@@ -227,7 +240,7 @@ def names_in(location: str) -> list[str]:
 def files_under(location: str) -> list[str]:
     """Return the paths of all files in and below a folder, relative to it."""
     if is_remote(location):
-        with _asking(location, "list") as (system, path):
+        with asking(location, "list") as (system, path):
             return [posixpath.relpath(entry, path) for entry in system.find(path)]
     return sorted(os.path.relpath(file, location).replace(os.sep, "/") for file in _walk(location))
 
@@ -247,16 +260,17 @@ def signature(location: str) -> str:
     """Return a hash of the names, sizes and times of a file, or of all files in a folder."""
     if is_pattern(location):
         return digest(matches(location))
-    with _asking(location if is_remote(location) else os.path.realpath(location)) as (system, path):
+    resolved = location if is_remote(location) else os.path.realpath(location)
+    with asking(resolved) as (system, path):
         if is_remote(location) and not is_folder(location):
-            found = {path: system.info(path)}
+            files = {path: system.info(path)}
         elif may_list(location):
-            found = system.find(path, detail=True)
+            files = system.find(path, detail=True)
         else:
-            found = _markers_in(location)
+            files = _markers_in(location)
     facts = sorted(
         (name.removeprefix(path), file["size"], str(file.get("mtime", file.get("ETag"))))
-        for name, file in found.items()
+        for name, file in files.items()
     )
     return hash_text(repr(facts))
 
@@ -273,13 +287,11 @@ def stamp(location: str) -> str:
     return digest(sorted((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses))
 
 
-def open_binary(location: str) -> IO[bytes]:
+def open_binary(location: str) -> io.BufferedReader:
     """Open a file for reading."""
-    return (
-        s3.CachedObject(*filesystem(location)).open()
-        if is_remote(location)
-        else open(location, "rb")
-    )
+    if is_remote(location):
+        return s3.CachedObject(*filesystem(location)).open()
+    return open(location, "rb")
 
 
 def read_bytes(location: str) -> bytes:
@@ -287,17 +299,18 @@ def read_bytes(location: str) -> bytes:
     if not is_remote(location):  # Every chunk comes this way, and fsspec is slow to start.
         with open(location, "rb", buffering=0) as file:
             return file.read()
-    with _asking(location) as (system, path):
+    with asking(location) as (system, path):
         return system.cat_file(path)
 
 
 def write_bytes(location: str, content: bytes) -> None:
     """Write a file whole or not at all, making its folder if need be."""
     if is_remote(location):
-        with _asking(location, "write") as (system, path):
+        with asking(location, "write") as (system, path):
             system.pipe_file(path, content)
         return
-    if not os.path.isdir(folder := os.path.dirname(location) or "."):
+    folder = os.path.dirname(location) or "."
+    if not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)
     draft = f"{location}.{os.urandom(16).hex()}.partial"
     try:
@@ -309,7 +322,7 @@ def write_bytes(location: str, content: bytes) -> None:
         raise
 
 
-def read_record(location: str) -> Any:
+def read_record(location: str) -> Json:
     """Return the JSON that tiledseg wrote there, or None if it is missing or damaged."""
     try:
         content = read_bytes(location)
@@ -325,7 +338,7 @@ def read_record(location: str) -> Any:
         return None
 
 
-def write_record(location: str, content: Any) -> None:
+def write_record(location: str, content: Json) -> None:
     """Write JSON whole or not at all."""
     write_bytes(location, json.dumps(content).encode())
 
@@ -337,19 +350,21 @@ def read_array(location: str) -> np.ndarray:
 
 def write_array(location: str, array: np.ndarray) -> None:
     """Write a ``.npy`` file whole or not at all."""
-    np.save(content := io.BytesIO(), array)
+    content = io.BytesIO()
+    np.save(content, array)
     write_bytes(location, content.getvalue())
 
 
-def read_checked(location: str) -> Any:
+def read_checked(location: str) -> Json:
     """Return an object that `write_checked` wrote, or None if it is missing, damaged or edited."""
     record = read_record(location)
     if not isinstance(record, dict):
         return None
-    return record if record.pop("checksum", None) == digest(record) else None
+    checksum = record.pop("checksum", None)
+    return record if checksum == digest(record) else None
 
 
-def write_checked(location: str, content: dict[str, Any]) -> None:
+def write_checked(location: str, content: Record) -> None:
     """Write a JSON object with a checksum of itself."""
     write_record(location, content | {"checksum": digest(content)})
 
@@ -358,42 +373,10 @@ def remove(location: str) -> None:
     """Delete a file or a folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if is_remote(location):
-            with _asking(location, "delete") as (system, path):
+            with asking(location, "delete") as (system, path):
                 # The metadata at the top goes first, so that no half of a zarr can be opened.
                 s3.delete(system, sorted(system.find(path), key=lambda entry: entry.count("/")))
         elif os.path.isdir(location) and not os.path.islink(location):
             shutil.rmtree(location)
         else:
             os.unlink(location)
-
-
-def copy_present(pairs: Sequence[tuple[str, str]]) -> None:
-    """Copy small files, given as pairs of source and target. Missing ones are skipped."""
-    if pairs and all(location.startswith("s3://") for location in pairs[0]):
-        return s3.copy_present(filesystem(pairs[0][0])[0], pairs)
-    read, contents = functools.lru_cache(1)(read_bytes), {}
-    for source, target in pairs:
-        with contextlib.suppress(FileNotFoundError):
-            contents[target] = read(source)
-    if contents and is_remote(pairs[0][1]):
-        with _asking(pairs[0][1], "write") as (system, _):
-            return system.pipe(contents)
-    for target, content in contents.items():
-        write_bytes(target, content)
-
-
-def move(source: str, target: str) -> None:
-    """Move a file or folder. Object stores have no rename, so there the metadata goes last."""
-    if not is_remote(target):
-        os.replace(source, target)
-        return
-    if not is_remote(source):
-        with _asking(target, "write") as (system, path):
-            system.put_file(source, path)
-    else:
-        names = files_under(source)
-        for is_root in (False, True):
-            copy_present(
-                [(f"{source}/{n}", f"{target}/{n}") for n in names if ("/" not in n) == is_root]
-            )
-    remove(source)

@@ -14,6 +14,7 @@ from typing import Literal
 from fsspec import AbstractFileSystem
 
 from tiledseg.errors import StorageError
+from tiledseg.json_types import Record
 
 Action = Literal["read", "list", "copy", "write", "delete"]
 
@@ -56,7 +57,8 @@ def asking(system: AbstractFileSystem, path: str, action: Action = "read") -> It
     try:
         yield
     except Exception as error:
-        if (meant := meaning(error, system, path, action)) is error:
+        meant = meaning(error, system, path, action)
+        if meant is error:
             raise
         raise meant from error
 
@@ -70,7 +72,8 @@ def meaning(
             system.cat_file(path, start=0, end=1)
         except Exception as fuller:
             error = fuller
-    if (reason := reason_for(error)) is None:
+    reason = reason_for(error)
+    if reason is None:
         return error
     location = system.unstrip_protocol(path)
     message = f"cannot {action} {location}: {reason}"
@@ -103,15 +106,24 @@ def is_denial(error: BaseException) -> bool:
     return code_of(error) in ("AccessDenied", "403")
 
 
-def list_some(system: AbstractFileSystem, bucket: str, prefix: str) -> list[str] | None:
-    """Return the first key that has a prefix, if any has; or None without the right to list."""
+def listing(
+    system: AbstractFileSystem, bucket: str, prefix: str, **options: object
+) -> Record | None:
+    """Return S3's first page of the keys that have a prefix; None without the right to list."""
     with asking(system, f"{bucket}/{prefix}", "list"):
         try:
-            answer = system.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, MaxKeys=1)
+            return system.call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix, **options)
         except PermissionError as error:
             if is_denial(error):
                 return None
             raise
+
+
+def list_some(system: AbstractFileSystem, bucket: str, prefix: str) -> list[str] | None:
+    """Return the first key that has a prefix, if any has; or None without the right to list."""
+    answer = listing(system, bucket, prefix, MaxKeys=1)
+    if answer is None:
+        return None
     return [entry["Key"] for entry in answer.get("Contents", ())]
 
 

@@ -9,7 +9,7 @@ from tiledseg.drawn.regions import regions_of
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.io.image import Image, image_with
+from tiledseg.io.image import Image, image_with, moved_to
 from tiledseg.io.locking import locked, require_held
 from tiledseg.jobs.index import Index
 from tiledseg.options.declare import takes
@@ -203,7 +203,7 @@ def _spot_check(store: IndexStore, chunked: ChunkedImage, is_required: bool = Fa
 
 
 def _stored(store: IndexStore, number: int, image: Image) -> Image:
-    if image.handle.location is not None:
+    if image.location is not None:
         return image
     location = store.path(copy_name(number))
     if not staging.is_complete(location):
@@ -212,9 +212,7 @@ def _stored(store: IndexStore, number: int, image: Image) -> Image:
         staging.copy_image(image, location)
     elif not staging.matches_copy(image, location):
         raise store.stale("the array's values have changed")
-    copy = image.moved_to(location)
-    copy.owner = store.owner
-    return copy
+    return moved_to(image, location, store.owner)
 
 
 @takes(*FOR_INDEXING)

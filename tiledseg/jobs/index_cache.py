@@ -19,8 +19,8 @@ def default_location(image: Image, options: Options, folder: str) -> str:
         parts.append(("features", options.features.digest))
     if isinstance(options.regions, Regions):
         parts.append(("regions", options.regions.content_hash))
-    name = digest(image.handle.location, image.options.given(), options.delta, *parts)[:8]
-    return storage.join(folder, f"{storage.stem(image.handle.name)}-{name}.tsindex")
+    name = digest(image.location, image.options.given(), options.delta, *parts)[:8]
+    return storage.join(folder, f"{storage.stem(image.name)}-{name}.tsindex")
 
 
 def options_of_index(location: str) -> Options | None:

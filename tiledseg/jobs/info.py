@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tiledseg.box import Box
-from tiledseg.classes import LabelClass, assign_values
+from tiledseg.classes import LabelClass, assign_values, class_from_record
 from tiledseg.drawn.strokes import read_strokes
 from tiledseg.errors import InputError
 from tiledseg.io import geo
@@ -63,7 +63,7 @@ def describe(location: str, options: Options) -> dict[str, Any]:
             ]
     if (legend := read_legend(location)) and legend.get("classes"):  # One of our own outputs.
         counts = {row["value"]: row["pixels"] for row in facts.get("classes", ())}
-        facts["classes"] = describe_classes([*map(LabelClass.from_record, legend["classes"])])
+        facts["classes"] = describe_classes([*map(class_from_record, legend["classes"])])
         if counts:  # A large raster is not scanned.
             for row in facts["classes"]:
                 row["pixels"] = counts.get(row["value"], 0)

@@ -112,7 +112,7 @@ class InputSpec:
         if options.spacing is not None and stored.options.spacing is None:
             progress(
                 Note(
-                    f"{stored.handle.name} keeps its own pixel size, and not the given one.",
+                    f"{stored.name} keeps its own pixel size, and not the given one.",
                     is_warning=True,
                 )
             )
@@ -132,7 +132,7 @@ class InputSpec:
         default = self.channels or list(image.channels)
         match = match_channels(wanted, self.channels_used or range(len(default)), found, default)
         comparison = (
-            f"{image.handle.name} has the channels {_listed(found)}, "
+            f"{image.name} has the channels {_listed(found)}, "
             f"but the model is for {_listed(wanted)}"
         )
         if match.clashing:
@@ -163,11 +163,10 @@ class InputSpec:
         ):
             if found != wanted:
                 remedy = "leave it out, or train a model for its kind"
-                if storage.is_plain_folder(image.handle.name):
+                if storage.is_plain_folder(image.name):
                     remedy = "a folder is read as one image, so for several, name the files in it"
                 raise MismatchError(
-                    f"{image.handle.name} has {found} {what}, but the model is for {wanted}; "
-                    + remedy
+                    f"{image.name} has {found} {what}, but the model is for {wanted}; " + remedy
                 )
         if self.unit and image.grid.unit != self.unit:
             problem = (
@@ -175,7 +174,7 @@ class InputSpec:
             )
             raise MismatchError(
                 f"the model is for pixels of {self.mpp:.4g} {self.unit}s, "
-                f"but those of {image.handle.name} {problem}"
+                f"but those of {image.name} {problem}"
             )
 
     def _resolution(self, image: Image) -> dict[str, float]:

@@ -13,7 +13,7 @@ import zarr
 from tiledseg import old_formats
 from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.algorithms.labelling.published import WideSmoothing
-from tiledseg.classes import LabelClass
+from tiledseg.classes import LabelClass, class_from_record
 from tiledseg.classify.classifier import Classifier
 from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation, Decision, sample_images, type_gain
@@ -24,7 +24,7 @@ from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.image import Image
-from tiledseg.io.images import ome_zarr, reading
+from tiledseg.io.images import reading, zarr_array
 from tiledseg.io.outputs.base import SOFTWARE
 from tiledseg.jobs.input_spec import InputSpec
 from tiledseg.options.declare import takes
@@ -226,7 +226,7 @@ def open_model(path: storage.PathLike, *, features: object = None) -> Model:
             )
         network = given
     with reading(location):
-        group = ome_zarr.open_node(location)
+        group: Any = zarr_array.open_node(location)
         arrays = {name: group[name][:] for name in record["arrays"]}
         settings = {key: value for key, value in record.items() if key not in _UNHASHED}
         if _hash(settings, arrays) != record["name"]:
@@ -236,7 +236,7 @@ def open_model(path: storage.PathLike, *, features: object = None) -> Model:
         if record["format"] < FORMAT:
             record, arrays = old_formats.model(record, arrays)
         return Model(
-            tuple(map(LabelClass.from_record, record["classes"])),
+            tuple(map(class_from_record, record["classes"])),
             InputSpec(**record["standard"] | {"network": network}),
             Codebook(Pilot.from_parts(record, arrays), arrays["representatives"]),
             _solution_of(record, arrays),

@@ -13,7 +13,7 @@ from tiledseg.box import Box, Tiling, triple
 from tiledseg.classes import LabelClass
 from tiledseg.io import geo
 from tiledseg.io.chunk_files import ChunkFiles
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, reader_of
 
 Faces = dict[tuple[int, int], np.ndarray]
 """By axis and side (0 or -1): the piece at each pixel of a tile's face that goes on, or else -1."""
@@ -103,7 +103,7 @@ class PieceFinder:
             return table
         totals = np.zeros((len(parts), len(self.image.channels)))
         depth, _, width = tile.shape
-        rows = max(_BYTES_READ // (self.image.bytes_per_pixel * depth * width), 1)
+        rows = max(_BYTES_READ // (reader_of(self.image).bytes_per_pixel * depth * width), 1)
         for band in Tiling(tile.shape, (depth, rows, width)):
             parts.add_up(self.image.read(band.shifted(tile.start)).pixels, 0, band.start[1], totals)
         table["totals"][:, :-1] = totals

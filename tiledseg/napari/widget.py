@@ -87,7 +87,7 @@ class SegmentWidget(QtWidgets.QScrollArea):
         self.session, self.study, self.layers = session, study, Layers(self.viewer, session.image)
         self._chosen, self._hidden, self._figures, self.overlay.place = {}, set(), Figures(), None
         self.destroyed.connect(lambda *_: session.close())
-        panel, grid, name = self.panel, session.image.grid, session.image.handle.name
+        panel, grid, name = self.panel, session.image.grid, session.image.name
         unit = (
             (grid.measure_name or "_pixels")
             .partition("_")[2]
@@ -217,7 +217,7 @@ class SegmentWidget(QtWidgets.QScrollArea):
                 "Directory",
                 lambda path: self.open(
                     Session(
-                        self.session.image.handle.name,
+                        self.session.image.name,
                         self.session.drawing.sketches["strokes"].location,
                         model=path,
                     )

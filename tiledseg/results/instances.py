@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tiledseg.box import Box
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, with_coordinates
 from tiledseg.measuring.objects import ObjectFiles, Objects
 from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
 from tiledseg.pipeline.execution.tempdir import TempDir
@@ -53,7 +53,7 @@ class Instances:
             )
             for n in range(len(files.frames))
         ]
-        return self._image.with_coordinates(over_time(frames, self._image.times))
+        return with_coordinates(self._image, over_time(frames, self._image.times))
 
 
 def _read(files: ObjectFiles, folder: TempDir, frame: int, tile: Box) -> np.ndarray:

@@ -17,7 +17,7 @@ from tiledseg.errors import InputError
 from tiledseg.export.outputs import Labelling, Outputs, classes_to_split, save
 from tiledseg.export.rasters import Pass, Rasters
 from tiledseg.io import storage
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, with_coordinates
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import halvings
 from tiledseg.label.figures import (
@@ -92,22 +92,22 @@ class Result:
     @functools.cached_property
     def labels(self) -> LazyArray:
         """Each pixel's class value, as unsigned integers; 0 where there is no data."""
-        return self.image.with_coordinates(self._lazy("labels"))
+        return with_coordinates(self.image, self._lazy("labels"))
 
     @functools.cached_property
     def confidence(self) -> LazyArray:
         """The winning class's probability, as float32."""
-        return self.image.with_coordinates(self._lazy("confidence"))
+        return with_coordinates(self.image, self._lazy("confidence"))
 
     @functools.cached_property
     def probabilities(self) -> LazyArray:
         """Float32, with an axis in the order of `classes`. They sum to 1 where there is data."""
-        return self.image.with_coordinates(self._lazy("probabilities"))
+        return with_coordinates(self.image, self._lazy("probabilities"))
 
     @functools.cached_property
     def unfamiliarity(self) -> LazyArray:
         """The distance, in appearance, to the nearest scribbled pixel. Over 1 is far."""
-        return self.image.with_coordinates(self._lazy("unfamiliarity"))
+        return with_coordinates(self.image, self._lazy("unfamiliarity"))
 
     @takes(ResultOptions)
     def refined(self, *, progress: Progress = silent, **options: object) -> "Result":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tiledseg.box import Box
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, reduced
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
 from tiledseg.pipeline.execution.executor import Executor
@@ -40,7 +40,7 @@ def image_pyramid(image: Image, progress: Progress = silent) -> list[Any]:
     for level, chunks in enumerate(made.levels):
         if any(scale > 1.5 and 1 / _NEAR_LEVEL < scale / 2**level < 1.01 for scale in own_scales):
             read, last_in_file = (
-                functools.partial(_read, image.reduced(2**level), shown, dtype),
+                functools.partial(_read, reduced(image, 2**level), shown, dtype),
                 level,
             )
         elif level == last_in_file + 1:

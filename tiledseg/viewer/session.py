@@ -20,6 +20,7 @@ from tiledseg.errors import (
     TiledsegError,
     with_flags,
 )
+from tiledseg.grid import assumed_orientation
 from tiledseg.io import storage
 from tiledseg.io.image import Image, image_with
 from tiledseg.io.outputs.base import ClassArea
@@ -137,12 +138,12 @@ class Session:
         self.model_location = storage.locate(model) if model else None
         self._model = open_model(model, features=options.features) if model else None
         self.image = self._open_image(image)
-        if shown := self.image.grid.assumed_orientation:  # Strokes are drawn on what is shown.
+        if shown := assumed_orientation(self.image.grid):  # Strokes are drawn on what is shown.
             self.options = options.updated(orientation=shown)
             self.image = self._open_image(image)
         if options.adapt and self.uses_index:
             raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
-        location = storage.locate(scribbles or strokes_beside(self.image.handle.name))
+        location = storage.locate(scribbles or strokes_beside(self.image.name))
         self.drawing = Drawing(location, self.image)
         strokes = self.drawing.sketches["strokes"]
         for entry in self._model.classes if self._model else ():
@@ -192,7 +193,7 @@ class Session:
             Drawing(scribbles, self.image)  # For its refusals.
             storage.write_record(scribbles, strokes.document())
         options = (options or self.options).updated(mode=None)
-        image = self.image.handle.name
+        image = self.image.name
         return Session(image, scribbles or strokes.location, options, model or self.model_location)
 
     def start(self) -> None:
@@ -254,7 +255,7 @@ class Session:
 
     def command(self, outputs: dict[str, Any]) -> str:
         """Return the shell command that writes what `export` does."""
-        sketches, image = self.drawing.sketches, self.image.handle.name
+        sketches, image = self.drawing.sketches, self.image.name
         files = {
             k: one.location for k, one in sketches.items() if one.contents.marks and k != "strokes"
         }
@@ -334,7 +335,7 @@ class Session:
     def _segment(self, inputs: _Inputs, progress: Progress) -> Result | None:
         if self._model:
             options = inputs.options.only(*FOR_APPLYING)
-            return Job.of(self.image.handle.name, self._model, options, progress).run(progress)
+            return Job.of(self.image.name, self._model, options, progress).run(progress)
         if inputs.strokes is None:
             return None
         options = inputs.options.only(*FOR_SOLVING, ExposureOptions, IndexOptions)

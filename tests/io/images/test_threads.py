@@ -23,9 +23,9 @@ from tests import scenes
 from tests.io import writers
 from tiledseg import InputError, open_image
 from tiledseg.box import Box
-from tiledseg.io.image import SourceHandle, read_window
 from tiledseg.io.images import open_source
-from tiledseg.io.images.source import resolve_axes
+from tiledseg.io.images.axes import resolve_axes
+from tiledseg.io.source_handle import SourceHandle, read_window
 
 # Series, frames, rows and columns. A writer returns the series that it wrote.
 PIXELS = np.random.default_rng(0).integers(0, 255, (2, 3, 128, 160), np.uint8)

@@ -18,7 +18,7 @@ from tests import scenes
 from tests.scenes import collection, feature, raster_of, rectangle
 from tiledseg import InputError, open_image, read_strokes
 from tiledseg.io import geo
-from tiledseg.io.scribbles import documents
+from tiledseg.io.scribbles import unpacking
 
 BLANK = open_image(np.zeros((60, 80), np.uint8))
 DOCUMENT = collection(
@@ -194,7 +194,7 @@ def test_limits(tmp_path, monkeypatch):
     (tmp_path / "deep.json").write_text("[" * 200_000)
     with pytest.raises(InputError, match="nested too deeply"):
         read_strokes(tmp_path / "deep.json", BLANK)
-    monkeypatch.setattr(documents, "MAX_BYTES", 10**6)
+    monkeypatch.setattr(unpacking, "MAX_BYTES", 10**6)
     (tmp_path / "large.gz").write_bytes(gzip.compress(b" " * 10**7))
     with pytest.raises(InputError, match="the limit for annotations"):
         read_strokes(tmp_path / "large.gz", BLANK)

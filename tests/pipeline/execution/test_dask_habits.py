@@ -162,11 +162,11 @@ def test_a_store_behind_a_lazy_array_is_read_and_not_copied(tmp_path):
     plain, labelled = da.from_zarr(tmp_path / "a.zarr/a"), xarray.open_zarr(tmp_path / "a.zarr").a
     for array in (plain, labelled):
         index = tiledseg.build_index(array, channels=["b", "R"])
-        assert index.image.handle.location == str(tmp_path / "a.zarr/a")
+        assert index.image.location == str(tmp_path / "a.zarr/a")
         np.testing.assert_array_equal(index.pixels, np.moveaxis(SCENE.image, 2, 0)[[2, 0]])
     assert index.segment(SCENE.scribbles).labels.x[1] == 2
     flipped = xarray.open_zarr(tmp_path / "a.zarr", chunks=None).a[::-1].chunk()
     for changed in (plain[::-1], labelled + 1, labelled.assign_coords(x=np.arange(128)), flipped):
-        assert tiledseg.open_image(changed).handle.location is None
+        assert tiledseg.open_image(changed).location is None
     with pytest.raises(tiledseg.InputError, match="its channels are R, G, B"):
         tiledseg.open_image(labelled, channels=["DAPI"])

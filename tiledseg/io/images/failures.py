@@ -5,10 +5,13 @@ import errno
 import io
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import IO, Any
+from typing import TYPE_CHECKING
 
 from tiledseg.errors import InputError, StorageError, TiledsegError
 from tiledseg.io import storage, store_errors
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 # A decoder that follows a damaged offset gets these from the system.
 _CAUSED_BY_DAMAGE = (None, errno.EINVAL, errno.EOVERFLOW)
@@ -19,20 +22,20 @@ _failed_fetches: ContextVar[list[Exception]] = ContextVar("failed_fetches")
 @contextlib.contextmanager
 def reading(name: str) -> Iterator[None]:
     """Report any failure to read as bad input; each library has error classes of its own."""
-    fetches: list[Exception] = []
-    token = _failed_fetches.set(fetches)
+    failures: list[Exception] = []
+    token = _failed_fetches.set(failures)
     try:
         yield
     except Exception as error:
-        if fetches:
-            raise _explained(fetches[0], name) from error
+        if failures:
+            raise _explained(failures[0], name) from error
         if isinstance(error, TiledsegError | MemoryError) and not isinstance(error, StorageError):
             raise
         raise _explained(error, name) from error
     finally:
         _failed_fetches.reset(token)
-    if fetches:
-        raise _explained(fetches[0], name) from fetches[0]
+    if failures:
+        raise _explained(failures[0], name) from failures[0]
 
 
 @contextlib.contextmanager
@@ -48,13 +51,13 @@ def fetching() -> Iterator[None]:
         raise
 
 
-def open_for_library(location: str) -> IO[bytes]:
+def open_for_library(location: str) -> io.BufferedReader:
     """Open a file for another library to read."""
     file = storage.open_binary(location)
     return watched(file) if storage.is_remote(location) else file
 
 
-def watched(file: IO[bytes], may_raise: bool = True) -> io.BufferedReader:
+def watched(file: io.BufferedReader, may_raise: bool = True) -> io.BufferedReader:
     """Return a remote file whose every read is `fetching`.
 
     Unless it `may_raise`, a failure only ends the file early: one inside GDAL aborts the process.
@@ -63,7 +66,7 @@ def watched(file: IO[bytes], may_raise: bool = True) -> io.BufferedReader:
 
 
 class _Watched(io.RawIOBase):
-    def __init__(self, file: Any, may_raise: bool) -> None:
+    def __init__(self, file: io.BufferedReader, may_raise: bool) -> None:
         self._file = file
         self._may_raise = may_raise
 
@@ -76,7 +79,7 @@ class _Watched(io.RawIOBase):
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._file.seek(offset, whence)
 
-    def readinto(self, buffer: Any) -> int:
+    def readinto(self, buffer: "WriteableBuffer") -> int:
         try:
             with fetching():
                 return self._file.readinto(buffer)
@@ -87,7 +90,7 @@ class _Watched(io.RawIOBase):
 
 
 def _explained(error: Exception, name: str) -> TiledsegError:
-    if isinstance(error, ExceptionGroup):  # zarr fetches the parts of a shard together.
+    if isinstance(error, ExceptionGroup):  # zarr failures the parts of a shard together.
         return _explained(error.exceptions[0], name)
     if isinstance(error, StorageError):
         return InputError(str(error))

@@ -9,19 +9,27 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tiledseg.box import divide_up
 from tiledseg.errors import InputError
-from tiledseg.io import geo, s3, storage
+from tiledseg.io import s3, storage
 from tiledseg.io.extras import require
+from tiledseg.io.images import calibration
 from tiledseg.io.images.failures import fetching, watched
-from tiledseg.io.images.source import LazyArray, Source, choose_series
+from tiledseg.io.images.series import require_first_series
+from tiledseg.io.images.source import LazyArray, Source, Window, spans_of
 
-Opener = Callable[[int], Any]
+if TYPE_CHECKING:
+    from rasterio.io import DatasetReader
+
+Opener = Callable[[int], "DatasetReader"]
 
 _GDAL_SUFFIXES = (".vrt", ".jp2", ".img", ".nc", ".ntf", ".bil", ".bsq", ".asc", ".hgt", ".bmp")
+_PRIMARIES = ("red", "green", "blue")
+_MORE_THAN_STATISTICS = re.compile(rb"<(GeoTransform|SRS|NoDataValue|GCPList)")
 
 
 @dataclass(frozen=True)
@@ -33,19 +41,19 @@ class _Bands:
     shape: tuple[int, ...]
     dtype: np.dtype
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        spans = tuple(p.indices(size)[:2] for p, size in zip(key, self.shape, strict=True))
-        bands, window = spans[0], spans[1:]
+    def __getitem__(self, window: Window) -> np.ndarray:
+        bands, rows, columns = spans_of(window, self.shape)
+        area = _as_area(rows, columns)
+        indexes = [band + 1 for band in bands]
         with self.open(self.level) as dataset:
-            indexes = [band + 1 for band in range(*bands)]
             if _bands_differ(dataset):
-                parts = [dataset.read(band, window=window, masked=True) for band in indexes]
-                return np.ma.stack(parts).astype(self.dtype)
-            values = dataset.read(indexes, window=window)
+                planes = [dataset.read(band, window=area, masked=True) for band in indexes]
+                return np.ma.stack(planes).astype(self.dtype)
+            values = dataset.read(indexes, window=area)
             if [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]:
-                missing = dataset.read_masks(1, window=window) == 0
+                missing = dataset.read_masks(1, window=area) == 0
             elif dataset.nodata is None and dataset.driver == "GTiff":
-                missing = _never_written(dataset, window, values)
+                missing = _never_written(dataset, rows, columns, values)
             else:
                 return values
         return np.ma.MaskedArray(values, np.broadcast_to(missing, values.shape))
@@ -55,39 +63,46 @@ class _WithMaskFile:
     """An array under the mask that GDAL keeps in a ``.msk`` file."""
 
     def __init__(self, values: LazyArray, axes: str, location: str) -> None:
-        self._values, self._axes, self._open = values, axes, opener_of(location)
-        self.shape, self.dtype = values.shape, values.dtype
+        self.shape = values.shape
+        self.dtype = values.dtype
+        self._values = values
+        self._axes = axes
+        self._open = opener_of(location)
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        places = [self._axes.index(letter) for letter in "yx"]
-        window = tuple(key[axis].indices(self.shape[axis])[:2] for axis in places)
+    def __getitem__(self, window: Window) -> np.ndarray:
+        spans = dict(zip(self._axes, spans_of(window, self.shape), strict=True))
         with self._open(0) as dataset:
-            missing = dataset.read_masks(1, window=window) == 0
-        others = tuple(axis for axis in range(len(key)) if axis not in places)
-        values = self._values[key]
-        return np.ma.MaskedArray(
-            values, np.broadcast_to(np.expand_dims(missing, others), values.shape)
-        )
+            missing = dataset.read_masks(1, window=_as_area(spans["y"], spans["x"])) == 0
+        other_axes = [axis for axis, letter in enumerate(self._axes) if letter not in "yx"]
+        missing = np.expand_dims(missing, other_axes)
+        values = self._values[window]
+        return np.ma.MaskedArray(values, np.broadcast_to(missing, values.shape))
+
+
+def _as_area(rows: range, columns: range) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Return a window in rasterio's form."""
+    return (rows.start, rows.stop), (columns.start, columns.stop)
 
 
 def open_geotiff(location: str) -> Source:
     """Open a raster with its overviews, mask and position."""
-    with (opener := opener_of(location))(0) as dataset:
-        shapes = [dataset.shape]
-        for level in range(len(dataset.overviews(1))):
-            with opener(level + 1) as overview:
-                shapes.append(overview.shape)
-        roles, primaries = [role.name for role in dataset.colorinterp], ("red", "green", "blue")
+    opener = opener_of(location)
+    with opener(0) as dataset:
         dtype = np.result_type(*dataset.dtypes)
-        return Source(
-            [_Bands(opener, n, (dataset.count, *s), dtype) for n, s in enumerate(shapes)],
+        levels = [_Bands(opener, 0, (dataset.count, *dataset.shape), dtype)]
+        for level in range(1, 1 + len(dataset.overviews(1))):
+            with opener(level) as overview:
+                levels.append(_Bands(opener, level, (dataset.count, *overview.shape), dtype))
+        roles = [role.name for role in dataset.colorinterp]
+        source = Source(
+            levels,
             "cyx",
-            rgb=tuple(map(roles.index, primaries)) if set(primaries) <= set(roles) else None,
+            rgb=tuple(map(roles.index, _PRIMARIES)) if set(_PRIMARIES) <= set(roles) else None,
             alpha=roles.index("alpha") if "alpha" in roles else None,
             channel_names=tuple(name or "" for name in dataset.descriptions),
             block_shape=dataset.block_shapes[0],
-            **_position(dataset, location),
         )
+        return _placed(source, dataset, location)
 
 
 def if_readable(location: str, series: int | None) -> Source | None:
@@ -99,7 +114,7 @@ def if_readable(location: str, series: int | None) -> Source | None:
             opener_of(location)(0).close()
         except OSError:
             return None
-    choose_series([""], series, location)
+    require_first_series(series, location)
     with opener_of(location)(0) as dataset:
         if not dataset.count:
             inside = ", ".join(name.rpartition(":")[2] for name in dataset.subdatasets[:12])
@@ -119,13 +134,12 @@ def sidecars(location: str) -> tuple[str, ...]:
     def exists(path: str) -> bool:
         return storage.exists(path) if listed is None else storage.split(path)[1] in listed
 
-    found = list(filter(exists, dict.fromkeys([*names, f"{location}.msk"])))
+    files = list(filter(exists, dict.fromkeys([*names, f"{location}.msk"])))
     # QGIS leaves one of these beside any picture that it shows, often with statistics alone.
-    if exists(extra := f"{location}.aux.xml") and re.search(
-        rb"<(GeoTransform|SRS|NoDataValue|GCPList)", storage.read_bytes(extra)
-    ):
-        found.append(extra)
-    return tuple(found)
+    extra = f"{location}.aux.xml"
+    if exists(extra) and _MORE_THAN_STATISTICS.search(storage.read_bytes(extra)):
+        files.append(extra)
+    return tuple(files)
 
 
 def with_sidecars(source: Source, location: str) -> Source:
@@ -136,12 +150,14 @@ def with_sidecars(source: Source, location: str) -> Source:
 def with_position(source: Source, location: str) -> Source:
     """Add the position and no-data value that GDAL finds. It ignores orientation tags."""
     with opener_of(location)(0) as dataset:
-        facts = _position(dataset, location)
+        source = _placed(source, dataset, location)
         if dataset.colorinterp[0].name == "palette" and source.axes.endswith("c"):
-            facts["nodata"] = None  # It is an index, and the picture's alpha already shows it.
-        if storage.exists(f"{location}.msk"):
-            facts["levels"] = [_WithMaskFile(source.levels[0], source.axes, location)]
-        return dataclasses.replace(source, orientation=1, **facts)
+            # The no-data value is an index, and the picture's alpha already shows it.
+            source = dataclasses.replace(source, nodata=None)
+    if storage.exists(f"{location}.msk"):
+        masked = _WithMaskFile(source.levels[0], source.axes, location)
+        source = dataclasses.replace(source, levels=[masked])
+    return dataclasses.replace(source, orientation=1)
 
 
 class _RemoteFiles:
@@ -151,21 +167,26 @@ class _RemoteFiles:
     """
 
     def __init__(self, location: str) -> None:
-        (self._folder, name), self._known = storage.split(location), dict[str, Any]()
-        self._stem, self._listed = os.path.splitext(name)[0], storage.names_like(location)
+        self._folder, name = storage.split(location)
+        self._stem = os.path.splitext(name)[0]
+        self._listed = storage.names_like(location)
+        self._known: dict[str, s3.CachedObject | None] = {}
 
     def __call__(self, path: str, mode: str = "rb") -> io.BufferedReader:
         name = path.lstrip("/")
         if self._listed and name.startswith(self._stem) and name not in self._listed:
             raise FileNotFoundError(path)
         if path not in self._known:
-            found = None
-            with fetching(), contextlib.suppress(FileNotFoundError, PermissionError):
-                found = s3.CachedObject(*storage.filesystem(f"{self._folder}/{name}"))
-            self._known[path] = found
-        if (file := self._known[path]) is None:
+            self._known[path] = self._look_up(name)
+        file = self._known[path]
+        if file is None:
             raise FileNotFoundError(path)
         return watched(file.open(), may_raise=False)
+
+    def _look_up(self, name: str) -> s3.CachedObject | None:
+        with fetching(), contextlib.suppress(FileNotFoundError, PermissionError):
+            return s3.CachedObject(*storage.filesystem(f"{self._folder}/{name}"))
+        return None
 
 
 def opener_of(location: str) -> Opener:
@@ -174,18 +195,23 @@ def opener_of(location: str) -> Opener:
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
     options = {}
     if storage.is_remote(location):
-        options["opener"], location = _RemoteFiles(location), f"/{storage.split(location)[1]}"
-    return lambda level: rasterio.open(
-        location, **options, **({"overview_level": level - 1} if level else {})
-    )
+        options["opener"] = _RemoteFiles(location)
+        location = f"/{storage.split(location)[1]}"
+
+    def open_level(level: int) -> "DatasetReader":
+        overview = {"overview_level": level - 1} if level else {}
+        return rasterio.open(location, **options, **overview)
+
+    return open_level
 
 
-def _position(dataset: Any, location: str) -> dict[str, Any]:
-    """Return the fields of a `Source` that place it on a map."""
+def _placed(source: Source, dataset: "DatasetReader", location: str) -> Source:
+    """Return a source with a dataset's no-data value, other files and place on a map."""
     parts = sidecars(location)
     if dataset.driver not in ("GTiff", "PNG", "JPEG") and not storage.is_remote(location):
         parts = tuple(dict.fromkeys([*parts, *_other_files(dataset, location)]))
-    facts = {"nodata": None if _bands_differ(dataset) else dataset.nodata, "parts": parts}
+    nodata = None if _bands_differ(dataset) else dataset.nodata
+    source = dataclasses.replace(source, nodata=nodata, parts=parts)
     transform = dataset.transform
     world_files = [part for part in parts if part.lower().endswith(("w", ".wld"))]
     if transform.is_identity and world_files and storage.is_remote(location):
@@ -198,42 +224,45 @@ def _position(dataset: Any, location: str) -> dict[str, Any]:
                 f"{location} is placed by control points, which outputs would lose; "
                 "rectify it first, for example with gdalwarp"
             )
-        return facts
+        return source
     crs = dataset.crs.to_wkt() if dataset.crs else None
-    return facts | geo.on_map(crs, tuple(transform)[:6])
+    return dataclasses.replace(source, **calibration.from_map(crs, tuple(transform)[:6]))
 
 
-def _bands_differ(dataset: Any) -> bool:
+def _bands_differ(dataset: "DatasetReader") -> bool:
     """Return whether bands have types or no-data values of their own, as those of a VRT may."""
     return len({*zip(dataset.dtypes, map(str, dataset.nodatavals), strict=True)}) > 1
 
 
-def _other_files(dataset: Any, location: str) -> list[str]:
-    found = []
+def _other_files(dataset: "DatasetReader", location: str) -> list[str]:
+    files = []
     for file in map(storage.locate, dataset.files[1:]):
         if file.startswith("/vsi") or file == location:
             continue
         if not storage.exists(file):
             raise InputError(f"{location} is incomplete: it needs {file}, which does not exist")
-        found.append(file)
+        files.append(file)
         if file.lower().endswith(".vrt"):
             with opener_of(file)(0) as inner:
-                found += _other_files(inner, location)
-    return found
+                files += _other_files(inner, location)
+    return files
 
 
-def _never_written(dataset: Any, window: Any, values: np.ndarray) -> np.ndarray:
+def _never_written(
+    dataset: "DatasetReader", rows: range, columns: range, values: np.ndarray
+) -> np.ndarray:
     """Return which pixels of a window lie in blocks that a sparse file leaves out."""
     missing = np.zeros(values.shape[1:], np.bool_)
-    ((top, bottom), (left, right)), (height, width) = window, dataset.block_shapes[0]
-    for row in range(top // height, -(-bottom // height)):
-        for column in range(left // width, -(-right // width)):
-            y, x = row * height - top, column * width - left
-            block = np.s_[max(y, 0) : y + height, max(x, 0) : x + width]
-            name = f"BLOCK_OFFSET_{column}_{row}"
+    height, width = dataset.block_shapes[0]
+    for row in range(rows.start // height, divide_up(rows.stop, height)):
+        for column in range(columns.start // width, divide_up(columns.stop, width)):
+            y = row * height - rows.start
+            x = column * width - columns.start
+            top = max(y, 0)
+            left = max(x, 0)
             # Such a block reads as zeros, so only those need the slower question.
-            if not values[:, max(y, 0), max(x, 0)].any():
-                missing[block] = not any(
-                    dataset.get_tag_item(name, "TIFF", band) for band in dataset.indexes
-                )
+            if not values[:, top, left].any():
+                tag = f"BLOCK_OFFSET_{column}_{row}"
+                offsets = (dataset.get_tag_item(tag, "TIFF", band) for band in dataset.indexes)
+                missing[top : y + height, left : x + width] = not any(offsets)
     return missing

@@ -1,78 +1,91 @@
 """Imaris 5.5 and later: HDF5 with a padded dataset for each level, time point and channel."""
 
 import functools
-import itertools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tiledseg.io.images import calibration
 from tiledseg.io.images.planes import Planes
-from tiledseg.io.images.source import Source, calibration, choose_series
+from tiledseg.io.images.series import choose_unnamed
+from tiledseg.io.images.source import Source
 from tiledseg.io.images.timing import Timing, stamped
+
+if TYPE_CHECKING:
+    import h5py
 
 _NO_NAME = "(name not specified)"
 _OPEN_DATASETS = 64  # Each keeps a cache of its chunks.
 
 
-def is_imaris(file: Any) -> bool:
+def is_imaris(file: "h5py.File") -> bool:
     """Return whether an open HDF5 file is laid out as Imaris has it."""
     return "ImarisDataSet" in file.attrs or "DataSet/ResolutionLevel 0" in file
 
 
 def open_imaris(
-    file: Any, dataset_at: Callable[[str], Any], series: int | None, location: str
+    file: "h5py.File",
+    dataset_at: Callable[[str], "h5py.Dataset"],
+    series: int | None,
+    location: str,
 ) -> Source:
     """Open one of a file's images. `dataset_at` returns the dataset at a path in the `file`."""
-    numbers = [found[1] for name in file if (found := re.fullmatch(r"DataSet(\d*)", name))]
+    numbers = [name.removeprefix("DataSet") for name in file if re.fullmatch(r"DataSet\d*", name)]
     numbers.sort(key=lambda number: int(number or 0))
-    number = numbers[choose_series([""] * len(numbers), series, location)]
+    number = numbers[choose_unnamed(len(numbers), series, location)]
     dataset_at = functools.lru_cache(_OPEN_DATASETS)(dataset_at)
 
-    def data(level: int, time: int, channel: int) -> Any:
+    def volume(level: int, time: int = 0, channel: int = 0) -> "h5py.Dataset":
         place = f"ResolutionLevel {level}/TimePoint {time}/Channel {channel}"
         return dataset_at(f"DataSet{number}/{place}/Data")
 
     def about(group: str, attribute: str) -> str:
         return _text(file.get(f"DataSetInfo{number}/{group}"), attribute)
 
-    first = data(0, 0, 0)
-    channels = _count(first.parent.parent, "Channel")
-    frames = _count(first.parent.parent.parent, "TimePoint")
-    dtype = np.result_type(*(data(0, 0, channel).dtype for channel in range(channels)))
+    first = volume(0)
+    first_frame = first.parent.parent
+    channels = _count(first_frame, "Channel")
+    frames = _count(first_frame.parent, "TimePoint")
+    dtype = np.result_type(*(volume(0, channel=channel).dtype for channel in range(channels)))
 
-    def level(n: int) -> Planes:
-        channel = data(n, 0, 0).parent
+    def planes(level: int) -> Planes:
+        channel = volume(level).parent
         sizes = [_text(channel, f"ImageSize{axis}") or about("Image", axis) for axis in "ZYX"]
         shape = (frames, channels, *map(int, sizes))
-        return Planes(shape, dtype, 2, lambda at, window: data(n, *at)[window])
+        return Planes(shape, dtype, 2, lambda place, window: volume(level, *place)[window])
 
-    # Only a level that states its own size can be told from its padding.
-    stated = range(1, _count(file[f"DataSet{number}"], "ResolutionLevel"))
-    coarser = itertools.takewhile(lambda n: "ImageSizeX" in data(n, 0, 0).parent.attrs, stated)
-    levels = [level(n) for n in (0, *coarser)]
+    levels = [planes(0)]
+    for level in range(1, _count(file[f"DataSet{number}"], "ResolutionLevel")):
+        # Only a level that states its own size can be told from its padding.
+        if "ImageSizeX" not in volume(level).parent.attrs:
+            break
+        levels.append(planes(level))
     sizes = {}
-    for axis, (letter, count) in enumerate(zip("xyz", reversed(levels[0].shape), strict=False)):
-        start, stop = (float(about("Image", f"Ext{end}{axis}") or 0) for end in ("Min", "Max"))
+    for axis, letter in enumerate("xyz"):
+        start = float(about("Image", f"ExtMin{axis}") or 0)
+        stop = float(about("Image", f"ExtMax{axis}") or 0)
+        count = levels[0].shape[-1 - axis]
         sizes[letter] = abs(stop - start) / count, about("Image", "Unit") or "um"
     names = [about(f"Channel {channel}", "Name") for channel in range(channels)]
+    dates = [about("TimeInfo", f"TimePoint{time + 1}") for time in range(frames)]
     return Source(
         levels,
         "tczyx",
         rgb=(),
         channel_names=["" if name == _NO_NAME else name for name in names],
-        timing=_timing([about("TimeInfo", f"TimePoint{time + 1}") for time in range(frames)]),
+        timing=_timing(dates),
         block_shape=first.chunks[1:] if first.chunks else (1, 1),
-        **calibration(sizes),
+        **calibration.from_sizes(sizes),
     )
 
 
-def _count(group: Any, kind: str) -> int:
+def _count(group: "h5py.Group", kind: str) -> int:
     return sum(name.startswith(f"{kind} ") for name in group)
 
 
-def _text(group: Any, attribute: str) -> str:
+def _text(group: "h5py.Group | None", attribute: str) -> str:
     """Return an attribute, which Imaris stores as an array of single bytes; or else ""."""
     value = np.ravel("" if group is None else group.attrs.get(attribute, ""))
     if value.dtype.kind == "S":

@@ -5,41 +5,56 @@ from typing import Any
 import numpy as np
 import zarr
 
-from tiledseg.io.images import arrays, ome_zarr
+from tiledseg.io.images import arrays, zarr_array
 
 _DECODED = {"scale_factor", "add_offset", "_Unsigned"}
 _FACTS = ("axes", "spacing", "unit", "georeference", "coordinates", "channel_names")
 
 
-def store_behind(array: Any) -> str | None:
+def store_behind(array: object) -> str | None:
     """Return where an unchanged ``from_zarr`` or ``open_zarr`` array can be opened again."""
     lazy = array.data if arrays.is_xarray(array) and array.chunks else array
-    layers = getattr(getattr(lazy, "dask", None), "layers", {})
-    if len(layers) != 2 or f"original-{lazy.name}" not in layers:
+    held = _zarr_in_graph(lazy)
+    if held is None or _DECODED & set(getattr(array, "encoding", ())):
         return None
-    held = layers[f"original-{lazy.name}"][f"original-{lazy.name}"]
+    location = zarr_array.location_of(held)
+    if not location:
+        return None
+    given = arrays.wrap_array(array)
+    stored = zarr_array.wrap_zarr(held, location)
+    nodata = given.nodata
+    if arrays.is_xarray(array):
+        # Its names or coordinates may have been changed without a change to its graph.
+        if any(getattr(given, name) != getattr(stored, name) for name in _FACTS):
+            return None
+        if array.encoding.get("_FillValue") is not None:
+            nodata = float(array.encoding["_FillValue"])
+    return location if _unless_nan(stored.nodata) == _unless_nan(nodata) else None
+
+
+def _zarr_in_graph(lazy: Any) -> zarr.Array | None:
+    """Return the zarr that is all of a Dask array's graph. `lazy` may be any other object, too."""
+    graph = getattr(lazy, "dask", None)
+    layers = getattr(graph, "layers", {})
+    if len(layers) != 2:
+        return None
+    key = f"original-{lazy.name}"
+    if key not in layers:
+        return None
+    held = layers[key][key]
     held = getattr(held, "value", held)
     # xarray wraps the zarr several times, and one of the wrappers may select a part of it.
     while hasattr(held, "array") and not isinstance(held, zarr.Array):
-        if any(part != slice(None) for part in getattr(getattr(held, "key", None), "tuple", ())):
+        indexer = getattr(held, "key", None)
+        if any(along != slice(None) for along in getattr(indexer, "tuple", ())):
             return None
         held = held.array
-    held = held.get_array() if hasattr(held, "get_array") else held
-    if not isinstance(held, zarr.Array) or (held.shape, held.dtype) != (lazy.shape, lazy.dtype):
-        return None
-    if _DECODED & set(getattr(array, "encoding", ())) or not (
-        location := ome_zarr.location_of(held)
-    ):
-        return None
-    # Its names or coordinates may have been changed without a change to its graph.
-    given, stored = arrays.wrap_array(array), ome_zarr.wrap_zarr(held, location)
-    if arrays.is_xarray(array) and any(getattr(given, n) != getattr(stored, n) for n in _FACTS):
-        return None
-    is_masked = arrays.is_xarray(array) and "_FillValue" in array.encoding
-    fill = (
-        float(array.encoding["_FillValue"])
-        if is_masked and array.encoding["_FillValue"] is not None
-        else given.nodata
-    )
-    own, wanted = (None if v is None or np.isnan(v) else v for v in (stored.nodata, fill))
-    return location if own == wanted else None
+    if hasattr(held, "get_array"):
+        held = held.get_array()
+    if isinstance(held, zarr.Array) and held.shape == lazy.shape and held.dtype == lazy.dtype:
+        return held
+    return None
+
+
+def _unless_nan(nodata: float | None) -> float | None:
+    return None if nodata is None or np.isnan(nodata) else nodata

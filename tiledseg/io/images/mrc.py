@@ -2,20 +2,22 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
-from tiledseg.io.images.arrays import MappedArray
-from tiledseg.io.images.source import LazyArray, Source, calibration
+from tiledseg.io.images import calibration
+from tiledseg.io.images.raw import MappedArray
+from tiledseg.io.images.series import require_first_series
+from tiledseg.io.images.source import LazyArray, Source, Window
 
 SUFFIXES = (".mrc", ".mrcs", ".rec", ".st", ".ali", ".map")
 
 _IMOD_STAMP_AT = 152  # Bytes into the header. Its flags follow.
 _IMOD_STAMP = 1146047817
-_SIGNED_BYTES, _TWO_PIXELS_IN_A_BYTE = 1, 16
+_SIGNED_BYTES = 1
+_TWO_PIXELS_IN_A_BYTE = 16
 _UNREAD_MODES = {3: "complex numbers", 16: "colour", 101: "pixels of 4 bits"}
 _STANDARD_OF_2014 = 20140
 
@@ -31,36 +33,38 @@ class _ShiftedBytes:
     def shape(self) -> tuple[int, ...]:
         return self.stored.shape
 
-    def __getitem__(self, key: Any) -> np.ndarray:
-        return self.stored[key].view(np.uint8) ^ np.uint8(128)
+    def __getitem__(self, window: Window) -> np.ndarray:
+        return self.stored[window].view(np.uint8) ^ np.uint8(128)
 
 
-def open_mrc(path: str) -> Source:
+def open_mrc(path: str, series: int | None) -> Source:
     """Open an MRC file, with its rows in their stored order."""
+    require_first_series(series, path)
     mrcfile = require("mrcfile", "microscopy", f"the MRC file {path}")
     # Many microscopes leave out the format's name and stamp, which only permissive reading allows.
     with warnings.catch_warnings(action="ignore"), mrcfile.mmap(path, permissive=True) as file:
-        header, flags = file.header, _imod_flags(file.header)
-        _require_plain(header, flags, path)
-        if (data := file.data) is None:
+        flags = _imod_flags(file.header)
+        _require_plain(file.header, flags, path)
+        if file.data is None:
             raise ValueError("its pixels are missing, or of an unknown type")
-        stored = MappedArray(path, data.offset, data.shape, _dtype(data.dtype, header, flags))
+        dtype = _dtype(file.data.dtype, file.header, flags)
+        stored = MappedArray(path, file.data.offset, file.data.shape, dtype)
         voxel = file.voxel_size.item()
     array: LazyArray = stored
     if stored.dtype == np.int8 and flags is not None:
         array = _ShiftedBytes(stored)
     sizes = {axis: (size, "å") for axis, size in zip("xyz", voxel, strict=True)}
     axes = "tzyx"[-len(array.shape) :]
-    return Source([array], axes, rgb=(), is_bottom_up=True, **calibration(sizes))
+    return Source([array], axes, rgb=(), is_bottom_up=True, **calibration.from_sizes(sizes))
 
 
-def _imod_flags(header: Any) -> int | None:
+def _imod_flags(header: np.record) -> int | None:
     """Return None for a file that has not IMOD's stamp."""
     stamp, flags = np.frombuffer(header.tobytes(), header.dtype["nx"], 2, _IMOD_STAMP_AT)
     return int(flags) if stamp == _IMOD_STAMP else None
 
 
-def _require_plain(header: Any, flags: int | None, path: str) -> None:
+def _require_plain(header: np.record, flags: int | None, path: str) -> None:
     held = _UNREAD_MODES.get(int(header.mode))
     if header.mode == 0 and flags and flags & _TWO_PIXELS_IN_A_BYTE:
         held = "pixels of 4 bits"
@@ -74,7 +78,7 @@ def _require_plain(header: Any, flags: int | None, path: str) -> None:
         )
 
 
-def _dtype(standard: np.dtype, header: Any, flags: int | None) -> np.dtype:
+def _dtype(standard: np.dtype, header: np.record, flags: int | None) -> np.dtype:
     """Return the stored type. Many writers put unsigned values in the standard's signed modes."""
     if standard.kind != "i":
         return standard

@@ -1,18 +1,25 @@
-"""Nikon's ND2, whose library reads a frame at a time. Each stage position is a series."""
+"""Nikon's ND2, whose library reads a plane at a time. Each stage position is a series."""
 
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import zict
 
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
+from tiledseg.io.images import calibration
+from tiledseg.io.images.axes import axis_letters
 from tiledseg.io.images.planes import Planes, require_small
-from tiledseg.io.images.source import Source, axis_letters, calibration, choose_series, close_after
+from tiledseg.io.images.series import choose_unnamed
+from tiledseg.io.images.source import Source, Window, close_after
 from tiledseg.io.images.timing import Timing, every, stamped
+
+if TYPE_CHECKING:
+    from nd2 import ND2File
+    from nd2.structures import FrameMetadata
 
 _CACHED_BYTES = 2**28
 
@@ -21,7 +28,7 @@ def open_nd2(path: str, series: int | None) -> Source:
     """Open one stage position."""
     file = require("nd2", "microscopy", f"the ND2 file {path}").ND2File(path)
     sizes = dict(file.sizes)
-    position = choose_series([""] * sizes.pop("P", 1), series, path)
+    position = choose_unnamed(sizes.pop("P", 1), series, path)
     loops = {axis: size for axis, size in file.sizes.items() if axis not in "CYXS"}
 
     def refuse(number: int) -> None:
@@ -29,40 +36,46 @@ def open_nd2(path: str, series: int | None) -> Source:
 
     file._rdr._missing_frame = refuse  # The library would give zeros.
 
-    def frame_number(at: dict[str, int]) -> int:
+    def plane_number(at: dict[str, int]) -> int:
         place = [position if axis == "P" else at.get(axis, 0) for axis in loops]
         return int(np.ravel_multi_index(place, [*loops.values()])) if loops else 0
 
-    shape, leading = tuple(sizes.values()), len(loops.keys() - {"P"})
+    shape = tuple(sizes.values())
+    leading = len(loops.keys() - {"P"})
     plane = shape[leading:]
     require_small(plane, file.dtype, f"a plane of {path}", "convert it with bioformats2raw")
     limit = max(_CACHED_BYTES, math.prod(plane) * file.dtype.itemsize)
-    recent = zict.LRU[Any, np.ndarray](limit, {}, weight=lambda _, values: values.nbytes)
+    recent = zict.LRU[tuple[int, ...], np.ndarray](
+        limit, {}, weight=lambda _, values: values.nbytes
+    )
     lock = threading.Lock()
 
-    def read(at: tuple[int, ...], window: tuple[slice, ...]) -> np.ndarray:
+    def read(place: tuple[int, ...], window: Window) -> np.ndarray:
         with lock:
-            if (values := recent.get(at)) is None:
-                number = frame_number(dict(zip(sizes, at, strict=False)))
-                values = recent[at] = np.array(file.read_frame(number))
+            values = recent.get(place)
+            if values is None:
+                number = plane_number(dict(zip(sizes, place, strict=False)))
+                values = recent[place] = np.array(file.read_frame(number))
         return values.reshape(plane)[window]
 
     levels = [Planes(shape, file.dtype, leading, read)]
     close_after(levels, file.close)
     channels = [] if file.is_legacy else file.metadata.channels
-    known = channels[0].volume.axesCalibrated if channels else (False,) * 3
-    steps = zip("xyz", file.voxel_size(), known, strict=True) if channels else ()
+    pixel_sizes = {}
+    if channels:
+        steps = zip("xyz", file.voxel_size(), channels[0].volume.axesCalibrated, strict=True)
+        pixel_sizes = {axis: (step, "µm") for axis, step, is_known in steps if is_known}
     return Source(
         levels,
         axis_letters(sizes),
         rgb=(2, 1, 0) if sizes.get("S") == 3 and "C" not in sizes else (),  # Nikon stores BGR.
-        channel_names=() if "S" in sizes else [one.channel.name for one in channels],
-        timing=_timing(file, frame_number),
-        **calibration({axis: (step, "µm") for axis, step, is_known in steps if is_known}),
+        channel_names=() if "S" in sizes else [entry.channel.name for entry in channels],
+        timing=_timing(file, plane_number),
+        **calibration.from_sizes(pixel_sizes),
     )
 
 
-def _timing(file: Any, frame_number: Callable[[dict[str, int]], int]) -> Timing | None:
+def _timing(file: "ND2File", plane_number: Callable[[dict[str, int]], int]) -> Timing | None:
     clock = next((loop for loop in file.experiment if loop.type.endswith("TimeLoop")), None)
     if clock is None:
         return None
@@ -71,7 +84,8 @@ def _timing(file: Any, frame_number: Callable[[dict[str, int]], int]) -> Timing 
         # The period that was asked for is 0 for "no delay", and a slow camera may not keep to it.
         return every(phases[0].periodDiff.avg or phases[0].periodMs, "ms")
     try:
-        frames = [file.frame_metadata(frame_number({"T": t})) for t in range(clock.count)]
+        numbers = [plane_number({"T": time}) for time in range(clock.count)]
+        frames = [cast("FrameMetadata", file.frame_metadata(number)) for number in numbers]
         return stamped([frame.channels[0].time.relativeTimeMs for frame in frames], "ms")
     except (IndexError, AttributeError):  # It was cut short, or is too old to list times so.
         return None

@@ -1,16 +1,26 @@
 """OME-XML, which lists an OME-TIFF's images and may spread them over several files."""
 
 import os
-from typing import Any
+from typing import NamedTuple
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.images.source import choose_series
+from tiledseg.io.images.calibration import StatedSizes
+from tiledseg.io.images.series import choose_series
 from tiledseg.io.images.timing import Timing, every, stamped
 from tiledseg.io.safe_xml import parse_xml
 
 COMPANION_SUFFIXES = (".companion.ome", ".ome.xml")
+
+
+class OmeImage(NamedTuple):
+    """One series: OME-XML that lists it alone, its Pixels element, and its other files."""
+
+    xml: str
+    pixels: Element | None
+    other_files: tuple[str, ...]
 
 
 def first_file(companion: str) -> str:
@@ -34,8 +44,8 @@ def image_count(xml: str, location: str) -> int:
     return len(parse_xml(xml, location).findall("{*}Image"))
 
 
-def one_image(xml: str, wanted: int | None, location: str) -> tuple[str, Any, tuple[str, ...]]:
-    """Choose a series. Return OME-XML that lists it alone, its Pixels element and its other files.
+def one_image(xml: str, wanted: int | None, location: str) -> OmeImage:
+    """Choose a series.
 
     tifffile leaves out images whose files are missing, which would renumber those after them.
     """
@@ -48,7 +58,7 @@ def one_image(xml: str, wanted: int | None, location: str) -> tuple[str, Any, tu
     # A renamed file still knows itself by its UUID.
     files = _files_in(chosen, location, root.get("UUID"))
     others = tuple(_required(file, location) for file in files if file != location)
-    return ElementTree.tostring(root, "unicode"), chosen.find("{*}Pixels"), others
+    return OmeImage(ElementTree.tostring(root, "unicode"), chosen.find("{*}Pixels"), others)
 
 
 def as_seen_from(xml: str, location: str) -> str:
@@ -61,7 +71,7 @@ def as_seen_from(xml: str, location: str) -> str:
     return ElementTree.tostring(root, "unicode")
 
 
-def pixel_sizes(pixels: Any) -> dict[str, tuple[Any, Any]]:
+def pixel_sizes(pixels: Element) -> StatedSizes:
     """Return each axis's size and unit from a Pixels element."""
     return {
         a.lower(): (pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm"))
@@ -69,7 +79,7 @@ def pixel_sizes(pixels: Any) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def channel_names(pixels: Any) -> list[str]:
+def channel_names(pixels: Element) -> list[str]:
     """Return the names in a Pixels element; none if one name stands for several samples."""
     channels = pixels.findall("{*}Channel")
     if any(int(channel.get("SamplesPerPixel", 1)) > 1 for channel in channels):
@@ -77,20 +87,20 @@ def channel_names(pixels: Any) -> list[str]:
     return [channel.get("Name") or channel.get("Fluor", "") for channel in channels]
 
 
-def timing(pixels: Any) -> Timing | None:
+def timing(pixels: Element) -> Timing | None:
     """Return the time of each frame's first plane, or else the interval, of a Pixels element."""
     frames = int(pixels.get("SizeT", 1))
-    planes: dict[int, Any] = {}
+    planes: dict[int, Element] = {}
     for plane in pixels.iterfind("{*}Plane[@DeltaT]"):
         planes.setdefault(int(plane.get("TheT", 0)), plane)
     units = {plane.get("DeltaTUnit", "s") for plane in planes.values()}
     listed = None
     if len(units) == 1 and sorted(planes) == list(range(frames)):
-        listed = stamped([float(planes[t].get("DeltaT")) for t in range(frames)], *units)
+        listed = stamped([float(planes[t].attrib["DeltaT"]) for t in range(frames)], units.pop())
     return listed or every(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
 
 
-def _files_in(element: Any, location: str, own_uuid: str | None = None) -> list[str]:
+def _files_in(element: Element, location: str, own_uuid: str | None = None) -> list[str]:
     entries = element.iterfind(".//{*}TiffData/{*}UUID")
     names = (entry.get("FileName") for entry in entries if entry.text != own_uuid)
     return [_beside(location, name) for name in dict.fromkeys(names) if name]

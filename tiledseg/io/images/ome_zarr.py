@@ -1,64 +1,35 @@
-"""Zarr arrays, OME-Zarr 0.4 and 0.5, and bioformats2raw's layout of several series."""
+"""OME-Zarr 0.4 and 0.5, its plates, and bioformats2raw's layout of several series."""
 
-import contextlib
-import copy
-import functools
-import re
-from typing import Any
+from typing import cast
+from xml.etree.ElementTree import Element
 
 import numpy as np
 import zarr
 
 from tiledseg.errors import InputError
-from tiledseg.grid import Georeference
-from tiledseg.io import s3, storage
-from tiledseg.io.images import ome_tiff
-from tiledseg.io.images.arrays import (
-    along_ticks,
-    band_names,
-    channel_axis,
-    crs_in,
-    nodata_in,
-    placed,
-)
-from tiledseg.io.images.source import LazyArray, Source, axis_letters, choose_series
-from tiledseg.io.images.timing import every, stamped
+from tiledseg.grid import Coordinates
+from tiledseg.io import storage
+from tiledseg.io.images import calibration, ome_tiff
+from tiledseg.io.images.axes import axis_letters
+from tiledseg.io.images.series import choose_series, choose_unnamed, require_first_series
+from tiledseg.io.images.source import Source
+from tiledseg.io.images.timing import every
+from tiledseg.io.images.zarr_array import open_node, with_storage, wrap_zarr
 from tiledseg.io.images.zarr_chunks import direct
-from tiledseg.io.images.zarr_remote import RemoteStore
 from tiledseg.io.safe_xml import parse_xml
-
-MASK = "mask"
-"""The array, inside the folder of a masked array's copy, that holds its mask."""
+from tiledseg.json_types import Json, Record
 
 _PRIMARIES = ("FF0000", "00FF00", "0000FF")
 
 
-def open_node(location: str) -> Any:
-    """Open a zarr array or group."""
-    if (options := storage.remote_options(location)) is None:
-        return zarr.open(location, mode="r")
-    return zarr.open(RemoteStore.from_url(location, options, True, allowed_exceptions=()), mode="r")
-
-
-def group_attributes(location: str) -> dict[str, Any]:
+def group_attributes(location: str) -> Record:
     """Return the attributes of a zarr group of either version; none if it has none."""
-    found = storage.read_record(f"{location}/.zattrs")
-    if found is None and isinstance(group := storage.read_record(f"{location}/zarr.json"), dict):
-        found = group.get("attributes")
-    return found if isinstance(found, dict) else {}
-
-
-def location_of(array: zarr.Array) -> str | None:
-    """Return where another process can open `array`, or None if that cannot be known."""
-    store = array.store
-    if isinstance(store, zarr.storage.LocalStore):
-        return storage.locate(store.root / array.path)
-    if isinstance(store, zarr.storage.FsspecStore) and "file" in store.fs.protocol:  # From Dask.
-        return storage.locate(f"{store.path}/{array.path}")
-    if isinstance(store, zarr.storage.FsspecStore) and "s3" in store.fs.protocol:
-        is_plain = set(store.fs.storage_options) <= {"asynchronous", *s3.options()}
-        return storage.locate(f"s3://{store.path}/{array.path}") if is_plain else None
-    return None
+    attributes = storage.read_record(f"{location}/.zattrs")
+    if attributes is None:
+        group = storage.read_record(f"{location}/zarr.json")
+        if isinstance(group, dict):
+            attributes = group.get("attributes")
+    return attributes if isinstance(attributes, dict) else {}
 
 
 def open_zarr(location: str, series: int | None) -> Source:
@@ -70,13 +41,13 @@ def open_zarr(location: str, series: int | None) -> Source:
             f"{location} is a folder, but not a zarr array or an OME-Zarr; name the files in it"
         ) from error
     if isinstance(node, zarr.Array):
-        choose_series([""], series, location)
+        require_first_series(series, location)
         return wrap_zarr(node, location)
-    attributes = node.attrs.get("ome", node.attrs)
+    attributes: Json = node.attrs.get("ome", node.attrs)
     if "multiscales" in attributes:
         images = attributes["multiscales"]
         # The specification lets a reader take the first, but another may be asked for.
-        number = choose_series([""] * len(images), series or 0, location)
+        number = choose_unnamed(len(images), series or 0, location)
         return _open_multiscale(node, images[number], attributes, location)
     if "bioformats2raw.layout" in attributes and "plate" not in attributes:
         names = _series_names(node, location)
@@ -102,135 +73,64 @@ def fields_of(location: str) -> list[str]:
     return [field for entry in listed for field in fields_of(f"{location}/{entry['path']}")]
 
 
-def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
-    """Describe a bare array, with the names, coordinates and no-data value that xarray gives it."""
-    names: Any = getattr(array.metadata, "dimension_names", None)
-    names = names or array.attrs.get("_ARRAY_DIMENSIONS") or "?" * array.ndim
-    axes, level = axis_letters(names), direct(array)
-    facts = _storage_facts(array, axes, location)
-    # An index's copy of an array in memory keeps what that array knew about itself.
-    known: Any = copy.copy(array.attrs.get("tiledseg"))
-    if known is not None:
-        if location and storage.exists(f"{location}/{MASK}"):
-            level = _WithMask(level, direct(open_node(f"{location}/{MASK}")))
-        if placed_at := known.get("georeference"):
-            known["georeference"] = Georeference(placed_at[0], tuple(placed_at[1]))
-        return Source([level], axes, **facts | known)
-
-    def sibling(name: str) -> Any:
-        with contextlib.suppress(FileNotFoundError):
-            return open_node(f"{storage.split(location)[0]}/{name}") if location else None
-
-    coordinates = {}
-    for letter, name, size in zip(axes, names, array.shape, strict=True):
-        if letter in "zyx" and getattr(ticks := sibling(name), "shape", None) == (size,):
-            coordinates[letter] = along_ticks(ticks[:], ticks.attrs.get("units"))
-    mapping = sibling(str(array.attrs.get("grid_mapping", "spatial_ref"))) if coordinates else None
-    crs = crs_in({**array.attrs, **(mapping.attrs if mapping is not None else {})}, names)
-    nodata = nodata_in(array.attrs)
-    # In zarr 2, xarray keeps _FillValue as the array's fill value.
-    has_fill = "_ARRAY_DIMENSIONS" in array.attrs and array.fill_value is not None
-    if nodata is None and has_fill and (array.fill_value or _is_from_xarray(location)):
-        nodata = float(array.fill_value)
-    position = placed(coordinates, array.shape, axes, crs)
-    if (axis := channel_axis(axes)) is not None:
-        ticks = sibling(names[axis]) if names[axis] not in (None, "?") else None
-        labels: Any = ticks[:] if isinstance(ticks, zarr.Array) and ticks.ndim == 1 else np.empty(0)
-        facts["channel_names"] = band_names(labels, array.attrs)
-    if "t" in axes and getattr(ticks := sibling(names[axes.index("t")]), "ndim", 0) == 1:
-        facts["timing"] = stamped(ticks[:], ticks.attrs.get("units"))
-    return Source([level], axes, nodata=nodata, **position, **facts)
-
-
-def _is_from_xarray(location: str | None) -> bool:
-    """Other writers copy xarray's dimension names, and fill with 0 without meaning anything."""
-    return bool(location and storage.exists(f"{storage.split(location)[0]}/.zmetadata"))
-
-
-class _WithMask:
-    """A `LazyArray` of values, and another of the same shape that is true where they are masked."""
-
-    def __init__(self, values: LazyArray, mask: LazyArray) -> None:
-        self._values, self._mask, self.shape, self.dtype = values, mask, values.shape, values.dtype
-
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        return np.ma.MaskedArray(self._values[key], self._mask[key])
-
-
-def _open_multiscale(group: zarr.Group, multiscale: Any, attributes: Any, location: str) -> Source:
+def _open_multiscale(
+    group: zarr.Group, multiscale: Record, attributes: Record, location: str
+) -> Source:
     datasets = multiscale["datasets"]
-    levels: list[Any] = [group[dataset["path"]] for dataset in datasets]
-    axes = [a if isinstance(a, dict) else {"name": a} for a in multiscale.get("axes", "tczyx")]
+    levels = [cast(zarr.Array, group[dataset["path"]]) for dataset in datasets]
+    listed = multiscale.get("axes", "tczyx")  # Before version 0.4, an axis is only a name.
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in listed]
     kinds = {"channel": "c", "time": "t"}
     letters = axis_letters(kinds.get(axis.get("type", ""), axis["name"]) for axis in axes)
-    scale, shift = np.ones(len(axes)), np.zeros(len(axes))
-    for holder in (datasets[0], multiscale):
+    coordinates = dict(zip(letters, _coordinates(multiscale, axes), strict=True))
+    spatial = {letter: along for letter, along in coordinates.items() if letter in "zyx"}
+    clock = coordinates.get("t")
+    channels = (attributes.get("omero") or {}).get("channels", ())
+    colours = tuple(str(channel.get("color", "")).upper() for channel in channels)
+    names = [str(channel.get("label") or "") for channel in channels]
+    source = Source(
+        [direct(level) for level in levels],
+        letters,
+        # Fluorescence is often shown in the primaries too, so those leave the question open.
+        rgb=None if colours in ((), _PRIMARIES) else (),
+        channel_names=names if any(names) else _names_in_ome_xml(location),
+        timing=every(clock.step, clock.unit, clock.first) if clock else None,
+        **calibration.from_coordinates(spatial, levels[0].shape, letters),
+    )
+    return with_storage(source, levels[0], f"{location}/{datasets[0]['path']}")
+
+
+def _coordinates(multiscale: Record, axes: list[Record]) -> list[Coordinates]:
+    """Return level 0's along each axis, after its own transformations and then the image's."""
+    scale = np.ones(len(axes))
+    shift = np.zeros(len(axes))
+    for holder in (multiscale["datasets"][0], multiscale):
         for transform in holder.get("coordinateTransformations") or ():
             scale *= transform.get("scale", 1)
             shift = shift * transform.get("scale", 1) + transform.get("translation", 0)
-    coordinates = {
-        letter: (float(start), float(step), axis.get("unit"))
-        for letter, start, step, axis in zip(letters, shift, scale, axes, strict=True)
-        if letter in "zyx"
-    }
-    channels = (attributes.get("omero") or {}).get("channels", ())
-    colours = tuple(str(channel.get("color", "")).upper() for channel in channels)
-    # Fluorescence is often shown in the primaries too, so those leave the question open.
-    rgb = None if colours in ((), _PRIMARIES) else ()
-    facts = _storage_facts(levels[0], letters, f"{location}/{datasets[0]['path']}")
-    if "t" in letters:
-        clock = letters.index("t")
-        facts["timing"] = every(scale[clock], axes[clock].get("unit"), float(shift[clock]))
-    names = [str(channel.get("label") or "") for channel in channels]
-    return Source(
-        [*map(direct, levels)],
-        letters,
-        rgb,
-        channel_names=names if any(names) else _names_in_ome_xml(location),
-        **placed(coordinates, levels[0].shape, letters),
-        **facts,
-    )
+    units = [axis.get("unit") for axis in axes]
+    return list(map(Coordinates, shift.tolist(), scale.tolist(), units))
 
 
-def _ome_images(root: str) -> list[Any]:
+def _ome_images(root: str) -> list[Element]:
     """Return the Image elements of the OME-XML that bioformats2raw keeps beside its series."""
-    if not storage.exists(metadata := f"{root}/OME/METADATA.ome.xml"):
+    metadata = f"{root}/OME/METADATA.ome.xml"
+    if not storage.exists(metadata):
         return []
     return parse_xml(storage.read_bytes(metadata), metadata).findall("{*}Image")
 
 
 def _names_in_ome_xml(location: str) -> list[str]:
     root, number = storage.split(location)
-    if not number.isdecimal() or int(number) >= len(images := _ome_images(root)):
+    if not number.isdecimal():
         return []
-    return ome_tiff.channel_names(images[int(number)].find("{*}Pixels"))
+    images = _ome_images(root)
+    pixels = images[int(number)].find("{*}Pixels") if int(number) < len(images) else None
+    return [] if pixels is None else ome_tiff.channel_names(pixels)
 
 
 def _series_names(group: zarr.Group, location: str) -> list[str]:
-    if images := _ome_images(location):
+    images = _ome_images(location)
+    if images:
         return [image.get("Name", "") for image in images]
     return ["" for name in storage.names_in(location) if name.isdigit() and name in group]
-
-
-def _storage_facts(array: zarr.Array, axes: str, location: str | None) -> dict[str, Any]:
-    if location is None:
-        return {}
-    stored = functools.partial(_stored_windows, location, array.shards or array.chunks)
-    # Unnamed axes are most often y, x and colour.
-    block = [array.chunks[axes.index(a)] for a in "yx" if a in axes] or array.chunks[:2]
-    return {
-        "stored": stored if storage.may_list(location) else None,
-        "fill": array.fill_value or 0,
-        "block_shape": (*block, 1, 1)[:2],
-    }
-
-
-def _stored_windows(location: str, chunk: tuple[int, ...]) -> list[tuple[slice, ...]]:
-    keys = (
-        re.fullmatch(r"(?:c[./])?(\d+(?:[./]\d+)*)", key) for key in storage.files_under(location)
-    )
-    positions = (map(int, re.split("[./]", key[1])) for key in keys if key)
-    return [
-        tuple(slice(at * size, (at + 1) * size) for at, size in zip(position, chunk, strict=True))
-        for position in positions
-    ]

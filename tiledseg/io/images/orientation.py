@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
-from tiledseg.io.images.source import LazyArray, Source
+from tiledseg.io.images.source import LazyArray, Source, Window
 
 ORIENTATION_TAG = 274
 
@@ -20,19 +19,25 @@ class Reoriented:
     """A `LazyArray` with the two axes in `swap` exchanged, and then those in `flips` reversed."""
 
     def __init__(
-        self, array: LazyArray, flips: Collection[int], swap: tuple[int, int] = (0, 0)
+        self, array: LazyArray, flips: Collection[int], swap: tuple[int, int] | None = None
     ) -> None:
-        self._array, self._flips = array, tuple(flips)
+        self._array = array
+        self._flips = tuple(flips)
         self._order = list(range(len(array.shape)))
-        self._order[swap[0]], self._order[swap[1]] = swap[1], swap[0]
-        self.shape, self.dtype = tuple(array.shape[axis] for axis in self._order), array.dtype
+        if swap:
+            first, second = swap
+            self._order[first] = second
+            self._order[second] = first
+        self.shape = tuple(array.shape[axis] for axis in self._order)
+        self.dtype = array.dtype
 
-    def __getitem__(self, key: tuple[slice, ...]) -> Any:
-        parts = list(key)
+    def __getitem__(self, window: Window) -> np.ndarray:
+        mirrored = list(window)
         for axis in self._flips:
-            start, stop, _ = key[axis].indices(self.shape[axis])
-            parts[axis] = slice(self.shape[axis] - stop, self.shape[axis] - start)
-        values = np.asanyarray(self._array[tuple(parts[axis] for axis in self._order)])
+            size = self.shape[axis]
+            start, stop, _ = window[axis].indices(size)
+            mirrored[axis] = slice(size - stop, size - start)
+        values = np.asanyarray(self._array[tuple(mirrored[axis] for axis in self._order)])
         return np.flip(values.transpose(self._order), self._flips)
 
 
@@ -44,10 +49,12 @@ def oriented(source: Source, orientation: str | None) -> Source:
     if source.orientation not in _FLIPS or orientation == "stored":
         return source
     flips = [source.axes.index(letter) for letter in _FLIPS[source.orientation]]
-    swap, spacing = (0, 0), source.spacing
+    swap = None
+    spacing = source.spacing
     if source.orientation >= _FIRST_TRANSPOSED:
         swap = source.axes.index("y"), source.axes.index("x")
-        spacing = {{"y": "x", "x": "y"}.get(axis, axis): size for axis, size in spacing.items()}
+        exchanged = {"y": "x", "x": "y"}
+        spacing = {exchanged.get(axis, axis): size for axis, size in spacing.items()}
     levels = [Reoriented(level, flips, swap) for level in source.levels]
     return dataclasses.replace(source, levels=levels, spacing=spacing, block_shape=(1, 1))
 
@@ -62,7 +69,7 @@ def require_known_rows(grid: Grid, mrc: str, other: str) -> None:
         )
 
 
-def require_known_frame(grid: Grid, name: str, mask_shape: tuple[int, ...] | None = None) -> None:
+def require_known_turn(grid: Grid, name: str, mask_shape: tuple[int, ...] | None = None) -> None:
     """Refuse untagged strokes on a turned picture, unless their shape says how they were drawn.
 
     Photo editors and labelme obey the tag, but QuPath, ImageJ and GDAL show the stored pixels.
@@ -70,10 +77,12 @@ def require_known_frame(grid: Grid, name: str, mask_shape: tuple[int, ...] | Non
     if grid.orientation or grid.orientation_tag not in _FLIPS:
         return
     height, width = grid.level_shapes[0][1:]
-    is_telling = mask_shape and grid.orientation_tag >= _FIRST_TRANSPOSED and height != width
-    if not (is_telling and mask_shape and (mask_shape[1] > mask_shape[2]) == (height > width)):
-        raise InputError(
-            f"the image has an EXIF orientation tag ({grid.orientation_tag}), and {name} does not "
-            "say whether it was drawn with that turn applied. Give `orientation='upright'` if it "
-            "was, as in a photo editor, or `orientation='stored'` if not, as in QuPath or ImageJ"
-        )
+    if mask_shape and grid.orientation_tag >= _FIRST_TRANSPOSED and height != width:
+        _, mask_height, mask_width = mask_shape
+        if (mask_height > mask_width) == (height > width):
+            return
+    raise InputError(
+        f"the image has an EXIF orientation tag ({grid.orientation_tag}), and {name} does not "
+        "say whether it was drawn with that turn applied. Give `orientation='upright'` if it "
+        "was, as in a photo editor, or `orientation='stored'` if not, as in QuPath or ImageJ"
+    )

@@ -2,7 +2,6 @@
 
 import io
 import threading
-from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -11,7 +10,7 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images.orientation import ORIENTATION_TAG
-from tiledseg.io.images.source import Source
+from tiledseg.io.images.source import Source, Window
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 SIGNATURES = (b"\x89PNG", JPEG_SIGNATURE)
@@ -43,7 +42,8 @@ class Picture:
             )
         if getattr(header, "n_frames", 1) > 1:
             raise InputError(f"{name} is an animated PNG; save its frames as a TIFF stack")
-        mode, transparent = header.mode, "transparency" in header.info
+        mode = header.mode
+        transparent = "transparency" in header.info
         self.palette = None
         if mode == "P" and keep_indices:
             swatch = header.copy().resize((256, 1))
@@ -52,20 +52,20 @@ class Picture:
         elif mode in ("P", "CMYK") or (mode == "RGB" and transparent):
             mode = "RGBA" if transparent else "RGB"
         # Pillow would drop the low byte of 16-bit colour.
-        self._deep = not is_jpeg and content[_BIT_DEPTH_AT] == 16
+        is_deep = not is_jpeg and content[_BIT_DEPTH_AT] == 16
         self._mode = mode
         # A PNG's own method decodes the picture, in case the tag comes after the pixels.
-        getexif: Any = reader.getexif if b"eXIf" in content else Image.Image.getexif
-        self.orientation = getexif(header).get(ORIENTATION_TAG, 1)
+        exif = header.getexif() if b"eXIf" in content else Image.Image.getexif(header)
+        self.orientation = exif.get(ORIENTATION_TAG, 1)
         self.transparent = header.info.get("transparency") if mode in _GREY_MODES else None
-        self._pixels = imagecodecs.png_decode(content) if self._deep else None
+        self._pixels = imagecodecs.png_decode(content) if is_deep else None
         bands = Image.getmodebands(mode)
         shape = (height, width, bands) if bands > 1 else (height, width)
         self.shape = shape if self._pixels is None else self._pixels.shape
-        self.dtype = np.dtype(np.uint16 if self._deep else np.uint8)
+        self.dtype = np.dtype(np.uint16 if is_deep else np.uint8)
         self._lock = threading.Lock()
 
-    def __getitem__(self, key: Any) -> np.ndarray:
+    def __getitem__(self, window: Window) -> np.ndarray:
         with self._lock:
             if self._pixels is None:
                 # After a failed attempt, Pillow hands over what it had decoded, without an error.
@@ -74,7 +74,7 @@ class Picture:
                     picture = picture.convert(self._mode)
                 self._pixels = np.asarray(picture).astype(np.uint8, copy=False)
                 del self._open
-        return self._pixels[key]
+        return self._pixels[window]
 
 
 def open_picture(location: str, keep_indices: bool = False) -> Source:

@@ -2,7 +2,7 @@
 
 import importlib.util
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,30 +10,38 @@ from tiledseg.box import Box, Tiling
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.extras import require
-from tiledseg.io.images.source import Source, calibration, choose_series
+from tiledseg.io.images import calibration
+from tiledseg.io.images.series import require_first_series
+from tiledseg.io.images.source import Source, Window, spans_of
+
+if TYPE_CHECKING:
+    from openslide import OpenSlide
 
 SUFFIXES = (".mrxs", ".scn", ".bif", ".vms", ".vmu", ".svslide", ".dcm", ".avs")
 
 
 @dataclass(frozen=True)
 class _Level:
-    slide: Any
+    slide: "OpenSlide"
     level: int
     shape: tuple[int, ...]
     dtype = np.dtype(np.uint8)
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        rows, columns = (key[axis].indices(self.shape[axis]) for axis in (0, 1))
-        box = Box((0, rows[0], columns[0]), (1, rows[1], columns[1]))
-        out = np.empty((*box.shape, 4), np.uint8)
+    def __getitem__(self, window: Window) -> np.ndarray:
+        rows, columns, _ = spans_of(window, self.shape)
+        box = Box((0, rows.start, columns.start), (1, rows.stop, columns.stop))
+        rgba = np.empty((*box.shape, 4), np.uint8)
         # OpenSlide interpolates according to where a read starts, so reads keep to a fixed grid.
         blocks = Tiling((1, *self.shape[:2]), (1, 256, 256))
         factor = self.slide.level_downsamples[self.level]
         for block in blocks.cells_in(box):
-            corner = (round(block.start[2] * factor), round(block.start[1] * factor))
-            pixels = np.asarray(self.slide.read_region(corner, self.level, block.shape[:0:-1]))
-            out[(block & box).within(box).slices] = pixels[None][(block & box).within(block).slices]
-        return out[0, :, :, key[2]]
+            _, top, left = block.start
+            _, height, width = block.shape
+            corner = round(left * factor), round(top * factor)
+            pixels = np.asarray(self.slide.read_region(corner, self.level, (width, height)))
+            overlap = block & box
+            rgba[overlap.within(box).slices] = pixels[None][overlap.within(block).slices]
+        return rgba[0, :, :, window[-1]]
 
 
 def if_readable(location: str) -> Source | None:
@@ -46,7 +54,7 @@ def if_readable(location: str) -> Source | None:
         return None
 
 
-def _opened(location: str) -> Any:
+def _opened(location: str) -> "OpenSlide":
     if storage.is_remote(location):
         raise InputError(f"{location} is in a format whose library needs a local file")
     openslide = require("openslide", "slide", f"the slide {location}")
@@ -62,16 +70,20 @@ def _opened(location: str) -> Any:
 
 def open_slide(location: str, series: int | None = None) -> Source:
     """Open a slide. Areas that were not scanned are transparent, and so have no data."""
-    choose_series([""], series, location)
+    require_first_series(series, location)
     slide = _opened(location)
-    facts = slide.properties
-    left, top = (float(facts.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+    levels = [
+        _Level(slide, level, (height, width, 4))
+        for level, (width, height) in enumerate(slide.level_dimensions)
+    ]
+    left, top = (float(slide.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+    sizes = {axis: (slide.properties.get(f"openslide.mpp-{axis}"), "µm") for axis in "yx"}
     return Source(
-        [_Level(slide, n, (h, w, 4)) for n, (w, h) in enumerate(slide.level_dimensions)],
+        levels,
         "yxc",
         rgb=(0, 1, 2),
         alpha=3,
         alpha_is_data=False,
         origin=(left, top),
-        **calibration({axis: (facts.get(f"openslide.mpp-{axis}"), "µm") for axis in "yx"}),
+        **calibration.from_sizes(sizes),
     )

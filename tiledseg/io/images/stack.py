@@ -1,20 +1,21 @@
 """A folder or pattern of files as one image: the bands of a scene, or the slices of a volume."""
 
-import collections
 import dataclasses
 import re
+import statistics
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import zict
 
 from tiledseg.errors import InputError
+from tiledseg.grid import Georeference
 from tiledseg.io import geo, storage
+from tiledseg.io.images.axes import resolve_axes
 from tiledseg.io.images.picture import Picture
 from tiledseg.io.images.planes import Planes
-from tiledseg.io.images.source import Source, resolve_axes
+from tiledseg.io.images.source import Source, Window
 from tiledseg.io.no_data import differs_from
 
 SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".img", ".mrc", ".npy")
@@ -26,132 +27,170 @@ _OPEN_FILES = 128
 def members(location: str) -> list[str]:
     """Return a folder's images, or a pattern's files, with 10 after 9."""
     if storage.is_pattern(location):
-        found = [path for path in storage.matches(location) if not path.endswith(storage.SIDECARS)]
+        files = [path for path in storage.matches(location) if not path.endswith(storage.SIDECARS)]
     else:
         names = (name for name in storage.names_in(location) if not name.startswith("."))
-        found = [f"{location}/{name}" for name in names if name.lower().endswith(SUFFIXES)]
-    return sorted(found, key=_words)
+        files = [f"{location}/{name}" for name in names if name.lower().endswith(SUFFIXES)]
+    return sorted(files, key=_words)
 
 
 def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
     """Stack files along channels if they are on a map, and otherwise along z."""
-    if not (files := members(location)):
+    files = members(location)
+    if not files:
         raise InputError(f"{location} is not a zarr, and holds or matches no image file")
+    first = open_file(files[0])
     if len(files) == 1:
-        return dataclasses.replace(
-            open_file(files[0]), parts=(files[0], *open_file(files[0]).parts)
-        )
-    opened, first = _OpenFiles(files, open_file), open_file(files[0])
+        return dataclasses.replace(first, parts=(files[0], *first.parts))
+    opened = _OpenFiles(files, open_file)
     axes, is_colour = resolve_axes(first, None, files[0])
-    parts, dtypes, depth, missing = [], [], len(first.levels), set()
-    own_names = []
-    for number, file in enumerate(files):
-        _require_alike(first, files[0], source := opened[number], file)
-        parts += [file, *source.parts]
-        dtypes.append(source.levels[0].dtype)
-        own_names.append("".join(source.channel_names[:1]))
-        missing.add(str(source.nodata))
-        pairs = zip(first.levels[:depth], source.levels, strict=False)
-        depth = sum(a.shape == b.shape for a, b in pairs)
-    sizes = zip(axes, first.levels[0].shape, strict=True)
-    kept = [axis for axis, (letter, size) in enumerate(sizes) if size > 1 or letter in "yx"]
+    survey = _survey(opened, files, first)
+    kept = [axis for axis, letter in enumerate(axes) if first.shape[axis] > 1 or letter in "yx"]
     inner = "".join(axes[axis] for axis in kept)
     is_scene = first.georeference is not None and inner == "yx"
     if not is_scene:
         _require_numbered(files, location)
     # Each band of a scene has gaps of its own, and perhaps its own value for them.
-    masks_each = is_scene or len(missing) > 1
+    masks_each = is_scene or len(survey.nodata_values) > 1
 
-    def level(n: int) -> Planes:
-        def read(at: tuple[int, ...], window: tuple[slice, ...]) -> np.ndarray:
-            source, parts = opened[at[0]], dict(zip(kept, window, strict=True))
-            key = tuple(parts.get(axis, slice(0, 1)) for axis in range(len(axes)))
-            values = source.levels[n][key].reshape([part.stop - part.start for part in window])
+    def planes(level: int) -> Planes:
+        def read(place: tuple[int, ...], window: Window) -> np.ndarray:
+            (number,) = place
+            source = opened[number]
+            along_kept = dict(zip(kept, window, strict=True))
+            in_file = tuple(along_kept.get(axis, slice(0, 1)) for axis in range(len(axes)))
+            window_shape = [along.stop - along.start for along in window]
+            values = source.levels[level][in_file].reshape(window_shape)
             if masks_each and source.nodata is not None:
                 return np.ma.masked_where(~differs_from(values, source.nodata), values)
             return values
 
-        shape = (len(files), *(first.levels[n].shape[axis] for axis in kept))
-        return Planes(shape, np.result_type(*dtypes), 1, read)
+        shape = (len(files), *(first.levels[level].shape[axis] for axis in kept))
+        return Planes(shape, np.result_type(*survey.dtypes), leading=1, read=read)
 
-    letter = "c" if is_scene else "?" if first.georeference else "t" if "z" in inner else "z"
-    is_whole = isinstance(first.levels[0], Picture)
-    # Files of one channel each may be made the channels by `axes=`.
-    names = first.channel_names if "c" in inner or len(set(own_names)) == 1 else own_names
+    rgb = first.rgb
+    names = first.channel_names
+    if is_scene:
+        rgb = None
+        names = _band_names(files)
+    elif "c" in inner:
+        rgb = (0, 1, 2) if is_colour else rgb
+    elif len(set(survey.channel_names)) > 1:
+        names = survey.channel_names  # `axes=` may make the files the channels.
+    is_decoded_whole = isinstance(first.levels[0], Picture)
     return dataclasses.replace(
         first,
-        levels=[level(n) for n in range(depth)],
-        axes=letter + inner,
-        rgb=None if is_scene else (0, 1, 2) if is_colour and "c" in inner else first.rgb,
-        channel_names=_band_names(files) if is_scene else names,
+        levels=[planes(level) for level in range(survey.level_count)],
+        axes=_stacking_letter(first, inner) + inner,
+        rgb=rgb,
+        channel_names=names,
         timing=first.timing if "t" in inner else None,
         nodata=None if masks_each else first.nodata,
-        parts=tuple(parts),
-        block_shape=first.levels[0].shape[:2] if is_whole else first.block_shape,
+        parts=tuple(survey.parts),
+        block_shape=first.shape[:2] if is_decoded_whole else first.block_shape,
         stored=None,
     )
+
+
+def _stacking_letter(first: Source, inner: str) -> str:
+    """Return the axis along which files of the axes `inner` follow each other."""
+    if first.georeference:
+        return "c" if inner == "yx" else "?"
+    return "t" if "z" in inner else "z"
+
+
+@dataclasses.dataclass
+class _Survey:
+    """What a stack's files hold. `channel_names` has the first of each file."""
+
+    level_count: int
+    parts: list[str] = dataclasses.field(default_factory=list)
+    dtypes: list[np.dtype] = dataclasses.field(default_factory=list)
+    channel_names: list[str] = dataclasses.field(default_factory=list)
+    nodata_values: set[str] = dataclasses.field(default_factory=set)  # As text, so NaN equals NaN.
+
+
+def _survey(opened: "_OpenFiles", files: Sequence[str], first: Source) -> _Survey:
+    """Open each file once, and refuse any that is unlike the first."""
+    survey = _Survey(level_count=len(first.levels))
+    for number, file in enumerate(files):
+        source = opened[number]
+        problem = _difference(source, first, files[0])
+        if problem:
+            raise InputError(f"{file} {problem}; give a quoted pattern that leaves it out")
+        survey.parts += [file, *source.parts]
+        survey.dtypes.append(source.dtype)
+        survey.channel_names.append(source.channel_names[0] if source.channel_names else "")
+        survey.nodata_values.add(str(source.nodata))
+        pairs = zip(first.levels[: survey.level_count], source.levels, strict=False)
+        survey.level_count = sum(level.shape == other.shape for level, other in pairs)
+    return survey
 
 
 class _OpenFiles:
     """The most recently read files. One that has changed is opened again."""
 
     def __init__(self, files: Sequence[str], open_file: Callable[[str], Source]) -> None:
-        self._files, self._open, self._lock = files, open_file, threading.Lock()
-        self._recent = zict.LRU[Any, Source](_OPEN_BYTES, {}, weight=self._weight)
+        self._files = files
+        self._open = open_file
+        self._lock = threading.Lock()
+        self._recent = zict.LRU[tuple[str, str], Source](_OPEN_BYTES, {}, weight=self._weight)
 
     def __getitem__(self, number: int) -> Source:
         file = self._files[number]
-        key = file, storage.is_remote(file) or storage.stamp(file)
+        stamp = "" if storage.is_remote(file) else storage.stamp(file)
         with self._lock:
-            if (source := self._recent.get(key)) is None:
-                source = self._recent[key] = self._open(file)
+            source = self._recent.get((file, stamp))
+            if source is None:
+                source = self._recent[file, stamp] = self._open(file)
         return source
 
     @staticmethod
-    def _weight(_: Any, source: Source) -> float:
+    def _weight(_: object, source: Source) -> float:
         level = source.levels[0]
         decoded = np.prod(level.shape) * level.dtype.itemsize if isinstance(level, Picture) else 0
         return max(float(decoded), _OPEN_BYTES / _OPEN_FILES)
 
 
-def _words(path: str) -> list[Any]:
-    parts = re.split("([0-9]+)", path.casefold())
-    return [int(part) if number % 2 else part for number, part in enumerate(parts)]
+def _words(path: str) -> list[str | int]:
+    """Return a path as text and numbers by turns, starting with text."""
+    words = re.split("([0-9]+)", path.casefold())
+    return [int(word) if place % 2 else word for place, word in enumerate(words)]
 
 
 def _band_names(files: Sequence[str]) -> list[str]:
     """Return what differs between the names, in whole words: B04 for ``scene_B04.tif``."""
     words = [re.split("[_.-]", storage.stem(file)) for file in files]
     shared = set(words[0]).intersection(*words)
-    names = ["_".join(word for word in own if word not in shared) for own in words]
+    names = ["_".join(word for word in name if word not in shared) for name in words]
     return [f"B{name}" if name.isdigit() else name for name in names]  # A number is a position.
 
 
-def _require_alike(first: Source, first_name: str, other: Source, name: str) -> None:
-    shapes, places = (
-        ([one.levels[0].shape for one in (other, first)]),
-        (other.georeference, first.georeference),
-    )
-    problem = None
-    if shapes[0] != shapes[1] or other.axes != first.axes:
-        problem = f"has shape {shapes[0]}, but {first_name} has {shapes[1]}"
-    elif places[0] and places[1]:
-        systems = [one and one.crs and geo.parse_crs(one.crs) for one in places]
+def _difference(source: Source, first: Source, first_name: str) -> str | None:
+    """Say what keeps a file out of the stack of the first, if anything does."""
+    if source.shape != first.shape or source.axes != first.axes:
+        return f"has shape {source.shape}, but {first_name} has {first.shape}"
+    if source.georeference and first.georeference:
         slack = 1e-3 * min(first.spacing.values())
-        if systems[0] != systems[1] or not np.allclose(
-            places[0].transform, places[1].transform, 0, slack
-        ):
-            problem = f"lies on another map grid than {first_name}"
-    elif any(places):
-        problem = f"and {first_name} are not both on a map"
-    elif other.levels[0].dtype != first.levels[0].dtype:
-        problem = f"holds {other.levels[0].dtype}, but {first_name} holds {first.levels[0].dtype}"
-    elif other.palette is not None and not np.array_equal(other.palette, first.palette):  # type: ignore[arg-type]
-        problem = f"has another palette than {first_name}"
-    if not problem and _are_reordered(first.channel_names, other.channel_names):
-        problem = f"has its channels in another order than {first_name}"
-    if problem:
-        raise InputError(f"{name} {problem}; give a quoted pattern that leaves it out")
+        if not _is_same_grid(source.georeference, first.georeference, slack):
+            return f"lies on another map grid than {first_name}"
+    elif source.georeference or first.georeference:
+        return f"and {first_name} are not both on a map"
+    elif source.dtype != first.dtype:
+        return f"holds {source.dtype}, but {first_name} holds {first.dtype}"
+    elif source.palette is not None and (
+        first.palette is None or not np.array_equal(source.palette, first.palette)
+    ):
+        return f"has another palette than {first_name}"
+    if _are_reordered(first.channel_names, source.channel_names):
+        return f"has its channels in another order than {first_name}"
+    return None
+
+
+def _is_same_grid(placed: Georeference, other: Georeference, slack: float) -> bool:
+    crs = geo.parse_crs(placed.crs) if placed.crs else None
+    other_crs = geo.parse_crs(other.crs) if other.crs else None
+    return crs == other_crs and np.allclose(placed.transform, other.transform, rtol=0, atol=slack)
 
 
 def _are_reordered(names: Sequence[str], others: Sequence[str]) -> bool:
@@ -161,20 +200,24 @@ def _are_reordered(names: Sequence[str], others: Sequence[str]) -> bool:
 
 def _require_numbered(files: Sequence[str], location: str) -> None:
     """Refuse names that do not count up evenly, because a slice is then missing or foreign."""
-    words = [_words(file) for file in files]
-    usual = collections.Counter(tuple(one[::2]) for one in words).most_common(1)[0][0]
-    if odd := [file for file, one in zip(files, words, strict=True) if tuple(one[::2]) != usual]:
+    texts = [tuple(_words(file)[::2]) for file in files]
+    usual = statistics.mode(texts)
+    odd = [file for file, text in zip(files, texts, strict=True) if text != usual]
+    if odd:
         raise InputError(
             f"{odd[0]} is not named like the other slices in {location}; give a quoted pattern for "
             "those of one image, or for separate images, name the files in it"
         )
-    steps = np.diff(np.array([one[1::2] for one in words], object), axis=0)
+    numbers = np.array([_words(file)[1::2] for file in files], object)
+    steps = np.diff(numbers, axis=0)
     if (steps != 0).any(axis=0).sum() != 1:
         raise InputError(
             f"not just one number changes in the names from {files[0]} to {files[-1]}; give a "
             "quoted pattern for one channel and time point"
         )
-    if (gaps := np.flatnonzero(steps.sum(axis=1) != max(steps.sum(axis=1).min(), 1))).size:
+    increments = steps.sum(axis=1)
+    gaps = np.flatnonzero(increments != max(increments.min(), 1))
+    if gaps.size:
         raise InputError(
             f"a slice is missing or repeated between {files[gaps[0]]} and {files[gaps[0] + 1]}"
         )

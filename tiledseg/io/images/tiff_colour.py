@@ -2,19 +2,20 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from PIL import Image
+from tifffile import PHOTOMETRIC, TiffPage
 
 from tiledseg.errors import InputError
-from tiledseg.io.images.source import LazyArray, Source
+from tiledseg.io.images.source import LazyArray, Source, Window
 
 _AS_STORED = ("MINISBLACK", "RGB", "PALETTE", "MASK", "LINEAR_RAW")
 _JPEG = (6, 7, 33007, 34892)
 _JPEG_2000 = (33003, 33004, 33005, 34712)
 _APERIO_YCBCR = 33003
-_INK_SET_TAG, _CMYK = 332, 1
+_INK_SET_TAG = 332
+_CMYK = 1
 
 
 class Converted:
@@ -23,25 +24,34 @@ class Converted:
     def __init__(
         self, array: LazyArray, axis: int, samples: int, convert: Callable[[np.ndarray], np.ndarray]
     ) -> None:
-        self._array, self._axis, self._convert = array, axis, convert
+        self._array = array
+        self._axis = axis
+        self._convert = convert
         self.shape = (*array.shape[:axis], samples, *array.shape[axis + 1 :])
         self.dtype = array.dtype
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
+    def __getitem__(self, window: Window) -> np.ndarray:
         before = (slice(None),) * self._axis
-        stored = self._array[(*key[: self._axis], slice(None), *key[self._axis + 1 :])]
+        stored = self._array[(*window[: self._axis], slice(None), *window[self._axis + 1 :])]
         values = self._convert(np.moveaxis(np.ma.getdata(stored), self._axis, -1))
         values = np.moveaxis(values, -1, self._axis).astype(self.dtype, copy=False)
         if np.ma.is_masked(stored):
             missing = stored.mask.any(self._axis, keepdims=True)
             values = np.ma.MaskedArray(values, np.broadcast_to(missing, values.shape))
-        return values[(*before, key[self._axis])]
+        return values[(*before, window[self._axis])]
 
 
-def in_standard_colours(source: Source, page: Any, location: str, is_mask: bool) -> Source:
+def colour_space(page: TiffPage) -> str:
+    """Return the name of a page's photometric interpretation."""
+    return PHOTOMETRIC(page.photometric).name
+
+
+def in_standard_colours(source: Source, page: TiffPage, location: str, is_mask: bool) -> Source:
     """Convert a source from the colour space that its TIFF `page` names, or refuse it."""
-    space, samples = page.photometric.name, page.samplesperpixel
-    white = 1 if page.dtype.kind == "f" else 2**page.bitspersample - 1
+    space = colour_space(page)
+    samples = page.samplesperpixel
+    kind = np.dtype(page.dtype).kind
+    white = 1 if kind == "f" else 2**page.bitspersample - 1
     is_separated = space == "SEPARATED"
     # Inks other than CMYK are simply channels.
     if is_separated and (samples < 4 or page.tags.valueof(_INK_SET_TAG, _CMYK) != _CMYK):
@@ -49,11 +59,12 @@ def in_standard_colours(source: Source, page: Any, location: str, is_mask: bool)
     if space in _AS_STORED or (space == "YCBCR" and page.compression in _JPEG + _JPEG_2000):
         return source
     if space == "MINISWHITE":
-        return source if is_mask else _inverted(source, -1 if page.dtype.kind == "i" else white)
+        return source if is_mask else _inverted(source, -1 if kind == "i" else white)
 
     def from_cmyk(values: np.ndarray) -> np.ndarray:
         light = 1 - values[..., :4] / np.float32(white)
-        rgb = light[..., :3] * light[..., 3:] * white + 0.5 * (page.dtype.kind != "f")
+        rounding = 0.0 if kind == "f" else 0.5
+        rgb = light[..., :3] * light[..., 3:] * white + rounding
         return np.concatenate([rgb, values[..., 4:]], axis=-1)
 
     def from_lab(values: np.ndarray) -> np.ndarray:
@@ -61,16 +72,16 @@ def in_standard_colours(source: Source, page: Any, location: str, is_mask: bool)
         return np.asarray(picture.convert("RGB")).reshape(values.shape)
 
     if is_separated:
-        convert, samples = from_cmyk, samples - 1
+        convert = from_cmyk
+        samples -= 1
     elif space == "YCBCR" and samples >= 3:
         convert = ycbcr_to_rgb
     elif space == "CIELAB" and samples == 3 and page.dtype == np.uint8:
         convert = from_lab
     else:
         raise InputError(f"{location} is in the colour space {space}; save it as RGB or grey")
-    levels = [
-        Converted(level, source.axes.rindex("c"), samples, convert) for level in source.levels
-    ]
+    axis = source.axes.rindex("c")
+    levels = [Converted(level, axis, samples, convert) for level in source.levels]
     alpha = samples - 1 if any(page.extrasamples[-1:]) else None
     return dataclasses.replace(source, levels=levels, rgb=(0, 1, 2), alpha=alpha)
 
@@ -78,25 +89,24 @@ def in_standard_colours(source: Source, page: Any, location: str, is_mask: bool)
 def ycbcr_to_rgb(values: np.ndarray) -> np.ndarray:
     """Convert unsigned ``(..., 3 or more)`` with the coefficients that JPEG and TIFF default to."""
     white = np.iinfo(values.dtype).max
-    luma, (blue, red) = (
-        values[..., 0],
-        np.moveaxis(values[..., 1:3], -1, 0) - np.float32(white // 2 + 1),
-    )
-    rgb = np.stack(
-        [luma + 1.402 * red, luma - 0.344136 * blue - 0.714136 * red, luma + 1.772 * blue], -1
-    )
+    luma = values[..., 0]
+    cb, cr = np.moveaxis(values[..., 1:3], -1, 0) - np.float32(white // 2 + 1)
+    red = luma + 1.402 * cr
+    green = luma - 0.344136 * cb - 0.714136 * cr
+    blue = luma + 1.772 * cb
+    rgb = np.stack([red, green, blue], axis=-1)
     converted = values.copy()
     converted[..., :3] = np.clip(np.rint(rgb), 0, white)
     return converted
 
 
-def is_still_ycbcr(page: Any, data: bytes) -> bool:
+def is_still_ycbcr(page: TiffPage, data: bytes) -> bool:
     """Return whether the JPEG 2000 decoder leaves this tile in YCbCr.
 
     It converts when it has to enlarge the chroma, when the codestream has a colour transform of
     its own, and when a JP2 header names sYCC.
     """
-    is_ycbcr = page.compression == _APERIO_YCBCR or page.photometric.name == "YCBCR"
+    is_ycbcr = page.compression == _APERIO_YCBCR or colour_space(page) == "YCBCR"
     if page.compression not in _JPEG_2000 or not is_ycbcr or page.shaped[-1] < 3:
         return False
     start = data.index(b"\xff\x4f\xff\x51")  # The markers SOC and SIZ.
@@ -111,10 +121,13 @@ class _Inverted:
     """A `LazyArray` of `white` less each value."""
 
     def __init__(self, array: LazyArray, white: float) -> None:
-        self._array, self._white, self.shape, self.dtype = array, white, array.shape, array.dtype
+        self.shape = array.shape
+        self.dtype = array.dtype
+        self._array = array
+        self._white = white
 
-    def __getitem__(self, key: tuple[slice, ...]) -> np.ndarray:
-        values = self._array[key]
+    def __getitem__(self, window: Window) -> np.ndarray:
+        values = self._array[window]
         return ~values if self.dtype.kind == "b" else values.dtype.type(self._white) - values
 
 
@@ -126,6 +139,6 @@ def _inverted(source: Source, white: float) -> Source:
             return np.concatenate([white - values[..., :-1], values[..., -1:]], axis=-1)
 
         axis = source.axes.rindex("c")
-        levels = [Converted(one, axis, source.alpha + 1, grey_only) for one in source.levels]
+        levels = [Converted(level, axis, source.alpha + 1, grey_only) for level in source.levels]
     nodata = None if source.nodata is None else white - source.nodata
     return dataclasses.replace(source, levels=levels, nodata=nodata)

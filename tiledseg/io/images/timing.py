@@ -4,9 +4,10 @@ import datetime
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 class _Unit(NamedTuple):
@@ -76,19 +77,20 @@ class Timing:
         return float(step) if step > 0 and np.abs(times - even).max() <= _JITTER * step else None
 
 
-def every(interval: Any, unit: Any, start: float = 0.0) -> Timing | None:
+def every(interval: str | float | None, unit: object, start: float = 0.0) -> Timing | None:
     """Return the timing of evenly spaced frames, or None if no interval is stated."""
     if not interval or not 0 < float(interval) < np.inf:
         return None
     return Timing(float(interval), _unit_name(unit), start)
 
 
-def stamped(times: Any, unit: Any = None) -> Timing | None:
+def stamped(times: ArrayLike, unit: object = None) -> Timing | None:
     """Return the timing of frames with a date, a duration or a number each; else None.
 
     A number's unit may name an epoch as CF does, as in ``days since 2020-01-01``.
     """
-    times, epoch = np.asarray(times), None
+    times = np.asarray(times)
+    epoch = None
     if times.dtype.kind == "M" and times.size:
         epoch = str(times[0].astype("M8[us]"))
         times = times - times[0]
@@ -107,7 +109,7 @@ def stamped(times: Any, unit: Any = None) -> Timing | None:
     return Timing(interval, _unit_name(unit), stamps[0], stamps, epoch)
 
 
-def _unit_name(unit: Any) -> str | None:
+def _unit_name(unit: object) -> str | None:
     given = str(unit).strip().lower().replace("\\u00b5", "µ")
     for name, known in _UNITS.items():
         if {given, given.removesuffix("s")} & {name, known.symbol, *known.spellings}:

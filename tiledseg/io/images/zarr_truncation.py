@@ -10,6 +10,7 @@ from zarr.abc.store import ByteRequest, RangeByteRequest, Store
 from zarr.storage import StorePath
 
 from tiledseg.io.chunk_files import require_whole_blosc
+from tiledseg.json_types import Json
 
 _NO_CHUNK = 2**64 - 1  # In a shard's index.
 
@@ -17,7 +18,7 @@ _NO_CHUNK = 2**64 - 1  # In a shard's index.
 def refusing_truncation(array: zarr.Array) -> zarr.Array:
     """Return an array that reads the same chunks, and checks their lengths first."""
     path = StorePath(_CheckedStore(array.store, array), array.path)
-    metadata: Any = array.metadata
+    metadata: Any = array.metadata  # Of either version, which zarr's overloads do not allow.
     return zarr.Array(zarr.AsyncArray(metadata, path))
 
 
@@ -31,12 +32,12 @@ class _CheckedStore(Store):
     def __init__(self, store: Store, array: zarr.Array) -> None:
         super().__init__(read_only=True)
         self._source = store
-        described: Any = array.metadata.to_dict()
+        described: Json = array.metadata.to_dict()
         codecs = described.get("codecs") or [*(described["filters"] or ()), described["compressor"]]
-        last: Any = next(filter(None, reversed(codecs)), {})
-        self._is_blosc = last.get("name", last.get("id", "")).endswith("blosc")
+        last_codec: Json = next(filter(None, reversed(codecs)), {})
+        self._is_blosc = last_codec.get("name", last_codec.get("id", "")).endswith("blosc")
         self._entries = 0  # Of an index at the start of each shard, which outlives truncation.
-        if array.shards and last["configuration"].get("index_location") == "start":
+        if array.shards and last_codec["configuration"].get("index_location") == "start":
             self._entries = math.prod(array.shards) // math.prod(array.chunks)
 
     def __eq__(self, other: object) -> bool:
@@ -48,14 +49,15 @@ class _CheckedStore(Store):
         value = await self._source.get(key, prototype, byte_range)
         if value is None:
             return None
-        content, needed = value.as_numpy_array(), 1
+        content = value.as_numpy_array()
+        needed = 1
         if isinstance(byte_range, RangeByteRequest):
             needed = byte_range.end - byte_range.start
         elif self._entries and byte_range is None:
             index = np.frombuffer(content, "<u8", 2 * self._entries).reshape(-1, 2)
             needed = index[index[:, 0] != _NO_CHUNK].sum(axis=1).max(initial=1)
         elif self._is_blosc:
-            require_whole_blosc(content.data)
+            require_whole_blosc(content)
         if len(content) < needed:
             raise ValueError(f"{key} is cut short")
         return value

@@ -21,6 +21,7 @@ _ALIASES = {".tiff": ".tif", ".jpeg": ".jpg"}
 def format_of(location: str) -> Format:
     """Return the format that an output's suffix names."""
     suffix = os.path.splitext(location)[1].lower()
-    if (chosen := FORMATS.get(_ALIASES.get(suffix, suffix))) is None:
+    suffix = _ALIASES.get(suffix, suffix)
+    if suffix not in FORMATS:
         raise InputError(f"{location}: an output must end in one of {', '.join(FORMATS)}")
-    return chosen
+    return FORMATS[suffix]

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 import shapely
@@ -13,16 +13,25 @@ from tiledseg.grid import Grid
 from tiledseg.io.image import Image
 from tiledseg.io.images.timing import Timing
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.json_types import Record
 
 SOFTWARE = "tiledseg"
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 class ParallelMap(Protocol):
     """How a writer uses the workers."""
 
     def __call__(
-        self, stage: str, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]
-    ) -> Iterator[Any]:
+        self,
+        stage: str,
+        function: Callable[[Shared, Item], Outcome],
+        shared: Shared,
+        items: Sequence[Item],
+    ) -> Iterator[Outcome]:
         """Yield ``function(shared, item)`` for each item, in order."""
 
 
@@ -49,6 +58,16 @@ class ClassArea:
         The `measure` in which objects were counted: that of all classes, less what was taken out.
     gain, offset : tuple of float, or None
         For a model or a movie: each channel was labelled as ``gain * value + offset``.
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> image = np.random.default_rng(0).normal(size=(64, 64)) + 8 * (np.arange(64) >= 32)
+    >>> scribbles = np.zeros((64, 64), np.uint8)
+    >>> scribbles[10:50, 8], scribbles[10:50, 56] = 1, 2
+    >>> areas = tiledseg.segment(image, scribbles, spacing=[0.5]).save("areas.csv")
+    >>> [(area.label.name, area.pixels, area.measure) for area in areas]
+    [('1', 2048, 512.0), ('2', 2048, 512.0)]
     """
 
     label: LabelClass
@@ -131,27 +150,26 @@ class Export:
     @property
     def axes(self) -> str:
         """The letters of the raster's axes."""
-        leading = "t" * bool(self.pyramid.frames) + "c" * bool(self.pyramid.channels)
-        return leading + "zyx"[-self.grid.ndim :]
+        time = "t" if self.pyramid.frames else ""
+        channels = "c" if self.pyramid.channels else ""
+        return time + channels + "zyx"[-self.grid.ndim :]
 
     @property
-    def legend(self) -> dict[str, Any]:
+    def legend(self) -> Record:
         """The JSON that every raster carries: its class table, and where it lies on its image."""
-        return {
+        legend: Record = {
             "classes": [dataclasses.asdict(entry) for entry in self.palette],
             "grid": dataclasses.asdict(self.grid),
             "time": self.image.time,
-            **(
-                {
-                    "times": self.image.times,
-                    "frames": self.image.frame_count,
-                    "frame_times": [self.timing.time_of(time) for time in self.image.times],
-                    "time_unit": self.timing.unit,
-                }
-                if self.image.times
-                else {}
-            ),
         }
+        if self.image.times:
+            legend |= {
+                "times": self.image.times,
+                "frames": self.image.frame_count,
+                "frame_times": [self.timing.time_of(time) for time in self.image.times],
+                "time_unit": self.timing.unit,
+            }
+        return legend
 
 
 def accept_any(image: Image, classes: Sequence[LabelClass]) -> str | None:

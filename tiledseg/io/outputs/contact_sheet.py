@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
+from tiledseg.box import divide_up
+
 MOST_PICTURES = 600
 
 _SIDE = 320
@@ -22,11 +24,16 @@ def thumbnail(overlay: bytes) -> bytes:
 
 def draw(entries: Sequence[tuple[bytes, str, str]]) -> bytes:
     """Return a JPEG of ``(thumbnail, name, remark)`` entries, in reading order."""
-    columns, width, height = min(len(entries), _COLUMNS), _SIDE + _GAP, _SIDE + _CAPTION + _GAP
-    size = (columns * width + _GAP, -(-len(entries) // columns) * height + _GAP)
-    page, font = Image.new("RGB", size, "white"), ImageFont.load_default(15)
+    columns = min(len(entries), _COLUMNS)
+    rows = divide_up(len(entries), columns)
+    width = _SIDE + _GAP
+    height = _SIDE + _CAPTION + _GAP
+    page = Image.new("RGB", (columns * width + _GAP, rows * height + _GAP), "white")
+    font = ImageFont.load_default(15)
     for number, (content, name, remark) in enumerate(entries):
-        left, top = _GAP + number % columns * width, _GAP + number // columns * height
+        row, column = divmod(number, columns)
+        left = _GAP + column * width
+        top = _GAP + row * height
         # The end of a long name is what tells it from its neighbours.
         ImageDraw.Draw(page).text((left, top), f"{name[-36:]}\n{remark}", "black", font)
         page.paste(Image.open(io.BytesIO(content)), (left, top + _CAPTION))

@@ -5,7 +5,6 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import shapely
@@ -14,7 +13,7 @@ from tiledseg.classes import LabelClass
 from tiledseg.grid import apply_matrix
 from tiledseg.io.extras import require
 from tiledseg.io.image import Image
-from tiledseg.io.outputs.base import Export
+from tiledseg.io.outputs.base import Export, Outline
 from tiledseg.io.outputs.geojson import area_names
 from tiledseg.io.scribbles.geojson import OWN_TAG
 
@@ -28,36 +27,43 @@ def objection(image: Image, classes: Sequence[LabelClass]) -> None:
 
 def write(export: Export, path: str) -> None:
     """Write the layer ``classes``, with a feature for each connected region."""
-    pyogrio, grid, outlines = (
-        require("pyogrio", "geo", "a GeoPackage"),
-        export.grid,
-        iter(export.outlines()),
-    )
+    pyogrio = require("pyogrio", "geo", "a GeoPackage")
+    to_map = export.grid.to_annotations
+    outlines = iter(export.outlines())
     named = f"{path}.gpkg"  # GDAL insists on the suffix.
     for number in itertools.count():
-        if not (batch := list(itertools.islice(outlines, _BATCH))) and number:
+        batch = list(itertools.islice(outlines, _BATCH))
+        if not batch and number > 0:  # The first makes the layer, even if it is empty.
             break
-        columns: dict[str, Any] = {
-            "class": np.array([one.label.name for one in batch], object),
-            "value": np.array([one.label.value for one in batch], np.int64),
-            "colour": np.array([one.label.hex_colour for one in batch], object),
-            area_names(grid)[0]: np.array([one.area for one in batch], float),
-            "metadata": np.full(len(batch), json.dumps({OWN_TAG: "result"}), object),
-        }
-        for name in ["z"] * (grid.ndim == 3) + ["time"] * bool(export.image.times):
-            columns[name] = np.array([getattr(one, name) for one in batch], np.int64)
-        shapes = np.array([one.polygon for one in batch], object)
-        shapes = shapely.transform(shapes, lambda points: apply_matrix(grid.to_annotations, points))
+        columns = _columns(batch, export)
+        polygons = np.array([outline.polygon for outline in batch], object)
+        polygons = shapely.transform(polygons, lambda points: apply_matrix(to_map, points))
         with warnings.catch_warnings(action="ignore"):  # Of a slide's lack of a CRS.
             pyogrio.raw.write(
                 named,
-                shapely.to_wkb(shapes),
-                [*columns.values()],
-                [*columns],
+                geometry=shapely.to_wkb(polygons),
+                field_data=list(columns.values()),
+                fields=list(columns),
                 layer="classes",
                 driver="GPKG",
                 geometry_type="Polygon",
-                crs=grid.crs,
+                crs=export.grid.crs,
                 append=number > 0,
             )
     os.replace(named, path)
+
+
+def _columns(outlines: list[Outline], export: Export) -> dict[str, np.ndarray]:
+    labels = [outline.label for outline in outlines]
+    columns = {
+        "class": np.array([label.name for label in labels], object),
+        "value": np.array([label.value for label in labels], np.int64),
+        "colour": np.array([label.hex_colour for label in labels], object),
+        area_names(export.grid).field: np.array([outline.area for outline in outlines], float),
+        "metadata": np.full(len(outlines), json.dumps({OWN_TAG: "result"}), object),
+    }
+    if export.grid.ndim == 3:
+        columns["z"] = np.array([outline.z for outline in outlines], np.int64)
+    if export.image.times:
+        columns["time"] = np.array([outline.time for outline in outlines], np.int64)
+    return columns

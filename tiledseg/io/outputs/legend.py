@@ -2,7 +2,6 @@
 
 import html
 import json
-from typing import Any
 from xml.etree import ElementTree
 
 import tifffile
@@ -12,28 +11,31 @@ from tiledseg.io import storage
 from tiledseg.io.images import reading, tiff
 from tiledseg.io.images.ome_zarr import group_attributes
 from tiledseg.io.outputs.base import SOFTWARE
+from tiledseg.json_types import Record
 
 
-def read_legend(location: str) -> dict[str, Any] | None:
+def read_legend(location: str) -> Record | None:
     """Return `Export.legend`, or None if tiledseg did not write this file."""
     if storage.is_pattern(location):
         return None
     if storage.is_folder(location):
         return group_attributes(location).get(SOFTWARE)
     with reading(location), storage.open_binary(location) as file:
-        start, text = file.read(8), None
+        start = file.read(8)
         file.seek(0)
+        text = None
         if start.startswith(b"\x89PNG"):
             text = PngImagePlugin.PngImageFile(file).info.get(SOFTWARE)
         elif start.startswith(tiff.SIGNATURES):
             text = _from_tiff(tifffile.TiffFile(file))
-        return text and json.loads(text)
+        return json.loads(text) if text else None
 
 
-def _from_tiff(file: Any) -> str | None:
+def _from_tiff(file: tifffile.TiffFile) -> str | None:
     if file.gdal_metadata:
-        item = ElementTree.fromstring(file.gdal_metadata).findtext(f"Item[@name='{SOFTWARE}']")
-        return item and html.unescape(item)  # GDAL escapes its values twice.
-    if file.is_ome and file.pages.first.software == SOFTWARE:
+        root = ElementTree.fromstring(str(file.gdal_metadata))
+        item = root.findtext(f"Item[@name='{SOFTWARE}']")
+        return html.unescape(item) if item else None  # GDAL escapes its values twice.
+    if file.ome_metadata and file.pages.first.software == SOFTWARE:
         return ElementTree.fromstring(file.ome_metadata).findtext("{*}Image/{*}Description")
     return None

@@ -2,12 +2,16 @@
 
 import itertools
 from collections.abc import Iterable
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tiledseg.io.extras import require
-from tiledseg.io.outputs.areas import inert
+from tiledseg.io.outputs.areas import csv_encoding, inert
+
+if TYPE_CHECKING:
+    import pyarrow
 
 SUFFIXES = (".csv", ".parquet")
 
@@ -17,7 +21,7 @@ _ROWS_AT_ONCE = 20_000
 _CELL_FORMATS = {"f": "%.9g", "O": "%s", "b": "%s"}
 
 
-def parquet() -> Any:
+def parquet() -> ModuleType:
     """Return Arrow's Parquet module, or say how to get it."""
     return require("pyarrow.parquet", "parquet", "a Parquet table")
 
@@ -25,45 +29,53 @@ def parquet() -> Any:
 def write(batches: Iterable[Columns], path: str, suffix: str, texts: Iterable[str]) -> None:
     """Write one or more batches. `texts` are all the names that their cells are made from."""
     if suffix == ".parquet":
-        return _write_parquet(batches, path)
-    # Excel takes UTF-8 only after a byte order mark, which plain ASCII can do without.
-    encoding = "ascii" if "".join(texts).isascii() else "utf-8-sig"
+        _write_parquet(batches, path)
+    else:
+        _write_csv(batches, path, csv_encoding("".join(texts)))
+
+
+def _write_csv(batches: Iterable[Columns], path: str, encoding: str) -> None:
+    """Format many rows at once. The csv module takes five times as long: minutes for millions."""
     with open(path, "w", encoding=encoding, newline="") as file:
         for number, batch in enumerate(batches):
-            if not number:
+            if number == 0:
                 file.write(",".join(map(_quoted, batch)) + "\r\n")
-            # The csv module takes five times as long, which is minutes for millions of rows.
-            line = ",".join(_CELL_FORMATS.get(c.dtype.kind, "%d") for c in batch.values()) + "\r\n"
+            columns = batch.values()
+            formats = [_CELL_FORMATS.get(column.dtype.kind, "%d") for column in columns]
+            row_format = ",".join(formats) + "\r\n"
             for first in range(0, len(batch["id"]), _ROWS_AT_ONCE):
-                cells = [_cells(column[first : first + _ROWS_AT_ONCE]) for column in batch.values()]
-                flat = itertools.chain.from_iterable(zip(*cells, strict=True))
-                file.write(line * len(cells[0]) % tuple(flat))
+                cells = [_cells(column[first : first + _ROWS_AT_ONCE]) for column in columns]
+                row_by_row = tuple(itertools.chain.from_iterable(zip(*cells, strict=True)))
+                file.write((row_format * len(cells[0])) % row_by_row)
 
 
-def _cells(column: np.ndarray) -> list[Any]:
+def _cells(column: np.ndarray) -> list[object]:
     values = column.tolist()
     if column.dtype.kind != "O":
         return values
-    return list(map({text: _quoted(text) for text in set(values)}.get, values))
+    quoted = {text: _quoted(text) for text in set(values)}
+    return list(map(quoted.get, values))
 
 
 def _quoted(text: str) -> str:
     text = inert(text)
-    return '"' + text.replace('"', '""') + '"' if set(text) & set(',"\r\n') else text
+    if set(text).isdisjoint(',"\r\n'):
+        return text
+    escaped = text.replace('"', '""')
+    return f'"{escaped}"'
 
 
 def _write_parquet(batches: Iterable[Columns], path: str) -> None:
-    arrow = require("pyarrow", "parquet", "a Parquet table")
-
-    def as_table(batch: Columns) -> Any:
-        return arrow.table(
-            {
-                n: arrow.array(c, arrow.string() if c.dtype == object else None)
-                for n, c in batch.items()
-            }
-        )
-
-    tables = map(as_table, batches)
-    with parquet().ParquetWriter(path, (first := next(tables)).schema) as writer:
+    tables = map(_as_table, batches)
+    first = next(tables)
+    with parquet().ParquetWriter(path, first.schema) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table)
+
+
+def _as_table(batch: Columns) -> "pyarrow.Table":
+    arrow = require("pyarrow", "parquet", "a Parquet table")
+    arrays = {}
+    for name, column in batch.items():
+        arrays[name] = arrow.array(column, arrow.string() if column.dtype == object else None)
+    return arrow.table(arrays)

@@ -18,7 +18,8 @@ def objection(image: Image, classes: Sequence[LabelClass]) -> str | None:
     grid = image.grid
     if grid.ndim == 3 or image.times:
         return "a PNG cannot hold a volume or a movie; use .zarr or .tif"
-    if (pixels := grid.shape[1] * grid.shape[2]) > MAX_PIXELS:
+    pixels = grid.shape[1] * grid.shape[2]
+    if pixels > MAX_PIXELS:
         return f"a PNG may have {MAX_PIXELS:,} pixels, and this has {pixels:,}; use .zarr or .tif"
     if any(entry.value >= 2**16 for entry in classes):
         return "a PNG cannot hold class values over 65,535; use .zarr or .tif"

@@ -1,7 +1,5 @@
 """One module for each kind of scribbles, behind the `Scribbles` interface."""
 
-from typing import Any
-
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images import open_source, reading
@@ -18,14 +16,14 @@ _NO_VALUE = -1
 _TEXT_BYTES = bytes([*b"\t\n\r", *range(32, 256)])
 
 
-def is_document(scribbles: Any) -> bool:
+def is_document(scribbles: object) -> bool:
     """Return whether `scribbles` are annotations, as a file or already parsed."""
     if storage.is_path(scribbles):
         return is_document_name(storage.locate(scribbles))
     return isinstance(scribbles, dict | list | Annotations)
 
 
-def require_raster(scribbles: Any) -> None:
+def require_raster(scribbles: object) -> None:
     """Refuse a file that is neither annotations nor a raster, before it is spoken of as a mask."""
     if not storage.is_path(scribbles) or is_document(scribbles):
         return
@@ -40,26 +38,27 @@ def require_raster(scribbles: Any) -> None:
         ) from error
 
 
-def _is_text_file(scribbles: Any) -> bool:
+def _is_text_file(scribbles: object) -> bool:
     if not storage.is_path(scribbles):
         return False
-    if storage.kind_of(location := storage.locate(scribbles)) != "file":
+    location = storage.locate(scribbles)
+    if storage.kind_of(location) != "file":
         return False
     with reading(location), storage.open_binary(location) as file:
         start = file.read(256)
     return bool(start) and not start.translate(None, _TEXT_BYTES)
 
 
-def check_options(options: ScribbleOptions, *all_scribbles: Any, edits: Any = None) -> None:
+def check_options(options: ScribbleOptions, *all_scribbles: object, edits: object = None) -> None:
     """Refuse an option that would have no effect on any of the scribbles."""
     given = [scribbles for scribbles in (*all_scribbles, edits) if scribbles is not None]
-    documents = [is_document(scribbles) for scribbles in given]
+    are_documents = [is_document(scribbles) for scribbles in given]
     expects_document = options.class_field is not None or options.layer is not None
     for scribbles in given:
         # Opening a large picture is slow, so that is left to its reader unless there is a doubt.
         if not is_document(scribbles) and (expects_document or _is_text_file(scribbles)):
             require_raster(scribbles)
-    if options.class_field is not None and not any(documents):
+    if options.class_field is not None and not any(are_documents):
         raise InputError("`class_field=` is for annotations; a mask's classes are its values")
     if options.layer is not None:
         layered = [scribbles for scribbles in all_scribbles if is_document(scribbles)]
@@ -67,19 +66,21 @@ def check_options(options: ScribbleOptions, *all_scribbles: Any, edits: Any = No
             raise InputError("`layer=` is for annotations; a mask has no layers")
         if all(map(names_a_layer, layered)):
             raise InputError("the path already names a layer, so leave out `layer=`")
-    if options.unlabelled is not None and all(documents):
+    if options.unlabelled is not None and all(are_documents):
         raise InputError("`unlabelled=` is for masks; annotations mark only what is drawn")
 
 
 def annotations_on(
-    document: Any, canvas: Canvas, options: ScribbleOptions, needs_frames: bool = True
+    document: object, canvas: Canvas, options: ScribbleOptions, needs_frames: bool = True
 ) -> Annotations:
     """Read the part of a document that is for one image."""
-    field, layer = options.class_field, options.layer
-    return read_annotations(document, field, False, layer, canvas.name).on(canvas, needs_frames)
+    annotations = read_annotations(
+        document, options.class_field, layer=options.layer, image_name=canvas.name
+    )
+    return annotations.on(canvas, needs_frames)
 
 
-def open_scribbles(scribbles: Any, canvas: Canvas, options: ScribbleOptions) -> Scribbles:
+def open_scribbles(scribbles: object, canvas: Canvas, options: ScribbleOptions) -> Scribbles:
     """Open a mask or an annotation document, and place it on a working grid at one time point."""
     if is_document(scribbles):
         return ShapeScribbles(annotations_on(scribbles, canvas, options), canvas.grid, canvas.time)
@@ -88,7 +89,8 @@ def open_scribbles(scribbles: Any, canvas: Canvas, options: ScribbleOptions) -> 
 
 def _unlabelled(options: ScribbleOptions) -> int | str | None:
     """Return what is not scribbled in a mask. Where 0 is named as a class, only no data is."""
-    pins, given = options.classes or {}, options.unlabelled
+    pins = options.classes or {}
+    given = options.unlabelled
     if given is None:
         return _NO_VALUE if _ZERO_NAMES & set(pins) else None
     if str(given) in pins:

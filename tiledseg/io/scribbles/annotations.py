@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,6 +13,7 @@ from tiledseg.classes import Colour, number_in, tidy_name
 from tiledseg.errors import InputError
 from tiledseg.io.scribbles.base import Canvas, ClassKey
 from tiledseg.io.scribbles.stack_position import StackPosition
+from tiledseg.json_types import Json, Record
 
 POINTERS = "arrows, measurements or texts"
 """The reason for skipping the shapes that mark nothing under them."""
@@ -40,9 +40,10 @@ class Annotation:
 
     def at(self, position: StackPosition) -> "Annotation":
         """Return the shape at a place in a stack, taken for now as a volume of one channel."""
-        z = position.z or position.plane or position.index
+        number = position.z or position.plane or position.index
+        z = number - 1 if number else None
         time = position.frame - 1 if position.frame else None
-        return replace(self, z=z - 1 if z else None, time=time, stack_position=position)
+        return replace(self, z=z, time=time, stack_position=position)
 
 
 @dataclass
@@ -82,13 +83,15 @@ class Annotations:
         for shape in self.shapes:
             if shape.stack_position is None:
                 shapes.append(replace(shape, time=shape.time or 0) if needs_frames else shape)
-            elif place := shape.stack_position.on(canvas, needs_frames):
-                shapes.append(replace(shape, z=place[0], time=place[1], stack_position=None))
-            else:
+                continue
+            place = shape.stack_position.on(canvas, needs_frames)
+            if place is None:
                 raise InputError(
                     f"{self.name} has shapes that are tied to no slice or frame; in ImageJ's ROI "
                     "Manager, give each a position under Properties"
                 )
+            z, time = place
+            shapes.append(replace(shape, z=z, time=time, stack_position=None))
         return replace(self, shapes=shapes)
 
     def at_time(self, time: int) -> "Annotations":
@@ -96,21 +99,28 @@ class Annotations:
         return replace(self, shapes=[shape for shape in self.shapes if shape.time == time])
 
 
-def vertices(points: Any) -> np.ndarray:
+def vertices(points: Json) -> np.ndarray:
     """Return a JSON list of points as ``(n, 2)`` floats, or raise ValueError."""
-    if not isinstance(points, list) or not all(isinstance(p, list) and len(p) > 1 for p in points):
+    if not isinstance(points, list) or not all(map(_is_point, points)):
         raise ValueError("its coordinates are not a list of [x, y] points")
-    pairs = [point[:2] for point in points]
-    if not all(type(n) in (int, float) and abs(n) < _MAX_COORDINATE for p in pairs for n in p):
+    numbers = [number for point in points for number in point[:2]]
+    if not all(
+        type(number) in (int, float) and abs(number) < _MAX_COORDINATE for number in numbers
+    ):
         raise ValueError("a coordinate is not a finite number")
-    return np.array(pairs, np.float64).reshape(-1, 2)
+    return np.array(numbers, np.float64).reshape(-1, 2)
+
+
+def _is_point(entry: Json) -> bool:
+    return isinstance(entry, list) and len(entry) > 1
 
 
 def xml_vertices(elements: Sequence[Element]) -> np.ndarray:
     """Return elements' ``X`` and ``Y``, which slide viewers write in the computer's locale."""
-    return vertices(
-        [[float(one.attrib[axis].replace(",", ".")) for axis in "XY"] for one in elements]
-    )
+    points = [
+        [float(element.attrib[axis].replace(",", ".")) for axis in "XY"] for element in elements
+    ]
+    return vertices(points)
 
 
 def path_through(points: np.ndarray) -> shapely.Geometry:
@@ -125,6 +135,12 @@ def area_within(rings: list[np.ndarray]) -> shapely.Geometry:
     return shapely.Polygon(rings[0], [hole for hole in rings[1:] if len(hole) > 2])
 
 
+def rectangle(corners: np.ndarray) -> shapely.Geometry:
+    """Return the rectangle within two opposite corners, or a turned one within all four."""
+    points = shapely.MultiPoint(corners)
+    return points.envelope if len(corners) == 2 else points.convex_hull
+
+
 def ellipse(corners: np.ndarray) -> shapely.Geometry:
     """Return the ellipse within two opposite corners."""
     turn = np.linspace(0, 2 * np.pi, 256, endpoint=False)
@@ -135,27 +151,30 @@ def ellipse(corners: np.ndarray) -> shapely.Geometry:
 def area_of_pixels(y: np.ndarray, x: np.ndarray) -> shapely.Geometry:
     """Return the area that some pixels cover."""
     y, x = np.unique(np.c_[y, x], axis=0).T
-    starts = np.flatnonzero((np.diff(y, prepend=np.nan) != 0) | (np.diff(x, prepend=np.nan) != 1))
+    starts_a_run = (np.diff(y, prepend=np.nan) != 0) | (np.diff(x, prepend=np.nan) != 1)
+    starts = np.flatnonzero(starts_a_run)
     lengths = np.diff(starts, append=len(x))
-    return shapely.union_all(shapely.box(x[starts], y[starts], x[starts] + lengths, y[starts] + 1))
+    runs = shapely.box(x[starts], y[starts], x[starts] + lengths, y[starts] + 1)
+    return shapely.union_all(runs)
 
 
 def as_feature(
-    geometry: shapely.Geometry, label: Any, rgb: Any, **properties: Any
-) -> dict[str, Any]:
+    geometry: shapely.Geometry, label: str | int | None, rgb: list[int] | None, **properties: object
+) -> Record:
     """Return a shape as a GeoJSON feature, so that all formats are classed and named alike."""
-    properties["classification"] = label and {"name": label, "color": rgb}
+    properties["classification"] = {"name": label, "color": rgb} if label else label
     return {"geometry": json.loads(shapely.to_geojson(geometry)), "properties": properties}
 
 
-def class_key(text: Any, colour: Colour | None = None) -> ClassKey:
+def class_key(text: object, colour: Colour | None = None) -> ClassKey:
     """Return the class of a name. A whole number is also its value: "007" has the value 7."""
-    if not (name := class_name(text)):
+    name = class_name(text)
+    if not name:
         raise ValueError("a class has no name")
     return ClassKey(name, number_in(name) or 0, colour)
 
 
-def class_name(text: Any) -> str:
+def class_name(text: object) -> str:
     """Return a class's name without stray spaces, or raise ValueError if it cannot be one."""
     if not isinstance(text, str):
         raise ValueError(f"its class is {text!s:.40}, which is not a name")

@@ -2,23 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import shapely
 
 from tiledseg.io.scribbles import curves
-from tiledseg.io.scribbles.annotations import POINTERS, area_within, as_feature, xml_vertices
+from tiledseg.io.scribbles.annotations import (
+    POINTERS,
+    area_within,
+    as_feature,
+    rectangle,
+    xml_vertices,
+)
 from tiledseg.io.scribbles.outlines import cut_out
+from tiledseg.json_types import Record
 
 _NO_GROUP = "None"
 _EXCLUSION = "exclusion"  # The CAMELYON slides' name for holes, which others have taken up.
 
 
-def asap_features(root: Element, skipped: Counter[str]) -> Iterator[dict[str, Any]]:
+def asap_features(root: Element, skipped: Counter[str]) -> Iterator[Record]:
     """Yield the shapes, whose class is their group, and count those that are left out."""
     colours = {group.get("Name"): group.get("Color", "") for group in root.iterfind("*/Group")}
-    entries, holes = [], []
+    entries = []
+    holes = []
     for entry in root.iterfind("Annotations/Annotation"):
         if entry.get("Type") == "Measurement":
             skipped[POINTERS] += 1
@@ -44,6 +51,5 @@ def _geometry(entry: Element) -> shapely.Geometry:
         case "Spline":
             return area_within([curves.catmull_rom(points)])
         case "Rectangle":
-            corners = shapely.MultiPoint(points)
-            return corners.envelope if len(points) == 2 else corners.convex_hull
+            return rectangle(points)
     return area_within([points])

@@ -10,6 +10,7 @@ import numpy as np
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import Colour
 from tiledseg.grid import Grid
+from tiledseg.io.image import Image
 
 UNSCRIBBLED = -1
 
@@ -34,6 +35,11 @@ class Canvas:
     axes: str = ""
     shape: tuple[int, ...] = ()
     name: str = ""
+
+    @classmethod
+    def of(cls, image: Image) -> "Canvas":
+        """Return the canvas of an image's frame."""
+        return cls(image.grid, image.time, image.axes, image.stored_shape, image.name)
 
     def size(self, letter: str) -> int:
         """Return the length of one of the stored axes, or 0 if there is none."""
@@ -78,4 +84,4 @@ class Scribbles(Protocol):
         """Return each pixel's class key, or `UNSCRIBBLED`, as ``(z, y, x)`` integers."""
 
     def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
-        """Return the classes of the `keys` that were found, and any others that the file names."""
+        """Return the classes of the `keys` that were read, and any others that the file names."""

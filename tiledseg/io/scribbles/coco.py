@@ -1,7 +1,5 @@
 """COCO's segmentations, of which one file holds those of many images."""
 
-from typing import Any
-
 import numpy as np
 import shapely
 
@@ -18,32 +16,37 @@ from tiledseg.io.scribbles.annotations import (
     vertices,
 )
 from tiledseg.io.scribbles.base import ClassKey
+from tiledseg.json_types import Json, Record
 
 
 def parse_coco(
-    document: dict[str, Any], name: str, layer: str | None, image_name: str, are_regions: bool
+    document: Record, name: str, layer: str | None, image_name: str, are_regions: bool
 ) -> Annotations:
     """Collect the polygons and masks of the only image, or of the one that is named alike."""
-    found = Annotations(name, in_pixels=True, from_corner=True)
+    annotations = Annotations(name, in_pixels=True, from_corner=True)
     try:
         image = _image(document["images"], layer, image_name, name)
         if image.get("height") and image.get("width"):
-            found.image_size = image["height"], image["width"]
+            annotations.image_size = image["height"], image["width"]
         keys = {entry["id"]: class_key(entry["name"]) for entry in document["categories"]}
         for number, entry in enumerate(document["annotations"]):
-            if entry["image_id"] == image["id"]:
-                key, parts = keys[entry["category_id"]], _parts(entry.get("segmentation"), name)
-                key = ClassKey(f"{key.name} {entry.get('id', number)}") if are_regions else key
-                found.shapes += [Annotation(part, key, feature=number) for part in parts]
-                found.skipped["without a segmentation"] += not parts
+            if entry["image_id"] != image["id"]:
+                continue
+            key = keys[entry["category_id"]]
+            if are_regions:
+                key = ClassKey(f"{key.name} {entry.get('id', number)}")
+            areas = _areas(entry.get("segmentation"), name)
+            annotations.shapes += [Annotation(area, key, feature=number) for area in areas]
+            if not areas:
+                annotations.skipped["without a segmentation"] += 1
     except InputError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise InputError(f"{name} is not sound COCO: {type(error).__name__} {error}") from error
-    return found
+    return annotations
 
 
-def _image(images: list[Any], layer: str | None, image_name: str, name: str) -> dict[str, Any]:
+def _image(images: list[Record], layer: str | None, image_name: str, name: str) -> Record:
     wanted = layer or image_name
     files = [entry.get("file_name", "").replace("\\", "/") for entry in images]
     alike = [n for n, file in enumerate(files) if bare_name(file) == bare_name(wanted)]
@@ -57,17 +60,16 @@ def _image(images: list[Any], layer: str | None, image_name: str, name: str) -> 
     return images[alike[0] if alike else 0]
 
 
-def _parts(segmentation: Any, name: str) -> list[shapely.Geometry]:
+def _areas(segmentation: Json, name: str) -> list[shapely.Geometry]:
     if not isinstance(segmentation, dict):
         rings = (vertices(np.reshape(ring, (-1, 2)).tolist()) for ring in segmentation or ())
         return [area_within([ring]) for ring in rings if len(ring)]
-    masks, (height, width) = (
-        require("pycocotools.mask", "slide", f"the masks in {name}"),
-        segmentation["size"],
-    )
+    masks = require("pycocotools.mask", "slide", f"the masks in {name}")
+    height, width = segmentation["size"]
     if not 0 < height * width <= MAX_PIXELS:
         raise ValueError(f"a mask may have at most {MAX_PIXELS:,} pixels")
-    if isinstance(counts := segmentation["counts"], list):
+    counts = segmentation["counts"]
+    if isinstance(counts, list):
         if sum(counts) != height * width or min(counts) < 0:
             raise ValueError("a mask's runs do not add up to its size")
         segmentation = masks.frPyObjects(segmentation, height, width)

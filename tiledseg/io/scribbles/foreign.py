@@ -1,9 +1,9 @@
 """Annotations that tiledseg does not read, so that it can refuse each by its name."""
 
-from typing import Any
 from xml.etree.ElementTree import Element
 
 from tiledseg.errors import InputError
+from tiledseg.json_types import Json
 
 READABLE = (
     "GeoJSON, a GeoPackage, a shapefile, ImageScope's or ASAP's XML, ImageJ's ROIs, labelme, "
@@ -77,11 +77,12 @@ def kind_of_xml(root: Element) -> str | None:
     return None
 
 
-def kind_of_json(document: Any) -> str:
+def kind_of_json(document: Json) -> str:
     """Return the tool or format that a document is from, or else what it holds."""
     first = document[0] if isinstance(document, list) and document else document
     members = list(first) if isinstance(first, dict) else []
-    if known := next((kind for member, kind in _BY_MEMBER.items() if member in members), None):
-        return known
+    for member, kind in _BY_MEMBER.items():
+        if member in members:
+            return kind
     holding = f" (with {', '.join(members[:5]):.100})" if members else ""
     return f"JSON of an unknown shape{holding}"

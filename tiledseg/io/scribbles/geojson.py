@@ -2,11 +2,9 @@
 
 import ast
 import contextlib
-import functools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import shapely
 
@@ -23,6 +21,7 @@ from tiledseg.io.scribbles.annotations import (
     vertices,
 )
 from tiledseg.io.scribbles.base import ClassKey
+from tiledseg.json_types import Json, Record
 
 OWN_TAG = "tiledseg"
 """Marks exported objects, in their metadata and their measurements, so that QuPath keeps one."""
@@ -39,45 +38,61 @@ _DETECTIONS = (
 _REGION_CLASS = "Region*"  # QuPath outlines a region of interest with it, and never trains on it.
 _NESTED = ("classification", "metadata", "measurements")
 _TRUE = (True, "true", "True", "1")  # As QuPath writes it, or after a round trip through a GIS.
+_NUMPY_REPR = re.compile(r"array\((\[[^]]*\])[^)]*\)")
+_PARSING_ERRORS = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _MAX_NESTING = 8
 _LONGEST_FLATTENED = 100_000
 
 
 def parse_geojson(
-    document: Any, name: str, class_field: str | None, are_regions: bool = False
+    document: Json, name: str, class_field: str | None, are_regions: bool = False
 ) -> Annotations:
     """Collect the classified annotations of a collection, a list, a feature or a geometry."""
-    found = Annotations(name)
+    annotations = Annotations(name)
     features = document
     if not _is_geojson(document):
         raise foreign.refusal(name, foreign.kind_of_json(document))
     if isinstance(document, dict):
         features = document.get("features", [document])
-        found.crs = _named_crs(document.get("crs"), name)
+        annotations.crs = _named_crs(document.get("crs"), name)
     fields: set[str] = set()
-    for number, feature in enumerate(features, 1):
+    for position, feature in enumerate(features):
         try:
-            fields |= _add_feature(feature, number - 1, class_field, found, are_regions)
+            properties = _properties(feature)
+            if {"objectType", "object_type"} & set(properties) and not _is_own(properties):
+                annotations.in_pixels = True  # QuPath wrote it.
+            reason = _reason_to_skip(feature, properties, are_regions)
+            if reason:
+                annotations.skipped[reason] += 1
+            elif are_regions:
+                key = _name_of(properties, class_field, position)
+                _add_shapes(annotations, feature, key, position)
+            else:
+                _add_shapes(annotations, feature, _class_of(properties, class_field), position)
         except ValueError as error:
-            raise InputError(f"{name}: object {number} cannot be used: {error}") from error
+            raise InputError(f"{name}: object {position + 1} cannot be used: {error}") from error
+        fields |= {field for field, value in properties.items() if type(value) in (str, int)}
     # geopandas calls all coordinates degrees unless it is told otherwise, even QuPath's pixels.
-    if found.in_pixels and re.search("(CRS84|EPSG:+4326)$", found.crs or ""):
-        found.crs = None
-    if not found.shapes and found.skipped["without a class"]:
-        choices = sorted(fields - {"objectType"}, key=lambda field: (field != "name", field))
-        advice = (
-            "omit `class_field=`" if class_field else "classify them in the tool that drew them"
-        )
-        if choices:
-            advice += f", or name the property that holds the class: `class_field={choices[0]!r}`"
-        if choices[1:]:
-            advice += f" (or {', '.join(choices[1:8])})"
-        lacking = f"a class in the property {class_field!r}" if class_field else "a class"
-        raise InputError(f"no object in {name} has {lacking}; {advice}")
-    return found
+    if annotations.in_pixels and re.search("(CRS84|EPSG:+4326)$", annotations.crs or ""):
+        annotations.crs = None
+    if not annotations.shapes and annotations.skipped["without a class"]:
+        raise _without_classes(name, class_field, fields)
+    return annotations
 
 
-def _is_geojson(document: Any) -> bool:
+def _without_classes(name: str, class_field: str | None, fields: set[str]) -> InputError:
+    """Return the error for a document with no class, whose objects have these `fields`."""
+    choices = sorted(fields - {"objectType"}, key=lambda field: (field != "name", field))
+    advice = "omit `class_field=`" if class_field else "classify them in the tool that drew them"
+    if choices:
+        advice += f", or name the property that holds the class: `class_field={choices[0]!r}`"
+    if choices[1:]:
+        advice += f" (or {', '.join(choices[1:8])})"
+    lacking = f"a class in the property {class_field!r}" if class_field else "a class"
+    return InputError(f"no object in {name} has {lacking}; {advice}")
+
+
+def _is_geojson(document: Json) -> bool:
     match document:
         case {"geometryType": _} | {"features": [{"attributes": _}, *_], "spatialReference": _}:
             return False
@@ -88,11 +103,11 @@ def _is_geojson(document: Any) -> bool:
     return _is_feature(document)
 
 
-def _is_feature(entry: Any) -> bool:
+def _is_feature(entry: Json) -> bool:
     return isinstance(entry, dict) and bool({"geometry", "coordinates", "geometries"} & set(entry))
 
 
-def _named_crs(member: Any, name: str) -> str | None:
+def _named_crs(member: Json, name: str) -> str | None:
     match member:
         case None:
             return None
@@ -101,58 +116,67 @@ def _named_crs(member: Any, name: str) -> str | None:
     raise InputError(f"{name} has a 'crs' with no name")
 
 
-def _add_feature(
-    feature: Any, position: int, class_field: str | None, found: Annotations, are_regions: bool
-) -> set[str]:
-    """Add one object, and return the properties that could serve as its class."""
+def _properties(feature: Json) -> Record:
     if not _is_feature(feature):
         raise ValueError("it is not a GeoJSON feature")
-    geometry, properties = feature.get("geometry", feature), feature.get("properties") or {}
+    properties = feature.get("properties") or {}
     if not isinstance(properties, dict):
         raise ValueError("its properties are not an object")
-    properties = properties | {n: _unflattened(properties[n]) for n in _NESTED if n in properties}
-    kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
-    found.in_pixels |= bool({"objectType", "object_type"} & set(properties)) and not _is_own(
-        properties
-    )
-    naming = functools.partial(_name_of, position=position) if are_regions else _class_of
-    if _is_own(properties) and not are_regions:
-        found.skipped["exported by tiledseg"] += 1
-    elif kind in _DETECTIONS:
-        found.skipped["detections"] += 1
-    elif properties.get("isMissing") in _TRUE:
-        found.skipped["cores marked as missing"] += 1
-    elif (key := naming(properties, class_field)) is None:
-        found.skipped["without a class"] += 1
-    elif key.name == _REGION_CLASS:
-        found.skipped[f"of the class {_REGION_CLASS}"] += 1
-    elif parts := [part for part in _parts(geometry, 0) if not part.is_empty]:
-        found.shapes += [Annotation(part, key, *_plane(geometry), position) for part in parts]
-    else:
-        found.skipped["without a shape"] += 1
-    return {field for field, value in properties.items() if type(value) in (str, int)}
+    nested = {name: _unflattened(properties[name]) for name in _NESTED if name in properties}
+    return properties | nested
 
 
-def _unflattened(value: Any) -> Any:
+def _unflattened(value: Json) -> Json:
     """Undo the text that geopandas and GDAL make of a nested property: JSON, or Python's repr."""
     if isinstance(value, str) and value.startswith("{") and len(value) < _LONGEST_FLATTENED:
+        with_lists = _NUMPY_REPR.sub(r"\1", value)
         for parse in (json.loads, ast.literal_eval):
-            with contextlib.suppress(
-                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
-            ):
-                return parse(re.sub(r"array\((\[[^]]*\])[^)]*\)", r"\1", value))
+            with contextlib.suppress(*_PARSING_ERRORS):
+                return parse(with_lists)
     return value
 
 
-def _is_own(properties: dict[str, Any]) -> bool:
+def _reason_to_skip(feature: Record, properties: Record, are_regions: bool) -> str | None:
+    """Say why a feature is no annotation, whatever its class and its shape."""
+    kind = properties.get("objectType") or properties.get("object_type") or feature.get("id")
+    if _is_own(properties) and not are_regions:
+        return "exported by tiledseg"
+    if kind in _DETECTIONS:
+        return "detections"
+    if properties.get("isMissing") in _TRUE:
+        return "cores marked as missing"
+    return None
+
+
+def _add_shapes(
+    annotations: Annotations, feature: Record, key: ClassKey | None, position: int
+) -> None:
+    """Add a feature's parts, or count it as skipped."""
+    if key is None:
+        annotations.skipped["without a class"] += 1
+        return
+    if key.name == _REGION_CLASS:
+        annotations.skipped[f"of the class {_REGION_CLASS}"] += 1
+        return
+    geometry = feature.get("geometry", feature)
+    parts = [part for part in _parts(geometry, depth=0) if not part.is_empty]
+    if not parts:
+        annotations.skipped["without a shape"] += 1
+        return
+    z, time = _plane(geometry)
+    annotations.shapes += [Annotation(part, key, z, time, feature=position) for part in parts]
+
+
+def _is_own(properties: Record) -> bool:
     holders = (properties.get("metadata"), properties.get("measurements"))
     return any(isinstance(holder, dict) and OWN_TAG in holder for holder in holders)
 
 
-def _name_of(properties: dict[str, Any], field: str | None, position: int) -> ClassKey:
+def _name_of(properties: Record, field: str | None, position: int) -> ClassKey:
     """Name a region by the given field, or else by its name, its class or its position."""
     if field is not None:
-        if (key := _class_of(properties, field)) is None:
+        key = _class_of(properties, field)
+        if key is None:
             raise ValueError(f"it has no {field!r}; its properties are {', '.join(properties)}")
         return key
     keys = (_class_of(properties, name) for name in ("name", "Name", "NAME", None))
@@ -160,9 +184,10 @@ def _name_of(properties: dict[str, Any], field: str | None, position: int) -> Cl
     return next(named, ClassKey(f"Region {position + 1}"))
 
 
-def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey | None:
+def _class_of(properties: Record, class_field: str | None) -> ClassKey | None:
     fields = _CLASS_FIELDS if class_field is None else (class_field,)
-    entry: Any = next((properties[f] for f in fields if properties.get(f) is not None), None)
+    stated = (properties.get(field) for field in fields)
+    entry: Json = next((value for value in stated if value is not None), None)
     colour = None
     if isinstance(entry, dict):
         colour = _colour(entry.get("color", entry.get("colorRGB")))
@@ -177,15 +202,15 @@ def _class_of(properties: dict[str, Any], class_field: str | None) -> ClassKey |
     return class_key(entry, colour) if class_name(entry) else None
 
 
-def _colour(entry: Any) -> Colour | None:
+def _colour(entry: Json) -> Colour | None:
     if type(entry) is int:  # Java's packed, signed ARGB.
         return tuple((entry & 0xFFFFFF).to_bytes(3))
-    parts = entry[:3] if isinstance(entry, list) else []
-    usable = [int(part) for part in parts if type(part) in (int, float) and 0 <= part < 256]
+    rgb = entry[:3] if isinstance(entry, list) else []
+    usable = [int(value) for value in rgb if type(value) in (int, float) and 0 <= value < 256]
     return tuple(usable) if len(usable) == 3 else None
 
 
-def _plane(geometry: dict[str, Any]) -> tuple[int | None, int | None]:
+def _plane(geometry: Record) -> tuple[int | None, int | None]:
     match geometry.get("plane"):
         case None:
             return None, None
@@ -194,7 +219,7 @@ def _plane(geometry: dict[str, Any]) -> tuple[int | None, int | None]:
     raise ValueError("its plane is not given in whole numbers")
 
 
-def _parts(geometry: Any, depth: int) -> Iterator[shapely.Geometry]:
+def _parts(geometry: Json, depth: int) -> Iterator[shapely.Geometry]:
     match geometry:
         case None:
             return
@@ -209,9 +234,8 @@ def _parts(geometry: Any, depth: int) -> Iterator[shapely.Geometry]:
             "coordinates": list(members),
         }:
             for member in members:
-                yield from _parts(
-                    {"type": kind.removeprefix("Multi"), "coordinates": member}, depth
-                )
+                single = {"type": kind.removeprefix("Multi"), "coordinates": member}
+                yield from _parts(single, depth)
         case {"type": "GeometryCollection", "geometries": list(members)} if depth < _MAX_NESTING:
             for member in members:
                 yield from _parts(member, depth + 1)

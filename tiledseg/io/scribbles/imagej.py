@@ -4,7 +4,7 @@ import collections
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -15,6 +15,7 @@ from tiledseg.io.scribbles.annotations import POINTERS, Annotations, as_feature
 from tiledseg.io.scribbles.geojson import parse_geojson
 from tiledseg.io.scribbles.imagej_shapes import pixels_at, shape_of
 from tiledseg.io.scribbles.stack_position import StackPosition
+from tiledseg.json_types import Record
 
 if TYPE_CHECKING:
     from roifile import ImagejRoi
@@ -57,16 +58,14 @@ def parse_rois(
                 pointers += 1
             else:
                 parts += _parts(roi, file)
-    features = [
-        _feature(part, label, are_regions)
-        for part, label in zip(parts, _labels(parts), strict=True)
-    ]
-    found = parse_geojson(features, name, class_field, are_regions)
+    labelled = zip(parts, _labels(parts), strict=True)
+    features = [_feature(part, label, are_regions) for part, label in labelled]
+    annotations = parse_geojson(features, name, class_field, are_regions)
     positions = dict[int | None, StackPosition](enumerate(part.position for part in parts))
-    found.shapes = [shape.at(positions[shape.feature]) for shape in found.shapes]
-    found.skipped[POINTERS] += pointers
-    found.in_pixels = found.from_corner = True
-    return found
+    annotations.shapes = [shape.at(positions[shape.feature]) for shape in annotations.shapes]
+    annotations.skipped[POINTERS] += pointers
+    annotations.in_pixels = annotations.from_corner = True
+    return annotations
 
 
 def _parts(roi: "ImagejRoi", file: str) -> Iterator[_Part]:
@@ -74,8 +73,9 @@ def _parts(roi: "ImagejRoi", file: str) -> Iterator[_Part]:
     argb = roi.stroke_color or b""
     colour = f"#{argb[1:].hex()}" if any(argb) else None
     position = _position(roi, name)
+    whole = _Part(file, name, roi.group or None, colour, shapely.MultiPoint(), position)
     if roi.roitype.name != "POINT":
-        yield _Part(file, name, roi.group or None, colour, shape_of(roi), position)
+        yield replace(whole, geometry=shape_of(roi))
         return
     points = pixels_at(np.asarray(roi.coordinates()))
     unset = np.zeros(len(points), int)
@@ -86,17 +86,17 @@ def _parts(roi: "ImagejRoi", file: str) -> Iterator[_Part]:
     is_moved = is_placed and len(set(indices)) == 1
     groups = collections.defaultdict(list)
     for point, counter, index in zip(points, counters.tolist(), indices.tolist(), strict=True):
-        own = StackPosition(index=index) if index and not is_moved else position
-        groups[counter, own].append(point)
-    whole = _Part(file, name, roi.group or None, colour, shapely.MultiPoint(), position)
-    for (counter, own), members in groups.items():
-        yield replace(whole, geometry=shapely.MultiPoint(members), position=own, counter=counter)
+        place = StackPosition(index=index) if index and not is_moved else position
+        groups[counter, place].append(point)
+    for (counter, place), members in groups.items():
+        yield replace(whole, geometry=shapely.MultiPoint(members), position=place, counter=counter)
 
 
 def _position(roi: "ImagejRoi", name: str) -> StackPosition:
     if roi.c_position or roi.t_position:
         return StackPosition(z=roi.z_position, frame=roi.t_position)
-    if (plane := roi.z_position or roi.position) > 0:
+    plane = roi.z_position or roi.position
+    if plane > 0:
         return StackPosition(plane=plane)
     automatic = _AUTOMATIC_NAME.fullmatch(name)
     return StackPosition(index=int(automatic[1] or 0) if automatic else 0)
@@ -120,7 +120,7 @@ def _labels(parts: list[_Part]) -> list[str | int | None]:
     return labels
 
 
-def _feature(part: _Part, label: str | int | None, are_regions: bool) -> dict[str, Any]:
+def _feature(part: _Part, label: str | int | None, are_regions: bool) -> Record:
     # Counters share their ROI's colour, which would make their classes look alike.
     rgb = list(bytes.fromhex(part.colour[1:])) if part.colour and label == part.kind else None
     return as_feature(

@@ -72,7 +72,9 @@ def _band(points: np.ndarray, width: float) -> shapely.Geometry:
     points[0] -= along[0] / 2
     points[-1] += along[-1] / 2
     across = along[:, ::-1] * (width / 2, -width / 2)
-    starts, ends, bends = points[:-1], points[1:], points[1:-1]
+    starts = points[:-1]
+    ends = points[1:]
+    bends = points[1:-1]
     strips = [starts + across, ends + across, ends - across, starts - across]
     joints = [bends + across[:-1], bends + across[1:], bends - across[:-1], bends - across[1:]]
     corners = np.concatenate([np.stack(strips, axis=1), np.stack(joints, axis=1)])
@@ -103,8 +105,10 @@ def _outlines(path: np.ndarray) -> Iterator[np.ndarray]:
 def _even_odd(outlines: list[np.ndarray]) -> shapely.Geometry:
     """Return what an odd number of outlines, or of the loops of one, go around."""
     if len(outlines) > 1:
-        halves = outlines[: len(outlines) // 2], outlines[len(outlines) // 2 :]
-        return shapely.symmetric_difference(*(_areas_in(_even_odd(half)) for half in halves))
+        middle = len(outlines) // 2
+        first = _areas_in(_even_odd(outlines[:middle]))
+        second = _areas_in(_even_odd(outlines[middle:]))
+        return shapely.symmetric_difference(first, second)
     mended = shapely.make_valid(area_within(outlines))
     return _areas_in(mended) if mended.area else mended
 

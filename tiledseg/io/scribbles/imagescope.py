@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -14,9 +13,11 @@ from tiledseg.io.scribbles.annotations import (
     area_within,
     as_feature,
     ellipse,
+    rectangle,
     xml_vertices,
 )
 from tiledseg.io.scribbles.outlines import cut_out, join_pieces
+from tiledseg.json_types import Record
 
 _PEN, _RECTANGLE, _ELLIPSE, _ARROW, _RULER, _COUNTER = "012345"
 
@@ -40,12 +41,11 @@ class _Region:
         if self.kind == _ELLIPSE and len(self.points) == 2:
             return ellipse(self.points)
         if self.kind == _RECTANGLE:
-            corners = shapely.MultiPoint(self.points)
-            return corners.envelope if len(self.points) == 2 else corners.convex_hull
+            return rectangle(self.points)
         return area_within([self.points])
 
 
-def imagescope_features(root: Element, skipped: Counter[str]) -> Iterator[dict[str, Any]]:
+def imagescope_features(root: Element, skipped: Counter[str]) -> Iterator[Record]:
     """Yield the shapes, whose class is their layer, and count those that are left out."""
     for layer in root.iterfind("Annotation"):
         attributes = (entry.get("Name") for entry in layer.iterfind("Attributes/Attribute"))
@@ -92,7 +92,8 @@ def _joined(regions: list[_Region]) -> list[_Region]:
     """Return one region for each outline, since lifting the pen starts a new one in the file."""
     drawn = [region for region in regions if region.kind == _PEN]
     outlines = []
-    for members, points in join_pieces([r.points for r in drawn], [r.text for r in drawn]):
+    pieces = [region.points for region in drawn]
+    for members, points in join_pieces(pieces, names=[region.text for region in drawn]):
         text = next((drawn[number].text for number in members if drawn[number].text), "")
         outlines.append(replace(drawn[min(members)], text=text, points=points))
     others = [region for region in regions if region.kind != _PEN]

@@ -1,7 +1,6 @@
 """Annotations from labelme."""
 
 import base64
-from typing import Any
 
 import numpy as np
 import shapely
@@ -19,14 +18,15 @@ from tiledseg.io.scribbles.annotations import (
     path_through,
     vertices,
 )
+from tiledseg.json_types import Record
 
 
-def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
+def parse_labelme(document: Record, name: str) -> Annotations:
     """Collect the shapes of a labelme file."""
-    found = Annotations(name, in_pixels=True)
+    annotations = Annotations(name, in_pixels=True)
     match document:
         case {"imageHeight": int() | float() as height, "imageWidth": int() | float() as width}:
-            found.image_size = (height, width)
+            annotations.image_size = (height, width)
     if not isinstance(document["shapes"], list):
         raise InputError(f"{name}: 'shapes' is not a list")
     for number, shape in enumerate(document["shapes"], 1):
@@ -35,17 +35,21 @@ def parse_labelme(document: dict[str, Any], name: str) -> Annotations:
                 raise ValueError("it is not an object")
             label = "" if shape.get("label") is None else class_name(shape["label"])
             if label in ("", "__ignore__"):
-                found.skipped["marked __ignore__" if label else "without a class"] += 1
-            elif (geometry := _geometry(shape)).is_empty:
-                found.skipped["without a shape"] += 1
+                annotations.skipped["marked __ignore__" if label else "without a class"] += 1
+                continue
+            geometry = _geometry(shape)
+            if geometry.is_empty:
+                annotations.skipped["without a shape"] += 1
             else:
-                found.shapes.append(Annotation(geometry, class_key(label), feature=number - 1))
+                annotations.shapes.append(
+                    Annotation(geometry, class_key(label), feature=number - 1)
+                )
         except ValueError as error:
             raise InputError(f"{name}: shape {number} cannot be used: {error}") from error
-    return found
+    return annotations
 
 
-def _geometry(shape: dict[str, Any]) -> shapely.Geometry:
+def _geometry(shape: Record) -> shapely.Geometry:
     points = vertices(shape.get("points"))
     match shape.get("shape_type") or "polygon", len(points):
         case ("polygon" | "oriented_rectangle", _) | ("rectangle", 4):
@@ -57,7 +61,9 @@ def _geometry(shape: dict[str, Any]) -> shapely.Geometry:
         case "rectangle", 2:
             return shapely.MultiPoint(points).envelope
         case "circle", 2:
-            return shapely.Point(points[0]).buffer(max(np.hypot(*(points[1] - points[0])), 0.5), 64)
+            centre, on_rim = points
+            radius = max(np.hypot(*(on_rim - centre)), 0.5)
+            return shapely.Point(centre).buffer(radius, quad_segs=64)
         case "mask", 2 if isinstance(shape.get("mask"), str):
             return _mask_outline(shape["mask"], np.floor(points.min(axis=0)))
         case kind, count:
@@ -66,6 +72,7 @@ def _geometry(shape: dict[str, Any]) -> shapely.Geometry:
 
 def _mask_outline(encoded: str, corner: np.ndarray) -> shapely.Geometry:
     with reading("its mask"):
-        bitmap = Picture(base64.b64decode(encoded), "its mask", keep_indices=True)[...]
+        bitmap = Picture(base64.b64decode(encoded), "its mask", keep_indices=True)[:, :]
     y, x = np.nonzero(np.atleast_3d(bitmap)[..., 0])
-    return area_of_pixels(y + corner[1], x + corner[0])
+    left, top = corner
+    return area_of_pixels(y + top, x + left)

@@ -4,15 +4,13 @@ import copy
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
-from tiledseg.box import Box, Tiling, Triple, triple
-from tiledseg.classes import MAX_VALUE
+from tiledseg.box import Box, Tiling, triple
+from tiledseg.classes import MAX_VALUE, Colour
 from tiledseg.errors import InputError
-from tiledseg.io.image import SourceHandle, read_window
 from tiledseg.io.images import reading
 from tiledseg.io.images.orientation import Reoriented
 from tiledseg.io.images.source import Source
@@ -20,6 +18,7 @@ from tiledseg.io.no_data import sample_pixels
 from tiledseg.io.resampling import pool_largest
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey
 from tiledseg.io.scribbles.mask_layout import MOST_COLOURS, MaskLayout
+from tiledseg.io.source_handle import SourceHandle, read_window
 
 _GREY = 0x010101
 _DARKEST_PAINT = 64
@@ -28,19 +27,20 @@ _DARKEST_PAINT = 64
 class MaskScribbles:
     """A mask of the whole image at any one scale, or of the working grid's region."""
 
-    def __init__(self, mask: Any, canvas: Canvas, unlabelled: int | str | None) -> None:
+    def __init__(self, mask: object, canvas: Canvas, unlabelled: int | str | None) -> None:
         self.handle = SourceHandle(mask, orientation=canvas.grid.orientation, is_mask=True)
         self.name = self.handle.location or "the mask"
         self.skipped: Counter[str] = Counter()
         source = self.handle.open()
-        if source.levels[0].dtype.kind not in "biuf":
-            raise InputError(f"{self.name} holds {source.levels[0].dtype}; a mask needs integers")
+        if source.dtype.kind not in "biuf":
+            raise InputError(f"{self.name} holds {source.dtype}; a mask needs integers")
         self.layout = MaskLayout.of(source, canvas, self.name)
-        sizes = dict(zip(self.layout.axes, source.levels[0].shape, strict=True))
+        sizes = dict(zip(self.layout.axes, source.shape, strict=True))
         self.has_frames = sizes.get("t", 1) > 1
-        self._time = canvas.time * self.has_frames
-        self._by_channel = 1 < sizes.get("c", 1) == canvas.size("c") and self._holds_values(source)
-        self._in_colour = sizes.get("c", 1) > 2 and not self._by_channel
+        self._time = canvas.time if self.has_frames else 0
+        planes = sizes.get("c", 1)
+        self._by_channel = planes > 1 and planes == canvas.size("c") and self._holds_values(source)
+        self._in_colour = planes > 2 and not self._by_channel
         self._palette = source.palette
         self._blank = self._blank_keys(unlabelled, source)
         # Where index 0 is a colour like any other, the indices are no class values.
@@ -48,15 +48,16 @@ class MaskScribbles:
 
     def cells(self, tiling: Tiling) -> Mapping[int, None]:
         """Return every cell, or for a sparse zarr only those over its stored chunks."""
-        source, layout = self.handle.open(), self.layout
+        source = self.handle.open()
+        layout = self.layout
         if source.stored is None or source.fill not in self._blank or layout.flips:
             return dict.fromkeys(range(len(tiling)))
         numbers: set[int] = set()
         for window in source.stored():
-            spans = dict(zip(layout.axes, window, strict=True))
-            parts = [spans.get(letter, slice(0, 1)) for letter in "zyx"]
-            start = np.floor(np.divide([part.start for part in parts], layout.factors))
-            stop = np.ceil(np.divide([part.stop for part in parts], layout.factors))
+            by_letter = dict(zip(layout.axes, window, strict=True))
+            spans = [by_letter.get(letter, slice(0, 1)) for letter in "zyx"]
+            start = np.floor(np.divide([span.start for span in spans], layout.factors))
+            stop = np.ceil(np.divide([span.stop for span in spans], layout.factors))
             box = Box(triple(start - layout.corner), triple(stop - layout.corner))
             numbers.update(tiling.touching(box))
         return dict.fromkeys(sorted(numbers))
@@ -79,28 +80,33 @@ class MaskScribbles:
         """Name classes after their values or colours."""
         if self._is_paint and self._palette is not None and 0 in keys:
             colours = {key: triple(self._palette[key, :3]) for key in keys}
-            return {key: ClassKey(f"#{bytes(c).hex()}", 0, c) for key, c in colours.items()}
+            return {key: _class_of_colour(colour) for key, colour in colours.items()}
         if not self._in_colour:
             return {key: ClassKey(str(key), key, self._palette_colour(key)) for key in keys}
         if all(key % _GREY == 0 for key in keys):  # A grey mask that was saved as RGB.
             return {key: ClassKey(str(key // _GREY), key // _GREY) for key in keys}
-        return {key: ClassKey(f"#{key:06x}", 0, tuple(key.to_bytes(3))) for key in keys}
+        return {key: _class_of_colour(tuple(key.to_bytes(3))) for key in keys}
 
-    def _palette_colour(self, key: int) -> Triple | None:
+    def _palette_colour(self, key: int) -> Colour | None:
         if self._palette is None or key >= len(self._palette):
             return None
         colour = triple(self._palette[key, :3])
         return colour if len(set(colour)) > 1 else None  # A grey ramp would hide the overlay.
 
+    def _key_of(self, value: int) -> int:
+        """Return the key of a plain value, which in a colour mask is a grey."""
+        return value * _GREY if self._in_colour else value
+
     def _blank_keys(self, given: int | str | None, source: Source) -> list[int]:
         blank = self._named_keys(given) if given is not None else self._unpainted_keys()
         if source.nodata and abs(source.nodata) <= (255 if self._in_colour else MAX_VALUE):
-            blank.append(int(source.nodata) * (_GREY if self._in_colour else 1))
+            blank.append(self._key_of(int(source.nodata)))
         return blank
 
     def _unpainted_keys(self) -> list[int]:
         """Return 0, unless a palette shows that another entry is the empty background."""
-        if (palette := self._palette) is None:
+        palette = self._palette
+        if palette is None:
             return [0]
         is_clear = palette[:, 3] == 0 if palette.shape[1] == 4 else np.zeros(len(palette), bool)
         is_black = palette[:, :3].max(axis=1) == 0
@@ -115,7 +121,7 @@ class MaskScribbles:
 
     def _named_keys(self, given: int | str) -> list[int]:
         if str(given).removeprefix("-").isdecimal():
-            return [int(given) * (_GREY if self._in_colour else 1)]
+            return [self._key_of(int(given))]
         try:
             colour = ImageColor.getrgb(str(given))[:3]
         except ValueError as error:
@@ -128,18 +134,19 @@ class MaskScribbles:
 
     def _bands(self, box: Box) -> np.ndarray:
         level = self.handle.open().levels[0]
-        level = Reoriented(level, self.layout.flips) if self.layout.flips else level
+        if self.layout.flips:
+            level = Reoriented(level, self.layout.flips)
         return read_window(level, self.layout.axes, box, self._time)
 
     def _holds_values(self, source: Source) -> bool:
         """Tell napari's plane of labels for each channel from a colour mask with as many planes."""
-        level, axes = source.levels[0], self.layout.axes
-        planes = level.shape[axes.index("c")]
+        axes = self.layout.axes
+        planes = source.shape[axes.index("c")]
         if axes.endswith("c") and planes <= MOST_COLOURS:
             return False
-        if level.dtype.name not in ("uint8", "uint16") or planes not in (3, 4):
+        if source.dtype.name not in ("uint8", "uint16") or planes not in (3, 4):
             return True
-        if source.rgb == () or (level.dtype != np.uint8 and not source.rgb):
+        if source.rgb == () or (source.dtype != np.uint8 and not source.rgb):
             return True
         # tifffile tags any three or four planes as colour, but nobody paints in shades of black.
         with reading(self.name):
@@ -174,18 +181,25 @@ class MaskScribbles:
                 bands = bands >> 8
             elif bands.dtype != np.uint8:
                 raise InputError(f"{self.name} is a colour mask of {bands.dtype}; use 8 bits")
-            values = bands[0].astype(np.int32) << 16 | bands[1].astype(np.int32) << 8 | bands[2]
+            red, green, blue = bands[:3]
+            values = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
         drawn = self._is_drawn(values)
-        if len(bands) % 2 == 0 and not self._by_channel:
+        has_alpha = len(bands) % 2 == 0 and not self._by_channel
+        if has_alpha:
             drawn &= bands[-1] != 0
         if np.ma.is_masked(stored):
             drawn &= ~np.ma.getmaskarray(stored).all(axis=0)
-        found = values[drawn]
-        if len(wrong := found[(found < 0) | (found > MAX_VALUE) | (found != np.round(found))]):
+        marks = values[drawn]
+        wrong = marks[(marks < 0) | (marks > MAX_VALUE) | (marks != np.round(marks))]
+        if len(wrong):
             raise InputError(
                 f"{self.name} holds {wrong[0]}, but classes are whole numbers from 1 to "
                 f"{MAX_VALUE}. If it means 'not scribbled', give it as `unlabelled=`."
             )
         keys = np.full(box.shape, UNSCRIBBLED, np.int16 if values.itemsize == 1 else np.int64)
-        keys[drawn] = found
+        keys[drawn] = marks
         return keys
+
+
+def _class_of_colour(colour: Colour) -> ClassKey:
+    return ClassKey(f"#{bytes(colour).hex()}", colour=colour)

@@ -6,26 +6,25 @@ import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.grid import Coordinates, Grid
-from tiledseg.io.images.source import Source, micrometres_in
-
-OWN_VOXELS: dict[str, Coordinates] = dict.fromkeys("zyx", (0.0, 1.0, None))
-"""The scan's own coordinates, in the terms that `in_scan_voxels` uses."""
+from tiledseg.io.images.calibration import unit_ratio
+from tiledseg.io.images.source import Source
 
 _SLACK = 0.5  # Voxels by which a tilt may move the mask's far corner.
 
 
 def in_scan_voxels(mask: Source, grid: Grid, name: str) -> Source:
     """Return a mask with the scan's names for its axes, and coordinates in the scan's voxels."""
-    own, scan = mask.scanner, grid.scanner
-    if not (own and scan):
+    of_mask = mask.scanner
+    of_scan = grid.scanner
+    if not (of_mask and of_scan):
         return mask
-    lengths = micrometres_in(own.unit), micrometres_in(scan.unit)
-    factor = lengths[0] / lengths[1] if lengths[0] and lengths[1] else 1
+    factor = unit_ratio(of_mask.unit, of_scan.unit)
     readings = []
-    for own_form, scan_form in ((own.sform, scan.sform), (own.qform, scan.qform)):
-        to_world = np.diag([factor, factor, factor, 1]) @ np.reshape(own_form, (4, 4))
+    for mask_form, scan_form in ((of_mask.sform, of_scan.sform), (of_mask.qform, of_scan.qform)):
+        to_world = np.diag([factor, factor, factor, 1]) @ np.reshape(mask_form, (4, 4))
         to_voxels = np.linalg.pinv(np.reshape(scan_form, (4, 4))) @ to_world
-        if reading := _along_scan_axes(mask, to_voxels, grid):
+        reading = _along_scan_axes(mask, to_voxels, grid)
+        if reading:
             readings.append(reading)
     fitting = [reading for reading in readings if _covers(reading, grid)]
     if len({_directions(reading) for reading in fitting}) > 1:
@@ -35,7 +34,7 @@ def in_scan_voxels(mask: Source, grid: Grid, name: str) -> Source:
         )
     if fitting:
         return fitting[0]
-    if _is_placeholder(own.sform):
+    if _is_placeholder(of_mask.sform):
         return dataclasses.replace(mask, coordinates={})
     if readings:  # It may be a region's.
         return readings[0]
@@ -46,18 +45,18 @@ def in_scan_voxels(mask: Source, grid: Grid, name: str) -> Source:
 
 def _along_scan_axes(mask: Source, to_voxels: np.ndarray, grid: Grid) -> Source | None:
     """Return None unless each of the mask's axes runs along one of the scan's."""
-    sizes = dict(zip(mask.axes, mask.levels[0].shape, strict=True))
+    sizes = dict(zip(mask.axes, mask.shape, strict=True))
     steps = to_voxels[:3, :3]
     nearest = np.abs(steps).argmax(axis=0)
     drift = steps * [sizes.get(letter, 1) - 1 for letter in "xyz"]
     drift[nearest, range(3)] = 0
-    renamed = {own: "xyz"[axis] for own, axis in zip("xyz", nearest, strict=True)}
+    renamed = {letter: "xyz"[axis] for letter, axis in zip("xyz", nearest, strict=True)}
     axes = "".join(renamed.get(letter, letter) for letter in mask.axes)
     if len(set(nearest)) < 3 or np.abs(drift).sum(axis=1).max() > _SLACK or set("yx") - set(axes):
         return None
-    coordinates: dict[str, Coordinates] = {
-        "xyz"[axis]: (float(to_voxels[axis, 3]), float(steps[axis, own]), None)
-        for own, axis in enumerate(nearest)
+    coordinates = {
+        "xyz"[axis]: Coordinates(float(to_voxels[axis, 3]), float(steps[axis, mask_axis]), None)
+        for mask_axis, axis in enumerate(nearest)
     }
     if grid.ndim == 2:
         del coordinates["z"]
@@ -66,7 +65,7 @@ def _along_scan_axes(mask: Source, to_voxels: np.ndarray, grid: Grid) -> Source 
 
 def _covers(mask: Source, grid: Grid) -> bool:
     """Return whether the mask's edges are the scan's, to within a voxel of either."""
-    sizes = dict(zip(mask.axes, mask.levels[0].shape, strict=True))
+    sizes = dict(zip(mask.axes, mask.shape, strict=True))
     full = dict(zip("zyx", grid.level_shapes[0], strict=True))
     for letter, (start, step, _) in mask.coordinates.items():
         edges = start + step * np.array([-0.5, sizes.get(letter, 1) - 0.5]) + 0.5
@@ -76,7 +75,8 @@ def _covers(mask: Source, grid: Grid) -> bool:
 
 
 def _directions(mask: Source) -> tuple[str, frozenset[str]]:
-    return mask.axes, frozenset(a for a, (_, step, _) in mask.coordinates.items() if step < 0)
+    flipped = frozenset(letter for letter, along in mask.coordinates.items() if along.step < 0)
+    return mask.axes, flipped
 
 
 def _is_placeholder(form: tuple[float, ...]) -> bool:

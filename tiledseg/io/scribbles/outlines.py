@@ -23,7 +23,8 @@ def join_pieces(
     used = set()
     # An outline that has a gap must be followed from there, so loose ends come first.
     for start in sorted(every_end, key=lambda end: end in partners):
-        members, parts = [], []
+        members = []
+        parts = []
         end: int | None = start
         while end is not None and end // 2 not in used:
             number, is_last = divmod(end, 2)
@@ -40,17 +41,18 @@ def _meeting_ends(pieces: Sequence[np.ndarray], names: Sequence[str]) -> dict[in
     ends = [2 * n + side for n, piece in enumerate(pieces) if _is_open(piece) for side in (0, 1)]
     if not ends:
         return {}
-    places = np.array([pieces[end // 2][-(end % 2)] for end in ends])
-    distances, neighbours = KDTree(places).query(
-        places, _ENDS_COMPARED, distance_upper_bound=_LARGEST_GAP
-    )
+    places = np.array([pieces[end // 2][-1 if end % 2 else 0] for end in ends])
+    tree = KDTree(places)
+    distances, neighbours = tree.query(places, _ENDS_COMPARED, distance_upper_bound=_LARGEST_GAP)
     rows, columns = np.nonzero(np.isfinite(distances))
     partners: dict[int, int] = {}
-    for n in np.argsort(distances[rows, columns], kind="stable"):
-        one, other = ends[rows[n]], ends[neighbours[rows[n], columns[n]]]
-        is_free = one != other and one not in partners and other not in partners
-        if is_free and len({names[one // 2], names[other // 2]} - {""}) < 2:
-            partners |= {one: other, other: one}
+    order = np.argsort(distances[rows, columns], kind="stable")
+    for row, column in zip(rows[order], columns[order], strict=True):
+        end = ends[row]
+        other = ends[neighbours[row, column]]
+        is_free = end != other and end not in partners and other not in partners
+        if is_free and len({names[end // 2], names[other // 2]} - {""}) < 2:
+            partners |= {end: other, other: end}
     return partners
 
 
@@ -67,7 +69,8 @@ def cut_out(
 ) -> list[shapely.Geometry]:
     """Cut holes out of all shapes but the islands within them, and count those that cut none."""
     tree = shapely.STRtree([shapely.make_valid(hole, method="structure") for hole in holes])
-    cut, used = [], set()
+    cut = []
+    used = set()
     for shape in shapes:
         if not len(tree.query(shape)):
             cut.append(shape)

@@ -8,7 +8,7 @@ import shapely
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo
-from tiledseg.io.images.orientation import require_known_frame, require_known_rows
+from tiledseg.io.images.orientation import require_known_rows, require_known_turn
 from tiledseg.io.scribbles.annotations import Annotations
 
 
@@ -20,55 +20,50 @@ class Placement:
     ----------
     matrix : ndarray of shape (3, 3)
         An affine map from the grid's ``(x, y, 1)``.
-    systems : tuple of str, or None
-        The image's and the document's coordinate systems, if a reprojection follows.
+    image_crs, document_crs : str or None
+        The two coordinate systems, if a reprojection follows.
     longitudes : tuple of float, or None
         The western and eastern edge of an image in degrees.
     """
 
     matrix: np.ndarray
-    systems: tuple[str, str] | None = None
+    image_crs: str | None = None
+    document_crs: str | None = None
     longitudes: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, found: Annotations, grid: Grid) -> "Placement":
+    def of(cls, annotations: Annotations, grid: Grid) -> "Placement":
         """Work out which coordinates a document is in, or refuse it."""
         if grid.is_bottom_up:
-            require_known_rows(grid, "the image", found.name)
-        if found.image_size:
-            if found.image_size not in {shape[1:] for shape in grid.level_shapes}:
+            require_known_rows(grid, "the image", annotations.name)
+        size = annotations.image_size
+        if size:
+            if size not in {shape[1:] for shape in grid.level_shapes}:
                 raise InputError(
-                    f"{found.name} was drawn on a picture of shape {found.image_size}, "
+                    f"{annotations.name} was drawn on a picture of shape {size}, "
                     f"but the image has {grid.level_shapes[0][1:]}"
                 )
-            scale = np.divide(found.image_size, grid.level_shapes[0][1:])[::-1]
+            scale = np.divide(size, grid.level_shapes[0][1:])[::-1]
             return cls(np.diag([*scale, 1]) @ grid.to_level0)
-        require_known_frame(grid, found.name)
-        if found.from_corner or (grid.georeference and found.in_pixels and not found.crs):
+        require_known_turn(grid, annotations.name)
+        if annotations.from_corner or (
+            grid.georeference and annotations.in_pixels and not annotations.crs
+        ):
             return cls(grid.to_level0)
-        if grid.crs and (found.crs or geo.is_on_earth(grid.crs)):
-            every = shapely.get_coordinates([shape.geometry for shape in found.shapes])
-            if not found.crs and (np.abs(every) > (360, 90)).any():
-                raise InputError(
-                    f"{found.name} names no coordinate system, and its coordinates are not "
-                    "longitude and latitude; export it with its CRS, or in EPSG:4326"
-                )
-            systems = grid.crs, found.crs or geo.LONGITUDE_LATITUDE
-            edges = apply_matrix(grid.to_annotations, np.array([(0, 0), grid.shape[:0:-1]]))[:, 0]
-            in_degrees = geo.parse_crs(grid.crs).is_geographic
-            return cls(
-                grid.to_annotations, systems, (min(edges), max(edges)) if in_degrees else None
-            )
-        if found.crs and not grid.georeference:
+        if grid.crs and (annotations.crs or geo.is_on_earth(grid.crs)):
+            longitudes = _longitudes(grid) if geo.parse_crs(grid.crs).is_geographic else None
+            return cls(grid.to_annotations, grid.crs, _crs_of(annotations), longitudes)
+        if annotations.crs and not grid.georeference:
+            crs = annotations.crs
             raise InputError(
-                f"{found.name} is in {found.crs:.60}, but the image is not georeferenced"
+                f"{annotations.name} is in {crs:.60}, but the image is not georeferenced"
             )
         return cls(grid.to_annotations)
 
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         """Map one shape's ``(n, 2)`` points from the document to the grid's ``(x, y)``."""
-        if self.systems:
-            points = geo.reproject(points, self.systems[1], self.systems[0])
+        if self.image_crs and self.document_crs:
+            points = geo.reproject(points, self.document_crs, self.image_crs)
         if self.longitudes and len(points):
             # The image may run from 0 to 360 degrees, or across the date line. A shape moves as a
             # whole, and is first made whole if a narrow image shows that it must be.
@@ -82,4 +77,25 @@ class Placement:
     def to_document(self, points: np.ndarray) -> np.ndarray:
         """Undo `to_grid`."""
         points = apply_matrix(self.matrix, points)
-        return geo.reproject(points, *self.systems) if self.systems else points
+        if self.image_crs and self.document_crs:
+            return geo.reproject(points, self.image_crs, self.document_crs)
+        return points
+
+
+def _crs_of(annotations: Annotations) -> str:
+    """Return the system that a document names, or else degrees if its coordinates can be those."""
+    if annotations.crs:
+        return annotations.crs
+    points = shapely.get_coordinates([shape.geometry for shape in annotations.shapes])
+    if (np.abs(points) > (360, 90)).any():
+        raise InputError(
+            f"{annotations.name} names no coordinate system, and its coordinates are not "
+            "longitude and latitude; export it with its CRS, or in EPSG:4326"
+        )
+    return geo.LONGITUDE_LATITUDE
+
+
+def _longitudes(grid: Grid) -> tuple[float, float]:
+    corners = np.array([(0, 0), grid.shape[:0:-1]])
+    longitudes = apply_matrix(grid.to_annotations, corners)[:, 0]
+    return min(longitudes), max(longitudes)

@@ -26,7 +26,7 @@ def parse_slide_xml(
         features = list(_READERS[root.tag](root, skipped))
     except (ValueError, KeyError) as error:
         raise InputError(f"{name} has a shape that cannot be used: {error}") from error
-    found = parse_geojson(features, name, class_field, are_regions)
-    found.skipped += skipped
-    found.in_pixels = found.from_corner = True
-    return found
+    annotations = parse_geojson(features, name, class_field, are_regions)
+    annotations.skipped += skipped
+    annotations.in_pixels = annotations.from_corner = True
+    return annotations

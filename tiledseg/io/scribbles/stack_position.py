@@ -35,12 +35,13 @@ class StackPosition:
                 return z, time
             if is_volume:
                 return number, 0
-            return 0, number if is_movie else 0
+            return (0, number) if is_movie else (0, 0)
         if is_volume and not self.z:
             return None
+        z = max(self.z - 1, 0)
         if is_movie and not self.frame:
-            return None if needs_frame else (max(self.z - 1, 0), None)
-        return max(self.z - 1, 0), max(self.frame - 1, 0)
+            return None if needs_frame else (z, None)
+        return z, max(self.frame - 1, 0)
 
 
 def _channels(canvas: Canvas) -> int:

@@ -16,8 +16,8 @@ from zarr.codecs import BloscCodec
 
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
-from tiledseg.io.image import Image
-from tiledseg.io.images import ome_zarr, open_source
+from tiledseg.io.image import Image, moved_to, reader_of, signature_of
+from tiledseg.io.images import open_source, zarr_array
 from tiledseg.io.images.source import Source
 from tiledseg.pipeline.execution.resources import is_inside_task
 from tiledseg.pipeline.execution.tempdir import TempDir
@@ -30,8 +30,8 @@ _CHUNK_SIDES = {2: 512, 3: 64}
 def copy_image(image: Image, location: str) -> None:
     """Store the part of an array that `image` reads, as a zarr at `location`."""
     is_partial = image.grid.shape != image.grid.whole_shape
-    known = {"alpha_is_data": image.alpha_is_data, "is_partial": is_partial}
-    copy_source(image.handle.open(), image.axes, location, _in_use(image), known)
+    known = {"alpha_is_data": reader_of(image).alpha_is_data, "is_partial": is_partial}
+    copy_source(reader_of(image).handle.open(), image.axes, location, _in_use(image), known)
 
 
 def copy_source(
@@ -54,7 +54,7 @@ def copy_source(
     names = [None if letter == "?" else letter for letter in source.axes]
     dtype = array.dtype.newbyteorder("=")
     values = zarr.create_array(location, dtype=dtype, dimension_names=names, **layout)
-    target = _Target(values, f"{location}/{ome_zarr.MASK}")
+    target = _Target(values, f"{location}/{zarr_array.MASK}")
     if np.ma.isMaskedArray(getattr(array, "_meta", array)):
         zarr.create_array(target.mask, dtype=bool, **layout)
     if isinstance(array, da.Array):
@@ -74,19 +74,21 @@ def copy_source(
 
 def shareable(image: Image) -> Image:
     """Return a file as it is, and an array as a temporary copy that lasts as long as it does."""
-    if image.handle.location is not None:
+    if image.location is not None:
         return image
     folder = TempDir()
     copy_image(image, f"{folder.location}/image.zarr")
-    copy = image.moved_to(f"{folder.location}/image.zarr")
-    copy.owner = folder
-    return copy
+    return moved_to(image, f"{folder.location}/image.zarr", folder)
 
 
 def identity(image: Image) -> str:
     """Return a hash that is equal for equal pixels: of a file's times, or of an array's token."""
-    pixels = image.signature() if image.files else dask.base.tokenize(image.handle.open().levels[0])
-    return digest(image.handle.location, pixels, image.options.given())
+    pixels = (
+        signature_of(image)
+        if image.files
+        else dask.base.tokenize(reader_of(image).handle.open().levels[0])
+    )
+    return digest(image.location, pixels, image.options.given())
 
 
 def is_complete(location: str) -> bool:
@@ -99,7 +101,7 @@ def matches_copy(image: Image, location: str) -> bool:
     """Return whether the part of an array that `image` reads has the values of its copy."""
     import dask.array as da
 
-    array: Any = image.handle.open().levels[0]
+    array: Any = reader_of(image).handle.open().levels[0]
     copy = open_source(location).levels[0]
     if array.shape != copy.shape:
         return False
@@ -124,11 +126,11 @@ class _Target:
 
 
 def _in_use(image: Image) -> list[Window]:
-    spans = dict(zip("zyx", image.footprint.slices, strict=True))
+    spans = dict(zip("zyx", reader_of(image).footprint.slices, strict=True))
     spans["t"] = slice(image.time, max(image.times or [image.time]) + 1)
     channels: list[dict[str, slice]] = [{}]
     if image.axes.count("c") == 1 and image.options.channels:
-        channels = [{"c": slice(number, number + 1)} for number in image.channels_read]
+        channels = [{"c": slice(number, number + 1)} for number in reader_of(image).channels_read]
     axes = list(zip(image.axes, image.stored_shape, strict=True))
     return [tuple((spans | one).get(a, slice(0, size)) for a, size in axes) for one in channels]
 

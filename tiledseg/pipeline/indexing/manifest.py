@@ -42,8 +42,7 @@ def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -
     """Return the manifest. An array is named by the place of its copy, inside the index."""
     images = [
         {
-            "location": (image.handle.location or "").removeprefix(store.path(""))
-            or copy_name(number),
+            "location": (image.location or "").removeprefix(store.path("")) or copy_name(number),
             "options": image.options.given(),
         }
         for number, image in enumerate(chunked.images)

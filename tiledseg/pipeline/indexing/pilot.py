@@ -97,7 +97,7 @@ def find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[
     usable = order[: len(contrast)][contrast != _NO_DATA]
     if not len(usable):
         raise InputError(
-            f"{chunked.image.handle.name} has no pixel with data; if it has, try `nodata='none'`"
+            f"{chunked.image.name} has no pixel with data; if it has, try `nodata='none'`"
         )
     busy = busy[contrast != _NO_DATA]
     content = usable[busy][: max(quota - blanks, quota - (~busy).sum())]

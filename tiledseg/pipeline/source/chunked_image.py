@@ -15,7 +15,7 @@ from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import digest
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, reader_of
 from tiledseg.pipeline.features.base import FeatureExtractor
 from tiledseg.pipeline.features.choice import extractor_for
 
@@ -110,7 +110,7 @@ class ChunkedImage:
             return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
         # Channels are pulled apart once, in bands of whole stored blocks that are still in cache.
         pixels, valid = np.empty((len(image.channels), *window.shape), image.read_dtype), None
-        rows = -(-_BAND_ROWS // image.block_shape[0]) * image.block_shape[0]
+        rows = -(-_BAND_ROWS // reader_of(image).block_shape[0]) * reader_of(image).block_shape[0]
         grid = image.grid
         for band in Tiling(
             grid.whole_shape, (grid.whole_shape[0], rows, grid.whole_shape[2])

@@ -6,6 +6,7 @@ import numpy as np
 
 from tiledseg.box import Tiling, Triple, triple
 from tiledseg.errors import InputError
+from tiledseg.io.image import reader_of
 from tiledseg.pipeline.execution.resources import memory_per_thread, thread_count
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
@@ -33,7 +34,7 @@ def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIX
         tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()
         while short := [axis for axis in (2, 1, 0) if tile[axis] < chunks.shape[axis]]:
             # A strip is decoded across its whole width, so there a tile grows sideways first.
-            sideways = 2 in short and tile[2] < chunked.image.block_shape[1]
+            sideways = 2 in short and tile[2] < reader_of(chunked.image).block_shape[1]
             axis = 2 if sideways else min(short, key=lambda axis: tile[axis] * aspect[axis])
             larger = triple(size * (2 if n == axis else 1) for n, size in enumerate(tile))
             too_large = math.prod(larger) > pixels * (4 if sideways else 1)
@@ -83,7 +84,7 @@ def task_memory(chunked: ChunkedImage, tile: Triple) -> int:
             triple(np.minimum(np.add(shape, np.multiply(2, chunked.halo)), chunked.chunks.shape))
         )
 
-    stored = sum(image.bytes_per_pixel for image in chunked.images)
+    stored = sum(reader_of(image).bytes_per_pixel for image in chunked.images)
     per_tile = with_halo(tile) * (stored + _BYTES_PER_TILE_PIXEL)
     per_group = (
         with_halo(triple(np.minimum(chunked.groups.cell, tile)))
