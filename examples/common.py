@@ -32,7 +32,7 @@ def load(name: str) -> tuple[np.ndarray, np.ndarray, tuple[LabelClass, ...]]:
     """Return a picture, its strokes as a mask, and their classes."""
     picture = getattr(skimage.data, _PICTURES.get(name, name))()
     strokes = tiledseg.read_strokes(STROKES / f"{name}.geojson", tiledseg.open_image(picture))
-    mask = strokes.read(Box.of_shape(strokes.tiling.shape))[0]
+    mask = strokes.read(Box.of_shape((1, *picture.shape[:2])))[0]
     return picture, mask, strokes.classes
 
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from tiledseg.box import Box
 from tiledseg.classes import value_table
+from tiledseg.drawn import strokes as drawn_strokes
 
 COLOURS = np.array([(0, 0, 0), (235, 232, 236), (215, 130, 170), (110, 60, 150)])
 
@@ -74,7 +75,8 @@ def pixels_of(image):
 
 def raster_of(strokes):
     """Strokes as a mask of their classes' values, without a z axis of one plane."""
-    drawn = value_table(strokes.classes)[strokes.read(Box.of_shape(strokes.tiling.shape))]
+    whole = Box.of_shape(drawn_strokes.raster_of(strokes).tiling.shape)
+    drawn = value_table(strokes.classes)[strokes.read(whole)]
     return drawn[0] if len(drawn) == 1 else drawn
 
 

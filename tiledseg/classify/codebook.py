@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.strokes import Strokes, raster_of
 from tiledseg.errors import InputError
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.pipeline.execution.executor import Executor
@@ -61,7 +61,7 @@ def _runs(chunked: ChunkedImage, drawn: Strokes | None, tile: int | None) -> lis
     """Return the chunks to select in, grouped by tile."""
     rng, chunks = np.random.default_rng(0), chunked.chunks
     anywhere = rng.choice(len(chunks), min(len(chunks), _CHUNKS_PER_IMAGE), replace=False)
-    scribbled = rng.permutation(list(drawn.chunks if drawn else ()))[:_CHUNKS_PER_IMAGE]
+    scribbled = rng.permutation(list(raster_of(drawn).chunks if drawn else ()))[:_CHUNKS_PER_IMAGE]
     numbers, tiles = sorted(map(int, {*anywhere, *scribbled})), choose_tiles(chunked, tile)
     runs = itertools.groupby(numbers, lambda number: tiles.number(chunks[number].start))
     return [list(run) for _, run in runs]

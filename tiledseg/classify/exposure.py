@@ -13,7 +13,7 @@ from tiledseg.algorithms.exposure.shift import (
     looks_shifted,
 )
 from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones, sample_patches
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.strokes import Strokes, beyond_region, raster_of
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image, uncropped
 from tiledseg.options.groups import Adapt
@@ -210,9 +210,10 @@ def class_colours(
     count = len(strokes[0].classes) + 1
     sums, pixels = np.zeros((count, len(images[0].image.channels))), np.zeros(count)
     for chunked, own, start in zip(images, strokes, starts, strict=True):
-        for image, drawn in filter(None, [(chunked.image, own), own.beyond]):
-            firsts = {key: number for number, part in drawn.chunks.items() for key in part.keys}
-            for box in map(drawn.tiling.__getitem__, set(firsts.values())):
+        for image, drawn in filter(None, [(chunked.image, own), beyond_region(own)]):
+            raster = raster_of(drawn)
+            firsts = {key: number for number, part in raster.chunks.items() for key in part.keys}
+            for box in map(raster.tiling.__getitem__, set(firsts.values())):
                 block, classes = image.read(box), np.asarray(drawn.read(box))
                 marked = (classes != 0) & (True if block.valid is None else block.valid)
                 np.add.at(sums, classes[marked], start(block.pixels[:, marked].T))

@@ -13,8 +13,8 @@ from tiledseg.classes import LabelClass
 from tiledseg.classify.connected import ChunkSample, at_seams, join_strokes, stroke_names
 from tiledseg.classify.terms import TERMS
 from tiledseg.classify.view import ChunkView
-from tiledseg.drawn.rasterize import ChunkStrokes
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.raster import ChunkStrokes
+from tiledseg.drawn.strokes import Strokes, beyond_region, on_chunks, raster_of, with_chunks
 from tiledseg.errors import InputError
 from tiledseg.io.block import Block
 from tiledseg.io.image import Image
@@ -39,16 +39,16 @@ def sample_frame(
     chunked = source.chunked
     near: dict[int, ChunkStrokes] = {}
     far: dict[int, ChunkStrokes] = {}
-    for number, part in strokes.chunks.items():
+    for number, part in raster_of(strokes).chunks.items():
         needed = chunked.chunks.touching(chunked.window(chunked.chunks[number]))
         (near if all(map(source.is_indexed, needed)) else far)[number] = part
     computed = ComputedIds(
         chunked, source.pilot, source.representatives, "", token_folder=source.token_folder
     )
-    samples = _sample_chunks(source, dataclasses.replace(strokes, chunks=near), executor, cache)
-    samples += _sample_chunks(computed, dataclasses.replace(strokes, chunks=far), executor, {})
-    if strokes.beyond:
-        samples += _sample_beyond(source, *strokes.beyond, executor)
+    samples = _sample_chunks(source, with_chunks(strokes, near), executor, cache)
+    samples += _sample_chunks(computed, with_chunks(strokes, far), executor, {})
+    if beyond := beyond_region(strokes):
+        samples += _sample_beyond(source, beyond.image, beyond.strokes, executor)
     return join_strokes(samples)
 
 
@@ -64,7 +64,8 @@ def _sample_chunks(
     `region` is a part of the image whose strokes are sampled elsewhere.
     """
     wanted = {
-        (n, strokes.chunks[n].content_hash): strokes.chunks[n] for n in _choose_chunks(strokes)
+        (n, raster_of(strokes).chunks[n].content_hash): raster_of(strokes).chunks[n]
+        for n in _choose_chunks(strokes)
     }
     for key in cache.keys() - wanted.keys():
         del cache[key]
@@ -88,7 +89,7 @@ def _sample_beyond(
     computed = ComputedIds(chunked, source.pilot, source.representatives, "")
     grid = source.chunked.image.grid
     region = Box.of_shape(grid.shape).shifted(grid.corner)
-    return _sample_chunks(computed, strokes.on_chunks(chunks), executor, {}, region)
+    return _sample_chunks(computed, on_chunks(strokes, chunks), executor, {}, region)
 
 
 def balance(
@@ -126,7 +127,7 @@ def _choose_chunks(strokes: Strokes) -> list[int]:
     """Keep a bounded number of chunks for each class, thin strokes before filled areas."""
     limit = min(_CHUNKS_PER_CLASS, _CHUNKS_IN_ALL // len(strokes.classes))
     ranked: list[list[tuple[float, int]]] = [[] for _ in strokes.classes]
-    for number, part in strokes.chunks.items():
+    for number, part in raster_of(strokes).chunks.items():
         lot = (number + 1) * 0.6180339887498949 % 1  # Spreads evenly, and is the same in every run.
         for key, pixels in zip(part.keys.tolist(), part.pixels.tolist(), strict=True):
             ranked[key - 1].append(((lot + 0.1) * (1 + pixels / 4096), number))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tiledseg.cli import display
+from tiledseg.drawn.strokes import notes_on
 from tiledseg.export.outputs import Outputs
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
@@ -74,7 +75,7 @@ def _checked_job(arguments: Namespace, outputs: Outputs, progress: Progress) -> 
         inputs.append(location)
     outputs.check(job.image, job.finishing.classes, inputs)
     for time, strokes in job.strokes.items():
-        for note in strokes.notes():
+        for note in notes_on(strokes):
             progress(Note(f"Time point {time}: {note.text}") if job.image.times else note)
     return job
 

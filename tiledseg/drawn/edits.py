@@ -1,16 +1,16 @@
 """Edits: shapes that set the labels where they are drawn, and teach nothing."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import shapely
 
 from tiledseg.box import Box
 from tiledseg.drawn.regions import Regions
-from tiledseg.drawn.strokes import Strokes, strokes_on_frame
+from tiledseg.drawn.strokes import Strokes, raster_of, strokes_on_frame
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
@@ -40,7 +40,7 @@ class Edits:
 
     def require_effect(self, image: Image, regions: Regions | None) -> None:
         """Refuse an edit that reaches no labelled pixel, since its user expects a change."""
-        times = image.times or [image.time] if self.time is None else [self.time]
+        times = (image.times or [image.time]) if self.time is None else [self.time]
         frames = [image.at_time(time) for time in times]
         for name, windows in self._each():
             if not any(_is_labelled(box, drawn, frames, regions) for box, drawn in windows):
@@ -57,43 +57,46 @@ class Edits:
     def _under(self, area: shapely.Geometry, z: int) -> _Drawn:
         left, top, right, bottom = map(int, area.bounds)
         bounds = Box((z, top, left), (z + 1, bottom + 1, right + 1))
-        for chunk in self.strokes.tiling.cells_in(bounds):
+        for chunk in raster_of(self.strokes).tiling.cells_in(bounds):
             box = chunk & bounds
             drawn = np.zeros(box.shape, np.bool_)
             paint(drawn[0], area, box)
             yield box, drawn
 
-    def _of_class(self, number: int) -> _Drawn:
-        for chunk, part in self.strokes.chunks.items():
-            if number in part.keys:
-                box = self.strokes.tiling[chunk]
-                yield box, np.asarray(self.strokes.read(box)) == number
+    def _of_class(self, key: int) -> _Drawn:
+        raster = raster_of(self.strokes)
+        for number, chunk in raster.chunks.items():
+            if key in chunk.keys:
+                box = raster.tiling[number]
+                yield box, np.asarray(raster.read(box)) == key
 
 
-def is_file_list(given: Any) -> bool:
+def is_file_list(given: object) -> TypeGuard[Sequence[storage.PathLike]]:
     """Return whether edits are several paths, and not a list of GeoJSON features."""
     return isinstance(given, list | tuple) and bool(given) and all(map(storage.is_path, given))
 
 
 def read_edits(
-    given: Any, image: Image, options: ScribbleOptions, progress: Progress
+    given: object, image: Image, options: ScribbleOptions, progress: Progress
 ) -> list[Edits]:
     """Read a file, an array, parsed GeoJSON or several files, in the order that they apply."""
     if is_file_list(given):
-        return [edits for one in given for edits in read_edits(one, image, options, progress)]
-    canvas = Canvas(image.grid, image.time, image.axes, image.stored_shape, image.name)
+        return [edits for file in given for edits in read_edits(file, image, options, progress)]
+    canvas = Canvas.of(image)
     if is_document(given):
         document = annotations_on(given, canvas, options, needs_frames=False)
         location = document.name if storage.is_path(given) else None
         return _of_document(document, location, image, options, progress)
     mask = MaskScribbles(given, canvas, options.unlabelled)
     times = image.times if image.times and mask.has_frames else [None]
-    found = [
-        Edits(time, _rasterized(given, image, time, options, progress), None) for time in times
-    ]
-    if not (found := [edits for edits in found if edits.strokes.classes]):
+    edits = []
+    for time in times:
+        strokes = _rasterized(given, image, time, options, progress)
+        if strokes.classes:
+            edits.append(Edits(time, strokes, shapes=None))
+    if not edits:
         raise _without_effect(mask.name, "the mask")
-    return found
+    return edits
 
 
 def _of_document(
@@ -109,35 +112,39 @@ def _of_document(
     if others and (others[-1] >= image.frame_count or not named & wanted):
         raise _without_effect(location, f"the edit at time point {others[-1]}")
     if others:
-        progress(Note(f"Edits at other time points, such as {others[0]}, are not used.", True))
-    found = []
+        text = f"Edits at other time points, such as {others[0]}, are not used."
+        progress(Note(text, is_warning=True))
+    edits = []
     # A frame's own edits come after those for all frames.
     for time in sorted(named & wanted, key=lambda time: -1 if time is None else time):
         frame = image.time if time is None else time
-        shapes = [dataclasses.replace(s, time=frame) for s in document.shapes if s.time == time]
-        part = dataclasses.replace(document, shapes=shapes)
-        placed = ShapeScribbles(part, image.grid, frame)
+        drawn = [shape for shape in document.shapes if shape.time == time]
+        shapes = [dataclasses.replace(shape, time=frame) for shape in drawn]
+        of_frame = dataclasses.replace(document, shapes=shapes)
+        placed = ShapeScribbles(of_frame, image.grid, frame)
         if placed.skipped["off the image"]:
             raise _without_effect(location, "an edit that lies off the image")
-        strokes = _rasterized(part, image, time, options, progress)
-        found.append(Edits(time, dataclasses.replace(strokes, location=location), placed))
-    if not found and document.skipped:
+        strokes = _rasterized(of_frame, image, time, options, progress)
+        edits.append(Edits(time, dataclasses.replace(strokes, location=location), placed))
+    if not edits and document.skipped:
         raise InputError(f"{document.name} has no edit with a class; give each shape one")
-    return found
+    return edits
 
 
 def _rasterized(
-    source: Any, image: Image, time: int | None, options: ScribbleOptions, progress: Progress
+    source: object, image: Image, time: int | None, options: ScribbleOptions, progress: Progress
 ) -> Strokes:
     frame = image.at_time(image.time if time is None else time)
-    return strokes_on_frame(source, ChunkedImage.of(frame), options, progress, 0)
+    return strokes_on_frame(source, ChunkedImage.of(frame), options, progress, fewest_classes=0)
 
 
 def _is_labelled(box: Box, drawn: np.ndarray, frames: list[Image], regions: Regions | None) -> bool:
     if regions:
         drawn = drawn & regions.hold(box, (1, 1, 1))
-    valid = (frame.read(box).valid for frame in frames)
-    return bool(drawn.any()) and any(one is None or (one & drawn).any() for one in valid)
+    if not drawn.any():
+        return False
+    masks = (frame.read(box).valid for frame in frames)
+    return any(valid is None or (valid & drawn).any() for valid in masks)
 
 
 def _without_effect(location: str | None, what: str) -> InputError:

@@ -4,17 +4,18 @@ import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import shapely
 
 from tiledseg.box import Box, Tiling, Triple
 from tiledseg.errors import InputError
+from tiledseg.grid import Grid
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import is_document, require_raster
+from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import list_skipped
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.placement import Placement
@@ -36,7 +37,7 @@ class Regions:
     skipped: dict[str, int] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def read(cls, document: Any, image: Image, field: str | None = None) -> "Regions":
+    def read(cls, document: object, image: Image, field: str | None = None) -> "Regions":
         """Read a file or parsed GeoJSON, or refuse it. `Regions` are returned as they are."""
         if isinstance(document, Regions):
             return document
@@ -45,32 +46,22 @@ class Regions:
             raise InputError(
                 "`regions=` must be polygons, such as GeoJSON; a mask cannot name them"
             )
-        found, grid = read_annotations(document, field, True, None, image.name), image.grid
-        to_grid, parts = Placement.of(found, grid).to_grid, collections.defaultdict(list)
-        for shape in found.shapes:
-            if shapely.get_dimensions(shape.geometry) == 2:
-                area = footprint(shapely.transform(shape.geometry, to_grid), grid)
-                parts[shape.feature, shape.key.name].append(area)
-        without_area = {shape.feature for shape in found.shapes} - {number for number, _ in parts}
-        skipped = found.skipped + collections.Counter({"lines or points": len(without_area)})
-        if not parts:
+        annotations = read_annotations(document, field, are_regions=True, image_name=image.name)
+        polygons = _polygons_by_feature(annotations, image.grid)
+        features = {shape.feature for shape in annotations.shapes}
+        without_area = features - {feature for feature, _ in polygons}
+        skipped = annotations.skipped + collections.Counter({"lines or points": len(without_area)})
+        if not polygons:
             besides = f" (skipped: {list_skipped(skipped)})" if skipped else ""
-            raise InputError(f"{found.name} holds no polygon to use as a region{besides}")
-        names, areas = [name for _, name in parts], [*map(shapely.union_all, parts.values())]
-        name, count = collections.Counter(names).most_common(1)[0]
-        if count > 1:
-            raise InputError(
-                f"{found.name} has {count} regions named {name!r}; give each its own name, merge "
-                "them into one object, or name the property that tells them apart: `region_field=`"
-            )
-        if off := [name for name, area in zip(names, areas, strict=True) if not area.area]:
-            within = " or outside `region=`" * (grid.shape != grid.whole_shape)
-            raise InputError(
-                f"the region {off[0]!r} in {found.name} lies off the image{within}; check that it "
-                f"was drawn on this image, of shape {grid.level_shapes[0][1:]}"
-            )
-        location = found.name if storage.is_path(document) else None
-        return cls(tuple(names), tuple(areas), location, dict(skipped))
+            raise InputError(f"{annotations.name} holds no polygon to use as a region{besides}")
+        regions = cls(
+            names=tuple(name for _, name in polygons),
+            areas=tuple(map(shapely.union_all, polygons.values())),
+            location=annotations.name if storage.is_path(document) else None,
+            skipped=dict(skipped),
+        )
+        _require_usable(regions, annotations.name, image.grid)
+        return regions
 
     def notes(self) -> Iterator[Note]:
         """Say which objects are not regions."""
@@ -84,7 +75,9 @@ class Regions:
 
     def touching(self, box: Box) -> list[int]:
         """Return the numbers of the regions that reach into a box."""
-        outline = shapely.box(*box.start[:0:-1], *box.stop[:0:-1])
+        _, top, left = box.start
+        _, bottom, right = box.stop
+        outline = shapely.box(left, top, right, bottom)
         return sorted(self._tree.query(outline, "intersects").tolist())
 
     def masks(self, box: Box) -> dict[int, np.ndarray]:
@@ -100,12 +93,15 @@ class Regions:
         for area in self.areas:
             left, top, right, bottom = map(int, area.bounds)
             bounds = Box((0, top, left), (chunks.shape[0], bottom + 1, right + 1)).grown(margin)
-            near |= {n for n in chunks.touching(bounds) if self.touching(chunks[n].grown(margin))}
+            for number in chunks.touching(bounds):
+                if self.touching(chunks[number].grown(margin)):
+                    near.add(number)
         return sorted(near)
 
     def hold(self, box: Box, stride: Sequence[int]) -> np.ndarray:
         """Return the ``(y, x)`` mask of all regions, for a box on the grid of every `stride`."""
-        steps, mask = np.array(stride[:0:-1]), np.zeros(box.shape[1:], np.bool_)
+        steps = np.array(stride[:0:-1])
+        mask = np.zeros(box.shape[1:], np.bool_)
         for number in self.touching(box.scaled(stride)):
             area = shapely.transform(self.areas[number], lambda xy: (xy - 0.5) / steps + 0.5)
             paint(mask, area, box)
@@ -118,6 +114,35 @@ class Regions:
     @cached_property
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.areas)
+
+
+def _polygons_by_feature(
+    annotations: Annotations, grid: Grid
+) -> dict[tuple[int | None, str], list[shapely.Geometry]]:
+    """Return the areas on a grid, by the position and the name of their feature."""
+    to_grid = Placement.of(annotations, grid).to_grid
+    polygons = collections.defaultdict(list)
+    for shape in annotations.shapes:
+        if shapely.get_dimensions(shape.geometry) == 2:
+            area = footprint(shapely.transform(shape.geometry, to_grid), grid)
+            polygons[shape.feature, shape.key.name].append(area)
+    return polygons
+
+
+def _require_usable(regions: Regions, document: str, grid: Grid) -> None:
+    name, count = collections.Counter(regions.names).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{document} has {count} regions named {name!r}; give each its own name, merge "
+            "them into one object, or name the property that tells them apart: `region_field=`"
+        )
+    for name, area in zip(regions.names, regions.areas, strict=True):
+        if not area.area:
+            within = " or outside `region=`" if grid.is_cut else ""
+            raise InputError(
+                f"the region {name!r} in {document} lies off the image{within}; check that it "
+                f"was drawn on this image, of shape {grid.level_shapes[0][1:]}"
+            )
 
 
 def regions_of(options: RegionOptions, image: Image, progress: Progress) -> Regions | None:

@@ -15,7 +15,7 @@ from tiledseg.classes import LabelClass
 from tiledseg.classify.fit import solve
 from tiledseg.classify.samples import balance, sample_chunk
 from tiledseg.classify.solution import ClassPredictor
-from tiledseg.drawn.rasterize import ChunkStrokes
+from tiledseg.drawn.raster import ChunkStrokes
 from tiledseg.io.block import Block
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.image import Image

@@ -10,7 +10,7 @@ from tiledseg.box import Box
 from tiledseg.classify.fit import Memory, fit
 from tiledseg.classify.solution import Solution
 from tiledseg.drawn.rasterize import RasterCache
-from tiledseg.drawn.strokes import Strokes, strokes_on
+from tiledseg.drawn.strokes import Strokes, strokes_hash, strokes_on
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
@@ -158,7 +158,7 @@ class Index:
         return strokes_on(strokes, self.ids.chunked, Options(), silent, 2)
 
     def _hash_with(self, strokes: Strokes) -> str:
-        return digest(self.ids.content_hash, strokes.content_hash)
+        return digest(self.ids.content_hash, strokes_hash(strokes))
 
 
 def _checked_pixels(ids: StoredIds, tile: Box) -> np.ndarray:

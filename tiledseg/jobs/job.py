@@ -19,7 +19,7 @@ from tiledseg.classify.prediction import Predictor
 from tiledseg.classify.solution import Solution
 from tiledseg.drawn.frames import join_classes, strokes_by_time
 from tiledseg.drawn.rasterize import RasterCache
-from tiledseg.drawn.strokes import Strokes, strokes_on
+from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_on
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, image_with
@@ -153,7 +153,7 @@ class Job:
             sources: dict[int, IdSource] = {self.times[0]: index.ids}
         else:
             index, sources = None, self._computed_sources(executor)
-        strokes = {t: one.on_chunks(sources[t].chunked.chunks) for t, one in self.strokes.items()}
+        strokes = {t: on_chunks(one, sources[t].chunked.chunks) for t, one in self.strokes.items()}
         if self.model:
             solution = self.model.solution
         elif solution is None:
@@ -239,7 +239,7 @@ class Job:
         if (patches := samples[reference]) is None:
             raise InputError(f"time point {min(self.strokes)} has strokes, but no pixel with data")
         same = Exposure.uniform(len(self.image.channels))
-        drawn = [one.on_chunks(frames[time].chunks) for time, one in self.strokes.items()]
+        drawn = [on_chunks(one, frames[time].chunks) for time, one in self.strokes.items()]
         colours = class_colours([frames[time] for time in self.strokes], drawn, [same] * len(drawn))
         adaptation = Adaptation.of([patches], colours)
         decisions = adaptation.decide(samples, same, self.options.adapt or "auto", reference)
@@ -251,7 +251,7 @@ class Job:
         last = len(self.times) - 1
         spread = [self.times[last * n // (_FRAMES_SAMPLED - 1)] for n in range(_FRAMES_SAMPLED)]
         chosen = [time for time in dict.fromkeys([*self.strokes, *spread]) if time in has_data]
-        drawn = [self.strokes[t].on_chunks(frames[t].chunks) for t in chosen if t in self.strokes]
+        drawn = [on_chunks(self.strokes[t], frames[t].chunks) for t in chosen if t in self.strokes]
         images = [frames[time] for time in chosen]
         return Codebook.of(images, drawn, self.options.delta, self.options.tile, executor)
 
@@ -270,7 +270,7 @@ def _read_strokes(
         return {image.time: strokes_on(scribbles, chunked, options, progress, 2, cache)}
     strokes = strokes_by_time(scribbles, image, options, progress)
     classes = join_classes(list(strokes.values()), options.classes or {})
-    return {time: one.among(classes) for time, one in strokes.items()}
+    return {time: among_classes(one, classes) for time, one in strokes.items()}
 
 
 def repairing(

@@ -11,7 +11,7 @@ from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation, class_colours, sample_images, type_gain
 from tiledseg.classify.fit import fit
 from tiledseg.drawn.frames import join_classes, strokes_by_time
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.strokes import Strokes, among_classes, notes_on, on_chunks
 from tiledseg.errors import InputError
 from tiledseg.io.scribbles import check_options
 from tiledseg.jobs.input_spec import InputSpec
@@ -63,11 +63,11 @@ class TrainingSet:
             chunked = spec.open(image, for_image, progress)
             for time, drawn in strokes_by_time(scribbles, chunked.image, options, progress).items():
                 images.append(chunked.with_images([chunked.image.at_time(time)]))
-                strokes.append(drawn.on_chunks(chunked.chunks))
-                for note in drawn.notes():
+                strokes.append(on_chunks(drawn, chunked.chunks))
+                for note in notes_on(drawn):
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
         classes = join_classes(strokes, options.classes or {})
-        strokes = [one.among(classes) for one in strokes]
+        strokes = [among_classes(one, classes) for one in strokes]
         return cls(spec, images, strokes, recoloured(classes, options.colours or {}), options)
 
     def learn(self, executor: Executor) -> Model:

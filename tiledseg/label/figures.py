@@ -8,6 +8,7 @@ import numpy as np
 
 from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.box import Box
+from tiledseg.drawn.strokes import raster_of
 from tiledseg.errors import InputError
 from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
 from tiledseg.label.suggestions import subsample_stride
@@ -112,7 +113,7 @@ def estimated_pixels(frame: LabelledFrame, ids: np.ndarray) -> np.ndarray:
     pairs = rough[is_known].astype(np.intp) * count + classes[is_known]
     becomes = np.bincount(pairs, minlength=count**2).reshape(count, count) + 1e-6 * np.eye(count)
     for edits in frame.edits:
-        for chunk in map(chunks.__getitem__, edits.chunks):
+        for chunk in map(chunks.__getitem__, raster_of(edits).chunks):
             cells = chunk.coarsened(stride).slices
             drawn = np.asarray(edits.read(chunk))[chunk.every(stride)] * (ids[cells] != 0)
             np.copyto(classes[cells], drawn, where=drawn != 0)
@@ -166,7 +167,7 @@ def try_cleanup(frames: Sequence[LabelledFrame]) -> None:
         : _CHUNKS_TRIED // len(times)
     ]
     # A rare class may be in none of those, but it is where it was drawn.
-    drawn = first.strokes.chunks.items() if first.strokes else ()
+    drawn = raster_of(first.strokes).chunks.items() if first.strokes else ()
     homes = {key: number for number, part in drawn for key in part.keys.tolist()}
     items = [(time, chunks[number]) for time in times for number in {*numbers, *homes.values()}]
     before, after = np.sum(list(Executor().map("Checking", _before_and_after, frames, items)), 0)

@@ -18,7 +18,7 @@ from tiledseg.classes import (
 )
 from tiledseg.drawn.edits import Edits, read_edits
 from tiledseg.drawn.regions import Regions, regions_of
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_hash
 from tiledseg.errors import InputError
 from tiledseg.io import geo
 from tiledseg.io.image import Image
@@ -82,7 +82,7 @@ class Finishing:
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "cleanup": [cleanup.min_sizes, cleanup.hole_sizes] if cleanup else None,
             "regions": self.regions.content_hash if self.regions else None,
-            "edits": [(one.time or 0, one.strokes.content_hash) for one in self.edits],
+            "edits": [(one.time or 0, strokes_hash(one.strokes)) for one in self.edits],
         }
 
     def updated(
@@ -113,7 +113,7 @@ class Finishing:
             taken_out=tuple(filter(self._is_taken_out, self.classes)),
             regions=self.regions,
             cleanup=self.cleanup,
-            edits=tuple(edits.strokes.on_chunks(chunked.chunks) for edits in own),
+            edits=tuple(on_chunks(edits.strokes, chunked.chunks) for edits in own),
         )
 
     def _with_edits(self, options: Options, image: Image, progress: Progress) -> "Finishing":
@@ -122,7 +122,9 @@ class Finishing:
         given = options.edits
         for edits in [] if given is None else read_edits(given, image, reading, progress):
             classes, names = _match_edits(edits.strokes, classes, options.classes or {})
-            matched.append(dataclasses.replace(edits, strokes=edits.strokes.among(classes, names)))
+            matched.append(
+                dataclasses.replace(edits, strokes=among_classes(edits.strokes, classes, names))
+            )
         return dataclasses.replace(self, edits=tuple(matched), added=classes[len(self.predicted) :])
 
     def _is_taken_out(self, entry: LabelClass) -> bool:

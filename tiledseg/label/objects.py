@@ -19,7 +19,7 @@ from tiledseg.classify.fit import Memory
 from tiledseg.classify.prediction import ChunkPredictor, Prediction
 from tiledseg.classify.samples import balance, sample_frame
 from tiledseg.classify.solution import Solution
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.strokes import Strokes, raster_of, strokes_hash
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
@@ -39,10 +39,10 @@ _in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDict
 
 def require_objects_fit(chunked: ChunkedImage, strokes: Strokes, solver: str) -> int:
     """Return the bytes that the largest join needs, or refuse if a worker has fewer."""
-    if len({key for part in strokes.chunks.values() for key in part.keys.tolist()}) < 2:
+    if len({key for part in raster_of(strokes).chunks.values() for key in part.keys.tolist()}) < 2:
         raise InputError("objects mode needs strokes of at least two classes inside `region=`")
     groups, seeds = join_levels(chunked.chunks)[1], collections.Counter[int]()
-    for number, part in strokes.chunks.items():
+    for number, part in raster_of(strokes).chunks.items():
         seeds[groups.number(chunked.chunks[number].start)] += int(part.pixels.sum())
     columns = len(strokes.classes) * (solver == "published")
     return require_join_fits(chunked.chunks, columns, max(seeds.values()), memory_per_thread())
@@ -169,7 +169,7 @@ def connect(
     graph = StrokedGraph(source, strokes, table)
     tiles = choose_tiles(source.chunked, tile, 4 * VIEW_PIXELS)
     appearance = None if graph.appearance is None else checksum(graph.appearance)
-    name = digest(source.content_hash, strokes.content_hash, appearance)
+    name = digest(source.content_hash, strokes_hash(strokes), appearance)
     store = IndexStore.temporary() if source.store.is_read_only else source.store
     require_shared(store.location, source.chunked.locations)
     layout = source.chunked.chunks, len(strokes.classes), appearance is None

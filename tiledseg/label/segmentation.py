@@ -16,7 +16,7 @@ from tiledseg.box import Box, Triple
 from tiledseg.classes import LabelClass, value_table
 from tiledseg.classify.prediction import Prediction, Predictor
 from tiledseg.drawn.regions import Regions
-from tiledseg.drawn.strokes import Strokes
+from tiledseg.drawn.strokes import Strokes, strokes_hash
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.hashing import digest
 from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
@@ -58,10 +58,16 @@ class LabelledFrame:
     @property
     def content_hash(self) -> str:
         """A hash that changes whenever any pixel of the result might."""
-        parts = self.source, self.predictor, self.strokes, self.regions, *self.edits
+        hashes = [
+            self.source.content_hash,
+            self.predictor.content_hash,
+            strokes_hash(self.strokes) if self.strokes else None,
+            self.regions.content_hash if self.regions else None,
+            *map(strokes_hash, self.edits),
+        ]
         values = [entry.value for entry in self.classes]
         return digest(
-            [part and part.content_hash for part in parts],
+            hashes,
             self.cleanup and dataclasses.astuple(self.cleanup),
             values,
         )

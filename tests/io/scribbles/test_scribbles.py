@@ -17,6 +17,7 @@ from PIL import Image, ImageDraw
 from tests import scenes
 from tests.scenes import collection, feature, raster_of, rectangle
 from tiledseg import InputError, open_image, read_strokes
+from tiledseg.drawn import strokes as drawn_strokes
 from tiledseg.io import geo
 from tiledseg.io.scribbles import unpacking
 
@@ -145,10 +146,10 @@ def test_far_strokes_and_huge_polygons_cost_only_their_chunks(tmp_path):
     )
     mask = zarr.create_array(tmp_path / "m.zarr", shape=(side, side), chunks=(512, 512), dtype="u1")
     mask[5, 5], mask[side - 1, side - 1] = 1, 2
-    assert len(read_strokes(mask, image).chunks) == 2
+    assert len(drawn_strokes.raster_of(read_strokes(mask, image)).chunks) == 2
     sliver = [[0, 0], [40_000, 40_000], [40_000, 40_010], [0, 0]]
     document = collection(feature("Polygon", [sliver], "a"), feature("Point", [side - 1, 0], "b"))
-    assert len(read_strokes(document, image).chunks) < 3 * 40_000 / 512
+    assert len(drawn_strokes.raster_of(read_strokes(document, image)).chunks) < 3 * 40_000 / 512
 
 
 def test_every_kind_of_mask(tmp_path):
