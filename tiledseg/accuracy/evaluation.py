@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.outputs.areas import as_csv
+from tiledseg.json_types import Record
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,14 @@ class Evaluation:
         For a folder: each image's own, by name. This one is then of all of them together.
     pairing : list of Pair
         For each class of the truth, the result's class that it was scored against, and why.
+
+    Examples
+    --------
+    >>> scores = Evaluation(["Tumour", "Stroma"], np.array([[30, 10], [0, 40]]))
+    >>> scores.iou
+    {'Tumour': 0.75, 'Stroma': 0.8}
+    >>> scores.overall_accuracy, scores.kappa
+    (0.875, 0.75)
     """
 
     names: list[str]
@@ -34,21 +42,11 @@ class Evaluation:
     images: dict[str, "Evaluation"] = field(default_factory=dict)
     pairing: list[Pair] = field(default_factory=list)
 
-    @classmethod
-    def pooled(cls, images: Mapping[str, "Evaluation"]) -> "Evaluation":
-        """Add up several images' matrices, joining classes by name."""
-        names = list(dict.fromkeys(name for one in images.values() for name in one.names))
-        confusion = np.zeros((len(names), len(names)), np.int64)
-        for one in images.values():
-            places = [names.index(name) for name in one.names]
-            confusion[np.ix_(places, places)] += one.confusion
-        pairing = list(dict.fromkeys(pair for one in images.values() for pair in one.pairing))
-        return cls(names, confusion, dict(images), pairing)
-
     @property
     def iou(self) -> dict[str, float]:
         """Intersection over union, for each class that the truth has."""
-        return self._shares(self._true + self._found - self.confusion.diagonal(), self._true)
+        unions = self._in_truth + self._in_result - self.confusion.diagonal()
+        return self._shares(unions, self._in_truth)
 
     @property
     def mean_iou(self) -> float:
@@ -58,17 +56,17 @@ class Evaluation:
     @property
     def dice(self) -> dict[str, float]:
         """Dice's coefficient, or F1, for each class that the truth has."""
-        return self._shares((self._true + self._found) / 2, self._true)
+        return self._shares((self._in_truth + self._in_result) / 2, self._in_truth)
 
     @property
     def producers_accuracy(self) -> dict[str, float]:
         """Recall, for each class that the truth has."""
-        return self._shares(self._true, self._true)
+        return self._shares(self._in_truth, self._in_truth)
 
     @property
     def users_accuracy(self) -> dict[str, float]:
         """Precision, for each class that the result has there."""
-        return self._shares(self._found, self._found)
+        return self._shares(self._in_result, self._in_result)
 
     @property
     def overall_accuracy(self) -> float:
@@ -78,55 +76,110 @@ class Evaluation:
     @property
     def kappa(self) -> float | None:
         """Cohen's kappa; None if both hold one and the same class throughout."""
-        chance = float((self._true / self._true.sum()) @ (self._found / self._found.sum()))
+        total = self.confusion.sum()
+        chance = float((self._in_truth / total) @ (self._in_result / total))
         return (self.overall_accuracy - chance) / (1 - chance) if chance < 1 else None
 
-    def summary(self) -> dict[str, Any]:
-        """Return all figures as JSON."""
-        facts = {name: getattr(self, name) for name in (*_OVERALL, *_BY_CLASS, "names")}
-        facts["confusion"] = self.confusion.tolist()
-        facts["pairing"] = [asdict(pair) for pair in self.pairing]
-        if self.images:
-            facts["images"] = {name: one.summary() for name, one in self.images.items()}
-        return facts
+    def summary(self) -> Record:
+        """Return all figures as JSON.
 
-    def rows(self) -> list[dict[str, Any]]:
-        """Return the matrix with each class's figures, and a last row of totals."""
-        by_class, rows = {name: getattr(self, name) for name in _BY_CLASS}, []
-        for name, counts in zip(
-            [*self.names, "total"], [*self.confusion, self._found], strict=True
-        ):
-            cells = {
-                f"as {other}": int(count) for other, count in zip(self.names, counts, strict=True)
-            }
-            rows.append({"truth": name, **cells, "total": int(counts.sum())})
-            rows[-1] |= {figure: values.get(name) for figure, values in by_class.items()}
-        rows[-1] |= dict.fromkeys(_BY_CLASS) | {name: getattr(self, name) for name in _OVERALL}
+        Returns
+        -------
+        dict
+            The attributes and the figures, by name.
+
+        Examples
+        --------
+        >>> scores = Evaluation(["Tumour", "Stroma"], np.array([[30, 10], [0, 40]]))
+        >>> scores.summary()["users_accuracy"]
+        {'Tumour': 1.0, 'Stroma': 0.8}
+        """
+        summary = {name: getattr(self, name) for name in (*_OVERALL, *_BY_CLASS, "names")}
+        summary["confusion"] = self.confusion.tolist()
+        summary["pairing"] = [asdict(pair) for pair in self.pairing]
+        if self.images:
+            summary["images"] = {image: scores.summary() for image, scores in self.images.items()}
+        return summary
+
+    def rows(self) -> list[Record]:
+        """Return the matrix with each class's figures, and a last row of totals.
+
+        Returns
+        -------
+        list of dict
+            For a table such as a DataFrame. Counts are of pixels and check points.
+
+        Examples
+        --------
+        >>> scores = Evaluation(["Tumour", "Stroma"], np.array([[30, 10], [0, 40]]))
+        >>> [(row["truth"], row["as Stroma"], row["iou"]) for row in scores.rows()]
+        [('Tumour', 10, 0.75), ('Stroma', 40, 0.8), ('total', 50, None)]
+        """
+        by_class = {figure: getattr(self, figure) for figure in _BY_CLASS}
+        rows = []
+        for name, counts in zip(self.names, self.confusion, strict=True):
+            figures = {figure: values.get(name) for figure, values in by_class.items()}
+            rows.append(self._row(name, counts) | figures)
+        overall = {figure: getattr(self, figure) for figure in _OVERALL}
+        rows.append(self._row("total", self._in_result) | dict.fromkeys(_BY_CLASS) | overall)
         return rows
 
     def save(self, path: storage.PathLike, *, overwrite: bool = False) -> None:
-        """Write `rows` as CSV; for a folder, those of all images together and then of each."""
-        check_report(location := storage.locate(path), overwrite)
-        parts = [("all images", self), *self.images.items()]
-        rows = [{"image": name} | row for name, one in parts for row in one.rows()]
-        storage.write_bytes(location, as_csv(rows if self.images else self.rows()))
+        """Write `rows`; for a folder, those of all images together and then of each.
+
+        Parameters
+        ----------
+        path : path or URL
+            It must end in ``.csv``.
+        overwrite : bool
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> Evaluation(["Tumour", "Stroma"], np.array([[30, 10], [0, 40]])).save("accuracy.csv")
+        >>> Path("accuracy.csv").read_text()[:31]
+        'truth,as Tumour,as Stroma,total'
+        """
+        location = storage.locate(path)
+        check_report(location, overwrite)
+        rows = self.rows()
+        if self.images:
+            rows = [{"image": "all images"} | row for row in rows]
+            for image, scores in self.images.items():
+                rows += [{"image": image} | row for row in scores.rows()]
+        storage.write_bytes(location, as_csv(rows))
+
+    def _row(self, truth: str, counts: np.ndarray) -> Record:
+        cells = {f"as {name}": int(count) for name, count in zip(self.names, counts, strict=True)}
+        return {"truth": truth, **cells, "total": int(counts.sum())}
 
     @property
-    def _true(self) -> np.ndarray:
+    def _in_truth(self) -> np.ndarray:
         return self.confusion.sum(axis=1)
 
     @property
-    def _found(self) -> np.ndarray:
+    def _in_result(self) -> np.ndarray:
         return self.confusion.sum(axis=0)
 
     def _shares(self, totals: np.ndarray, present: np.ndarray) -> dict[str, float]:
-        return {
-            self.names[k]: float(self.confusion[k, k] / totals[k]) for k in np.flatnonzero(present)
-        }
+        """Return what share of its total is right, for each class that is present."""
+        right = self.confusion.diagonal()
+        return {self.names[k]: float(right[k] / totals[k]) for k in np.flatnonzero(present)}
 
 
 _BY_CLASS = ("producers_accuracy", "users_accuracy", "dice", "iou")
 _OVERALL = ("overall_accuracy", "kappa", "mean_iou")
+
+
+def pooled(images: Mapping[str, Evaluation]) -> Evaluation:
+    """Add up several images' matrices, joining classes by name."""
+    names = list(dict.fromkeys(name for scores in images.values() for name in scores.names))
+    confusion = np.zeros((len(names), len(names)), np.int64)
+    for scores in images.values():
+        places = [names.index(name) for name in scores.names]
+        confusion[np.ix_(places, places)] += scores.confusion
+    pairing = list(dict.fromkeys(pair for scores in images.values() for pair in scores.pairing))
+    return Evaluation(names, confusion, dict(images), pairing)
 
 
 def check_report(location: str, overwrite: bool) -> None:

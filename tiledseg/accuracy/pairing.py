@@ -46,22 +46,22 @@ class Pairing:
     ----------
     name : str
         The truth's, for messages.
-    true : dict of ClassKey
+    of_truth : dict of ClassKey
         The truth's classes that were counted, by key.
-    found : dict of str
+    of_result : dict of str
         The result's classes, by value.
     pins : dict of int
         The option `classes`.
     """
 
     name: str
-    true: Mapping[int, ClassKey]
-    found: Mapping[int, str]
+    of_truth: Mapping[int, ClassKey]
+    of_result: Mapping[int, str]
     pins: Mapping[str, int]
 
     def pairs(self, counts: Counter[tuple[int, int]]) -> dict[int, Pair]:
         """Pair each key, or refuse a doubtful guess. `counts` is by key and value."""
-        pairs = {key: self._pair(entry) for key, entry in self.true.items()}
+        pairs = {key: self._pair(entry) for key, entry in self.of_truth.items()}
         if not any(pair.result for pair in pairs.values()):
             raise self._refusal("none is alike")
         self._refuse_doubts(list(pairs.values()))
@@ -71,15 +71,18 @@ class Pairing:
     def notes(self, pairs: Sequence[Pair]) -> Iterator[str]:
         """Say all that is not a plain match of names."""
         for by in ("spelling", "value"):
-            if guessed := [f"{p.truth!r} with {p.result!r}" for p in pairs if p.by == by]:
+            guessed = [f"{pair.truth!r} with {pair.result!r}" for pair in pairs if pair.by == by]
+            if guessed:
                 yield (
                     f"Paired the truth's classes with the result's by {by}: {', '.join(guessed)}. "
                     "If that is wrong, pair them with `classes=`."
                 )
-        if alone := [repr(pair.truth) for pair in pairs if not pair.result]:
+        alone = [repr(pair.truth) for pair in pairs if not pair.result]
+        if alone:
             yield f"The result has no class for the truth's {', '.join(alone)}, counted as wrong."
-        used = {self._pin_of(entry) for entry in self.true.values()}
-        if unused := [repr(name) for name in self.pins if name not in used]:
+        used = {self._pin_of(entry) for entry in self.of_truth.values()}
+        unused = [repr(name) for name in self.pins if name not in used]
+        if unused:
             yield f"`classes=` names {', '.join(unused)}, which no counted pixel of the truth has."
 
     def _pin_of(self, entry: ClassKey) -> str | None:
@@ -90,43 +93,55 @@ class Pairing:
             return str(entry.value)
         if number_in(entry.name) is None:
             return None
-        taken = {other.name for other in self.true.values()}
+        taken = {other.name for other in self.of_truth.values()}
         free = (name for name in self.pins if name not in taken and number_in(name) is None)
         return next((name for name in free if self.pins[name] == entry.value), None)
 
     def _pair(self, entry: ClassKey) -> Pair:
-        if (pin := self._pin_of(entry)) is not None:
-            names_a_value = pin not in (entry.name, str(entry.value))
-            if names_a_value and (alike := self._alike(pin)):
-                return Pair(entry.name, alike[0], "classes")
-            if (value := self.pins[pin]) not in self.found:
-                raise self._refusal(f"`classes=` gives {pin!r} the value {value}")
-            return Pair(entry.name, self.found[value], "classes")
-        if alike := self._alike(entry.name):
-            return Pair(entry.name, alike[0], "name" if alike[0] == entry.name else "spelling")
-        if number_in(entry.name) is not None and entry.value in self.found:
-            return Pair(entry.name, self.found[entry.value], "value")
+        pin = self._pin_of(entry)
+        if pin is not None:
+            return Pair(entry.name, self._pinned(entry, pin), "classes")
+        alike = self._alike(entry.name)
+        if alike is not None:
+            return Pair(entry.name, alike, "name" if alike == entry.name else "spelling")
+        if number_in(entry.name) is not None and entry.value in self.of_result:
+            return Pair(entry.name, self.of_result[entry.value], "value")
         return Pair(entry.name)
 
-    def _alike(self, name: str) -> list[str]:
+    def _pinned(self, entry: ClassKey, pin: str) -> str:
+        """Return the result's class that a name in `pins` makes of one of the truth's."""
+        names_a_value = pin not in (entry.name, str(entry.value))
+        alike = self._alike(pin) if names_a_value else None
+        if alike is not None:
+            return alike
+        value = self.pins[pin]
+        if value not in self.of_result:
+            raise self._refusal(f"`classes=` gives {pin!r} the value {value}")
+        return self.of_result[value]
+
+    def _alike(self, name: str) -> str | None:
         """Return the result's class of this name or nearly, if it has one."""
-        if name in self.found.values():
-            return [name]
-        alike = [own for own in self.found.values() if plain_spelling(own) == plain_spelling(name)]
+        names = self.of_result.values()
+        if name in names:
+            return name
+        alike = [other for other in names if plain_spelling(other) == plain_spelling(name)]
         if len(alike) > 1:
             raise self._refusal(f"{name!r} could be {alike[0]!r} or {alike[1]!r}")
-        return alike
+        return alike[0] if alike else None
 
     def _refuse_doubts(self, pairs: list[Pair]) -> None:
         sharing = defaultdict(list)
         for pair in pairs:
             sharing[pair.result].append(pair)
         alone = sharing.pop(None, [])
-        spare = [name for name in self.found.values() if name not in sharing]
+        spare = [name for name in self.of_result.values() if name not in sharing]
         for result, group in sharing.items():
             # Two files may well number their classes differently, unlike naming them.
-            by_number = any(p.by == "name" and number_in(p.truth) is not None for p in group)
-            if len(group) > 1 and (any(p.is_guess for p in group) or (by_number and spare)):
+            by_number = any(
+                pair.by == "name" and number_in(pair.truth) is not None for pair in group
+            )
+            has_guess = any(pair.is_guess for pair in group)
+            if len(group) > 1 and (has_guess or (by_number and spare)):
                 both = f"{group[0].truth!r} and {group[1].truth!r}"
                 raise self._refusal(f"both {both} would be paired with {result!r}")
         is_by_value = any(pair.by == "value" for pair in pairs)
@@ -139,21 +154,21 @@ class Pairing:
         keys = [key for key, pair in pairs.items() if pair.by == "value"]
         if not keys:
             return
-        values = [self.true[key].value for key in keys]
+        values = [self.of_truth[key].value for key in keys]
         met = np.array([[counts[key, value] for value in values] for key in keys])
         best = met[linear_sum_assignment(met, maximize=True)].sum()
         if best > 2 * met.trace():
             raise self._refusal("by value they agree far less than they would in another order")
 
     def _refusal(self, cause: str) -> InputError:
-        true = [entry.name for entry in self.true.values()]
-        found = [
+        of_truth = [entry.name for entry in self.of_truth.values()]
+        of_result = [
             name if name == str(value) else f"{name} ({value})"
-            for value, name in self.found.items()
+            for value, name in self.of_result.items()
         ]
         return InputError(
-            f"{self.name} has the classes {', '.join(true[:8])}, and the result has "
-            f"{', '.join(found[:8])}, but {cause}; {_REMEDY}"
+            f"{self.name} has the classes {', '.join(of_truth[:8])}, and the result has "
+            f"{', '.join(of_result[:8])}, but {cause}; {_REMEDY}"
         )
 
 
@@ -161,7 +176,9 @@ def require_one_meaning(pairings: Mapping[str, Sequence[Pair]]) -> None:
     """Refuse to pool images in which a value of the truth was taken for different classes."""
     seen: dict[str, tuple[str, Pair]] = {}
     for image, pairs in pairings.items():
-        for pair in (pair for pair in pairs if pair.by == "value"):
+        for pair in pairs:
+            if pair.by != "value":
+                continue
             other_image, other = seen.setdefault(pair.truth, (image, pair))
             if other.result != pair.result:
                 raise InputError(

@@ -1,0 +1,88 @@
+"""The frames of a result that is to be scored, be it lazy or a saved raster."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.box import Box, Tiling
+from tiledseg.classes import LabelClass, class_from_record
+from tiledseg.errors import InputError
+from tiledseg.grid import grid_from_record
+from tiledseg.io import storage
+from tiledseg.io.image import Image
+from tiledseg.io.outputs.legend import read_legend
+from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, Scribbles
+from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.options.groups import ImageOptions
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
+from tiledseg.results.result import Result
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One frame of a result. `read` takes one of `chunks`."""
+
+    read: Callable[[Box], np.ndarray]
+    canvas: Canvas
+    classes: Sequence[LabelClass]
+    chunks: Tiling
+    excluded: Scribbles | None = None
+
+    def counted(self, box: Box) -> np.ndarray:
+        """Return a chunk's labels, with 0 or less where they do not count."""
+        values = self.read(box)
+        if self.excluded is None:
+            return values
+        return values * (self.excluded.read(box) == UNSCRIBBLED)
+
+    def at(self, pixels: np.ndarray) -> np.ndarray:
+        """Return `counted` at ``(n, 3)`` pixels, and 0 for those off the grid."""
+        values = np.zeros(len(pixels), np.int64)
+        inside = np.flatnonzero(((pixels >= 0) & (pixels < self.chunks.shape)).all(axis=1))
+        numbers = np.ravel_multi_index((pixels[inside] // self.chunks.cell).T, self.chunks.counts)
+        for number in np.unique(numbers).tolist():
+            chunk = self.chunks[number]
+            members = inside[numbers == number]
+            z, y, x = (pixels[members] - chunk.start).T
+            values[members] = self.counted(chunk)[z, y, x]
+        return values
+
+
+def frames_of(result: object) -> list[Labels]:
+    """Return the frames of a `Result`, or of the labels at a path."""
+    if isinstance(result, Result):
+        return list(_lazy_frames(result))
+    if not storage.is_path(result):
+        raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
+    return list(_saved_frames(storage.locate(result)))
+
+
+def _lazy_frames(result: Result) -> Iterator[Labels]:
+    for frame in result.frames:
+        chunked = frame.source.chunked
+        canvas = dataclasses.replace(Canvas.of(chunked.image), grid=result.grid)
+        read = functools.partial(frame.compute, "labels")
+        yield Labels(read, canvas, result.classes, chunked.chunks)
+
+
+def _saved_frames(location: str) -> Iterator[Labels]:
+    # It may be a volume, which `open_image` would doubt.
+    raster = Image(location, ImageOptions(time="all"))
+    chunks = ChunkedImage.of(raster).groups
+    legend = read_legend(location) or {"classes": [], "time": 0}
+    classes = [class_from_record(entry) for entry in legend["classes"]]
+    # The truth was drawn on the image that the raster is of.
+    grid = grid_from_record(legend["grid"]) if "grid" in legend else raster.grid
+    canvas = Canvas(grid, name=location)
+    if "times" in legend:
+        axes = "t" + "zyx"[-grid.ndim :]
+        canvas = dataclasses.replace(
+            canvas, axes=axes, shape=(legend["frames"], *grid.spatial_shape)
+        )
+    for number, time in enumerate(legend.get("times", [legend["time"]])):
+        in_raster = Canvas(raster.grid, number, raster.axes, raster.stored_shape)
+        mask = MaskScribbles(location, in_raster, unlabelled=None)
+        yield Labels(mask.read, dataclasses.replace(canvas, time=time), classes, chunks)
