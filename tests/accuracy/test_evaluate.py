@@ -1,7 +1,9 @@
 import csv
 
+import geopandas
 import numpy as np
 import pytest
+import shapely
 from PIL import Image
 from sklearn import metrics
 
@@ -22,6 +24,19 @@ def test_the_figures_are_scikit_learn_s(tmp_path):
     )
     assert scores.kappa == pytest.approx(metrics.cohen_kappa_score(*pair))
     assert scores.overall_accuracy == pytest.approx(metrics.accuracy_score(*pair))
+
+
+@pytest.mark.parametrize("sidecar", ["a.shp.xml", "a.qix"])
+def test_what_a_gis_leaves_beside_a_shapefile_is_no_truth(sidecar, tmp_path):
+    results = tmp_path / "results"
+    truths = tmp_path / "truths"
+    results.mkdir()
+    truths.mkdir()
+    scenes.write_geotiff(results / "a.tif", np.full((1, 40, 60), 2, np.uint8))
+    point = shapely.Point(500_105, 4_999_905)
+    geopandas.GeoDataFrame({"class": [2]}, geometry=[point], crs=32633).to_file(truths / "a.shp")
+    (truths / sidecar).touch()
+    assert tiledseg.evaluate(results, truths).confusion.tolist() == [[1]]
 
 
 def test_every_check_point_counts_though_they_share_a_pixel(tmp_path):

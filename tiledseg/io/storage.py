@@ -31,7 +31,7 @@ PathLike = str | os.PathLike[str]
 
 SIDECARS = (
     *(".aux.xml", ".tfw", ".pgw", ".wld", ".ovr"),  # Of a raster.
-    *(".dbf", ".shx", ".prj", ".cpg"),  # Of a shapefile.
+    *(".dbf", ".shx", ".prj", ".cpg", ".qix", ".shp.xml"),  # Of a shapefile.
     ".bak",
 )
 """The ends of files that only go with another."""
