@@ -84,7 +84,7 @@ def _after_waiting(method: Any, *arguments: Any) -> Any:
 
 
 def _make_tiles_wait() -> None:
-    for owner, name in ((select._Job, "_index_chunks"), (Rasters, "_finished")):
+    for owner, name in ((select._ShardIndexer, "_index_chunks"), (Rasters, "_finished")):
         setattr(
             owner,
             name,

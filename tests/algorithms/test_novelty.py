@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from tests.reference.paiva_tasdizen import novelty_selection
+from tiledseg.algorithms.selection.block_search import NOWHERE
 from tiledseg.algorithms.selection.embedding import UNIT, as_pairs
+from tiledseg.algorithms.selection.merger import Merger
 from tiledseg.algorithms.selection.novelty import (
     DIMENSIONS,
     RepresentativeSet,
@@ -16,7 +18,7 @@ from tiledseg.algorithms.selection.novelty import (
     select_novel,
 )
 from tiledseg.algorithms.selection.pilot import fit_pilot_set
-from tiledseg.algorithms.selection.pixel_search import NOWHERE, ChunkSelector, Merger
+from tiledseg.algorithms.selection.pixel_search import ChunkSelector
 
 seeds = st.integers(0, 10_000)
 

@@ -60,7 +60,8 @@ def test_outliers_and_offsets_do_not_set_the_range(fault):
     index = tiledseg.build_index(
         image + np.reshape([0, 900, 4000], (3, 1, 1)) * (fault == "offsets"), axes="cyx"
     )
-    spans = [one.ids.pilot.mix.high - one.ids.pilot.mix.low for one in (index, clean)]
+    mixes = [one._stored.ids.pilot.mix for one in (index, clean)]
+    spans = [mix.high - mix.low for mix in mixes]
     np.testing.assert_allclose(*spans, rtol=0.1)
     assert mean_iou(index.segment(scribbles * ~bad).labels.compute(), scribbles, truth * ~bad) > 0.9
 

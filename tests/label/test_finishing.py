@@ -64,8 +64,10 @@ def test_only_the_regions_are_indexed_and_far_strokes_still_teach(scene, tmp_pat
     with pytest.raises(InputError, match="only some regions"):
         partial.segment(scribbles)
     whole = tiledseg.build_index(scene.image, tmp_path / "i", tile=1)
-    assert whole.tiles_indexed == len(whole.ids.chunked.chunks) - 2
-    assert whole.ids.content_hash == tiledseg.build_index(scene.image).ids.content_hash
+    assert whole.tiles_indexed == len(whole._stored.ids.chunked.chunks) - 2
+    assert (
+        whole._stored.ids.content_hash == tiledseg.build_index(scene.image)._stored.ids.content_hash
+    )
 
 
 @pytest.mark.parametrize("stored", [False, True])

@@ -71,9 +71,9 @@ def tiled(graph, chunks, per_class):
         trees = SpanningTrees(folder, chunks, CLASSES, per_class)
         trees.build(graph, Tiling(chunks.shape, tuple(np.multiply(chunks.cell, 3))), Executor())
         out = np.empty((*chunks.shape, CLASSES) if per_class else chunks.shape, int)
-        for box, planes, labels in trees.read(Box.of_shape(chunks.shape)):
-            found = labels[planes[0]]
-            out[box.slices] = np.maximum(found, planes[1][..., None]) if per_class else found
+        for box, owners, heights, labels in trees.read(Box.of_shape(chunks.shape)):
+            found = labels[owners]
+            out[box.slices] = np.maximum(found, heights[..., None]) if per_class else found
     return out
 
 

@@ -65,7 +65,7 @@ def open_by_menu(widget, letter, path):
     click(widget.panel.buttons["open"])
     QTest.keyClicks(QtWidgets.QApplication.activePopupWidget(), letter)
     pause(100)
-    field = widget.dialog.findChild(QtWidgets.QLineEdit)
+    field = widget.dialogs.current.findChild(QtWidgets.QLineEdit)
     QTest.keyClicks(field, str(Path(path).resolve()) + "\r")
     pause(300)
 
@@ -73,7 +73,7 @@ def open_by_menu(widget, letter, path):
 def add_class(widget, name):
     press(widget, "A")
     enter(QtWidgets.QApplication.focusWidget(), name)
-    assert widget.chosen == name
+    assert widget.drawing.chosen == name
 
 
 def labels(widget):
@@ -85,8 +85,8 @@ def export(widget, step):
     press(widget, "Ctrl+E")
     seen(widget, step)
     assert widget.panel.status.text().startswith("Wrote")
-    widget.dialog.grab().save(f"{step}-table.png")
-    widget.dialog.close()
+    widget.dialogs.current.grab().save(f"{step}-table.png")
+    widget.dialogs.current.close()
     Path(f"{step}.json").write_text(json.dumps([widget.panel.command.text()]))
 
 
@@ -151,9 +151,9 @@ def slide(widget):
 def volume(widget):
     """A stack that does not name its axes, to counted objects."""
     open_by_menu(widget, "i", "balls.npy")
-    assert "Axes" in widget.dialog.message.text()
-    widget.dialog.grab().save("reading.png")
-    enter(widget.dialog.fields["axes"], "zyx")
+    assert "Axes" in widget.dialogs.current.message.text()
+    widget.dialogs.current.grab().save("reading.png")
+    enter(widget.dialogs.current.fields["axes"], "zyx")
     settle(widget)
     middle = widget.layers.plane[1]
     add_class(widget, "Ball")
@@ -185,7 +185,7 @@ def cohort(widget):
     drag(widget, line(250, 240, 380))
     click(widget.panel.buttons["retrain"])
     Path("cohort.json").write_text(json.dumps(widget.panel.command.text().split(" && ")))
-    click(widget.dialog.button(QtWidgets.QMessageBox.StandardButton.Ok))
+    click(widget.dialogs.current.button(QtWidgets.QMessageBox.StandardButton.Ok))
     wait_until(
         lambda: (
             widget.study.model.endswith("study-v2.tsmodel") or "rror" in widget.panel.status.text()

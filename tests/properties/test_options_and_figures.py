@@ -138,7 +138,7 @@ def test_every_figure_agrees_with_the_labels_that_are_written(route, tmp_path):
     np.testing.assert_array_equal(result.labels, labels)
     counts = {entry.name: (labels == entry.value).sum() for entry in result.classes}
     assert result.estimated_pixels() == counts
-    assert counts["Ignore*"] == 60 * 60 * len(result.frames)
+    assert counts["Ignore*"] == 60 * 60 * len(result.times or [0])
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
     features = json.loads((tmp_path / "a.geojson").read_text())["features"]
     for name, count in counts.items():

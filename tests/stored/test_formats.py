@@ -27,7 +27,7 @@ def stored(request, tmp_path):
 
 def test_an_index_still_describes_its_pixels(stored):
     index = tiledseg.open_index(stored / "index")
-    ids, whole = index.ids, Box.of_shape(index.image.grid.shape)
+    ids, whole = index._stored.ids, Box.of_shape(index.image.grid.shape)
     cells, points = Selection(ids.chunked, ids.pilot).embed(ids.read(whole), whole)
     numbers = ids.read_ids(cells)
     gaps = np.linalg.norm(
@@ -50,10 +50,10 @@ def test_an_index_is_checked_and_used_without_being_rebuilt(stored):
     again = tiledseg.build_index(
         np.dstack(index.pixels.compute()), stored / "index", delta=index.delta
     )
-    assert (again.tiles_indexed, again.stride, again.ids.merge_id) == (
+    assert (again.tiles_indexed, again.stride, again._stored.ids.merge_id) == (
         0,
         index.stride,
-        index.ids.merge_id,
+        index._stored.ids.merge_id,
     )
     assert all(path.read_bytes() == content for path, content in ids.items())
 

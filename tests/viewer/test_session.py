@@ -115,7 +115,7 @@ def test_the_command_gives_the_export(kind, image, cli):
 
 
 def test_an_index_from_elsewhere_opens_on_the_images_new_path(image, tmp_path):
-    tiledseg.build_index(image, "cluster.tsindex", channels=[1]).id_pyramid()
+    tiledseg.build_index(image, "cluster.tsindex", channels=[1])._stored.id_pyramid()
     shutil.move(image, "moved.tif")
     before = scenes.files_in(tmp_path / "cluster.tsindex")
     del before[tmp_path / "cluster.tsindex/verified.json"]  # It follows the image.

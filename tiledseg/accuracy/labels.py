@@ -18,7 +18,7 @@ from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, Scribbles
 from tiledseg.io.scribbles.mask import MaskScribbles
 from tiledseg.options.groups import ImageOptions
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.results.result import Result
+from tiledseg.results.result import Result, labelled_image
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def frames_of(result: object) -> list[Labels]:
 
 
 def _lazy_frames(result: Result) -> Iterator[Labels]:
-    for frame in result.frames:
+    for frame in labelled_image(result).frames:
         chunked = frame.source.chunked
         canvas = dataclasses.replace(Canvas.of(chunked.image), grid=result.grid)
         read = functools.partial(frame.compute, "labels")

@@ -8,7 +8,7 @@ from tiledseg.cohort.folder import CohortFolder
 from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.jobs.model import open_model
+from tiledseg.jobs.model_file import read_model
 from tiledseg.options.groups import FOR_APPLYING, Options, OutputOptions
 from tiledseg.pipeline.execution.cluster import scheduler
 from tiledseg.progress import Note
@@ -17,12 +17,12 @@ from tiledseg.progress import Note
 def run(arguments: Namespace) -> None:
     """Label a cohort, and then fail if any of its images did."""
     folder = CohortFolder(
-        open_model(arguments.model, features=arguments.features),
-        storage.locate(arguments.output),
-        [name.strip(". ").lower() for name in arguments.formats or ["zarr"]],
-        Options.among(vars(arguments)).only(*FOR_APPLYING),
-        OutputOptions.among(vars(arguments)),
-        arguments.overwrite,
+        model=read_model(arguments.model, features=arguments.features),
+        location=storage.locate(arguments.output),
+        formats=[name.strip(". ").lower() for name in arguments.formats or ["zarr"]],
+        options=Options.among(vars(arguments)).only(*FOR_APPLYING),
+        others=OutputOptions.among(vars(arguments)),
+        overwrite=arguments.overwrite,
     )
     refuse_overlap(f"{folder.location}/cohort.csv", [storage.locate(arguments.model)])
     images = [storage.locate(image) for image in arguments.images]

@@ -5,7 +5,6 @@ import json
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from rich import box, progress
 from rich.console import Console
@@ -63,24 +62,23 @@ class _Lines:
             print(f"{event.stage}: {event.done}/{event.total}", file=sys.stderr, flush=True)
 
 
-def print_json(summary: Mapping[str, Any]) -> None:
+def print_json(summary: Mapping[str, object]) -> None:
     """Print one object."""
     print(json.dumps(summary))
 
 
-def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+def print_table(rows: Sequence[Mapping[str, object]]) -> None:
     """Print rows that share their keys."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name, value in rows[0].items():
-        table.add_column(
-            Text(name), justify="left" if isinstance(value, str) else "right", overflow="fold"
-        )
+        is_text = isinstance(value, str)
+        table.add_column(Text(name), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row.values()))
     Console(width=None if sys.stdout.isatty() else 240).print(table)
 
 
-def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:
+def print_facts(facts: Mapping[str, object], as_json: bool) -> None:
     """Print a summary as JSON, or else a line for each fact and a table for each list of rows."""
     if as_json:
         return print_json(facts)
@@ -91,7 +89,7 @@ def print_facts(facts: Mapping[str, Any], as_json: bool) -> None:
             print(f"{name.replace('_', ' ')}: {_cell(value)}")
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):

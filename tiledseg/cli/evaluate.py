@@ -27,13 +27,16 @@ def run(arguments: Namespace) -> None:
     if arguments.json:
         return display.print_json(scores.summary())
     if scores.images:
-        figures = ("overall_accuracy", "kappa", "mean_iou")
-        display.print_table(
-            [
-                {"image": n} | {f: getattr(one, f) for f in figures}
-                for n, one in scores.images.items()
-            ]
-        )
+        rows = [
+            {
+                "image": image,
+                "overall_accuracy": of_image.overall_accuracy,
+                "kappa": of_image.kappa,
+                "mean_iou": of_image.mean_iou,
+            }
+            for image, of_image in scores.images.items()
+        ]
+        display.print_table(rows)
     display.print_table(scores.rows()[:-1])
     for pair in scores.pairing:
         if pair.result and pair.by != "name":

@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     try:
         # Imported only now, so that --help and usage errors are instant.
-        return importlib.import_module(f"tiledseg.cli.{options.command}").run(options) or 0
+        importlib.import_module(f"tiledseg.cli.{options.command}").run(options)
     except InputError as error:
         return _fail(f"error: {error}", 2)
     except TiledsegError as error:
@@ -27,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"error: {error}. Once that is fixed, the same command resumes.", 1)
     except KeyboardInterrupt:
         return _fail("stopped; the same command resumes", 1)
+    return 0
 
 
 def run() -> None:

@@ -28,12 +28,8 @@ class _Command:
         for kind in kinds:
             for field in dataclasses.fields(kind):
                 if field.name not in without:
-                    _add_option(
-                        self._section(kind.title),
-                        field.name,
-                        field.metadata["option"],
-                        field.default,
-                    )
+                    add = self._section(kind.title)
+                    _add_option(add, field.name, field.metadata["option"], field.default)
 
     def running(self, with_dry_run: bool = True) -> None:
         add = self._section(groups.TileOptions.title)
@@ -64,7 +60,8 @@ class _Command:
 
 
 def _add_option(add: Callable[..., object], name: str, option: Option, default: object) -> None:
-    flags, summary = (flag_of(name), *option.aliases), option.help.replace("%", "%%")
+    flags = flag_of(name), *option.aliases
+    summary = option.help.replace("%", "%%")
     if default is False:
         add(*flags, action="store_true", help=summary)
         return
@@ -90,11 +87,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, describe in _COMMANDS.items():
         summary = (describe.__doc__ or "").rstrip(".")
-        describe(
-            _Command(
-                commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-            )
-        )
+        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        describe(_Command(subparser))
     return parser
 
 

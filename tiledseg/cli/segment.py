@@ -4,11 +4,11 @@ import dataclasses
 import math
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
 
 from tiledseg.cli import display
 from tiledseg.drawn.strokes import notes_on
 from tiledseg.export.outputs import Outputs
+from tiledseg.export.save import save
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.outputs.areas import area_rows
@@ -17,18 +17,19 @@ from tiledseg.jobs.estimate import estimate, estimate_indexing
 from tiledseg.jobs.index_cache import default_location, state_of
 from tiledseg.jobs.info import index_summary
 from tiledseg.jobs.job import Job
-from tiledseg.jobs.model import model_record, open_model
+from tiledseg.jobs.model_file import model_record, read_model
 from tiledseg.jobs.settings import resolved
+from tiledseg.json_types import Record
 from tiledseg.options.groups import Options, OutputOptions
 from tiledseg.pipeline.execution.cluster import scheduler
 from tiledseg.progress import Note, Progress
+from tiledseg.results.result import labelled_image
 
 
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
-    outputs = Outputs.of(
-        arguments.output, OutputOptions.among(vars(arguments)), arguments.overwrite
-    )
+    others = OutputOptions.among(vars(arguments))
+    outputs = Outputs.of(arguments.output, others, arguments.overwrite)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         job = _checked_job(arguments, outputs, progress)
         if arguments.dry_run:
@@ -36,7 +37,7 @@ def run(arguments: Namespace) -> None:
         if job.uses_index:
             progress(state_of(str(job.options.index)))
         index, areas = job.run_repairing(
-            lambda result: result.write(outputs, progress),
+            lambda result: save(outputs, labelled_image(result), progress),
             progress,
             rebuild=arguments.overwrite or not arguments.index,
         )
@@ -45,7 +46,8 @@ def run(arguments: Namespace) -> None:
             summary["times"] = job.image.times
         if not job.finishing.regions:
             pixels = math.prod(job.image.grid.shape) * len(job.times)
-            summary["nodata_pixels"] = missing = pixels - sum(area.pixels for area in areas)
+            missing = pixels - sum(area.pixels for area in areas)
+            summary["nodata_pixels"] = missing
             if missing:
                 progress(Note(f"Pixels without data, which are in no class or area: {missing:,}."))
         progress(Note(f"Wrote {', '.join(outputs.locations)}"))
@@ -57,9 +59,10 @@ def run(arguments: Namespace) -> None:
 
 def _checked_job(arguments: Namespace, outputs: Outputs, progress: Progress) -> Job:
     """Read the inputs, place the index, and refuse any output that could not be written."""
-    options, teacher = Options.among(vars(arguments)), arguments.scribbles
+    options = Options.among(vars(arguments))
+    teacher = arguments.scribbles
     if model_record(storage.locate(teacher)):
-        teacher = open_model(teacher, features=arguments.features)
+        teacher = read_model(teacher, features=arguments.features)
         options = options.updated(features=None)
     else:
         options = resolved(options, is_text=True)
@@ -80,7 +83,7 @@ def _checked_job(arguments: Namespace, outputs: Outputs, progress: Progress) -> 
     return job
 
 
-def _plan(job: Job) -> dict[str, Any]:
+def _plan(job: Job) -> Record:
     classes = len(job.finishing.classes)
     if job.model:
         return estimate(job.chunked, job.options.tile, classes)
@@ -90,9 +93,9 @@ def _plan(job: Job) -> dict[str, Any]:
     return facts
 
 
-def _summary(job: Job, areas: Sequence[ClassArea]) -> dict[str, Any]:
+def _summary(job: Job, areas: Sequence[ClassArea]) -> Record:
     rows = area_rows(areas, job.image.grid)
-    summary: dict[str, Any] = {"classes": rows, "shape": job.image.grid.spatial_shape}
+    summary: Record = {"classes": rows, "shape": job.image.grid.spatial_shape}
     if not job.strokes:
         return summary
     scribbled = {

@@ -7,6 +7,7 @@ from tiledseg.cohort.recipes import remember_training
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.jobs.info import describe_classes, describe_model
+from tiledseg.jobs.model_file import write_model
 from tiledseg.jobs.train import TrainingSet
 from tiledseg.options.groups import Options
 from tiledseg.pipeline.execution.cluster import scheduler
@@ -15,7 +16,8 @@ from tiledseg.pipeline.execution.executor import Executor
 
 def run(arguments: Namespace) -> None:
     """Check the pairs, learn from them, and write the model."""
-    location, options = storage.locate(arguments.output), Options.among(vars(arguments))
+    location = storage.locate(arguments.output)
+    options = Options.among(vars(arguments))
     inputs = [storage.locate(path) for pair in arguments.pair for path in pair]
     Destination(location).check(arguments.overwrite, inputs)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
@@ -23,7 +25,7 @@ def run(arguments: Namespace) -> None:
         if arguments.dry_run:
             return display.print_facts({"classes": describe_classes(pairs.classes)}, arguments.json)
         model = pairs.learn(Executor(progress))
-    model.save(location, overwrite=arguments.overwrite)
+    write_model(model, location, arguments.overwrite)
     remember_training(location, arguments.pair, options.given())
     facts = {"model": location, **describe_model(model)}
     if len(model.held_out) == len(arguments.pair):  # A movie has a score for each frame.

@@ -23,7 +23,8 @@ def run(arguments: Namespace) -> None:
     files = {"scribbles": arguments.scribbles, "model": arguments.model}
     study = None
     if arguments.image and applying_of(storage.locate(arguments.image)):
-        if unused := [*options.given(), *(name for name, path in files.items() if path)]:
+        unused = [*options.given(), *(name for name, path in files.items() if path)]
+        if unused:
             raise InputError(f"a cohort is shown as it was labelled; leave out `{unused[0]}=`")
         study = Study(arguments.image)
     elif arguments.image:
@@ -40,11 +41,11 @@ def run(arguments: Namespace) -> None:
     allocator.keep_freed_memory()
     window = require("tiledseg.napari.widget", "napari", "tiledseg view").show()
     if study:
-        window.open_study(study)
+        window.opening.open_study(study)
     elif arguments.image:
-        window.open_image(arguments.image, options, **files)
+        window.opening.open_image(arguments.image, options, **files)
     try:
         napari.run()
     finally:
-        if window.overlay:
+        if window.is_open:
             window.session.close()

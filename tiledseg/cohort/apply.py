@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from tiledseg.cohort.companions import unused_edits
 from tiledseg.cohort.folder import CohortFolder, Waiting
 from tiledseg.cohort.records import finished_images, state_path
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.jobs.estimate import SERIAL_SECONDS, estimate
-from tiledseg.jobs.model import Model, open_model
+from tiledseg.jobs.model import Model, unwrapped
+from tiledseg.jobs.model_file import read_model
+from tiledseg.json_types import Record
 from tiledseg.options.declare import refuse_unknown, takes
 from tiledseg.options.groups import FOR_APPLYING, Options, OutputOptions
 from tiledseg.pipeline.execution.executor import Executor
@@ -37,7 +39,7 @@ class Cohort:
         The reason for each image that could not be labelled.
     """
 
-    rows: list[dict[str, Any]]
+    rows: list[Record]
     applied: list[str]
     skipped: list[str]
     failed: dict[str, str]
@@ -73,13 +75,29 @@ def apply(
     Returns
     -------
     Cohort
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+    >>> scribbles = image * np.eye(64, dtype=int)
+    >>> np.save("a.npy", image)
+    >>> cohort = tiledseg.apply(tiledseg.train([(image, scribbles)]), ["a.npy"], "results")
+    >>> [(row["image"], row["name"], row["pixels"]) for row in cohort.rows]
+    [('a', '1', 2048), ('a', '2', 2048)]
     """
     refuse_unknown(options, *FOR_APPLYING, OutputOptions)
     if storage.is_path(images) or isinstance(formats, str):
         raise InputError("images and formats must be lists")
-    model = model if isinstance(model, Model) else open_model(model)
-    settings = Options.among(options), OutputOptions.among(options)
-    cohort = CohortFolder(model, storage.locate(folder), formats, *settings, overwrite)
+    trained = unwrapped(model) if isinstance(model, Model) else read_model(model)
+    cohort = CohortFolder(
+        model=trained,
+        location=storage.locate(folder),
+        formats=formats,
+        options=Options.among(options),
+        others=OutputOptions.among(options),
+        overwrite=overwrite,
+    )
     return label_all(cohort, [storage.locate(image) for image in images], progress)
 
 
@@ -88,33 +106,41 @@ def label_all(folder: CohortFolder, images: Sequence[str], progress: Progress) -
     if folder.model.input_spec.network:
         folder.model.input_spec.network.fetch()
     triage = folder.triage(images)
-    # An image with too few chunks to occupy the workers is one task, beside others like it.
-    threads = thread_count()
-    small = [one for one in triage.waiting if one.chunks < _CHUNKS_PER_THREAD * threads]
-    small = small if len(small) >= threads > 1 else []
-    if small:
-        require_shared(state_path(folder.location), [small[0].image])
-    reasons = {}
-    outcomes = Executor(progress).map("Images", _label_in_task, folder, small)
-    for one, (reason, notes) in zip(small, outcomes, strict=True):
-        reasons[one.image] = reason
-        for note in notes:
-            progress(note)
-    large = [one for one in triage.waiting if one.image not in reasons]
-    for number, one in enumerate(large, len(small) + 1):
-        progress(Note(f"Image {number} of {len(triage.waiting)}: {one.image}"))
-        reasons[one.image] = _label(folder, one, progress)
-    failed = triage.failed | {
-        one.image: reasons[one.image] for one in triage.waiting if reasons[one.image]
-    }
-    applied = [one.image for one in triage.waiting if one.image not in failed]
+    reasons = _label_waiting(folder, triage.waiting, progress)
+    applied = [waiting.image for waiting in triage.waiting if not reasons[waiting.image]]
+    failed = dict(triage.failed)
+    for waiting in triage.waiting:
+        if reasons[waiting.image]:
+            failed[waiting.image] = reasons[waiting.image]
     records = finished_images(folder.location)
     known = [*reasons, *failed, *(record["image"] for record in records)]
     unlike = "cohort.csv also has images that were labelled with other settings"
     _warn_of(folder.unlike(records), unlike, progress)
-    _warn_of(folder.unused_edits(known), "These edits are named after no image", progress)
+    _warn_of(unused_edits(known, folder.options), "These edits are named after no image", progress)
     rows = folder.summarise() if applied or triage.finished else []
     return Cohort(rows, applied, triage.finished, failed)
+
+
+def _label_waiting(
+    folder: CohortFolder, images: Sequence[Waiting], progress: Progress
+) -> dict[str, str]:
+    """Label some images, and return by image what `_label` does."""
+    # An image with too few chunks to occupy the workers is one task, beside others like it.
+    threads = thread_count()
+    small = [waiting for waiting in images if waiting.chunks < _CHUNKS_PER_THREAD * threads]
+    reasons = {}
+    if len(small) >= threads > 1:
+        require_shared(state_path(folder.location), [small[0].image])
+        outcomes = Executor(progress).map("Images", _label_in_task, folder, small)
+        for waiting, (reason, notes) in zip(small, outcomes, strict=True):
+            reasons[waiting.image] = reason
+            for note in notes:
+                progress(note)
+    large = [waiting for waiting in images if waiting.image not in reasons]
+    for number, waiting in enumerate(large, len(reasons) + 1):
+        progress(Note(f"Image {number} of {len(images)}: {waiting.image}"))
+        reasons[waiting.image] = _label(folder, waiting, progress)
+    return reasons
 
 
 def _warn_of(names: Sequence[str], text: str, progress: Progress) -> None:
@@ -139,21 +165,24 @@ def _label(folder: CohortFolder, waiting: Waiting, progress: Progress) -> str:
     return ""
 
 
-def plan(folder: CohortFolder, images: Sequence[str]) -> dict[str, Any]:
+def plan(folder: CohortFolder, images: Sequence[str]) -> Record:
     """Check the images, time the first few, and scale by the chunks of all."""
     triage = folder.triage(images)
     timed = triage.waiting[:_TIMED_IMAGES]
-    chunks = sum(one.chunks for one in triage.waiting)
-    classes, tile = len(folder.model.classes), folder.options.tile
-    plans = [estimate(folder.job(one.image).chunked, tile, classes) for one in timed]
-    scale = chunks / max(sum(one.chunks for one in timed), 1)
+    chunks = sum(waiting.chunks for waiting in triage.waiting)
+    scale = chunks / max(sum(waiting.chunks for waiting in timed), 1)
+    plans = [
+        estimate(folder.job(waiting.image).chunked, folder.options.tile, len(folder.model.classes))
+        for waiting in timed
+    ]
+    parallel_seconds = sum(facts["seconds"] - SERIAL_SECONDS for facts in plans)
     return {
-        "warning": next(filter(None, (one["warning"] for one in plans)), None),
+        "warning": next((facts["warning"] for facts in plans if facts["warning"]), None),
         "images_to_label": len(triage.waiting),
         "already_finished": len(triage.finished),
         "failed": triage.failed,
         "chunks": chunks,
-        "memory_per_worker_mb": max((one["memory_per_worker_mb"] for one in plans), default=0),
-        "labels_mb": scale * sum(one["labels_mb"] for one in plans),
-        "seconds": SERIAL_SECONDS + scale * sum(one["seconds"] - SERIAL_SECONDS for one in plans),
+        "memory_per_worker_mb": max((facts["memory_per_worker_mb"] for facts in plans), default=0),
+        "labels_mb": scale * sum(facts["labels_mb"] for facts in plans),
+        "seconds": SERIAL_SECONDS + scale * parallel_seconds,
     }

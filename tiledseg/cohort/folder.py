@@ -3,26 +3,26 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tiledseg import old_formats
 from tiledseg.algorithms.exposure.tones import Exposure
+from tiledseg.cohort.companions import options_of, with_locations
 from tiledseg.cohort.mosaics import mosaics
-from tiledseg.cohort.names import companion, orphans, output_stem
+from tiledseg.cohort.names import output_stem
 from tiledseg.cohort.records import (
-    Record,
     as_json,
     finished_images,
     is_finished,
     state_path,
     worst_row,
 )
-from tiledseg.drawn.edits import is_file_list
 from tiledseg.errors import InputError
-from tiledseg.export.outputs import Outputs
+from tiledseg.export.outputs import Output, Outputs
+from tiledseg.export.save import save
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.image import signature_of
@@ -32,14 +32,16 @@ from tiledseg.io.outputs import FORMATS, contact_sheet
 from tiledseg.io.outputs.areas import area_rows, as_csv
 from tiledseg.jobs.input_spec import MismatchError
 from tiledseg.jobs.job import Job
-from tiledseg.jobs.model import Model
+from tiledseg.jobs.trained import TrainedModel
+from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
 from tiledseg.options.groups import Options, OutputOptions
 from tiledseg.progress import Note, Progress, Step
+from tiledseg.results.result import labelled_image
 
 _MOSAIC_TILES = 24  # Are sampled for its exposure.
 _SUMMARIES = ("cohort.csv", "cohort.jpg")
-_OWN_NAMES = {"zarr": "labels.ome.zarr", "jpg": "overlay.jpg", "csv": "areas.csv"}
+_SPECIAL_NAMES = {"zarr": "labels.ome.zarr", "jpg": "overlay.jpg", "csv": "areas.csv"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class CohortFolder:
 
     Attributes
     ----------
-    model : Model
+    model : TrainedModel
     location : str
     formats : sequence of str
         Of the labels.
@@ -77,7 +79,7 @@ class CohortFolder:
     overwrite : bool
     """
 
-    model: Model
+    model: TrainedModel
     location: str
     formats: Sequence[str]
     options: Options
@@ -90,84 +92,79 @@ class CohortFolder:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
             raise InputError(f"{unknown[0]!r} is not a format; choose among {known}")
         # A wildcard over the output folder also matches what an earlier run wrote.
-        images = [f for image in images if not self._is_output(image) for f in fields_of(image)]
+        images = [image for image in images if not self._is_output(image)]
+        images = [field for image in images for field in fields_of(image)]
         is_ours = storage.read_record(self._state("cohort.json")) == self.model.content_hash
         # A folder that is no image fails below for that reason, even if the outputs lie in it.
         inputs = [image for image in images if not storage.is_plain_folder(image)]
         for name in _SUMMARIES:
             Destination(f"{self.location}/{name}").check(self.overwrite or is_ours, inputs)
-        found, jobs = Triage([], [], {}), []
+
+        triage = Triage(waiting=[], finished=[], failed={})
+        jobs = []
         for image in images:
             try:
                 jobs.append((image, self.job(image)))
             except MismatchError:
                 raise
             except InputError as error:
-                found.failed[image] = str(error)
+                reason = str(error)
                 if storage.is_plain_folder(image):
-                    found.failed[image] += (
-                        ". For separate images, name the files in it, not the folder"
-                    )
+                    reason += ". For separate images, name the files in it, not the folder"
+                triage.failed[image] = reason
+
         exposures = self._mosaic_exposures(dict(jobs))
-        owners: dict[str, str] = {}
+        by_stem: dict[str, str] = {}
         for image, job in jobs:
             job = dataclasses.replace(job, exposure=exposures.get(image))
-            self._refuse_clash(image, output_stem(job.image), owners)
+            self._refuse_clash(image, output_stem(job.image), by_stem)
             if self._is_done(job, inputs):
-                found.finished.append(image)
+                triage.finished.append(image)
             else:
                 chunks = len(job.chunked.chunks) * len(job.times)
-                found.waiting.append(Waiting(image, chunks, job.exposure))
-        return found
+                triage.waiting.append(Waiting(image, chunks, job.exposure))
+        return triage
 
     def job(self, image: str, progress: Progress | None = None) -> Job:
         """Return one image's job. Its notes are dropped without `progress`."""
-        return Job.of(image, self.model, self._options_of(image), progress or _ignore)
+        return Job.of(image, self.model, options_of(image, self.options), progress or _ignore)
 
     def label(self, waiting: Waiting, progress: Progress) -> None:
         """Write one image's outputs, and then the record that marks it as finished."""
         job = dataclasses.replace(self.job(waiting.image, progress), exposure=waiting.exposure)
-        result, stem = job.run(progress), output_stem(job.image)
+        labelled = labelled_image(job.run(progress))
+        stem = output_stem(job.image)
         outputs = self._outputs(stem)
-        names = {storage.split(location)[1]: location for location in outputs.locations}
+        by_name = {storage.split(output.location)[1]: output for output in outputs.files}
         record = {
             "model": self.model.content_hash,
             "image": waiting.image,
             "job": self._record_of(job),
             "settings": self._settings(),
-            "contents": {storage.split(at)[1]: content for at, content in outputs.contents},
+            "contents": {name: output.content for name, output in by_name.items()},
         }
         # Written first too, so that outputs which a killed run had placed are known as its own.
         path = self._state(f"images/{stem}.json")
-        storage.write_record(path, record | {"outputs": dict.fromkeys(names)})
-        areas = result.write(outputs, progress)
-        by_time = dict(zip(result.times or [None], result.figures(), strict=True))
-        rows = [
-            {"image": stem, **row}
-            for time, own in itertools.groupby(areas, lambda area: area.time)
-            for row in area_rows(list(own), result.grid, _percentages(by_time[time]))
-        ]
+        storage.write_record(path, record | {"outputs": dict.fromkeys(by_name)})
+        areas = save(outputs, labelled, progress)
+        by_time = dict(zip(job.image.times or [None], labelled.figures(), strict=True))
+        rows = []
+        for time, of_frame in itertools.groupby(areas, lambda area: area.time):
+            for row in area_rows(list(of_frame), job.image.grid, _percentages(by_time[time])):
+                rows.append({"image": stem, **row})
         overlay = storage.read_bytes(f"{self.location}/{stem}.overlay.jpg")
         storage.write_bytes(self._state(f"thumbnails/{stem}.jpg"), contact_sheet.thumbnail(overlay))
-        written = {name: storage.signature(location) for name, location in names.items()}
+        written = {name: storage.signature(output.location) for name, output in by_name.items()}
         storage.write_record(path, record | {"outputs": written, "rows": rows})
 
     def summarise(self) -> list[Record]:
         """Write the table and the contact sheet, and return the table's rows."""
         with locked(self._state(""), self.location, on_wait=lambda: None):
-            records = finished_images(self.location)
-            tables = [one["rows"] for one in records if one["model"] == self.model.content_hash]
+            records = self._of_this_model(finished_images(self.location))
+            tables = [record["rows"] for record in records]
             if not tables:
                 return []
-            entries = [
-                (
-                    storage.read_bytes(self._state(f"thumbnails/{worst['image']}.jpg")),
-                    worst["image"],
-                    f"{worst['expected_error_percent']:.1f}% error expected, "
-                    f"{worst['unfamiliar_percent']:.1f}% unfamiliar",
-                )
-                for worst in map(worst_row, tables[: contact_sheet.MOST_PICTURES])
-            ]
+            entries = [self._picture(table) for table in tables[: contact_sheet.MOST_PICTURES]]
             rows = [row for table in tables for row in table]
             storage.write_record(self._state("cohort.json"), self.model.content_hash)
             storage.write_record(self._state("applying.json"), self._recipe())
@@ -178,21 +175,28 @@ class CohortFolder:
     def unlike(self, records: Sequence[Record]) -> list[str]:
         """Return this model's `finished_images` that had other settings."""
         settings = self._settings()
-        return [
-            record["rows"][0]["image"]
-            for record in records
-            if record["model"] == self.model.content_hash and record.get("settings") != settings
-        ]
+        unlike = [r for r in self._of_this_model(records) if r.get("settings") != settings]
+        return [record["rows"][0]["image"] for record in unlike]
 
-    def unused_edits(self, images: Sequence[str]) -> list[str]:
-        """Return the files in folders of edits that belong to none of these images."""
-        folders = filter(_is_folder, self._edit_sources())
-        return [name for one in folders for name in orphans(images, storage.locate(one), "edits")]
+    def _of_this_model(self, records: Sequence[Record]) -> list[Record]:
+        return [record for record in records if record["model"] == self.model.content_hash]
+
+    def _picture(self, rows: Sequence[Record]) -> tuple[bytes, str, str]:
+        """Return an image's thumbnail, title and caption for the contact sheet."""
+        worst = worst_row(rows)
+        thumbnail = storage.read_bytes(self._state(f"thumbnails/{worst['image']}.jpg"))
+        caption = (
+            f"{worst['expected_error_percent']:.1f}% error expected, "
+            f"{worst['unfamiliar_percent']:.1f}% unfamiliar"
+        )
+        return thumbnail, worst["image"], caption
 
     def _is_done(self, job: Job, inputs: Sequence[str]) -> bool:
         """Return whether an image's outputs are there. If not, refuse any that are taken."""
         stem = output_stem(job.image)
-        record, outputs, wanted = self._record(stem), self._outputs(stem), self._record_of(job)
+        record = self._record(stem)
+        outputs = self._outputs(stem)
+        wanted = self._record_of(job)
         is_same = record.get("job") == wanted
         if isinstance(record.get("job"), str) and not self.overwrite:
             earlier = old_formats.cohort_job(wanted, job.image.name, job.finishing.classes)
@@ -204,7 +208,9 @@ class CohortFolder:
             return True
         outputs.check(job.image, job.finishing.classes, [*inputs, *job.finishing.files])
         for path in filter(storage.exists, names):
-            if written.get(names[path], "") not in (None, storage.signature(path)):
+            # A killed run has recorded its outputs with no signature.
+            is_ours = written.get(names[path], "") in (None, storage.signature(path))
+            if not is_ours:
                 Destination(path).check(self.overwrite, ())
         return False
 
@@ -219,7 +225,7 @@ class CohortFolder:
                 "reading": job.image.options.given(),
                 "finishing": job.finishing.record,
                 "adapt": adapt,
-                "exposure": exposure and vars(exposure),
+                "exposure": vars(exposure) if exposure else None,
                 "split": self.others.split or [],
                 "sharded": self.others.sharded,
             }
@@ -235,15 +241,9 @@ class CohortFolder:
 
     def _recipe(self) -> Record | None:
         """Return how to do this again, if all that it takes is in files."""
-        regions: Any = self.options.regions
-        files = self._edit_sources() if regions is None else [regions, *self._edit_sources()]
-        if not self.model.location or not all(map(storage.is_path, files)):
+        options = with_locations(self.options.updated(tile=None))
+        if not self.model.location or options is None:
             return None
-        options = self.options.updated(
-            regions=regions and storage.locate(regions),
-            edits=[storage.locate(source) for source in self._edit_sources()] or None,
-            tile=None,
-        )
         keywords = options.given() | self.others.given() | {"formats": self.formats}
         return {"model": self.model.location, "options": as_json(keywords)}
 
@@ -252,67 +252,47 @@ class CohortFolder:
         exposures: dict[str, Exposure] = {}
         stills = {name: job.image.grid for name, job in jobs.items() if not job.image.times}
         for names in mosaics(stills):
-            tiles = [jobs[name].chunked for name in names[:: -(-len(names) // _MOSAIC_TILES)]]
+            step = math.ceil(len(names) / _MOSAIC_TILES)
+            tiles = [jobs[name].chunked for name in names[::step]]
             with contextlib.suppress(InputError):  # A corrupt tile fails later, and alone.
                 exposure = self.model.shared_exposure(tiles, self.options.adapt)
                 exposures |= dict.fromkeys(names, exposure)
         return exposures
 
-    def _edit_sources(self) -> list[Any]:
-        given: Any = self.options.edits
-        if given is None:
-            return []
-        return list(given) if is_file_list(given) else [given]
-
-    def _options_of(self, image: str) -> Options:
-        options = self.options
-        regions: Any = options.regions
-        if _is_folder(regions):
-            if (own := companion(image, storage.locate(regions), "regions")) is None:
-                raise InputError(f"{regions} has no regions named after {storage.stem(image)}")
-            options = options.updated(regions=own)
-        if any(map(_is_folder, sources := self._edit_sources())):
-            files = (
-                companion(image, storage.locate(source), "edits") if _is_folder(source) else source
-                for source in sources
-            )
-            options = options.updated(edits=list(filter(None, files)) or None)
-        return options
-
     def _outputs(self, stem: str) -> Outputs:
         """Name the outputs that are asked for, and earlier ones, which must not be left stale."""
-        contents = {
-            f"{stem}.{_OWN_NAMES.get(kind, f'labels.{kind}')}": "labels"
-            for kind in (*self.formats, "jpg")
-        }
+        contents = {}
+        for suffix in (*self.formats, "jpg"):
+            ending = _SPECIAL_NAMES.get(suffix, f"labels.{suffix}")
+            contents[f"{stem}.{ending}"] = "labels"
         for content, endings in ({"places": ["geojson"]} | self.others.files()).items():
             for ending in endings:
-                name, suffix = content, ending
-                if "." in ending:
-                    name, _, suffix = os.path.basename(ending).partition(".")
-                contents[f"{stem}.{name or content}.{suffix}"] = content
+                contents[f"{stem}.{_full_ending(ending, content)}"] = content
         record = self._record(stem)
         for name in record.get("outputs", ()):
             if name not in contents and storage.exists(f"{self.location}/{name}"):
                 contents[name] = record.get("contents", {}).get(name, "labels")
-        named = [(f"{self.location}/{name}", content) for name, content in contents.items()]
-        return Outputs(named, True, self.others.split or (), self.others.sharded)
+        files = [Output(f"{self.location}/{name}", content) for name, content in contents.items()]
+        return Outputs(
+            files, overwrite=True, split=self.others.split or (), sharded=self.others.sharded
+        )
 
     def _is_output(self, path: str) -> bool:
         folder, name = storage.split(path)
         stem = storage.stem(path).rpartition(".")[0]
         return folder == self.location and name in self._record(stem).get("outputs", ())
 
-    def _refuse_clash(self, image: str, stem: str, owners: dict[str, str]) -> None:
-        key, earlier = stem.casefold(), self._record(stem).get("image", image)
+    def _refuse_clash(self, image: str, stem: str, by_stem: dict[str, str]) -> None:
+        key = stem.casefold()  # Some file systems do not tell upper from lower case.
+        earlier = self._record(stem).get("image", image)
         if earlier != image and storage.exists(earlier):
-            owners.setdefault(key, earlier)
-        if key in owners:  # Some file systems do not tell upper from lower case.
+            by_stem.setdefault(key, earlier)
+        if key in by_stem:
             raise InputError(
-                f"{owners[key]} and {image} would write the same outputs; "
+                f"{by_stem[key]} and {image} would write the same outputs; "
                 "rename one, or give each its own folder"
             )
-        owners[key] = image
+        by_stem[key] = image
 
     def _record(self, stem: str) -> Record:
         return storage.read_record(self._state(f"images/{stem}.json")) or {}
@@ -332,5 +312,9 @@ def _percentages(figures: Figures) -> dict[str, float]:
     }
 
 
-def _is_folder(given: Any) -> bool:
-    return storage.is_path(given) and storage.is_plain_folder(storage.locate(given))
+def _full_ending(given: str, content: str) -> str:
+    """Return ``NAME.SUFFIX``, from a suffix alone or from the end of a file's name."""
+    if "." not in given:
+        return f"{content}.{given}"
+    name, _, suffix = os.path.basename(given).partition(".")
+    return f"{name or content}.{suffix}"

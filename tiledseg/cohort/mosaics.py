@@ -19,22 +19,21 @@ def mosaics(grids: Mapping[str, Grid]) -> list[list[str]]:
     for name, grid in grids.items():
         if grid.georeference:
             by_map[grid.crs].append(name)
-    found = []
+    scenes = []
     for names in by_map.values():
         outlines = np.array([_outline(grids[name]) for name in names])
         first, second = shapely.STRtree(outlines).query(outlines, "intersects")
         shared = shapely.area(shapely.intersection(outlines[first], outlines[second]))
         is_repeat = (first != second) & (2 * shared > shapely.area(outlines[first]))
         groups = group(len(names), first, second)
-        for number in np.setdiff1d(
-            np.flatnonzero(np.bincount(groups) > 1), groups[first[is_repeat]]
-        ):
-            found.append(sorted(names[member] for member in np.flatnonzero(groups == number)))
-    return found
+        of_several = np.flatnonzero(np.bincount(groups) > 1)
+        for number in np.setdiff1d(of_several, groups[first[is_repeat]]):
+            scenes.append(sorted(names[member] for member in np.flatnonzero(groups == number)))
+    return scenes
 
 
 def _outline(grid: Grid) -> shapely.Geometry:
     """Return an image's footprint with a pixel to spare, so that neighbours overlap."""
     _, height, width = grid.shape
-    frame = shapely.box(-1, -1, width + 1, height + 1)
-    return shapely.transform(frame, lambda points: apply_matrix(grid.to_annotations, points))
+    footprint = shapely.box(-1, -1, width + 1, height + 1)
+    return shapely.transform(footprint, lambda points: apply_matrix(grid.to_annotations, points))

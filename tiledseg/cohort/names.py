@@ -37,7 +37,8 @@ def beside_strokes(strokes: str, kind: str) -> str:
 
 def output_stem(image: Image) -> str:
     """Name an image's outputs after its file, and after the part of the file that it is."""
-    parts, times = [storage.stem(image.name)], image.times or [image.time]
+    parts = [storage.stem(image.name)]
+    times = image.times or [image.time]
     if image.options.series:
         parts.append(f"s{image.options.series}")
     if len(times) < image.frame_count:
@@ -47,38 +48,38 @@ def output_stem(image: Image) -> str:
 
 def companion(image: str, folder: str, kind: str) -> str | None:
     """Return the file of an image's ``edits`` or ``regions`` in a folder, if it has one."""
-    found = [
+    files = [
         f"{folder}/{name}"
-        for name, owner in _owners(folder, kind).items()
-        if owner in _names_of(image) and f"{folder}/{name}" != image
+        for name, named in _images_by_file(folder, kind).items()
+        if named in _names_of(image) and f"{folder}/{name}" != image
     ]
-    if len(found) > 1:
-        raise InputError(f"both {found[0]} and {found[1]} are named after {image}; keep one")
-    return found[0] if found else None
+    if len(files) > 1:
+        raise InputError(f"both {files[0]} and {files[1]} are named after {image}; keep one")
+    return files[0] if files else None
 
 
 def orphans(images: Sequence[str], folder: str, kind: str) -> list[str]:
     """Return the files of that kind in a folder that belong to none of some images."""
     names = {name for image in images for name in _names_of(image)}
-    return [name for name, owner in _owners(folder, kind).items() if owner not in names]
+    return [name for name, named in _images_by_file(folder, kind).items() if named not in names]
 
 
 def _names_of(image: str) -> set[str]:
     return {bare_name(image), bare_name(_name_away_from(image))}
 
 
-def _owners(folder: str, kind: str) -> dict[str, str]:
+def _images_by_file(folder: str, kind: str) -> dict[str, str]:
     """Return the image that each file is named after.
 
     The viewer's files say what they hold, as in ``a.png.edits.geojson``.
     """
-    owners = {}
+    images = {}
     for name in storage.names_in(folder):
         if name.startswith(".") or name.endswith((*storage.SIDECARS, ".bak", ".tsindex")):
             continue
         tagged = _TAGGED.fullmatch(os.path.splitext(name)[0])
         if tagged is None:
-            owners[name] = bare_name(name)
+            images[name] = bare_name(name)
         elif tagged["kind"] == kind:
-            owners[name] = bare_name(f"{tagged['image']}.geojson")
-    return owners
+            images[name] = bare_name(f"{tagged['image']}.geojson")
+    return images

@@ -1,24 +1,26 @@
 """How a model was trained, kept so that the viewers can train it again."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from tiledseg.io import storage
-from tiledseg.jobs.model import model_record
+from tiledseg.jobs.model_file import model_record
+from tiledseg.json_types import Record
 
 
 def remember_training(
-    model: str, pairs: Sequence[Sequence[str]], options: Mapping[str, Any]
+    model: str, pairs: Sequence[Sequence[str]], options: Mapping[str, object]
 ) -> None:
     """Record `train`'s arguments. They lie beside the model, which is shared without any paths."""
     recipe = {"pairs": [[*map(storage.locate, pair)] for pair in pairs], "options": options}
-    storage.write_record(_beside(model), recipe | {"name": (model_record(model) or {})["name"]})
+    stored = model_record(model) or {}
+    storage.write_record(_beside(model), recipe | {"name": stored["name"]})
 
 
-def training_of(model: str) -> dict[str, Any] | None:
+def training_of(model: str) -> Record | None:
     """Return the ``pairs`` and ``options`` of the model that is there now, if they are known."""
     recipe = storage.read_record(_beside(model))
-    return recipe if recipe and recipe["name"] == (model_record(model) or {}).get("name") else None
+    stored = model_record(model) or {}
+    return recipe if recipe and recipe["name"] == stored.get("name") else None
 
 
 def _beside(model: str) -> str:

@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tiledseg.io import storage
-
-Record = dict[str, Any]
+from tiledseg.json_types import Json, Record
 
 
 def state_path(folder: str, name: str = "") -> str:
@@ -40,6 +38,6 @@ def worst_row(rows: Sequence[Record]) -> Record:
     return max(rows, key=lambda row: row["expected_error_percent"])
 
 
-def as_json(value: object) -> Any:
+def as_json(value: object) -> Json:
     """Return a value as it will be once it has been stored and read."""
     return json.loads(json.dumps(value, default=lambda array: np.asarray(array).tolist()))

@@ -2,24 +2,23 @@
 
 import collections
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tiledseg.algorithms.morphology.rasters import count_values
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Tiling
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.pyramid import Pyramid
-from tiledseg.label import suggestions
-from tiledseg.label.figures import Figures, chunk_figures, require_classes_kept
-from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
+from tiledseg.json_types import Record
+from tiledseg.label.cleanup_check import require_classes_kept
+from tiledseg.label.figures import Figures, chunk_figures
+from tiledseg.label.frame import ChunkPixels, FrameTile, LabelledFrame, labelled_tiles
 from tiledseg.label.suggestions import Subsample
-from tiledseg.measuring.areas import WHOLE, tally
+from tiledseg.measuring.areas import PIXELS, WHOLE, tally
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.execution.shared_storage import require_visible
@@ -35,11 +34,23 @@ _TILES_REMOVED_ALONE = 32
 
 @dataclass(frozen=True)
 class Pass:
-    """What labelling everything found. `sums` is ``(frames, regions + 1, 2, classes)`` tallies."""
+    """What labelling everything found.
+
+    Attributes
+    ----------
+    sums : ndarray of shape (frames, regions + 1, 2, classes)
+        Each `tally`; that of the whole frame is last.
+    cleaned : ndarray of shape (classes,)
+        Each class's pixels after any clean-up, and before the edits.
+    figures : list of Figures
+        By frame; empty sums unless the subsample was taken.
+    subsample : Subsample or None
+    """
 
     sums: np.ndarray
-    figures: list[Figures] | None = None
-    subsample: Subsample | None = None
+    cleaned: np.ndarray
+    figures: list[Figures]
+    subsample: Subsample | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,7 @@ class _Written:
     tallies: dict[int, np.ndarray]
     cleaned: np.ndarray
     figures: Figures
-    subsample: list[Any]
+    subsample: Subsample | None
 
 
 @dataclass(frozen=True)
@@ -71,58 +82,66 @@ class Rasters:
 
     def pyramid(self, name: str) -> Pyramid:
         """Return where one quantity is stored."""
-        first, chunked = self.frames[0], self.frames[0].source.chunked
-        dtype = "uint8" if QUANTITIES[name].full_scale else first.dtype_of(name).name
-        (channels,) = first.leading_shape(name) or (0,)
-        layout = chunked.chunks, chunked.image.grid.ndim, dtype, "zstd", channels
-        return Pyramid(f"{self.location}/{name}", *layout, len(self.frames) * self.is_movie)
+        first = self.frames[0]
+        chunked = first.source.chunked
+        return Pyramid(
+            f"{self.location}/{name}",
+            chunked.chunks,
+            ndim=chunked.image.grid.ndim,
+            dtype="uint8" if QUANTITIES[name].full_scale else first.dtype_of(name).name,
+            compression="zstd",
+            channels=len(first.classes) if QUANTITIES[name].per_class else 0,
+            frames=len(self.frames) if self.is_movie else 0,
+        )
 
-    def compute(self, executor: Executor) -> "Pass":
+    def compute(self, executor: Executor) -> Pass:
         """Write level 0, keeping the shards that an interrupted run of the same job finished."""
         self._start()
-        if self.frames[0].source.tokens and not self.frames[0].source.token_folder:
+        first = self.frames[0]
+        if first.source.tokens and not first.source.token_folder:
             return self._with_stored_tokens(executor).compute(executor)
-        first, job, stage = self.frames[0], self, "Labelling"
-        if first.cleanup:  # It looks into neighbouring tiles, which must not be labelled twice.
-            frames = [frame.without_cleanup() for frame in self.frames]
-            plain = Rasters(f"{self.location}/uncleaned", frames, self.is_movie, self.tiles)
-            before = plain.compute(executor).sums[:, WHOLE, 0].sum(axis=0)
-            stored = [pyramid.array(0) for pyramid in plain.pyramid("labels").each_frame()]
-            frames = [
-                dataclasses.replace(f, uncleaned=s)
-                for f, s in zip(self.frames, stored, strict=True)
-            ]
-            job, stage = dataclasses.replace(self, frames=frames), "Cleaning"
+        if not first.cleanup:
+            return self._run("Labelling", executor)
+        # The clean-up looks into neighbouring tiles, which must not be labelled twice.
+        plain = [frame.without_cleanup() for frame in self.frames]
+        uncleaned = Rasters(f"{self.location}/uncleaned", plain, self.is_movie, self.tiles)
+        before = uncleaned.compute(executor).sums[:, WHOLE, PIXELS].sum(axis=0)
+        stored = uncleaned.pyramid("labels").each_frame()
+        frames = [
+            dataclasses.replace(frame, uncleaned=pyramid.array(0))
+            for frame, pyramid in zip(self.frames, stored, strict=True)
+        ]
+        done = dataclasses.replace(self, frames=frames)._run("Cleaning", executor)
+        require_classes_kept(first, before, done.cleaned)
+        return done
+
+    def build_pyramids(self, names: Sequence[str], executor: Executor) -> None:
+        """Write some quantities' levels after the first."""
+        for name in names:
+            halving = QUANTITIES[name].halving
+            build_levels(self.pyramid(name), halving, executor, "Building the pyramid")
+
+    def _run(self, stage: str, executor: Executor) -> Pass:
+        """Write every shard, and add up their records."""
+        first = self.frames[0]
+        chunked = first.source.chunked
         regions = len(first.regions.names) if first.regions else 0
-        sums, parts = np.zeros((len(self.frames), regions + 1, 2, len(first.classes))), []
+        sums = np.zeros((len(self.frames), regions + 1, 2, len(first.classes)))
+        cleaned = np.zeros(len(first.classes))
         figures = [Figures()] * len(self.frames)
-        after = np.zeros(len(first.classes))
-        tasks = filter(first.is_labelled, in_whole_shards(self.tiles, self._shards))
-        items = list(itertools.product(range(len(self.frames)), tasks))
-        for (frame, _), records in zip(
-            items, executor.map(stage, Rasters._write, job, items), strict=True
-        ):
+        subsamples = []
+        items = labelled_tiles(self.frames, in_whole_shards(self.tiles, self._shards))
+        outcomes = executor.map(stage, Rasters._write, self, items)
+        for item, records in zip(items, outcomes, strict=True):
             for record in records:
                 for region, values in record["tallies"]:
-                    sums[frame, region] += values
-                figures[frame] += Figures(*record["figures"])
-                after += record["cleaned"]
-                parts += [
-                    (first.source.chunked.chunks[n], [*map(unpack, part)])
-                    for n, part in record["subsample"]
-                ]
-        if first.cleanup:
-            require_classes_kept(first, before, after)
-        if not self.takes_subsample:
-            return Pass(sums)
-        return Pass(sums, figures, Subsample.joined(parts, first.source.chunked))
-
-    def build_pyramids(self, executor: Executor) -> None:
-        """Write the levels after the first."""
-        for name in self.names:
-            build_levels(
-                self.pyramid(name), QUANTITIES[name].halving, executor, "Building the pyramid"
-            )
+                    sums[item.frame_number, region] += values
+                figures[item.frame_number] += Figures(*record["figures"])
+                cleaned += record["cleaned"]
+                for number, arrays in record["subsample"]:
+                    subsamples.append((chunked.chunks[number], Subsample(*map(unpack, arrays))))
+        subsample = Subsample.joined(subsamples, chunked) if self.takes_subsample else None
+        return Pass(sums, cleaned, figures, subsample)
 
     @property
     def _shards(self) -> Tiling:
@@ -138,91 +157,102 @@ class Rasters:
             frames.append(dataclasses.replace(frame, source=source, predictor=predictor))
         chunked = frames[0].source.chunked
         boxes = map(chunked.window, filter(frames[0].is_labelled, chunked.chunks))
-        store_tokens([t for frame in frames if (t := frame.source.tokens)], boxes, executor)
+        tokens = [frame.source.tokens for frame in frames if frame.source.tokens]
+        store_tokens(tokens, boxes, executor)
         return dataclasses.replace(self, frames=frames)
 
     def _start(self) -> None:
         grid = dataclasses.asdict(self.frames[0].source.chunked.image.grid)
         settings = _RECORD_VERSION, grid, self.is_movie, self.names, self.takes_subsample
-        job = digest([frame.content_hash for frame in self.frames], *settings)
-        if storage.read_record(f"{self.location}/job.json") != job:
+        content_hash = digest([frame.content_hash for frame in self.frames], *settings)
+        if storage.read_record(f"{self.location}/job.json") != content_hash:
             storage.remove(f"{self.location}/job.json")
             storage.remove(self.location)
             for name in self.names:
                 self.pyramid(name).array(0).create()
-            storage.write_record(f"{self.location}/job.json", job)
+            storage.write_record(f"{self.location}/job.json", content_hash)
 
-    def _write(self, item: tuple[int, Box]) -> list[dict[str, Any]]:
+    def _write(self, item: FrameTile) -> list[Record]:
         """Write the unfinished shards in a box of one frame, and return the records of all."""
-        (frame, box), shards = item, self._shards
-        segmentation = self.frames[frame]
+        frame_number, box = item
+        frame = self.frames[frame_number]
+        shards = self._shards
         require_visible(f"{self.location}/job.json", self.location)
-        arrays = [dataclasses.replace(self.pyramid(n).array(0), frame=frame) for n in self.names]
-        records = {shard: self._finished(frame, shard, arrays) for shard in shards.touching(box)}
+        arrays = [
+            dataclasses.replace(self.pyramid(name).array(0), frame=frame_number)
+            for name in self.names
+        ]
+        records = {
+            shard: self._finished(frame_number, shard, arrays) for shard in shards.touching(box)
+        }
         waiting = [shard for shard, record in records.items() if record is None]
+        unfinished = [box] if len(waiting) == len(records) else [shards[n] for n in waiting]
+        tiles = [tile & span for span in unfinished for tile in self.tiles.cells_in(span)]
         written = collections.defaultdict[int, dict[int, _Written]](dict)
-        for part in [box] if len(waiting) == len(records) else map(shards.__getitem__, waiting):
-            for tile in self.tiles.cells_in(part):
-                for pixels in segmentation.chunks_in(tile & part):
-                    number = arrays[0].chunks.number(pixels.chunk.start)
-                    if segmentation.is_labelled(pixels.chunk):
-                        outcome = self._write_chunk(segmentation, pixels, number, arrays)
-                        written[shards.number(pixels.chunk.start)][number] = outcome
+        for tile in tiles:
+            for pixels in frame.chunks_in(tile):
+                if frame.is_labelled(pixels.chunk):
+                    shard = shards.number(pixels.chunk.start)
+                    number = frame.source.chunked.chunks.number(pixels.chunk.start)
+                    written[shard][number] = self._write_chunk(frame, pixels, number, arrays)
         for shard in waiting:
             records[shard] = _record_of(dict(sorted(written[shard].items())))
-            storage.write_record(self._record_path(frame, shard), records[shard])
+            storage.write_record(self._record_path(frame_number, shard), records[shard])
         return list(filter(None, records.values()))
 
     def _write_chunk(
-        self,
-        segmentation: LabelledFrame,
-        pixels: ChunkPixels,
-        number: int,
-        arrays: list[ChunkFiles],
+        self, frame: LabelledFrame, pixels: ChunkPixels, number: int, arrays: list[ChunkFiles]
     ) -> _Written:
-        chunked, rasters = segmentation.source.chunked, []
+        rasters = []
         for name, array in zip(self.names, arrays, strict=True):
-            rasters.append(_as_stored(QUANTITIES[name], pixels).astype(array.dtype, copy=False))
-            array.write_chunk(number, rasters[-1])
-        figures, subsample = Figures(), []
-        if self.takes_subsample:
-            figures = chunk_figures(segmentation, pixels)
-        if self.takes_subsample and segmentation is self.frames[-1]:
-            subsample = [*map(pack, suggestions.subsample_chunk(chunked, pixels))]
-        count = len(segmentation.classes)
-        tallies = tally(pixels, chunked.image.grid, count)
-        cleaned = tallies[WHOLE][0]
-        if pixels.cleaned is not None and segmentation.edits:
+            raster = _as_stored(QUANTITIES[name], pixels).astype(array.dtype, copy=False)
+            array.write_chunk(number, raster)
+            rasters.append(raster)
+        figures = chunk_figures(frame, pixels) if self.takes_subsample else Figures()
+        subsample = None
+        if self.takes_subsample and frame is self.frames[-1]:
+            subsample = Subsample.of_chunk(frame, pixels)
+        count = len(frame.classes)
+        tallies = tally(pixels, frame.source.chunked.image.grid, count)
+        cleaned = tallies[WHOLE][PIXELS]
+        if pixels.cleaned is not None and frame.edits:
             cleaned = count_values(pixels.cleaned, 1 + count)[1:]
         return _Written(checksum(*rasters), tallies, cleaned, figures, subsample)
 
-    def _finished(self, frame: int, shard: int, arrays: list[ChunkFiles]) -> dict[str, Any] | None:
+    def _finished(self, frame_number: int, shard: int, arrays: list[ChunkFiles]) -> Record | None:
         """Return a shard's record, if its chunks are all intact."""
-        if (record := storage.read_record(self._record_path(frame, shard))) is None:
+        record = storage.read_record(self._record_path(frame_number, shard))
+        if record is None:
             return None
         for number, expected in record["written"]:
             if checksum(*(array.read_chunk(number) for array in arrays)) != expected:
                 return None
-        self.frames[frame].source.check(self._shards[shard])
+        self.frames[frame_number].source.check(self._shards[shard])
         return record
 
-    def _record_path(self, frame: int, shard: int) -> str:
-        number = frame * len(self._shards) + shard
+    def _record_path(self, frame_number: int, shard: int) -> str:
+        number = frame_number * len(self._shards) + shard
         return f"{self.location}/done/{number // _RECORDS_PER_FOLDER}/{number}.json"
 
 
-def _record_of(chunks: dict[int, _Written]) -> dict[str, Any]:
+def _record_of(chunks: dict[int, _Written]) -> Record:
     """Return the JSON that marks a shard as finished."""
-    tallies = collections.defaultdict[int, Any](float)
-    for chunk in chunks.values():
+    tallies: dict[int, np.ndarray] = {}
+    figures = Figures()
+    subsamples = []
+    for number, chunk in chunks.items():
         for region, values in chunk.tallies.items():
-            tallies[region] += values
+            tallies[region] = tallies.get(region, 0.0) + values
+        figures += chunk.figures
+        if chunk.subsample:
+            arrays = [pack(chunk.subsample.ids), pack(chunk.subsample.unfamiliarity)]
+            subsamples.append((number, arrays))
     return {
         "written": [(number, chunk.checksum) for number, chunk in chunks.items()],
         "tallies": [(region, values.tolist()) for region, values in tallies.items()],
         "cleaned": np.sum([chunk.cleaned for chunk in chunks.values()], axis=0).tolist(),
-        "figures": dataclasses.astuple(sum((one.figures for one in chunks.values()), Figures())),
-        "subsample": [(number, one.subsample) for number, one in chunks.items() if one.subsample],
+        "figures": dataclasses.astuple(figures),
+        "subsample": subsamples,
     }
 
 
@@ -231,7 +261,8 @@ def remove_rasters(location: str, tiles: Tiling, executor: Executor) -> None:
     if len(tiles) > _TILES_REMOVED_ALONE:
         storage.remove(f"{location}/job.json")
         parents = [location, f"{location}/uncleaned"]
-        levels = [f"{at}/{name}/{n}" for at in parents for name in QUANTITIES for n in (0, 1)]
+        pyramids = [f"{parent}/{name}" for parent in parents for name in QUANTITIES]
+        levels = [f"{pyramid}/{level}" for pyramid in pyramids for level in (0, 1)]
         rows = [f"{level}/{row}" for level in levels for row in storage.names_in(level)]
         executor.each("Tidying up", _remove, None, rows)
 

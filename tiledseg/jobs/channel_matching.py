@@ -29,27 +29,28 @@ class Match:
 
 
 def match_channels(
-    wanted: Sequence[str], used: Sequence[int], found: Sequence[str], default: Sequence[int]
+    wanted: Sequence[str], used: Sequence[int], present: Sequence[str], default: Sequence[int]
 ) -> Match:
-    """Match the channels `used` of those named `wanted` with those named `found`.
+    """Match the channels `used` of a model's, named `wanted`, with an image's, named `present`.
 
     `default` has the channel that each would be without any names. An empty name is a missing one.
     """
-    wanted, found = _comparable(wanted), _comparable(found)
-    is_permutation = sorted(wanted) == sorted(found)
-    if not is_permutation and _only_count(wanted) and _only_count(found):
-        wanted, found = _without_numbering(wanted), _without_numbering(found)
-    match = Match(shares_a_name=any(set(wanted) & set(found)))
+    wanted, present = _comparable(wanted), _comparable(present)
+    is_permutation = sorted(wanted) == sorted(present)
+    if not is_permutation and _only_count(wanted) and _only_count(present):
+        wanted, present = _without_numbering(wanted), _without_numbering(present)
+    match = Match(shares_a_name=any(set(wanted) & set(present)))
     for channel, place in zip(used, default, strict=True):
-        name, there = _name_at(wanted, channel), _name_at(found, place)
+        name = _name_at(wanted, channel)
+        name_in_place = _name_at(present, place)
         # The one channel without a name is known by elimination.
-        if wanted.count(name) == found.count(name) == 1 and (name or is_permutation):
-            place = found.index(name)
-        elif name and name == there:
+        if wanted.count(name) == present.count(name) == 1 and (name or is_permutation):
+            place = present.index(name)
+        elif name and name == name_in_place:
             pass  # A repeated name, as of each cycle's DAPI, holds only in its own place.
-        elif (name and name in found) or (there and there in wanted):
+        elif (name and name in present) or (name_in_place and name_in_place in wanted):
             match.clashing.append(channel)
-        elif name and there:
+        elif name and name_in_place:
             match.renamed.append(channel)
         else:
             match.unchecked.append(channel)
@@ -60,7 +61,9 @@ def match_channels(
 def real_names(names: Sequence[str]) -> list[str]:
     """Return the names that say more than their channel's number."""
     names = _comparable(names)
-    return list(filter(None, _without_numbering(names) if _only_count(names) else names))
+    if _only_count(names):
+        names = _without_numbering(names)
+    return [name for name in names if name]
 
 
 def _comparable(names: Sequence[str]) -> list[str]:
@@ -74,7 +77,8 @@ def _name_at(names: Sequence[str], channel: int) -> str:
 def _only_count(names: Sequence[str]) -> bool:
     """Return whether all numbered names were made up from their places, counting from 0 or 1."""
     numbered = enumerate(map(_NUMBERED.fullmatch, names))
-    return {int(found[1]) - place for place, found in numbered if found} in (set(), {0}, {1})
+    starts = {int(match[1]) - place for place, match in numbered if match}
+    return starts in (set(), {0}, {1})
 
 
 def _without_numbering(names: Sequence[str]) -> list[str]:

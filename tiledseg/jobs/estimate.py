@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from tiledseg.io.block import Block
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.image import Image
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.json_types import Record
 from tiledseg.options.groups import Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import current_client, memory_per_thread, thread_count
@@ -47,7 +49,26 @@ _OVERVIEW_SHARE = 0.1  # Of I_x.
 _LABEL_COPIES = 2 * 4 / 3  # An OME-Zarr holds its pyramid as an image, and again as labels.
 
 
-def estimate_indexing(image: Image, options: Options, classes: int = 0) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Cost:
+    """CPU time, and bytes in the index and in one raster of labels."""
+
+    seconds: float = 0
+    index_bytes: float = 0
+    label_bytes: float = 0
+
+    def __add__(self, other: "_Cost") -> "_Cost":
+        return _Cost(
+            self.seconds + other.seconds,
+            self.index_bytes + other.index_bytes,
+            self.label_bytes + other.label_bytes,
+        )
+
+    def __mul__(self, factor: float) -> "_Cost":
+        return _Cost(self.seconds * factor, self.index_bytes * factor, self.label_bytes * factor)
+
+
+def estimate_indexing(image: Image, options: Options, classes: int = 0) -> Record:
     """Do `estimate` for an image that is to be indexed, and with `classes` labelled."""
     chunked = ChunkedImage.of(image, options.features, options.stride)
     return estimate(chunked, options.tile, classes, options.mode)
@@ -55,127 +76,160 @@ def estimate_indexing(image: Image, options: Options, classes: int = 0) -> dict[
 
 def estimate(
     chunked: ChunkedImage, tile: int | None, classes: int = 0, mode: str = "classes"
-) -> dict[str, Any]:
+) -> Record:
     """Return a first run's tiles, tasks, memory, disk and time. No `classes` means indexing."""
-    tiles, chunks, threads = choose_tiles(chunked, tile), chunked.chunks, thread_count()
-    passes = 1 + bool(classes) + (mode == "objects")
-    numbers = np.random.default_rng(0).choice(len(chunks), min(len(chunks), _READ_CHUNKS), False)
-    reading, busy = [], []
-    for number in numbers.tolist():
-        block, seconds = _timed(chunked.read, chunks[number])
-        reading.append(seconds * chunks[number].size / block.box.size)
-        busy += [] if block.is_uniform else [number]
-    costs = np.array(
-        [passes * np.median(reading) + _RECORD_SECONDS, _RECORD_BYTES, _DISK_BLOCK * bool(classes)]
+    chunks = chunked.chunks
+    tiles = choose_tiles(chunked, tile)
+    passes = 1
+    if classes:
+        passes += 1
+    if mode == "objects":
+        passes += 1
+
+    rng = np.random.default_rng(0)
+    sampled = rng.choice(len(chunks), min(len(chunks), _READ_CHUNKS), replace=False).tolist()
+    read_seconds, busy = _time_reading(chunked, sampled)
+    per_chunk = _Cost(
+        seconds=passes * read_seconds + _RECORD_SECONDS,
+        index_bytes=_RECORD_BYTES,
+        label_bytes=_DISK_BLOCK if classes else 0,
     )
-    network = np.zeros(3)
-    if worked := busy[:_WORKED_CHUNKS]:
-        pilot = fit_to_chunks(
-            [SampledChunk(chunked, n, 1) for n in worked], None, Executor(locally=True)
-        )
-        source = ComputedIds(chunked, pilot, pilot.set.points, "")
-        if tokens := source.tokens:
-            (size, count), spent = _timed(tokens.trial, chunks[worked[0]])
-            network = np.array([spent, size, 0]) * count / len(chunks) * tokens.share_to_run()
-        predictor = _stand_in(source, worked[0], classes) if classes else None
-        # The first call loads the kernels, so that chunk is done twice.
-        trials = [_trial(source, predictor, chunks[n], mode) for n in [worked[0], *worked]]
-        costs += np.mean(trials[1:], axis=0) * len(busy) / len(numbers)
-    seconds, index_bytes, label_bytes = (costs + network) * len(chunks) * len(
-        chunked.image.times or [0]
-    ) + (
-        0,
-        _PILOT_BYTES,
-        0,
-    )
+    network = _Cost()
+    if busy:
+        tried = busy[:_WORKED_CHUNKS]
+        picks = [SampledChunk(chunked, number, weight=1) for number in tried]
+        pilot = fit_to_chunks(picks, None, Executor(locally=True))
+        source = ComputedIds(chunked, pilot, pilot.set.points, content_hash="")
+        network = _network_cost(source, chunks[tried[0]])
+        per_chunk += _busy_chunk_cost(source, tried, classes, mode) * (len(busy) / len(sampled))
+    frames = len(chunked.image.times) if chunked.image.times else 1
+    total = (per_chunk * len(chunks) + network) * frames + _Cost(index_bytes=_PILOT_BYTES)
+
+    threads = thread_count()
     speedup = 1 + _FURTHER_THREAD * (min(threads, len(tiles)) - 1)
-    task = task_memory(chunked, tiles.cell) + _NETWORK_BYTES * bool(chunked.features.network)
-    # Threads share one process, but each worker of a cluster has its own.
-    needed = task + _PROCESS_BYTES // (1 if current_client() else threads)
-    warning = needed > (limit := memory_per_thread()) and (
-        f"each of the {threads} workers needs about {needed / 1e9:.1f} GB, and has "
-        f"{limit / 1e9:.1f} GB; ask for more memory, or use fewer workers or a smaller tile"
-    )
-    return {
-        "warning": warning or None,
+    task_bytes = task_memory(chunked, tiles.cell)
+    if chunked.features.network:
+        task_bytes += _NETWORK_BYTES
+    facts = {
+        "warning": _memory_warning(task_bytes, threads),
         "shape": chunked.image.grid.spatial_shape,
         "chunks": len(chunks),
         "tile_shape": tiles.cell[-chunked.image.grid.ndim :],
         "tiles": len(tiles),
         "tasks": passes * len(tiles),
         "workers": threads,
-        "memory_per_worker_mb": (task + _PROCESS_BYTES) // 10**6,
-        "index_mb": float(index_bytes / 1e6),
-        "labels_mb": float(label_bytes * _LABEL_COPIES / 1e6),
-        "sampled_chunks": len(numbers),
+        "memory_per_worker_mb": (task_bytes + _PROCESS_BYTES) // 10**6,
+        "index_mb": float(total.index_bytes / 1e6),
+        "labels_mb": float(total.label_bytes * _LABEL_COPIES / 1e6),
+        "sampled_chunks": len(sampled),
         "of_which_with_content": len(busy),
-        **(
-            {"network_cpu_seconds": float(seconds * network[0] / (costs + network)[0])}
-            if network[0]
-            else {}
-        ),
-        "cpu_seconds": float(SERIAL_SECONDS + seconds),
-        "seconds": float(SERIAL_SECONDS + seconds / speedup),
     }
+    if network.seconds:
+        facts["network_cpu_seconds"] = float(network.seconds * frames)
+    facts["cpu_seconds"] = float(SERIAL_SECONDS + total.seconds)
+    facts["seconds"] = float(SERIAL_SECONDS + total.seconds / speedup)
+    return facts
+
+
+def _memory_warning(task_bytes: int, threads: int) -> str | None:
+    # Threads share one process, but each worker of a cluster has its own.
+    needed = task_bytes + _PROCESS_BYTES // (1 if current_client() else threads)
+    limit = memory_per_thread()
+    if needed <= limit:
+        return None
+    return (
+        f"each of the {threads} workers needs about {needed / 1e9:.1f} GB, and has "
+        f"{limit / 1e9:.1f} GB; ask for more memory, or use fewer workers or a smaller tile"
+    )
+
+
+def _time_reading(chunked: ChunkedImage, numbers: list[int]) -> tuple[float, list[int]]:
+    """Return the usual seconds to read a chunk without its halo, and the chunks with content."""
+    times = []
+    busy = []
+    for number in numbers:
+        chunk = chunked.chunks[number]
+        block, seconds = _timed(chunked.read, chunk)
+        times.append(seconds * chunk.size / block.box.size)
+        if not block.is_uniform:
+            busy.append(number)
+    return float(np.median(times)), busy
+
+
+def _network_cost(source: ComputedIds, chunk: Box) -> _Cost:
+    """Return what a network costs for a whole frame, from its window at one chunk."""
+    if source.tokens is None:
+        return _Cost()
+    (window_bytes, windows), seconds = _timed(source.tokens.trial, chunk)
+    return _Cost(seconds, window_bytes) * (windows * source.tokens.share_to_run())
+
+
+def _busy_chunk_cost(source: ComputedIds, numbers: list[int], classes: int, mode: str) -> _Cost:
+    """Return the mean cost of some chunks with content, besides reading them."""
+    predictor = _stand_in(source, numbers[0], classes) if classes else None
+    chunks = [source.chunked.chunks[number] for number in numbers]
+    _trial(source, predictor, chunks[0], mode)  # The first call loads the kernels.
+    costs = [_trial(source, predictor, chunk, mode) for chunk in chunks]
+    return sum(costs, _Cost()) * (1 / len(costs))
 
 
 def _stand_in(source: ComputedIds, number: int, classes: int) -> ClassPredictor | None:
     """Solve for made-up strokes, in which the classes are bands of local brightness."""
     chunk = source.chunked.chunks[number]
-    found = source.of_block(source.read(chunk), (0, 0, 0))(chunk)
-    ids, raster = found.at_pixels(chunk), np.zeros(chunk.shape, np.uint8)
+    ids = source.of_block(source.read(chunk), (0, 0, 0))(chunk).at_pixels(chunk)
     drawn = np.random.default_rng(0).permutation(np.flatnonzero(ids))[: 100 * classes]
     if len(drawn) < classes:
         return None
     brightness = source.representatives[ids.ravel()[drawn] - 1, 0]
-    raster.ravel()[drawn[np.argsort(brightness)]] = 1 + np.arange(len(drawn)) * classes // len(
-        drawn
-    )
+    bands = 1 + np.arange(len(drawn)) * classes // len(drawn)
+    raster = np.zeros(chunk.shape, np.uint8)
+    raster.ravel()[drawn[np.argsort(brightness)]] = bands
     keys = 1 + np.arange(classes)
     sample = sample_chunk(source, (number, ChunkStrokes.of(raster, keys, keys), None))
     assert sample is not None
     labelled = balance([sample.pixels], [LabelClass("", key, ()) for key in range(classes)])
     graph = NeighbourGraph.of(source.representatives)
-    return ClassPredictor(
-        source, solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided", classes)
-    )
+    solution = solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided", classes)
+    return solution.on(source)
 
 
-def _trial(
-    source: ComputedIds, predictor: ClassPredictor | None, chunk: Box, mode: str
-) -> np.ndarray:
-    """Return a chunk's seconds, and its bytes in the index and in one raster of labels."""
-    chunked, window = source.chunked, source.read(chunk)
-    (record, ids), seconds = _timed(source.selection, window, chunk)
-    if ids is None:
-        return np.array([seconds, 0, 0])
-    packed = IndexStore("").ids(chunked.chunks, chunked.stride).encode(ids)
-    stored = len(packed) * (1 + _OVERVIEW_SHARE) + len(str(record.to_record()))
+def _trial(source: ComputedIds, predictor: ClassPredictor | None, chunk: Box, mode: str) -> _Cost:
+    """Index one chunk, and with a predictor label it."""
+    chunked = source.chunked
+    window = source.read(chunk)
+    (record, local_ids), seconds = _timed(source.selection, window, chunk)
+    if local_ids is None:
+        return _Cost(seconds)
+    packed = IndexStore("").ids(chunked.chunks, chunked.stride).encode(local_ids)
+    cost = _Cost(seconds, len(packed) * (1 + _OVERVIEW_SHARE) + len(str(record.to_record())))
     if predictor is None:
-        return np.array([seconds, stored, 0])
-    found = source.of_block(window, chunked.halo)(chunk)
-    prediction, spent = _timed(predictor.of_block(window, chunk), chunk, lambda: found)
+        return cost
+    ids = source.of_block(window, chunked.halo)(chunk)
+    prediction, seconds = _timed(predictor.of_block(window, chunk), chunk, lambda: ids)
+    labels = Pyramid("", chunked.chunks, ndim=3, dtype="u1").array(0).encode(prediction.classes)
+    cost += _Cost(seconds, label_bytes=len(labels))
     if mode == "objects":
-        owners, connecting = _timed(_connect, predictor, window, chunk, found)
-        spent += connecting
-        stored += len(ChunkFiles("", chunked.chunks, "<u4").encode(owners))
-    labels = Pyramid("", chunked.chunks, 3, "u1").array(0).encode(prediction.classes)
-    return np.array([seconds + spent, stored, len(labels)])
+        owners, seconds = _timed(_connect, predictor, window, chunk, ids)
+        cost += _Cost(seconds, len(ChunkFiles("", chunked.chunks, "<u4").encode(owners)))
+    return cost
 
 
-def _connect(predictor: ClassPredictor, window: Block, chunk: Box, found: ChunkIds) -> np.ndarray:
-    chunked, near = predictor.source.chunked, chunk.grown([APPEARANCE_ROUNDS] * 3) & window.box
-    colour, aspect = (
-        predictor.source.pilot.mix(chunked.picture(window.view(near))),
-        chunked.scales.aspect,
-    )
-    ids = np.ascontiguousarray(found.at_pixels(near))
-    weights = guided_weights(colour, ids, predictor.solution.scores, chunk.within(near), aspect)
-    seeds, whole = np.zeros(chunk.shape, np.uint8), Box.of_shape(chunk.shape)
+def _connect(predictor: ClassPredictor, window: Block, chunk: Box, ids: ChunkIds) -> np.ndarray:
+    """Contract a chunk as objects mode does, and return each pixel's node."""
+    chunked = predictor.source.chunked
+    aspect = chunked.scales.aspect
+    near = chunk.grown([APPEARANCE_ROUNDS] * 3) & window.box
+    colour = predictor.source.pilot.mix(chunked.picture(window.view(near)))
+    by_pixel = np.ascontiguousarray(ids.at_pixels(near))
+    weights = guided_weights(colour, by_pixel, predictor.scores, chunk.within(near), aspect)
+    seeds = np.zeros(chunk.shape, np.uint8)
     seeds[..., 0] = 1
-    return contract_chunk(weights, forward_offsets(aspect), seeds, whole, chunk.shape, 1, False)[1]
+    whole = Box.of_shape(chunk.shape)
+    offsets = forward_offsets(aspect)
+    _, owners, _ = contract_chunk(weights, offsets, seeds, whole, chunk.shape, 1, per_class=False)
+    return owners
 
 
-def _timed(function: Callable[..., Outcome], *arguments: Any) -> tuple[Outcome, float]:
+def _timed(function: Callable[..., Outcome], *arguments: object) -> tuple[Outcome, float]:
     start = time.perf_counter()
     return function(*arguments), time.perf_counter() - start

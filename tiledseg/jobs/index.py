@@ -1,32 +1,34 @@
-"""A finished index, ready to answer any set of strokes."""
+"""A finished index as users meet it, ready to answer any set of strokes."""
 
 import dataclasses
 import functools
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tiledseg.box import Box
-from tiledseg.classify.fit import Memory, fit
+from tiledseg.classify.fit import fit
 from tiledseg.classify.solution import Solution
-from tiledseg.drawn.rasterize import RasterCache
 from tiledseg.drawn.strokes import Strokes, strokes_hash, strokes_on
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
+from tiledseg.jobs.job import Job
+from tiledseg.jobs.model import unwrapped
+from tiledseg.jobs.stored_index import StoredIndex
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_SOLVING, Options, Solver
 from tiledseg.pipeline.execution.dask_array import lazy_tiles
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
 from tiledseg.pipeline.indexing.ids import StoredIds
-from tiledseg.pipeline.indexing.manifest import reopen, shards_of
-from tiledseg.pipeline.indexing.records import Merged, Pilot
+from tiledseg.pipeline.indexing.manifest import reopen
 from tiledseg.pipeline.indexing.store import IndexStore
-from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
 from tiledseg.results.result import Result
+
+if TYPE_CHECKING:
+    import dask.array
 
 
 class Index:
@@ -45,56 +47,36 @@ class Index:
         The index holds every so many pixels along the finest axis.
     tiles_indexed : int
         Tiles that the call which returned this object had to index.
+    is_constant : bool
+        Whether all pixels look alike, so that no stroke can tell any apart.
     """
 
-    def __init__(
-        self,
-        store: IndexStore,
-        chunked: ChunkedImage,
-        pilot: Pilot,
-        merged: Merged,
-        tiles_indexed: int = 0,
-    ) -> None:
-        self.location, self.image, self.tiles_indexed = store.location, chunked.image, tiles_indexed
-        self.representatives, self.delta = merged.points, pilot.set.delta
-        self.coverage, self.stride = merged.coverage, max(chunked.stride)
-        shards = shards_of(chunked, store.read_manifest() or {})
-        self.ids = StoredIds(
-            chunked,
-            pilot,
-            merged.points,
-            merged.index_hash,
-            store,
-            shards,
-            merged.merge_id,
-            merged.chunks,
-            token_folder=store.path("tokens"),
-        )
-        self.rasters: RasterCache = {}
-        self.memory = Memory()
-        self._id_pyramid: IdPyramid | None = None
-
-    @property
-    def is_constant(self) -> bool:
-        """Whether all pixels look alike, so that no stroke can tell any apart."""
-        return len(self.representatives) == 1
+    def __init__(self, stored: StoredIndex) -> None:
+        self.location = stored.location
+        self.image = stored.ids.chunked.image
+        self.representatives = stored.ids.representatives
+        self.delta = stored.ids.pilot.set.delta
+        self.coverage = stored.coverage
+        self.stride = max(stored.ids.chunked.stride)
+        self.tiles_indexed = stored.tiles_indexed
+        self.is_constant = stored.is_constant
+        self._stored = stored
 
     @functools.cached_property
-    def pixels(self) -> Any:
+    def pixels(self) -> "dask.array.Array":
         """The image as it was indexed: a lazy dask array of shape ``(channels, [z,] y, x)``.
 
         Computing a part that has changed since raises `StaleIndexError`.
         """
-        tiles, image = choose_tiles(self.ids.chunked, None, VIEW_PIXELS), self.image
-        read = functools.partial(_checked_pixels, self.ids)
+        ids = self._stored.ids
         return lazy_tiles(
             "pixels",
-            (self.location, self.ids.content_hash),
-            read,
-            tiles,
-            image.grid.ndim,
-            image.read_dtype,
-            (len(image.channels),),
+            identity=(self.location, ids.content_hash),
+            function=functools.partial(_checked_pixels, ids),
+            tiles=choose_tiles(ids.chunked, None, VIEW_PIXELS),
+            ndim=self.image.grid.ndim,
+            dtype=self.image.read_dtype,
+            leading=(len(self.image.channels),),
         )
 
     @takes(*FOR_SOLVING)
@@ -105,37 +87,90 @@ class Index:
 
         Parameters
         ----------
-        scribbles : path, array, parsed GeoJSON or Strokes
+        scribbles : path, array of shape ([z,] y, x), parsed GeoJSON or Strokes
             In a mask, 0 is "not scribbled".
         progress : callable, optional
 
         Returns
         -------
         Result
-        """
-        from tiledseg.jobs.job import Job  # Imported late, since a job may build an index.
 
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> index = tiledseg.build_index(image)
+        >>> index.segment(scribbles).labels[0, [10, 50]].compute().tolist()
+        [1, 2]
+        """
         given = Options.allowing(FOR_SOLVING, options)
-        return Job.of(self.image, scribbles, given, progress, self).run(progress, self)
+        job = Job.of(self.image, unwrapped(scribbles), given, progress, self._stored)
+        return job.run(progress, self._stored)
 
     def propagate(
         self, strokes: Strokes, solver: Solver = "guided", progress: Progress = silent
     ) -> Solution:
-        """Score every representative for every class: the solve of classes mode."""
-        strokes, solver = self._fitted(strokes), Options(solver=solver).solver
-        solution = fit([self.ids], [strokes], solver, Executor(progress), memory=self.memory)
+        """Score every representative for every class: the solve of classes mode.
+
+        Parameters
+        ----------
+        strokes : Strokes
+        solver : {"guided", "published"}
+        progress : callable, optional
+
+        Returns
+        -------
+        Solution
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> index = tiledseg.build_index(image)
+        >>> strokes = tiledseg.read_strokes(scribbles, index.image)
+        >>> index.propagate(strokes).scores.shape == (2, 1 + len(index.representatives))
+        True
+        """
+        strokes = self._fitted(strokes)
+        checked = Options(solver=solver)
+        index = self._stored
+        executor = Executor(progress)
+        solution = fit([index.ids], [strokes], checked.solver, executor, memory=index.memory)
         return dataclasses.replace(solution, solved_for=self._hash_with(strokes))
 
     def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> Result:
-        """Map the solution that `propagate` gave for these strokes back to the pixels, lazily."""
+        """Map a solution back to the pixels, lazily.
+
+        Parameters
+        ----------
+        strokes : Strokes
+        solution : Solution
+            What `propagate` gave for these strokes.
+        tile : int, optional
+            The side, in pixels, of one task's work.
+
+        Returns
+        -------
+        Result
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> index = tiledseg.build_index(image)
+        >>> strokes = tiledseg.read_strokes(scribbles, index.image)
+        >>> index.label(strokes, index.propagate(strokes)).labels[0, [10, 50]].compute().tolist()
+        [1, 2]
+        """
         strokes = self._fitted(strokes)
         shape = len(strokes.classes), 1 + len(self.representatives)
         if solution.solved_for != self._hash_with(strokes) or solution.scores.shape != shape:
             raise InputError("this solution is of other strokes or another index; propagate again")
-        from tiledseg.jobs.job import Job
-
-        job = Job.of(self.image, strokes, Options(tile=tile), silent, self)
-        return job.run(silent, self, solution)
+        job = Job.of(self.image, strokes, Options(tile=tile), silent, self._stored)
+        return job.run(silent, self._stored, solution)
 
     def connect(
         self,
@@ -144,21 +179,38 @@ class Index:
         tile: int | None = None,
         progress: Progress = silent,
     ) -> Result:
-        """Run objects mode: a pass over all tiles and a join, after which labels are lazy."""
-        return self.segment(strokes, mode="objects", solver=solver, tile=tile, progress=progress)
+        """Run objects mode: a pass over all tiles and a join, after which labels are lazy.
 
-    def id_pyramid(self, progress: Progress = silent) -> IdPyramid:
-        """Return the subsampled ids behind `Result.pyramid`. They are built once, and stored."""
-        if self._id_pyramid is None:
-            self._id_pyramid = IdPyramid.of(self.ids, Executor(progress))
-        return self._id_pyramid
+        Parameters
+        ----------
+        strokes : Strokes
+        solver : {"guided", "published"}
+        tile : int, optional
+            The side, in pixels, of one task's work.
+        progress : callable, optional
+
+        Returns
+        -------
+        Result
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> index = tiledseg.build_index(image)
+        >>> strokes = tiledseg.read_strokes(scribbles, index.image)
+        >>> index.connect(strokes).labels[0, [10, 50]].compute().tolist()
+        [1, 2]
+        """
+        return self.segment(strokes, mode="objects", solver=solver, tile=tile, progress=progress)
 
     def _fitted(self, strokes: Strokes) -> Strokes:
         """Return strokes on this index's chunks, or refuse those of another grid."""
-        return strokes_on(strokes, self.ids.chunked, Options(), silent, 2)
+        return strokes_on(strokes, self._stored.ids.chunked, Options(), silent, 2)
 
     def _hash_with(self, strokes: Strokes) -> str:
-        return digest(self.ids.content_hash, strokes_hash(strokes))
+        return digest(self._stored.ids.content_hash, strokes_hash(strokes))
 
 
 def _checked_pixels(ids: StoredIds, tile: Box) -> np.ndarray:
@@ -167,7 +219,7 @@ def _checked_pixels(ids: StoredIds, tile: Box) -> np.ndarray:
     return pixels.astype(ids.chunked.image.read_dtype)
 
 
-def open_index(path: storage.PathLike, *, image: Any = None, features: Any = None) -> Index:
+def open_index(path: storage.PathLike, *, image: object = None, features: object = None) -> Index:
     """Open a finished index.
 
     Parameters
@@ -182,14 +234,24 @@ def open_index(path: storage.PathLike, *, image: Any = None, features: Any = Non
     Returns
     -------
     Index
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> built = tiledseg.build_index(np.eye(64), "line.tsindex")
+    >>> tiledseg.open_index("line.tsindex").pixels.shape
+    (1, 64, 64)
     """
     store = IndexStore(storage.locate(path))
-    if (manifest := store.read_manifest()) is None:
+    manifest = store.read_manifest()
+    if manifest is None:
         problem = "is not an index" if storage.exists(store.location) else "does not exist"
         raise InputError(f"{store.location} {problem}")
-    pilot, merged = store.read_pilot(), store.read_merged()
+    pilot = store.read_pilot()
+    merged = store.read_merged()
     if pilot is None or merged is None:
         raise InputError(
             f"the index {store.location} is unfinished or corrupt; build it again, which resumes"
         )
-    return Index(store, reopen(store, manifest, image, features), pilot, merged)
+    chunked = reopen(store, manifest, image, features)
+    return Index(StoredIndex.of(store, chunked, pilot, merged))

@@ -12,14 +12,14 @@ from tiledseg.progress import Note
 
 def default_location(image: Image, options: Options, folder: str) -> str:
     """Name an index after its image's path and the options that decide it, once they are read."""
-    parts: list[tuple[str, object]] = []
+    settings: list[tuple[str, object]] = []
     if options.stride:
-        parts.append(("stride", options.stride))
+        settings.append(("stride", options.stride))
     if isinstance(options.features, Network):
-        parts.append(("features", options.features.digest))
+        settings.append(("features", options.features.digest))
     if isinstance(options.regions, Regions):
-        parts.append(("regions", options.regions.content_hash))
-    name = digest(image.location, image.options.given(), options.delta, *parts)[:8]
+        settings.append(("regions", options.regions.content_hash))
+    name = digest(image.location, image.options.given(), options.delta, *settings)[:8]
     return storage.join(folder, f"{storage.stem(image.name)}-{name}.tsindex")
 
 
@@ -33,7 +33,10 @@ def options_of_index(location: str) -> Options | None:
 
 def state_of(location: str) -> Note:
     """Say where an index is, and how far it has come."""
-    state = "found" if IndexStore(location).read_merged() else "unfinished: resuming"
     if not storage.exists(location):
         state = "new: there is none yet for this image and these settings"
+    elif IndexStore(location).read_merged():
+        state = "found"
+    else:
+        state = "unfinished: resuming"
     return Note(f"Index: {location} ({state})")

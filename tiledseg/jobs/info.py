@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,10 @@ from tiledseg.io.image import Image, image_with
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import check_options, is_document
 from tiledseg.io.scribbles.documents import read_annotations
-from tiledseg.jobs.index import Index
-from tiledseg.jobs.model import Model, model_record, open_model
+from tiledseg.jobs.model_file import model_record, read_model
+from tiledseg.jobs.stored_index import StoredIndex
+from tiledseg.jobs.trained import TrainedModel
+from tiledseg.json_types import Record
 from tiledseg.options.groups import ImageOptions, Options, ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.store import IndexStore
@@ -29,10 +30,11 @@ from tiledseg.pipeline.source.tile_size import choose_tiles
 _MOST_SCANNED_PIXELS = 100_000_000
 
 
-def describe(location: str, options: Options) -> dict[str, Any]:
+def describe(location: str, options: Options) -> Record:
     """Return facts, as JSON, about whatever lies at `location`."""
     store = IndexStore(location)
-    manifest, is_model = store.read_manifest(), model_record(location)
+    manifest = store.read_manifest()
+    is_model = model_record(location) is not None
     for_scribbles = options.part(ScribbleOptions).given()
     unused = []
     if manifest or is_model:
@@ -44,7 +46,7 @@ def describe(location: str, options: Options) -> dict[str, Any]:
     if manifest:
         return _describe_index(store, manifest)
     if is_model:
-        return describe_model(open_model(location))
+        return describe_model(read_model(location))
     if for_scribbles:
         check_options(options, location)
     if is_document(location):
@@ -61,7 +63,8 @@ def describe(location: str, options: Options) -> dict[str, Any]:
                 {"name": entry.name, "value": entry.value, "pixels": count}
                 for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
             ]
-    if (legend := read_legend(location)) and legend.get("classes"):  # One of our own outputs.
+    legend = read_legend(location)
+    if legend and legend.get("classes"):  # One of our stated outputs.
         counts = {row["value"]: row["pixels"] for row in facts.get("classes", ())}
         facts["classes"] = describe_classes([*map(class_from_record, legend["classes"])])
         if counts:  # A large raster is not scanned.
@@ -70,13 +73,13 @@ def describe(location: str, options: Options) -> dict[str, Any]:
     return facts
 
 
-def index_summary(index: Index, tile: int | None) -> dict[str, Any]:
+def index_summary(index: StoredIndex, tile: int | None) -> Record:
     """Return what ``--json`` says of an index."""
     return {
         "index": index.location,
-        "representatives": len(index.representatives),
-        "delta": index.delta,
-        "stride": index.stride,
+        "representatives": len(index.ids.representatives),
+        "delta": index.ids.pilot.set.delta,
+        "stride": max(index.ids.chunked.stride),
         "coverage": index.coverage,
         "constant": index.is_constant,
         "tiles": len(choose_tiles(index.ids.chunked, tile)),
@@ -84,7 +87,7 @@ def index_summary(index: Index, tile: int | None) -> dict[str, Any]:
     }
 
 
-def describe_model(model: Model) -> dict[str, Any]:
+def describe_model(model: TrainedModel) -> Record:
     """Return facts about a model."""
     return {
         "kind": "model",
@@ -92,48 +95,54 @@ def describe_model(model: Model) -> dict[str, Any]:
         "adapt": model.adapt,
         "held_out_iou": model.held_out,
         "delta": model.codebook.pilot.set.delta,
-        "representatives": len(model.representatives),
+        "representatives": len(model.codebook.representatives),
         "classes": describe_classes(model.classes),
     }
 
 
-def describe_classes(classes: Sequence[LabelClass]) -> list[dict[str, Any]]:
+def describe_classes(classes: Sequence[LabelClass]) -> list[Record]:
     """Return a row for each class."""
     return [{"name": entry.name, "value": entry.value} for entry in classes]
 
 
-def _describe_index(store: IndexStore, manifest: dict[str, Any]) -> dict[str, Any]:
-    pilot, merged = store.read_pilot(), store.read_merged()
+def _describe_index(store: IndexStore, manifest: Record) -> Record:
+    pilot = store.read_pilot()
+    merged = store.read_merged()
+    image = manifest["images"][0]
+    settings = manifest["settings"]
+    depth, *plane = settings["shape"]
     return {
         "kind": "index",
         "format": manifest["format"],
         "finished": merged is not None,
-        "image": manifest["images"][0]["location"],
-        "options": manifest["images"][0]["options"],
-        "shape": manifest["settings"]["shape"][manifest["settings"]["shape"][0] == 1 :],
-        "stride": max(manifest["settings"]["stride"]),
-        "features": manifest["settings"]["features"],
+        "image": image["location"],
+        "options": image["options"],
+        "shape": plane if depth == 1 else settings["shape"],
+        "stride": max(settings["stride"]),
+        "features": settings["features"],
         "network": manifest.get("network"),
-        "delta": pilot and pilot.set.delta,
-        "representatives": merged and len(merged.points),
-        "coverage": merged and merged.coverage,
+        "delta": pilot.set.delta if pilot else None,
+        "representatives": len(merged.points) if merged else None,
+        "coverage": merged.coverage if merged else None,
     }
 
 
-def _describe_annotations(location: str, options: ScribbleOptions) -> dict[str, Any]:
-    found = read_annotations(location, options.class_field, layer=options.layer)
-    counts = collections.Counter(shape.key.name for shape in found.shapes)
-    own = {shape.key.name: shape.key.value for shape in found.shapes}
-    values = assign_values(sorted(counts), own, options.classes or {})
+def _describe_annotations(location: str, options: ScribbleOptions) -> Record:
+    annotations = read_annotations(location, options.class_field, layer=options.layer)
+    counts = collections.Counter(shape.key.name for shape in annotations.shapes)
+    stated = {shape.key.name: shape.key.value for shape in annotations.shapes}
+    values = assign_values(sorted(counts), stated, options.classes or {})
     return {
         "kind": "scribbles",
-        "crs": found.crs,
-        "skipped": dict(+found.skipped),
-        "classes": [{"name": n, "value": v, "shapes": counts[n]} for n, v in values.items()],
+        "crs": annotations.crs,
+        "skipped": dict(+annotations.skipped),
+        "classes": [
+            {"name": name, "value": value, "shapes": counts[name]} for name, value in values.items()
+        ],
     }
 
 
-def _describe_image(image: Image) -> dict[str, Any]:
+def _describe_image(image: Image) -> Record:
     grid = image.grid
     crs = grid.crs
     return {
@@ -151,20 +160,21 @@ def _describe_image(image: Image) -> dict[str, Any]:
     }
 
 
-def _describe_pixels(image: Image) -> dict[str, Any]:
+def _describe_pixels(image: Image) -> Record:
     tiles = choose_tiles(ChunkedImage.of(image), None)
     missing, values = zip(*Executor().map("Reading", _read_tile, image, tiles), strict=True)
-    distinct = set(values) - {b""}
-    return {"nodata_pixels": sum(missing), "constant": len(distinct) < 2 and None not in distinct}
+    distinct = set(values) - {b""}  # That of a tile without data.
+    is_constant = len(distinct) < 2 and None not in distinct
+    return {"nodata_pixels": sum(missing), "constant": is_constant}
 
 
 def _read_tile(image: Image, tile: Box) -> tuple[int, bytes | None]:
     """Return the pixels without data, and the one value of the rest; None if they vary."""
     block = image.read(tile)
-    pixels = (
-        block.pixels.reshape(len(block.pixels), -1)
-        if block.valid is None
-        else block.pixels[:, block.valid]
-    )
+    if block.valid is None:
+        pixels = block.pixels.reshape(len(block.pixels), -1)
+    else:
+        pixels = block.pixels[:, block.valid]
     first = pixels[:, :1]
-    return tile.size - pixels.shape[1], first.tobytes() if np.all(pixels == first) else None
+    value = first.tobytes() if np.all(pixels == first) else None
+    return tile.size - pixels.shape[1], value

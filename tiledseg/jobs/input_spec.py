@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from tiledseg.progress import Note, Progress, silent
 
 _SAME_RESOLUTION = 0.02  # Closer than this, resampling would only blur.
 _FIXED = ("level", "mpp", "channels")
+
+Channels = Sequence[int] | Sequence[str]
 
 
 class MismatchError(InputError):
@@ -59,19 +61,19 @@ class InputSpec:
     ndim: int
     dtype: str
     channel_count: int
-    channels: list[Any] | None
+    channels: Channels | None
     mpp: float | None
     unit: str | None
     level: int
     depth: int
-    nodata: Any
+    nodata: float | Literal["none"] | None
     stride: int = 1
     network: Network | None = None
     channel_names: list[str] | None = None
     channels_used: list[int] | None = None
 
     @classmethod
-    def of(cls, image: Any, options: ImageOptions) -> "InputSpec":
+    def of(cls, image: object, options: ImageOptions) -> "InputSpec":
         """Take the requirements from an image, as `options` open it."""
         stored = _as_stored(image, options)
         fixed = {name: getattr(options, name) for name in _FIXED}
@@ -80,15 +82,15 @@ class InputSpec:
         channels = chosen.options.channels
         keeps_names = bool(stored.channel_names) and not _are_names(channels)
         return cls(
-            grid.ndim,
-            stored.dtype.name,
-            len(stored.channels),
-            None if channels is None else list(channels),
-            grid.spacing[2] if grid.unit else None,
-            grid.unit,
-            options.level or 0,
-            ChunkedImage.of(chosen).scales.depth,
-            chosen.options.nodata,
+            ndim=grid.ndim,
+            dtype=stored.dtype.name,
+            channel_count=len(stored.channels),
+            channels=channels,
+            mpp=grid.spacing[2] if grid.unit else None,
+            unit=grid.unit,
+            level=options.level or 0,
+            depth=ChunkedImage.of(chosen).scales.depth,
+            nodata=chosen.options.nodata,
             channel_names=list(stored.channel_names) if keeps_names else None,
             channels_used=list(chosen.channels) if keeps_names else None,
         )
@@ -103,36 +105,37 @@ class InputSpec:
             first, channel_names=named.channel_names, channels_used=named.channels_used
         )
 
-    def open(self, image: Any, options: ImageOptions, progress: Progress = silent) -> ChunkedImage:
+    def open(
+        self, image: object, options: ImageOptions, progress: Progress = silent
+    ) -> ChunkedImage:
         """Open an image at this resolution, or refuse it."""
         if given := [name for name in _FIXED if getattr(options, name) is not None]:
             raise InputError(f"the model fixes `{given[0]}=`; choose it when training")
         stored = _as_stored(image, options)
         self._require_alike(stored)
         if options.spacing is not None and stored.options.spacing is None:
-            progress(
-                Note(
-                    f"{stored.name} keeps its own pixel size, and not the given one.",
-                    is_warning=True,
-                )
-            )
-        opening: Any = {"channels": self._channels_in(stored, progress), **self._resolution(stored)}
+            text = f"{stored.name} keeps its own pixel size, and not the given one."
+            progress(Note(text, is_warning=True))
+        channels = self._channels_in(stored, progress)
+        opening = stored.options.updated(channels=channels, **self._resolution(stored))
         if options.nodata is None and can_hold(stored.dtype, self.nodata):
-            opening["nodata"] = self.nodata
-        opened = image_with(image, stored.options.updated(**opening))
+            opening = opening.updated(nodata=self.nodata)
+        opened = image_with(image, opening)
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
         return ChunkedImage.of(opened, self.network, self.stride, scales)
 
-    def _channels_in(self, image: Image, progress: Progress) -> list[Any] | None:
+    def _channels_in(self, image: Image, progress: Progress) -> Channels | None:
         """Return the option that gives an image's channels in the model's order."""
-        wanted, found = self.channel_names or [], list(image.channel_names)
-        if _are_names(self.channels) or (found == wanted and self.channels_used is None):
+        wanted = self.channel_names or []
+        present = list(image.channel_names)
+        if _are_names(self.channels) or (present == wanted and self.channels_used is None):
             return self.channels
-        default = self.channels or list(image.channels)
-        match = match_channels(wanted, self.channels_used or range(len(default)), found, default)
+        default = [int(channel) for channel in self.channels or image.channels]
+        used = self.channels_used or range(len(default))
+        match = match_channels(wanted, used, present, default)
         comparison = (
-            f"{image.name} has the channels {_listed(found)}, "
+            f"{image.name} has the channels {_listed(present)}, "
             f"but the model is for {_listed(wanted)}"
         )
         if match.clashing:
@@ -144,34 +147,30 @@ class InputSpec:
             raise MismatchError(
                 f"{comparison}; if they are the same, train with `channels=` as numbers"
             )
-        has_names = real_names(wanted) or real_names(found)
+        has_names = real_names(wanted) or real_names(present)
         # One channel, or red, green and blue, can be in no other order.
         may_be_reordered = len(image.channels) > 1 and not image.rgb
         if match.renamed or (match.unchecked and has_names and may_be_reordered):
-            progress(
-                Note(
-                    f"{comparison}. Those that no name matches are taken in their order.",
-                    is_warning=True,
-                )
-            )
+            text = f"{comparison}. Those that no name matches are taken in their order."
+            progress(Note(text, is_warning=True))
         return self.channels if match.order == default else match.order
 
     def _require_alike(self, image: Image) -> None:
-        for what, found, wanted in (
+        for what, present, wanted in (
             ("channels", len(image.channels), self.channel_count),
             ("spatial axes", image.grid.ndim, self.ndim),
         ):
-            if found != wanted:
+            if present != wanted:
                 remedy = "leave it out, or train a model for its kind"
                 if storage.is_plain_folder(image.name):
                     remedy = "a folder is read as one image, so for several, name the files in it"
                 raise MismatchError(
-                    f"{image.name} has {found} {what}, but the model is for {wanted}; " + remedy
+                    f"{image.name} has {present} {what}, but the model is for {wanted}; " + remedy
                 )
         if self.unit and image.grid.unit != self.unit:
-            problem = (
-                f"are in {image.grid.unit}s" if image.grid.unit else "have no size; give `spacing=`"
-            )
+            problem = "have no size; give `spacing=`"
+            if image.grid.unit:
+                problem = f"are in {image.grid.unit}s"
             raise MismatchError(
                 f"the model is for pixels of {self.mpp:.4g} {self.unit}s, "
                 f"but those of {image.name} {problem}"
@@ -183,12 +182,12 @@ class InputSpec:
         grid = image.grid
         for level, shape in enumerate(grid.level_shapes):
             spacing = np.multiply(grid.base_spacing, grid.level_shapes[0]) / shape
-            if np.allclose(spacing[1:], self.mpp, _SAME_RESOLUTION, 0):
+            if np.allclose(spacing[1:], self.mpp, rtol=_SAME_RESOLUTION, atol=0):
                 return {"level": level}
         return {"mpp": self.mpp}
 
 
-def _are_names(channels: Sequence[Any] | None) -> bool:
+def _are_names(channels: Channels | None) -> bool:
     return any(isinstance(channel, str) for channel in channels or ())
 
 
@@ -196,7 +195,7 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(name or "(unnamed)" for name in names) or "(no names)"
 
 
-def _as_stored(image: Any, options: ImageOptions) -> Image:
+def _as_stored(image: object, options: ImageOptions) -> Image:
     """Open level 0 with all channels. One `spacing` must not override a cohort's own."""
     plain = options.updated(**dict.fromkeys((*_FIXED, "spacing")))
     stored = image_with(image, plain)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tiledseg.algorithms.exposure.tones import Exposure
+from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation, Decision, class_colours, doubts, sample_images
 from tiledseg.classify.fit import fit
@@ -19,30 +19,32 @@ from tiledseg.classify.prediction import Predictor
 from tiledseg.classify.solution import Solution
 from tiledseg.drawn.frames import join_classes, strokes_by_time
 from tiledseg.drawn.rasterize import RasterCache
+from tiledseg.drawn.regions import Regions
 from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_on
-from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
+from tiledseg.errors import InputError
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, image_with
 from tiledseg.io.scribbles import check_options
-from tiledseg.jobs.build import index_for
-from tiledseg.jobs.index import Index
-from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
+from tiledseg.jobs.stages import index_for, repairing
+from tiledseg.jobs.stored_index import StoredIndex
+from tiledseg.jobs.trained import TrainedModel
+from tiledseg.label.coverage import require_indexed
 from tiledseg.label.finishing import Finishing
+from tiledseg.label.frame import LabelledFrame
+from tiledseg.label.image import LabelledImage
 from tiledseg.label.objects import connect, require_objects_fit
-from tiledseg.label.segmentation import LabelledFrame
 from tiledseg.options.groups import FOR_APPLYING, IndexOptions, Options, ResultOptions
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Note, Progress
-from tiledseg.results.result import Result, require_indexed
+from tiledseg.progress import Progress
+from tiledseg.results.result import Result
 
 Outcome = TypeVar("Outcome")
 
 _FRAMES_SAMPLED = 4  # Besides those with strokes, so that the embedding knows what appears later.
-_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Job:
     finishing : Finishing
     strokes : dict of Strokes
         By time point; none if there is a model.
-    model : Model or None
+    model : TrainedModel or None
     exposure : Exposure or None
         For a tile of a mosaic: that of all the tiles.
     """
@@ -65,7 +67,7 @@ class Job:
     options: Options
     finishing: Finishing
     strokes: dict[int, Strokes]
-    model: Model | None = None
+    model: TrainedModel | None = None
     exposure: Exposure | None = None
 
     @classmethod
@@ -75,24 +77,24 @@ class Job:
         teacher: object,
         options: Options,
         progress: Progress,
-        index: Index | None = None,
+        index: StoredIndex | None = None,
     ) -> "Job":
         """Read everything, or refuse it, before any slow work begins.
 
-        The teacher is scribbles or a `Model`. An `index` of the image saves reading them again.
+        The teacher is scribbles or a model. An `index` of the image saves reading them again.
         """
-        model, strokes = None, {}
-        if isinstance(teacher, Model):
+        model = teacher if isinstance(teacher, TrainedModel) else None
+        strokes = {}
+        if model:
             if unused := options.given().keys() - options.only(*FOR_APPLYING).given().keys():
                 raise InputError(f"`{min(unused)}=` does not apply to a model")
-            model, classes = teacher, teacher.classes
             chunked = model.open(image, options, progress)
+            classes = model.classes
         else:
             options = resolved(options)
             chunked = index.ids.chunked if index else ChunkedImage.of(image_with(image, options))
-            strokes = _read_strokes(
-                teacher, chunked, options, progress, index.rasters if index else None
-            )
+            cache = index.rasters if index else None
+            strokes = _read_strokes(teacher, chunked, options, progress, cache)
             classes = next(iter(strokes.values())).classes
         opened = image if isinstance(image, Image) and not model else chunked.image
         chunked = dataclasses.replace(chunked, image=opened)
@@ -126,59 +128,78 @@ class Job:
 
     @property
     def index_options(self) -> Options:
-        """Those that decide the index. An object may be connected through any pixel."""
-        regions = self.finishing.regions if self.options.mode == "classes" else None
-        return self.options.only(IndexOptions).updated(regions=regions, tile=self.options.tile)
+        """Those that decide the index."""
+        options = self.options.only(IndexOptions)
+        return options.updated(regions=self._regions_to_index, tile=self.options.tile)
 
     @property
     def join_bytes(self) -> int:
         """The memory that objects mode needs for its largest join."""
         return require_objects_fit(self.chunked, self.strokes[self.times[0]], self.options.solver)
 
-    def index(self, progress: Progress, overwrite: bool = False) -> Index:
+    def index(self, progress: Progress, overwrite: bool = False) -> StoredIndex:
         """Build the index, or open it. Labelling checks every tile, so this checks none."""
-        frame = self.image.at_time(self.image.time) if self.image.times else self.image
-        return index_for(frame, self.options.index, self.index_options, progress, overwrite, False)
+        still = self.image.at_time(self.image.time) if self.image.times else self.image
+        location = self.options.index
+        return index_for(
+            still, location, self.index_options, progress, overwrite=overwrite, verify=False
+        )
 
     def run(
-        self, progress: Progress, index: Index | None = None, solution: Solution | None = None
+        self, progress: Progress, index: StoredIndex | None = None, solution: Solution | None = None
     ) -> Result:
         """Return the lazy result. What is given is not built or solved again."""
         executor = Executor(progress)
         if self.uses_index:
             index = index or self.index(progress)
-            require_indexed(
-                index.ids, self.finishing.regions if self.options.mode == "classes" else None
-            )
+            require_indexed(index.ids, self._regions_to_index)
             sources: dict[int, IdSource] = {self.times[0]: index.ids}
         else:
-            index, sources = None, self._computed_sources(executor)
-        strokes = {t: on_chunks(one, sources[t].chunked.chunks) for t, one in self.strokes.items()}
+            index = None
+            sources = self._computed_sources(executor)
+        strokes = {
+            time: on_chunks(drawn, sources[time].chunked.chunks)
+            for time, drawn in self.strokes.items()
+        }
+
         if self.model:
             solution = self.model.solution
         elif solution is None:
-            taught = [sources[time] for time in strokes], list(strokes.values())
             solution = fit(
-                *taught, self.options.solver, executor, memory=index.memory if index else None
+                [sources[time] for time in strokes],
+                list(strokes.values()),
+                self.options.solver,
+                executor,
+                memory=index.memory if index else None,
             )
+
         frames = []
         for time in self.times:
             # Strokes favour their class around them. Among frames, that would look like a change.
-            own = strokes.get(time) if len(self.times) == 1 else None
-            predictor: Predictor = solution.on(sources[time], own)
-            if index and own and self.options.mode == "objects":
+            drawn = strokes.get(time) if len(self.times) == 1 else None
+            predictor: Predictor = solution.on(sources[time], drawn)
+            if index and drawn and self.options.mode == "objects":
                 predictor = connect(
-                    index.ids, own, solution, index.memory, self.options.tile, executor
+                    index.ids, drawn, solution, index.memory, self.options.tile, executor
                 )
-            classes, points = self.finishing.predicted, solution.training_points
-            frames.append(LabelledFrame(sources[time], predictor, classes, points, own))
-        inputs = [*self.inputs, *([index.location] if index else [])]
-        pyramid = index.id_pyramid if index else None
-        return Result(self.image, frames, inputs, self.options.tile, pyramid, self.finishing)
+            frame = LabelledFrame(
+                sources[time], predictor, self.finishing.predicted, solution.training_points, drawn
+            )
+            frames.append(frame)
+
+        labelled = LabelledImage(
+            self.image,
+            frames,
+            self.finishing,
+            inputs=[*self.inputs, index.location] if index else self.inputs,
+            tile=self.options.tile,
+            id_pyramid=index.id_pyramid if index else None,
+        )
+        return Result(labelled)
 
     def run_repairing(
         self, work: Callable[[Result], Outcome], progress: Progress, rebuild: bool
-    ) -> tuple[Index | None, Outcome]:
+    ) -> tuple[StoredIndex | None, Outcome]:
         """Do some work on the result, and repair the index if that proves it damaged.
 
         An index of other pixels or settings is replaced only if `rebuild` is set.
@@ -191,6 +212,11 @@ class Job:
             progress,
             rebuild,
         )
+
+    @property
+    def _regions_to_index(self) -> Regions | None:
+        """None for the whole image, as in objects mode, where any pixel may connect two others."""
+        return self.finishing.regions if self.options.mode == "classes" else None
 
     def _refuse_idle_options(self) -> None:
         if self.options.adapt and not (self.model or self.image.times):
@@ -217,43 +243,57 @@ class Job:
         if first.features.network:
             first.features.network.fetch()
         frames = {time: first.with_images([shared.at_time(time)]) for time in times}
-        decisions, has_data = self._exposures(frames, executor)
+
+        if self.model:
+            images = list(frames.values())
+            decisions = self.model.exposures(images, self.options.adapt, executor, self.exposure)
+        else:
+            samples = dict(zip(times, sample_images(list(frames.values()), executor), strict=True))
+            decisions = self._movie_exposures(frames, samples)
         for note in doubts(decisions, movie):
             executor.progress(note)
         for time, decision in zip(times, decisions, strict=True):
             frames[time] = dataclasses.replace(frames[time], exposure=decision.exposure)
-        codebook = self.model.codebook if self.model else self._codebook(frames, has_data, executor)
-        name = staging.identity(self.image)
-        return {time: codebook.ids_of(one, digest(name, time)) for time, one in frames.items()}
 
-    def _exposures(
-        self, frames: dict[int, ChunkedImage], executor: Executor
-    ) -> tuple[list[Decision], set[int]]:
-        """Judge each frame against a model's images, or else the first frame that has strokes."""
         if self.model:
-            return self.model.exposures(
-                list(frames.values()), self.options.adapt, executor, self.exposure
-            ), set()
-        samples = sample_images(list(frames.values()), executor)
-        reference = list(frames).index(min(self.strokes))
-        if (patches := samples[reference]) is None:
-            raise InputError(f"time point {min(self.strokes)} has strokes, but no pixel with data")
-        same = Exposure.uniform(len(self.image.channels))
-        drawn = [on_chunks(one, frames[time].chunks) for time, one in self.strokes.items()]
-        colours = class_colours([frames[time] for time in self.strokes], drawn, [same] * len(drawn))
-        adaptation = Adaptation.of([patches], colours)
-        decisions = adaptation.decide(samples, same, self.options.adapt or "auto", reference)
-        return decisions, {time for time, one in zip(frames, samples, strict=True) if one}
+            codebook = self.model.codebook
+        else:
+            with_data = {time: frames[time] for time in times if samples[time]}
+            codebook = self._movie_codebook(with_data, executor)
+        name = staging.identity(self.image)
+        return {time: codebook.ids_of(frames[time], digest(name, time)) for time in times}
 
-    def _codebook(
-        self, frames: dict[int, ChunkedImage], has_data: set[int], executor: Executor
-    ) -> Codebook:
-        last = len(self.times) - 1
-        spread = [self.times[last * n // (_FRAMES_SAMPLED - 1)] for n in range(_FRAMES_SAMPLED)]
-        chosen = [time for time in dict.fromkeys([*self.strokes, *spread]) if time in has_data]
-        drawn = [on_chunks(self.strokes[t], frames[t].chunks) for t in chosen if t in self.strokes]
-        images = [frames[time] for time in chosen]
-        return Codebook.of(images, drawn, self.options.delta, self.options.tile, executor)
+    def _movie_exposures(
+        self, frames: dict[int, ChunkedImage], samples: dict[int, Patches | None]
+    ) -> list[Decision]:
+        """Judge each frame against the first that has strokes."""
+        reference = min(self.strokes)
+        patches = samples[reference]
+        if patches is None:
+            raise InputError(f"time point {reference} has strokes, but no pixel with data")
+        same = Exposure.uniform(len(self.image.channels))
+        scribbled = [frames[time] for time in self.strokes]
+        colours = class_colours(scribbled, self._strokes_on(frames), [same] * len(scribbled))
+        adaptation = Adaptation.of([patches], colours)
+        adapt = self.options.adapt or "auto"
+        return adaptation.decide(list(samples.values()), same, adapt, list(frames).index(reference))
+
+    def _movie_codebook(self, frames: dict[int, ChunkedImage], executor: Executor) -> Codebook:
+        """Select in those of some frames that have strokes, and in a few at even steps."""
+        final = len(self.times) - 1
+        steps = range(_FRAMES_SAMPLED)
+        spread = [self.times[final * step // (_FRAMES_SAMPLED - 1)] for step in steps]
+        chosen = dict.fromkeys([*self.strokes, *spread])
+        images = [frames[time] for time in chosen if time in frames]
+        strokes = self._strokes_on(frames)
+        return Codebook.of(images, strokes, self.options.delta, self.options.tile, executor)
+
+    def _strokes_on(self, frames: dict[int, ChunkedImage]) -> list[Strokes]:
+        return [
+            on_chunks(drawn, frames[time].chunks)
+            for time, drawn in self.strokes.items()
+            if time in frames
+        ]
 
 
 def _read_strokes(
@@ -270,30 +310,4 @@ def _read_strokes(
         return {image.time: strokes_on(scribbles, chunked, options, progress, 2, cache)}
     strokes = strokes_by_time(scribbles, image, options, progress)
     classes = join_classes(list(strokes.values()), options.classes or {})
-    return {time: among_classes(one, classes) for time, one in strokes.items()}
-
-
-def repairing(
-    build: Callable[[bool], Index],
-    work: Callable[[Index], Outcome],
-    progress: Progress,
-    rebuild: bool,
-) -> tuple[Index, Outcome]:
-    """Do some work on an index, again if need be. `build` is told whether to overwrite it."""
-    overwrite, indexed = False, 0
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        try:
-            index = build(overwrite)
-            index.tiles_indexed = indexed = indexed + index.tiles_indexed
-            outcome = work(index)
-            break
-        except (StaleIndexError, DamagedIndexError) as error:
-            overwrite = isinstance(error, StaleIndexError)
-            if overwrite and not rebuild:
-                raise InputError(
-                    f"{error}; choose another index, or give `overwrite=True`"
-                ) from error
-            if not attempts_left:
-                raise
-            progress(Note(f"Indexing again, because {error.args[0]}."))
-    return index, outcome
+    return {time: among_classes(drawn, classes) for time, drawn in strokes.items()}

@@ -1,6 +1,7 @@
 """The whole job in one call."""
 
 from tiledseg.jobs.job import Job
+from tiledseg.jobs.model import unwrapped
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_SEGMENTING, Options
 from tiledseg.progress import Progress, silent
@@ -16,7 +17,7 @@ def segment(
     Parameters
     ----------
     image : path, URL, Image, or numpy, zarr, dask or xarray array
-    scribbles : path, array or parsed GeoJSON
+    scribbles : path, array of shape ([z,] y, x) or parsed GeoJSON
         In a mask, 0 is "not scribbled". A `Model` may stand in their place.
     progress : callable, optional
 
@@ -34,4 +35,4 @@ def segment(
     [1, 2]
     """
     given = Options.allowing(FOR_SEGMENTING, options)
-    return Job.of(image, scribbles, given, progress).run(progress)
+    return Job.of(image, unwrapped(scribbles), given, progress).run(progress)

@@ -11,9 +11,10 @@ def resolved(options: Options, is_text: bool = False) -> Options:
 
     Features that were typed, and so `is_text`, can only be a network.
     """
-    features = (network_for if is_text else resolve_features)(options.features)
+    features = network_for(options.features) if is_text else resolve_features(options.features)
     if isinstance(features, Network) and (options.mode, options.solver) != ("classes", "guided"):
         raise InputError("pretrained `features=` are used only by the default mode and solver")
-    # The papers' method gives every pixel a representative.
-    stride = options.stride or (1 if options.solver == "published" else None)
+    stride = options.stride
+    if stride is None and options.solver == "published":
+        stride = 1  # The papers' method gives every pixel a representative.
     return options.updated(features=features, stride=stride)

@@ -17,6 +17,7 @@ from tiledseg.io.scribbles import check_options
 from tiledseg.jobs.input_spec import InputSpec
 from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
+from tiledseg.jobs.trained import TrainedModel
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_TRAINING, Options
 from tiledseg.pipeline.execution.executor import Executor
@@ -42,21 +43,20 @@ class TrainingSet:
     ) -> "TrainingSet":
         """Open the pairs at one resolution, and join their classes by name."""
         options = resolved(options)
-        network, stride = network_for(options.features), options.stride
-        if not pairs or not all(isinstance(p, tuple | list) and len(p) == 2 for p in pairs):
+        network = network_for(options.features)
+        are_pairs = all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs)
+        if not (pairs and are_pairs):
             raise InputError("give a list of one or more pairs: [(image, scribbles), ...]")
         check_options(options, *(scribbles for _, scribbles in pairs))
         spec = InputSpec.joined([InputSpec.of(image, options) for image, _ in pairs])
         for_image = options.updated(level=None, mpp=None, channels=None)
-        alone = [
-            ChunkedImage.of(spec.open(image, for_image).image, stride=stride) for image, _ in pairs
-        ]
-        depth = max(one.scales.depth for one in alone)
+        opened = [spec.open(image, for_image).image for image, _ in pairs]
+        alone = [ChunkedImage.of(image, stride=options.stride) for image in opened]
         spec = dataclasses.replace(
             spec,
             network=network,
-            depth=depth,
-            stride=stride or max(max(one.stride) for one in alone),
+            depth=max(chunked.scales.depth for chunked in alone),
+            stride=options.stride or max(max(chunked.stride) for chunked in alone),
         )
         images, strokes = [], []
         for image, scribbles in pairs:
@@ -67,12 +67,13 @@ class TrainingSet:
                 for note in notes_on(drawn):
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
         classes = join_classes(strokes, options.classes or {})
-        strokes = [among_classes(one, classes) for one in strokes]
+        strokes = [among_classes(drawn, classes) for drawn in strokes]
         return cls(spec, images, strokes, recoloured(classes, options.colours or {}), options)
 
-    def learn(self, executor: Executor) -> Model:
+    def learn(self, executor: Executor) -> TrainedModel:
         """Bring the images to one exposure as far as `adapt` allows, and fit a model."""
-        options, adapt = self.options, self.options.adapt or "auto"
+        options = self.options
+        adapt = options.adapt or "auto"
         images = [chunked.with_images([shareable(chunked.image)]) for chunked in self.images]
         samples = [patches for patches in sample_images(images, executor) if patches]
         if len(samples) < len(images):
@@ -87,16 +88,17 @@ class TrainingSet:
         codebook = Codebook.of(exposed, self.strokes, options.delta, options.tile, executor)
         sources = [codebook.ids_of(chunked) for chunked in exposed]
         solution = fit(sources, self.strokes, options.solver, executor, is_cohort=True)
-        return Model(self.classes, self.input_spec, codebook, solution, adaptation, adapt)
+        return TrainedModel(self.classes, self.input_spec, codebook, solution, adaptation, adapt)
 
-    def _starts(self, patches: list[Patches]) -> list[Exposure]:
+    def _starts(self, samples: list[Patches]) -> list[Exposure]:
         """Return the exposures that only bring all images to the model's stored type."""
-        is_same = [chunked.image.dtype.name == self.input_spec.dtype for chunked in self.images]
-        white = np.quantile(patches[is_same.index(True)].colours.max(axis=1), 0.998)
-        return [
-            Exposure.uniform(own.colours.shape[1], 1.0 if same else type_gain(own, white, None))
-            for own, same in zip(patches, is_same, strict=True)
-        ]
+        has_type = [chunked.image.dtype.name == self.input_spec.dtype for chunked in self.images]
+        white = np.quantile(samples[has_type.index(True)].colours.max(axis=1), 0.998)
+        starts = []
+        for patches, is_same_type in zip(samples, has_type, strict=True):
+            gain = 1.0 if is_same_type else type_gain(patches, white, None)
+            starts.append(Exposure.uniform(patches.colours.shape[1], gain))
+        return starts
 
 
 @takes(*FOR_TRAINING)
@@ -115,6 +117,15 @@ def train(
     Returns
     -------
     Model
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+    >>> scribbles = image * np.eye(64, dtype=int)
+    >>> model = tiledseg.train([(image, scribbles), (image.T, scribbles.T)])
+    >>> [entry.name for entry in model.classes]
+    ['1', '2']
     """
     given = Options.allowing(FOR_TRAINING, options)
-    return TrainingSet.of(list(pairs), given, progress).learn(Executor(progress))
+    return Model(TrainingSet.of(list(pairs), given, progress).learn(Executor(progress)))

@@ -1,4 +1,4 @@
-"""Figures about a result that come from a part of its pixels: doubt, areas and clean-up."""
+"""Figures about a result that come from a sample of its pixels: doubt and areas."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,20 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.labelling.published import look_up
-from tiledseg.box import Box
+from tiledseg.box import Box, Tiling, Triple
 from tiledseg.drawn.strokes import raster_of
-from tiledseg.errors import InputError
-from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
+from tiledseg.label.frame import ChunkPixels, FrameTile, LabelledFrame
 from tiledseg.label.suggestions import subsample_stride
 from tiledseg.pipeline.execution.executor import Executor
 
+CHUNKS_TRIED = 12
+"""So many chunks are labelled to learn what labelling all would do."""
+
 _CHUNKS_WITH_CONFIDENCE = 400
 _GUESSING_FROM = 1.5  # Unfamiliarity. Most pixels just over 1 are still labelled rightly.
-_CHUNKS_TRIED = 12
-_FRAMES_TRIED = 3
-_SURELY_ERASED = 0.25  # Of a class is left in the chunks tried, where half would be too little.
-_STRAY_SHARE = 0.001
-_ENOUGH_PIXELS = 1000
 _GOLDEN = 0.6180339887498949  # Its multiples spread evenly between whole numbers.
 
 
@@ -58,6 +55,11 @@ class Figures:
         return self.doubt / max(self.counted, self.judged / 100, 1)
 
 
+def lot_of(number: int) -> float:
+    """Return a chunk's lot, from 0 to 1. Those below any threshold are spread over the image."""
+    return number * _GOLDEN % 1
+
+
 def chunk_figures(frame: LabelledFrame, pixels: ChunkPixels) -> Figures:
     """Return a chunk's figures. Probabilities are slow, so only some chunks get them.
 
@@ -71,10 +73,10 @@ def chunk_figures(frame: LabelledFrame, pixels: ChunkPixels) -> Figures:
     ids = pixels.ids()[cells]
     has_data = ids != 0
     unfamiliarity = pixels.unfamiliarity()[cells][has_data]
-    found = Figures(len(unfamiliarity), int((unfamiliarity > 1).sum()))
-    lot = chunks.number(pixels.chunk.start) * _GOLDEN % 1
-    if lot * len(chunks) >= _CHUNKS_WITH_CONFIDENCE or not found.pixels:
-        return found
+    figures = Figures(pixels=len(unfamiliarity), unfamiliar=int((unfamiliarity > 1).sum()))
+    lot = lot_of(chunks.number(pixels.chunk.start))
+    if lot * len(chunks) >= _CHUNKS_WITH_CONFIDENCE or not figures.pixels:
+        return figures
     classes = pixels.classes()[cells][has_data].astype(np.intp) - 1
     right = pixels.probabilities()[:, *cells].max(axis=0)[has_data]
     if frame.predictor.scores is not None:
@@ -83,14 +85,15 @@ def chunk_figures(frame: LabelledFrame, pixels: ChunkPixels) -> Figures:
     doubt[pixels.is_settled()[cells][has_data]] = 0
     counts = np.array([entry.counts_in_percentages for entry in frame.classes])[classes]
     counted = float(np.maximum(counts, doubt).sum())
-    return dataclasses.replace(found, judged=len(doubt), doubt=float(doubt.sum()), counted=counted)
+    return dataclasses.replace(
+        figures, judged=len(doubt), doubt=float(doubt.sum()), counted=counted
+    )
 
 
-def tile_figures(frames: Sequence[LabelledFrame], item: tuple[int, Box]) -> Figures:
+def tile_figures(frames: Sequence[LabelledFrame], item: FrameTile) -> Figures:
     """Return the figures of one tile of one frame."""
-    number, tile = item
-    frame = frames[number]
-    return sum((chunk_figures(frame, pixels) for pixels in frame.chunks_in(tile)), Figures())
+    frame = frames[item.frame_number]
+    return sum((chunk_figures(frame, pixels) for pixels in frame.chunks_in(item.tile)), Figures())
 
 
 def estimated_pixels(frame: LabelledFrame, ids: np.ndarray) -> np.ndarray:
@@ -99,34 +102,45 @@ def estimated_pixels(frame: LabelledFrame, ids: np.ndarray) -> np.ndarray:
     Ids alone miss the detail and the clean-up. So some chunks are labelled, and the others are
     taken to differ from their ids as those do.
     """
-    chunks, stride = frame.source.chunked.chunks, subsample_stride(frame.source.chunked)
+    chunks = frame.source.chunked.chunks
+    stride = subsample_stride(frame.source.chunked)
     count = 1 + len(frame.classes)
     rough = look_up(frame.id_table.classes()[0, 0], ids)
-    classes, is_known = np.zeros_like(rough), np.zeros(rough.shape, np.bool_)
-    tried = [chunks[number] for number in _spread_over(rough, stride, frame)]
+
+    classes = np.zeros_like(rough)
+    is_known = np.zeros(rough.shape, np.bool_)
+    tried = [chunks[number] for number in _spread_over(rough, stride, chunks)]
     unedited = dataclasses.replace(frame, edits=())
-    for chunk, found in zip(
-        tried, Executor().map("Estimating", _classes, unedited, tried), strict=True
-    ):
-        classes[chunk.coarsened(stride).slices] = found[chunk.every(stride)]
-        is_known[chunk.coarsened(stride).slices] = True
+    rasters = Executor().map("Estimating", _classes, unedited, tried)
+    for chunk, raster in zip(tried, rasters, strict=True):
+        cells = chunk.coarsened(stride).slices
+        classes[cells] = raster[chunk.every(stride)]
+        is_known[cells] = True
     pairs = rough[is_known].astype(np.intp) * count + classes[is_known]
     becomes = np.bincount(pairs, minlength=count**2).reshape(count, count) + 1e-6 * np.eye(count)
+
     for edits in frame.edits:
-        for chunk in map(chunks.__getitem__, raster_of(edits).chunks):
+        for number in raster_of(edits).chunks:
+            chunk = chunks[number]
             cells = chunk.coarsened(stride).slices
             drawn = np.asarray(edits.read(chunk))[chunk.every(stride)] * (ids[cells] != 0)
             np.copyto(classes[cells], drawn, where=drawn != 0)
             is_known[cells] |= drawn != 0
+
+    known = np.bincount(classes[is_known], minlength=count)
     others = np.bincount(rough[~is_known], minlength=count) / becomes.sum(axis=1) @ becomes
-    cell = Box.of_shape(chunks.shape).size / ids.size
-    return cell * (np.bincount(classes[is_known], minlength=count) + others)
+    pixels_per_cell = Box.of_shape(chunks.shape).size / ids.size
+    return pixels_per_cell * (known + others)
 
 
-def counted_pixels(frames: Sequence[LabelledFrame], item: tuple[int, Box]) -> np.ndarray:
+def counted_pixels(frames: Sequence[LabelledFrame], item: FrameTile) -> np.ndarray:
     """Return the pixels of 0 and of each class in one tile of one frame."""
-    number, tile = item
-    return np.bincount(_classes(frames[number], tile).ravel(), minlength=1 + len(frames[0].classes))
+    return count_classes(frames[item.frame_number], item.tile)
+
+
+def count_classes(frame: LabelledFrame, tile: Box) -> np.ndarray:
+    """Return the pixels of 0 and of each class in a tile."""
+    return np.bincount(_classes(frame, tile).ravel(), minlength=1 + len(frame.classes))
 
 
 def _classes(frame: LabelledFrame, tile: Box) -> np.ndarray:
@@ -136,66 +150,16 @@ def _classes(frame: LabelledFrame, tile: Box) -> np.ndarray:
     return classes
 
 
-def _spread_over(rough: np.ndarray, stride: Sequence[int], frame: LabelledFrame) -> list[int]:
+def _spread_over(rough: np.ndarray, stride: Triple, chunks: Tiling) -> list[int]:
     """Return all of a few chunks, or else some at even steps through each class's pixels."""
-    chunks = frame.source.chunked.chunks
-    if len(chunks) <= _CHUNKS_TRIED:
+    if len(chunks) <= CHUNKS_TRIED:
         return list(range(len(chunks)))
     present = np.flatnonzero(np.bincount(rough.ravel())[1:]) + 1
-    each = max(_CHUNKS_TRIED // max(len(present), 1), 1)
-    numbers = set()
+    per_class = max(CHUNKS_TRIED // max(len(present), 1), 1)
+    numbers: set[int] = set()
     for value in present:
         cells = np.flatnonzero(rough == value)
-        picks = cells[((np.arange(each) + 0.5) * len(cells) / each).astype(int)]
-        numbers |= {
-            chunks.number(at) for at in np.transpose(np.unravel_index(picks, rough.shape)) * stride
-        }
+        picks = cells[((np.arange(per_class) + 0.5) * len(cells) / per_class).astype(int)]
+        pixels = np.transpose(np.unravel_index(picks, rough.shape)) * stride
+        numbers.update(map(chunks.number, pixels))
     return sorted(numbers)
-
-
-def try_cleanup(frames: Sequence[LabelledFrame]) -> None:
-    """Refuse a clean-up that erases a class in some chunks, before any lazy label shows it."""
-    first, chunks = frames[0], frames[0].source.chunked.chunks
-    if not (first.cleanup and first.cleanup.protected):
-        return
-    numbers = (
-        range(len(chunks)) if not first.regions else first.regions.chunks_near(chunks, (0, 0, 0))
-    )
-    times = np.unique(np.linspace(0, len(frames) - 1, _FRAMES_TRIED, dtype=int)).tolist()
-    everything = len(numbers) * len(frames)
-    numbers = sorted(numbers, key=lambda number: number * _GOLDEN % 1)[
-        : _CHUNKS_TRIED // len(times)
-    ]
-    # A rare class may be in none of those, but it is where it was drawn.
-    drawn = raster_of(first.strokes).chunks.items() if first.strokes else ()
-    homes = {key: number for number, part in drawn for key in part.keys.tolist()}
-    items = [(time, chunks[number]) for time in times for number in {*numbers, *homes.values()}]
-    before, after = np.sum(list(Executor().map("Checking", _before_and_after, frames, items)), 0)
-    if len(items) >= everything:
-        return require_classes_kept(first, before, after)
-    is_sure = (before >= _ENOUGH_PIXELS) & (after < _SURELY_ERASED * before)
-    require_classes_kept(first, before, np.where(is_sure, after, before))
-
-
-def _before_and_after(frames: Sequence[LabelledFrame], item: tuple[int, Box]) -> np.ndarray:
-    number, chunk = item
-    frame = dataclasses.replace(frames[number], edits=())
-    return np.array(
-        [counted_pixels([one], (0, chunk))[1:] for one in (frame.without_cleanup(), frame)]
-    )
-
-
-def require_classes_kept(frame: LabelledFrame, before: np.ndarray, after: np.ndarray) -> None:
-    """Refuse a clean-up that took most of a class, from each class's pixels before and after it."""
-    if (cleanup := frame.cleanup) is None:
-        return
-    for number in cleanup.protected:
-        # A negative control has a few specks of a class, which together would not make one object.
-        is_stray = before[number - 1] < min(cleanup.min_sizes[number], _STRAY_SHARE * before.sum())
-        if 2 * after[number - 1] < before[number - 1] and not is_stray:
-            name = frame.classes[number - 1].name
-            raise InputError(
-                f"the clean-up would remove {1 - after[number - 1] / before[number - 1]:.0%} of "
-                f"the class {name}, as specks or as holes in another class. Use a smaller size, or "
-                f"give `min_area=` and `fill_holes=` by class, as in {name}=0 or {name}=SIZE"
-            )

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.classes import (
@@ -22,7 +21,8 @@ from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_ha
 from tiledseg.errors import InputError
 from tiledseg.io import geo
 from tiledseg.io.image import Image
-from tiledseg.label.segmentation import LabelledFrame
+from tiledseg.json_types import Record
+from tiledseg.label.frame import LabelledFrame
 from tiledseg.options.groups import Options, Sizes
 from tiledseg.progress import Progress
 
@@ -51,7 +51,7 @@ class Finishing:
     regions: Regions | None = None
     edits: tuple[Edits, ...] = ()
     added: tuple[LabelClass, ...] = ()
-    colours: Mapping[str, Any] | None = None
+    colours: Mapping[str, object] | None = None
     min_area: Sizes | None = None
     fill_holes: Sizes | None = None
     pixel_measure: float = 1.0
@@ -71,18 +71,18 @@ class Finishing:
     @property
     def files(self) -> list[str]:
         """Those that were read."""
-        parts = [self.regions, *(edits.strokes for edits in self.edits)]
-        return [part.location for part in parts if part and part.location]
+        drawings = [self.regions, *(edits.strokes for edits in self.edits)]
+        return [drawing.location for drawing in drawings if drawing and drawing.location]
 
     @property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Record:
         """All that it does, as JSON."""
         cleanup = self.cleanup
         return {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "cleanup": [cleanup.min_sizes, cleanup.hole_sizes] if cleanup else None,
             "regions": self.regions.content_hash if self.regions else None,
-            "edits": [(one.time or 0, strokes_hash(one.strokes)) for one in self.edits],
+            "edits": [(edits.time or 0, strokes_hash(edits.strokes)) for edits in self.edits],
         }
 
     def updated(
@@ -106,25 +106,26 @@ class Finishing:
     def apply(self, frame: LabelledFrame) -> LabelledFrame:
         """Return a frame with all of this done to it."""
         chunked = frame.source.chunked
-        own = (edits for edits in self.edits if edits.time in (None, chunked.image.time))
+        on_frame = (edits for edits in self.edits if edits.time in (None, chunked.image.time))
         return dataclasses.replace(
             frame,
             classes=self.classes,
             taken_out=tuple(filter(self._is_taken_out, self.classes)),
             regions=self.regions,
             cleanup=self.cleanup,
-            edits=tuple(on_chunks(edits.strokes, chunked.chunks) for edits in own),
+            edits=tuple(on_chunks(edits.strokes, chunked.chunks) for edits in on_frame),
         )
 
     def _with_edits(self, options: Options, image: Image, progress: Progress) -> "Finishing":
-        classes, matched = self.predicted, []
+        if options.edits is None:
+            return dataclasses.replace(self, edits=(), added=())
+        classes = self.predicted
+        matched = []
         reading = options.updated(classes=None, layer=None)
-        given = options.edits
-        for edits in [] if given is None else read_edits(given, image, reading, progress):
+        for edits in read_edits(options.edits, image, reading, progress):
             classes, names = _match_edits(edits.strokes, classes, options.classes or {})
-            matched.append(
-                dataclasses.replace(edits, strokes=among_classes(edits.strokes, classes, names))
-            )
+            strokes = among_classes(edits.strokes, classes, names)
+            matched.append(dataclasses.replace(edits, strokes=strokes))
         return dataclasses.replace(self, edits=tuple(matched), added=classes[len(self.predicted) :])
 
     def _is_taken_out(self, entry: LabelClass) -> bool:
@@ -138,8 +139,9 @@ class Finishing:
         by_name = [given for given in sizes if isinstance(given, Mapping)]
         if len(by_name) == len(sizes):
             return ()
-        named = {find_class(name, self.classes, "min_area") for one in by_name for name in one}
-        return tuple(n for n, entry in enumerate(self.classes, 1) if entry not in named)
+        names = [name for sizes_by_name in by_name for name in sizes_by_name]
+        named = {find_class(name, self.classes, "min_area") for name in names}
+        return tuple(number for number, entry in enumerate(self.classes, 1) if entry not in named)
 
 
 def _match_edits(
@@ -147,29 +149,43 @@ def _match_edits(
 ) -> tuple[tuple[LabelClass, ...], list[str]]:
     """Return the class table with any class that the edits add, and their classes' names in it."""
     names = []
-    for own in edits.classes:
-        alike = [c for c in classes if c.name == own.name] or [
-            c
-            for c in classes
-            if plain_spelling(own.name) in (plain_spelling(c.name), str(c.value), c.hex_colour)
-        ]
-        if not alike:
-            taken = {c.value for c in classes}
-            value = pinned.get(own.name, max(taken) + 1)
-            is_meant = own.name in pinned or not own.counts_in_percentages
-            if not is_meant or value in taken or len(classes) == MAX_CLASSES:
-                raise InputError(
-                    f"the edits have the class {own.name!r}, and the result has only "
-                    f"{', '.join(c.name for c in classes[:12])}. To take something out, give it a "
-                    "new class whose name ends in *, such as Ignore*"
-                )
-            is_chosen = own.colour != default_colour(own.value)
-            alike = [
-                LabelClass(own.name, value, own.colour if is_chosen else default_colour(value))
-            ]
-            classes = (*classes, alike[0])
-        names.append(alike[0].name)
+    for drawn in edits.classes:
+        entry = _class_like(drawn, classes)
+        if entry is None:
+            entry = _new_class(drawn, classes, pinned)
+            classes = (*classes, entry)
+        names.append(entry.name)
     return classes, names
+
+
+def _class_like(drawn: LabelClass, classes: Sequence[LabelClass]) -> LabelClass | None:
+    """Return the class that an edit names: exactly, or else by a like spelling, value or colour."""
+    for entry in classes:
+        if entry.name == drawn.name:
+            return entry
+    for entry in classes:
+        aliases = plain_spelling(entry.name), str(entry.value), entry.hex_colour
+        if plain_spelling(drawn.name) in aliases:
+            return entry
+    return None
+
+
+def _new_class(
+    drawn: LabelClass, classes: Sequence[LabelClass], pinned: Mapping[str, int]
+) -> LabelClass:
+    """Return the class that an edit adds, or refuse what is likelier to be a slip."""
+    taken = {entry.value for entry in classes}
+    value = pinned.get(drawn.name, max(taken) + 1)
+    is_meant = drawn.name in pinned or not drawn.counts_in_percentages
+    if not is_meant or value in taken or len(classes) == MAX_CLASSES:
+        raise InputError(
+            f"the edits have the class {drawn.name!r}, and the result has only "
+            f"{', '.join(entry.name for entry in classes[:12])}. To take something out, give it a "
+            "new class whose name ends in *, such as Ignore*"
+        )
+    has_chosen_colour = drawn.colour != default_colour(drawn.value)
+    colour = drawn.colour if has_chosen_colour else default_colour(value)
+    return LabelClass(drawn.name, value, colour)
 
 
 def _in_pixels(
@@ -179,7 +195,9 @@ def _in_pixels(
         by_class = {}
     elif isinstance(given, Mapping):
         by_class = {find_class(name, classes, option): size for name, size in given.items()}
+    elif option == "min_area":
+        by_class = dict.fromkeys(classes, given)
     else:
-        by_class = {c: given for c in classes if option == "min_area" or c.counts_in_percentages}
+        by_class = {entry: given for entry in classes if entry.counts_in_percentages}
     # Rounding keeps a component of exactly the given size, whatever the error of the division.
     return (0.0, *(round(float(by_class.get(entry, 0)) / pixel, 6) for entry in classes))

@@ -24,7 +24,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum, digest
-from tiledseg.label.spanning_tree import SpanningTrees, join_levels, require_join_fits
+from tiledseg.label.spanning_tree import ChunkTree, SpanningTrees, join_levels, require_join_fits
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import memory_per_thread
 from tiledseg.pipeline.execution.shared_storage import require_shared
@@ -39,12 +39,16 @@ _in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDict
 
 def require_objects_fit(chunked: ChunkedImage, strokes: Strokes, solver: str) -> int:
     """Return the bytes that the largest join needs, or refuse if a worker has fewer."""
-    if len({key for part in raster_of(strokes).chunks.values() for key in part.keys.tolist()}) < 2:
+    drawn = {
+        key for in_chunk in raster_of(strokes).chunks.values() for key in in_chunk.keys.tolist()
+    }
+    if len(drawn) < 2:
         raise InputError("objects mode needs strokes of at least two classes inside `region=`")
-    groups, seeds = join_levels(chunked.chunks)[1], collections.Counter[int]()
-    for number, part in raster_of(strokes).chunks.items():
-        seeds[groups.number(chunked.chunks[number].start)] += int(part.pixels.sum())
-    columns = len(strokes.classes) * (solver == "published")
+    groups = join_levels(chunked.chunks)[1]
+    seeds = collections.Counter[int]()
+    for number, in_chunk in raster_of(strokes).chunks.items():
+        seeds[groups.number(chunked.chunks[number].start)] += int(in_chunk.pixels.sum())
+    columns = len(strokes.classes) if solver == "published" else 0
     return require_join_fits(chunked.chunks, columns, max(seeds.values()), memory_per_thread())
 
 
@@ -67,17 +71,16 @@ class StrokedGraph:
 
     def cells(self, tile: Box, boxes: list[Box]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each box's weights and seeds."""
-        chunked, block = self.source.chunked, self.source.read(tile)
-        ids_of, aspect = self.source.of_block(block, (0, 0, 0)), chunked.scales.aspect
+        chunked = self.source.chunked
+        aspect = chunked.scales.aspect
+        block = self.source.read(tile)
+        ids_of = self.source.of_block(block, (0, 0, 0))
         for box in boxes:
             window = box.grown([objects.APPEARANCE_ROUNDS] * 3) & block.box
-            part, inner = window.within(block.box).slices, box.within(window)
-            colour, ids = (
-                self.source.pilot.mix(chunked.picture(block)[:, *part]),
-                np.ascontiguousarray(
-                    ids_of(chunked.chunks[chunked.chunks.number(box.start)]).at_pixels(window)
-                ),
-            )
+            inner = box.within(window)
+            colour = self.source.pilot.mix(chunked.picture(block)[window.within(block.box).index])
+            chunk = chunked.chunks[chunked.chunks.number(box.start)]
+            ids = np.ascontiguousarray(ids_of(chunk).at_pixels(window))
             if self.appearance is None:
                 weights = objects.published_weights(colour, ids, inner, aspect)
             else:
@@ -100,7 +103,8 @@ class ObjectPredictor:
     def of_block(self, block: Block, tile: Box) -> ChunkPredictor:
         """Give each pixel the label of the tree node that it joined, and smooth."""
         rounds = objects.ROUNDS["published" if self.trees.per_class else "guided"]
-        parts = functools.cache(lambda: list(self.trees.read(tile.grown([rounds] * 3) & block.box)))
+        reach = tile.grown([rounds] * 3) & block.box
+        trees = functools.cache(lambda: list(self.trees.read(reach)))
 
         def predict(chunk: Box, ids: Callable[[], ChunkIds]) -> Prediction:
             window = block.crop(chunk.grown([rounds] * 3) & block.box)
@@ -109,44 +113,50 @@ class ObjectPredictor:
 
             def probabilities() -> np.ndarray:
                 shares = np.zeros((self.trees.classes, *chunk.shape), np.float32)
-                for row, plane in self._smoothed(parts(), window, rounds):
+                for row, plane in self._smoothed(trees(), window, rounds):
                     shares[row] = plane[inner]
                 return shares * has_data / np.maximum(shares.sum(axis=0), np.float32(1e-20))
 
-            classes, _ = strongest(self._smoothed(parts(), window, rounds), window.box.shape)
+            classes, _ = strongest(self._smoothed(trees(), window, rounds), window.box.shape)
             return Prediction(classes[inner] * has_data, probabilities)
 
         return predict
 
     def _smoothed(
-        self, parts: list[tuple[Box, list[np.ndarray], np.ndarray]], window: Block, rounds: int
+        self, trees: list[ChunkTree], window: Block, rounds: int
     ) -> Iterable[tuple[int, np.ndarray]]:
-        """Return a score plane for each class that is near."""
-
-        def node_labels(column: int | None) -> np.ndarray:
-            """Return each pixel's class or, with `column`, its distance to that class."""
-            out = np.empty(window.box.shape, np.uint8 if column is None else np.uint16)
-            for box, planes, table in parts:
-                if (shared := box & window.box).size:
-                    owners, *heights = (plane[shared.within(box).slices] for plane in planes)
-                    found = look_up(table if column is None else table[:, column].copy(), owners)
-                    out[shared.within(window.box).slices] = (
-                        np.maximum(found, *heights) if heights else found
-                    )
-            return out
-
+        """Return a score plane for each class that is near, with the class's row."""
         if self.trees.per_class:
-            planes = ((k, objects.similarity(node_labels(k))) for k in range(self.trees.classes))
+            planes = (
+                (row, objects.similarity(_pixel_labels(trees, window.box, row)))
+                for row in range(self.trees.classes)
+            )
         else:
-            chosen = node_labels(None)
+            chosen = _pixel_labels(trees, window.box)
             low, high = int(chosen.min()), int(chosen.max())
             if low == high:
                 return [(low - 1, np.ones(chosen.shape, np.float32))]
             masks = ((value - 1, chosen == value) for value in range(low, high + 1))
-            planes = ((k, mask.astype(np.float32)) for k, mask in masks if mask.any())
+            planes = ((row, mask.astype(np.float32)) for row, mask in masks if mask.any())
         chunked = self.source.chunked
         colour = self.source.pilot.mix(chunked.picture(window))
         return objects.smooth_labels(planes, colour, window.valid, chunked.scales.aspect, rounds)
+
+
+def _pixel_labels(trees: list[ChunkTree], box: Box, column: int | None = None) -> np.ndarray:
+    """Return each pixel's class or, with `column`, its distance to that class."""
+    labels = np.empty(box.shape, np.uint8 if column is None else np.uint16)
+    for tree in trees:
+        shared = tree.box & box
+        if not shared.size:
+            continue
+        inside = shared.within(tree.box).slices
+        by_node = tree.node_labels if column is None else tree.node_labels[:, column].copy()
+        values = look_up(by_node, tree.owners[inside])
+        if tree.heights is not None:
+            values = np.maximum(values, tree.heights[inside])
+        labels[shared.within(box).slices] = values
+    return labels
 
 
 def connect(
@@ -172,8 +182,13 @@ def connect(
     name = digest(source.content_hash, strokes_hash(strokes), appearance)
     store = IndexStore.temporary() if source.store.is_read_only else source.store
     require_shared(store.location, source.chunked.locations)
-    layout = source.chunked.chunks, len(strokes.classes), appearance is None
-    trees = SpanningTrees(store.path(f"forests/{name}"), *layout, store.owner)
+    trees = SpanningTrees(
+        store.path(f"forests/{name}"),
+        source.chunked.chunks,
+        classes=len(strokes.classes),
+        per_class=appearance is None,
+        owner=store.owner,
+    )
     _in_use[id(trees)] = trees
     storage.write_record(f"{trees.location}/used.json", time.time())
     _discard_old_trees(store.path("forests"))

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from tiledseg.errors import DamagedIndexError, InputError
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.hashing import checksum
+from tiledseg.json_types import Record
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_visible
 from tiledseg.pipeline.execution.tempdir import TempDir
-from tiledseg.pipeline.indexing.records import pack, unpack
+from tiledseg.pipeline.indexing.records import pack, unpack, unpack_all
 from tiledseg.pipeline.indexing.store import PAGE
 
 _BYTES_PER_NODE = 300  # With its edge, their sorting, and their JSON.
@@ -43,6 +44,26 @@ class PixelGraph(Protocol):
         """Yield the weights and seeds of each of a tile's boxes, as `contract_chunk` takes them."""
 
 
+class ChunkTree(NamedTuple):
+    """A chunk's tree, over the pixels of `box`.
+
+    Attributes
+    ----------
+    box : Box
+    owners : ndarray of shape (z, y, x)
+        The node that each pixel joined.
+    heights : ndarray of shape (z, y, x), or None
+        Each pixel's distance to that node, if distances to each class are kept.
+    node_labels : ndarray of shape (nodes,) or (nodes, classes)
+        Each node's class, or its distance to each class.
+    """
+
+    box: Box
+    owners: np.ndarray
+    heights: np.ndarray | None
+    node_labels: np.ndarray
+
+
 def join_levels(chunks: Tiling) -> list[Tiling]:
     """Return the chunks, and ever larger groups of them up to the whole image."""
     factor = (1, 4, 4) if chunks.shape[0] == 1 else (2, 2, 2)
@@ -59,13 +80,15 @@ def require_join_fits(chunks: Tiling, columns: int, seeds: int, memory: int) -> 
     scribbled pixels that one join then holds.
     """
     nodes = 0
-    for parts, groups in itertools.pairwise(join_levels(chunks)):
+    for members, groups in itertools.pairwise(join_levels(chunks)):
         size = np.minimum(groups.cell, chunks.shape).astype(float)
-        cuts = np.ceil(size / parts.cell) - 1
+        cuts = np.ceil(size / members.cell) - 1
         faces = 2 * cuts + np.minimum(np.subtract(groups.counts, 1), 2)  # A cut has two sides.
         nodes = max(nodes, int((faces * size.prod() / size).sum()))
-    nodes += seeds * bool(columns)
-    if (needed := nodes * (_BYTES_PER_NODE + columns * _BYTES_PER_DISTANCE)) > memory:
+    if columns:
+        nodes += seeds
+    needed = nodes * (_BYTES_PER_NODE + columns * _BYTES_PER_DISTANCE)
+    if needed > memory:
         raise InputError(
             f"objects mode must join {nodes:,} pixels in one task, which needs about "
             f"{needed / 1e9:.1f} GB, and a worker thread has {memory / 1e9:.1f} GB; use a coarser "
@@ -106,23 +129,25 @@ class SpanningTrees:
         for level, groups in reversed(levels):
             executor.each("Resolving", self._label_nodes, level, range(len(groups)))
 
-    def read(self, box: Box) -> Iterator[tuple[Box, list[np.ndarray], np.ndarray]]:
-        """Yield each chunk's part of `box`, its stored planes, and the node labels that they index.
-
-        The planes are each pixel's owner and, if `per_class`, its distance to that owner.
-        """
+    def read(self, box: Box) -> Iterator[ChunkTree]:
+        """Yield the tree of each chunk, cut to `box`."""
         for number in self.chunks.touching(box):
-            chunk, record = self.chunks[number], self._record("labels", 0, number)
+            chunk = self.chunks[number]
+            record = self._record("labels", 0, number)
             planes = [array.read_chunk(number) for array in self._arrays]
             if checksum(*planes) != record["owners"]:
                 raise self._damaged()
-            part = (chunk & box).within(chunk).slices
-            yield chunk & box, [plane[part] for plane in planes], unpack(record["labels"])
+            inside = (chunk & box).within(chunk).slices
+            owners, *heights = (plane[inside] for plane in planes)
+            node_labels = unpack(record["labels"])
+            yield ChunkTree(chunk & box, owners, heights[0] if heights else None, node_labels)
 
     @property
     def _arrays(self) -> list[ChunkFiles]:
-        kinds = [("owners", "<u4"), ("heights", "<u2")][: 1 + self.per_class]
-        return [ChunkFiles(f"{self.location}/{name}", self.chunks, dtype) for name, dtype in kinds]
+        arrays = [ChunkFiles(f"{self.location}/owners", self.chunks, "<u4")]
+        if self.per_class:
+            arrays.append(ChunkFiles(f"{self.location}/heights", self.chunks, "<u2"))
+        return arrays
 
     def _is_contracted(self, number: int) -> bool:
         record = storage.read_checked(self._path("trees", 0, number))
@@ -148,35 +173,41 @@ class SpanningTrees:
             self._write_tree(0, number, tree, checksum(*stored))
 
     def _join(self, level: int, number: int) -> None:
-        self._write_tree(level, number, self._joined(level, number)[0].contracted())
+        joined = self._joined(level, number, self._members(level, number))
+        self._write_tree(level, number, joined.contracted())
 
     def _label_nodes(self, level: int, number: int) -> None:
         is_top = level == len(join_levels(self.chunks)) - 1
         outer = None if is_top else unpack(self._record("labels", level, number)["labels"])
-        joined, parts = self._joined(level, number)
-        for (part, record), labels in zip(parts.items(), joined.labels(outer), strict=True):
+        members = self._members(level, number)
+        by_member = self._joined(level, number, members).labels(outer)
+        for (member, record), labels in zip(members.items(), by_member, strict=True):
             content = {"labels": pack(labels), "owners": record["owners"]}
-            storage.write_checked(self._path("labels", level - 1, part), content)
+            storage.write_checked(self._path("labels", level - 1, member), content)
 
     def _path(self, kind: str, level: int, number: int) -> str:
         return f"{self.location}/{kind}/{level}/{number // PAGE}/{number}.json"
 
-    def _record(self, kind: str, level: int, number: int) -> dict:
-        if (record := storage.read_checked(self._path(kind, level, number))) is None:
+    def _record(self, kind: str, level: int, number: int) -> Record:
+        record = storage.read_checked(self._path(kind, level, number))
+        if record is None:
             raise self._damaged()
         return record
 
     def _write_tree(self, level: int, number: int, tree: Tree, owners: str | None = None) -> None:
         arrays = {name: pack(array) for name, array in dataclasses.asdict(tree).items()}
-        storage.write_checked(
-            self._path("trees", level, number), {"tree": arrays, "owners": owners}
-        )
+        content = {"tree": arrays, "owners": owners}
+        storage.write_checked(self._path("trees", level, number), content)
 
-    def _joined(self, level: int, number: int) -> tuple[JoinedTrees, dict[int, dict]]:
-        parts, groups = join_levels(self.chunks)[level - 1 : level + 1]
-        records = {n: self._record("trees", level - 1, n) for n in parts.touching(groups[number])}
-        trees = [Tree(**{k: unpack(v) for k, v in r["tree"].items()}) for r in records.values()]
-        return JoinedTrees(trees, groups[number], self.chunks.shape), records
+    def _members(self, level: int, number: int) -> dict[int, Record]:
+        """Return the records, by number, of the trees one level down that a group joins."""
+        levels = join_levels(self.chunks)
+        members = levels[level - 1].touching(levels[level][number])
+        return {member: self._record("trees", level - 1, member) for member in members}
+
+    def _joined(self, level: int, number: int, members: dict[int, Record]) -> JoinedTrees:
+        trees = [Tree(**unpack_all(record["tree"])) for record in members.values()]
+        return JoinedTrees(trees, join_levels(self.chunks)[level][number], self.chunks.shape)
 
     def _damaged(self) -> DamagedIndexError:
         return DamagedIndexError(

@@ -1,6 +1,5 @@
 """A regular subsample of an image's pixels, to say where to draw next."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from tiledseg.algorithms.propagation.familiarity import suggest_places
 from tiledseg.box import Box, Tiling, Triple
-from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
+from tiledseg.label.frame import ChunkPixels, LabelledFrame
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
 _MOST_PIXELS = 2**20
@@ -31,52 +30,56 @@ class Subsample:
     unfamiliarity: np.ndarray
 
     @classmethod
+    def of_chunk(cls, frame: LabelledFrame, pixels: ChunkPixels) -> "Subsample":
+        """Return a chunk's share of the subsample."""
+        cells = pixels.chunk.every(subsample_stride(frame.source.chunked))
+        return cls(pixels.ids()[cells].copy(), pixels.unfamiliarity()[cells].copy())
+
+    @classmethod
     def joined(
-        cls, parts: Iterable[tuple[Box, list[np.ndarray]]], chunked: ChunkedImage
+        cls, by_chunk: Iterable[tuple[Box, "Subsample"]], chunked: ChunkedImage
     ) -> "Subsample":
-        """Put together what `subsample_chunk` returned for each chunk."""
+        """Put the chunks' subsamples together."""
         stride = subsample_stride(chunked)
         shape = Tiling(chunked.chunks.shape, stride).counts
-        arrays = [np.zeros(shape, dtype) for dtype in ("u2", "f4")]
-        for chunk, part in parts:
-            for array, values in zip(arrays, part, strict=True):
-                array[chunk.coarsened(stride).slices] = values
-        return cls(*arrays)
+        whole = cls(np.zeros(shape, np.uint16), np.zeros(shape, np.float32))
+        for chunk, subsample in by_chunk:
+            cells = chunk.coarsened(stride).slices
+            whole.ids[cells] = subsample.ids
+            whole.unfamiliarity[cells] = subsample.unfamiliarity
+        return whole
 
-    def places(self, segmentation: LabelledFrame) -> np.ndarray:
+    def places(self, frame: LabelledFrame) -> np.ndarray:
         """Return the pixels ``(n, 3)`` that are most worth a stroke, the best first."""
-        source = segmentation.source
-        stride, points, delta = (
-            subsample_stride(source.chunked),
-            source.representatives,
-            source.pilot.set.delta,
-        )
-        patch = (1, *(max(_STROKE_PIXELS // step, 3) | 1 for step in stride[1:]))
+        source = frame.source
+        stride = subsample_stride(source.chunked)
+        odd_sides = [max(_STROKE_PIXELS // step, 3) | 1 for step in stride[1:]]
+        patch = (1, *odd_sides)
         # A patch that is doubtful throughout counts too, though for less than an unfamiliar one.
         worth = self.unfamiliarity
-        if (confidence := segmentation.by_id("confidence")) is not None:
+        confidence = frame.by_id("confidence")
+        if confidence is not None:
             worth = np.maximum(worth, 1 - confidence[self.ids])
-        return suggest_places(self.ids, worth, points, delta, patch, _PLACES) * stride
+        delta = source.pilot.set.delta
+        cells = suggest_places(self.ids, worth, source.representatives, delta, patch, _PLACES)
+        return cells * stride
 
 
 def subsample_stride(chunked: ChunkedImage) -> Triple:
     """Return powers of two, equal in y and x, that leave about a million pixels at most."""
-    planes, side, shape, aspect = 1, 1, chunked.chunks.shape, chunked.scales.aspect
-    while len(cells := Tiling(shape, (planes, side, side))) > _MOST_PIXELS:
-        if cells.counts[0] > 1 and (planes * aspect[0] <= side or math.prod(cells.counts[1:]) == 1):
+    planes = side = 1
+    while True:
+        cells = Tiling(chunked.chunks.shape, (planes, side, side))
+        if len(cells) <= _MOST_PIXELS:
+            return cells.cell
+        depth, rows, columns = cells.counts
+        is_z_finest = planes * chunked.scales.aspect[0] <= side
+        if depth > 1 and (is_z_finest or rows * columns == 1):
             planes *= 2
         else:
             side *= 2
-    return planes, side, side
 
 
-def subsample_chunk(chunked: ChunkedImage, pixels: ChunkPixels) -> list[np.ndarray]:
-    """Return a chunk's part of the subsample."""
-    arrays = [pixels.ids(), pixels.unfamiliarity()]
-    return [array[pixels.chunk.every(subsample_stride(chunked))].copy() for array in arrays]
-
-
-def subsample_tile(segmentation: LabelledFrame, tile: Box) -> list[tuple[Box, list[np.ndarray]]]:
-    """Return each chunk of a tile, with its part of the subsample."""
-    chunked = segmentation.source.chunked
-    return [(one.chunk, subsample_chunk(chunked, one)) for one in segmentation.chunks_in(tile)]
+def subsample_tile(frame: LabelledFrame, tile: Box) -> list[tuple[Box, Subsample]]:
+    """Return each chunk of a tile, with its share of the subsample."""
+    return [(pixels.chunk, Subsample.of_chunk(frame, pixels)) for pixels in frame.chunks_in(tile)]

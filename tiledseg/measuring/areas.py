@@ -8,26 +8,30 @@ from tiledseg.algorithms.morphology.rasters import count_values
 from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.outputs.base import ClassArea
-from tiledseg.label.segmentation import ChunkPixels, LabelledFrame
+from tiledseg.label.frame import ChunkPixels, LabelledFrame
 
 WHOLE = -1
 """In place of a region's number: the whole frame."""
 
+PIXELS, MEASURES = range(2)
+"""The rows of a `tally`."""
+
 
 def tally(pixels: ChunkPixels, grid: Grid, classes: int) -> dict[int, np.ndarray]:
     """Return a chunk's pixels and measures, as ``(2, classes)``, for `WHOLE` and by region."""
-    labels, tallies = pixels.classes(), dict[int, np.ndarray]()
+    labels = pixels.classes()
+    tallies: dict[int, np.ndarray] = {}
     areas = geo.pixel_areas(grid, pixels.chunk) if labels.any() else 0.0
     for region, mask in {WHOLE: None, **pixels.masks}.items():
         if region != WHOLE and len(pixels.masks) == 1:  # All that is labelled lies in this one.
             tallies[region] = tallies[WHOLE]
             continue
-        part = labels if mask is None else labels * mask
-        counts = count_values(part, classes + 1)
+        inside = labels if mask is None else labels * mask
+        counts = count_values(inside, classes + 1)
         if isinstance(areas, float):
             measures = counts * areas
         else:
-            measures = np.bincount(part.ravel(), areas.ravel(), classes + 1)
+            measures = np.bincount(inside.ravel(), areas.ravel(), classes + 1)
         tallies[region] = np.array([counts, measures])[:, 1:]
     return tallies
 
@@ -42,19 +46,22 @@ def class_areas(
     """Return the rows of one region or frame, from its `tally` and its objects of each class."""
     chunked = frame.source.chunked
     is_calibrated = chunked.image.grid.measure_name is not None
-    pixels = dict(zip(frame.classes, tallies[0].tolist(), strict=True))
-    measures = dict(zip(frame.classes, tallies[1].tolist(), strict=True))
+    pixels = dict(zip(frame.classes, tallies[PIXELS].tolist(), strict=True))
+    measures = dict(zip(frame.classes, tallies[MEASURES].tolist(), strict=True))
     total = sum(size for entry, size in measures.items() if entry.counts_in_percentages)
     reference = sum(size for entry, size in measures.items() if entry not in frame.taken_out)
     rows = []
     for number, entry in enumerate(frame.classes):
-        row = ClassArea(entry, int(pixels[entry]), None, None, region, time)
+        row = ClassArea(
+            entry, int(pixels[entry]), measure=None, percent=None, region=region, time=time
+        )
         if is_calibrated:
             row = replace(row, measure=measures[entry])
         if entry.counts_in_percentages and total:
             row = replace(row, percent=100 * measures[entry] / total)
         if entry.counts_in_percentages and counts is not None:
-            row = replace(row, count=(count := int(counts[number])))
+            count = int(counts[number])
+            row = replace(row, count=count)
             if is_calibrated:
                 density = count / reference if reference else None
                 row = replace(row, density=density, reference=reference)

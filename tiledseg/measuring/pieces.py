@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -9,19 +10,20 @@ from scipy import ndimage
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.algorithms.morphology.components import Components
 from tiledseg.algorithms.morphology.watershed import split_touching
-from tiledseg.box import Box, Tiling, triple
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import LabelClass
 from tiledseg.io import geo
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.image import Image, reader_of
 
-Faces = dict[tuple[int, int], np.ndarray]
-"""By axis and side (0 or -1): the piece at each pixel of a tile's face that goes on, or else -1."""
+FIRST, LAST = 0, -1
+"""The two sides of an axis."""
 
-_SPLIT_HALO = {
-    2: 128,
-    3: 32,
-}  # Objects of a larger radius may be parted otherwise at a tile's edge.
+Faces = dict[tuple[int, int], np.ndarray]
+"""By axis and side: the piece at each pixel of a tile's face that goes on, or else -1."""
+
+# By the number of axes. Objects of a larger radius may be parted otherwise at a tile's edge.
+_SPLIT_HALO = {2: 128, 3: 32}
 _BYTES_READ = 2**26
 
 
@@ -38,6 +40,22 @@ def piece_type(channels: int) -> np.dtype:
     return np.dtype([*scalars, *vectors, ("totals", "f8", (channels + 1,))])
 
 
+class Pieces(NamedTuple):
+    """What one tile holds.
+
+    Attributes
+    ----------
+    table : ndarray of `piece_type`
+    faces : Faces
+    runs : ndarray of shape (2, runs)
+        Where each run of pixels starts, and its row in the table or else -1.
+    """
+
+    table: np.ndarray
+    faces: Faces
+    runs: np.ndarray
+
+
 @dataclass(frozen=True)
 class PieceFinder:
     """Measures the tiles of one frame. Classes whose names end in ``*`` have no objects."""
@@ -49,75 +67,89 @@ class PieceFinder:
     split: Sequence[LabelClass]
     cleanup: Cleanup | None
 
-    def __call__(self, tile: Box) -> tuple[np.ndarray, Faces, np.ndarray]:
-        """Return a tile's table, its faces, and each run's start and piece, as two rows."""
-        grid = self.image.grid
-        halo = [
-            max(_SPLIT_HALO[grid.ndim] * bool(self.split) // a, 1) if a else 0 for a in self.aspect
-        ]
-        window = self.labels.chunks.clip(tile.grown(triple(halo)))
-        labels, core = self.labels.read(window), tile.within(window)
+    def __call__(self, tile: Box) -> Pieces:
+        """Find and measure the pieces of a tile."""
+        window = self.labels.chunks.clip(tile.grown(self._halo))
+        core = tile.within(window)
+        labels = self.labels.read(window)
         keys = self._keys(labels)
-        parts = Components.of(keys[core.slices])
-        values = labels[core.slices][np.unravel_index(parts.firsts, tile.shape)]
-        table = self._measured(parts, tile)
-        counted = np.zeros(len(parts), np.bool_)
+        pieces = Components.of(keys[core.slices])
+        table = self._measured(pieces, tile)
+
+        values = labels[core.slices][np.unravel_index(pieces.firsts, tile.shape)]
+        is_counted = np.zeros(len(pieces), np.bool_)
         for position, entry in enumerate(self.classes):
             table["class"][values == entry.value] = position
-            counted |= (values == entry.value) & entry.counts_in_percentages
+            is_counted |= (values == entry.value) & entry.counts_in_percentages
+        rows = np.where(is_counted, np.cumsum(is_counted) - 1, -1).astype(np.int32)
         if not labels.all():
-            beside_nothing = ndimage.maximum_filter(labels == 0, 3)[core.slices] & (
-                labels[core.slices] != 0
-            )
-            table["at_edge"][parts.at(np.flatnonzero(beside_nothing))] = True
-        numbers, faces = np.where(counted, np.cumsum(counted) - 1, -1).astype(np.int32), {}
-        for axis in range(3 - grid.ndim, 3):
-            for side, at, beyond in ((0, core.start[axis], -1), (-1, core.stop[axis] - 1, 1)):
-                face = parts.face(axis, side)
-                if not 0 <= at + beyond < window.shape[axis]:
+            near_no_data = ndimage.maximum_filter(labels == 0, 3)[core.slices]
+            rim = np.flatnonzero(near_no_data & (labels[core.slices] != 0))
+            table["at_edge"][pieces.at(rim)] = True
+
+        faces = {}
+        for axis in range(3 - self.image.grid.ndim, 3):
+            across = keys[(*core.slices[:axis], slice(None), *core.slices[axis + 1 :])]
+            start, stop = core.start[axis], core.stop[axis]
+            for side, inside, outside in ((FIRST, start, start - 1), (LAST, stop - 1, stop)):
+                face = pieces.face(axis, side)
+                if not 0 <= outside < window.shape[axis]:
                     table["at_edge"][face] = True
                     continue
-                across = keys[(*core.slices[:axis], slice(None), *core.slices[axis + 1 :])]
-                goes_on = (across.take(at, axis) == across.take(at + beyond, axis)).ravel()
+                goes_on = (across.take(inside, axis) == across.take(outside, axis)).ravel()
                 table["is_cut"][face[goes_on]] = True
-                faces[axis, side] = np.where(goes_on, numbers[face], -1)
-        return table[counted], faces, np.array([parts.starts[:-1], numbers[parts.of_run]])
+                faces[axis, side] = np.where(goes_on, rows[face], -1)
+        runs = np.array([pieces.starts[:-1], rows[pieces.of_run]])
+        return Pieces(table[is_counted], faces, runs)
+
+    @property
+    def _halo(self) -> Triple:
+        """One pixel shows what goes on in the next tile. Parting objects needs more."""
+        reach = _SPLIT_HALO[self.image.grid.ndim] if self.split else 0
+        return triple(max(reach // size, 1) if size else 0 for size in self.aspect)
 
     def _keys(self, labels: np.ndarray) -> np.ndarray:
         """Return a raster whose components are the objects."""
         keys = labels.astype(np.int64) if self.split else labels
         for entry in self.split:
-            if (mask := labels == entry.value).any() and not mask.all():
+            mask = labels == entry.value
+            if mask.any() and not mask.all():
                 least = self.cleanup.min_sizes[1 + self.classes.index(entry)] if self.cleanup else 0
                 np.negative(split_touching(mask, self.aspect, least), out=keys, where=mask)
         return keys
 
-    def _measured(self, parts: Components, tile: Box) -> np.ndarray:
-        grid, table = self.image.grid, np.zeros(len(parts), piece_type(len(self.image.channels)))
-        first = np.add(np.transpose(np.unravel_index(parts.firsts, tile.shape)), tile.start)
-        table["first"], table["pixels"] = np.ravel_multi_index(first.T, grid.shape), parts.sizes
-        sums, least, greatest = parts.extents()
-        table["sums"] = sums + parts.sizes[:, None] * tile.start
-        table["least"], table["greatest"] = least + tile.start, greatest + tile.start
-        if not parts.values.any():
+    def _measured(self, pieces: Components, tile: Box) -> np.ndarray:
+        grid = self.image.grid
+        table = np.zeros(len(pieces), piece_type(len(self.image.channels)))
+        first = np.add(np.transpose(np.unravel_index(pieces.firsts, tile.shape)), tile.start)
+        table["first"] = np.ravel_multi_index(first.T, grid.shape)
+        table["pixels"] = pieces.sizes
+        sums, least, greatest = pieces.extents()
+        table["sums"] = sums + pieces.sizes[:, None] * tile.start
+        table["least"] = least + tile.start
+        table["greatest"] = greatest + tile.start
+        if not pieces.values.any():
             return table
-        totals = np.zeros((len(parts), len(self.image.channels)))
+        totals = np.zeros((len(pieces), len(self.image.channels)))
         depth, _, width = tile.shape
         rows = max(_BYTES_READ // (reader_of(self.image).bytes_per_pixel * depth * width), 1)
         for band in Tiling(tile.shape, (depth, rows, width)):
-            parts.add_up(self.image.read(band.shifted(tile.start)).pixels, 0, band.start[1], totals)
+            block = self.image.read(band.shifted(tile.start))
+            pieces.add_up(block.pixels, 0, band.start[1], totals)
         table["totals"][:, :-1] = totals
-        if isinstance(areas := geo.pixel_areas(grid, tile), float):
-            table["totals"][:, -1] = parts.sizes * areas
+        areas = geo.pixel_areas(grid, tile)
+        if isinstance(areas, float):
+            table["totals"][:, -1] = pieces.sizes * areas
         else:
-            parts.add_up(areas[None, None], 0, 0, table["totals"][:, -1:])
+            pieces.add_up(areas[None, None], 0, 0, table["totals"][:, -1:])
         return table
 
 
 def joined(pieces: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Return a row for each group of pieces. The groups are numbered from 0."""
     order = np.argsort(groups, kind="stable")
-    pieces, starts = pieces[order], np.flatnonzero(np.diff(groups[order], prepend=-1))
+    pieces = pieces[order]
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
     wholes = pieces[starts]
     for rule, names in (
         (np.add, ("pixels", "sums", "totals")),
@@ -131,5 +163,6 @@ def joined(pieces: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def painted(runs: np.ndarray, ids: np.ndarray, tile: Box) -> np.ndarray:
     """Return a tile's raster, from its runs and the id of each of its pieces."""
-    values = np.r_[ids, np.zeros(1, ids.dtype)][runs[1]]
-    return np.repeat(values, np.diff(runs[0], append=tile.size)).reshape(tile.shape)
+    starts, rows = runs
+    values = np.r_[ids, np.zeros(1, ids.dtype)][rows]  # Row -1 takes the 0.
+    return np.repeat(values, np.diff(starts, append=tile.size)).reshape(tile.shape)

@@ -6,8 +6,8 @@ This sheet also never waits for a layer, so a stroke shows at once however busy 
 
 import weakref
 from collections.abc import Callable, Collection
-from typing import Any
 
+import napari
 import numpy as np
 import shapely
 from qtpy import QtCore, QtGui, QtWidgets
@@ -16,10 +16,12 @@ from tiledseg.classes import Colour
 from tiledseg.viewer.drawing import Drawing, brush_area, lasso_area
 from tiledseg.viewer.sketch import Mark, Plane
 
-Qt, Kinds = QtCore.Qt, QtCore.QEvent.Type
+Qt = QtCore.Qt
+EventType = QtCore.QEvent.Type
 
 _EDGE = 2.0  # Pixels on the screen.
 _RING = 28
+_OFF_SCREEN = QtCore.QPointF(-1e4, -1e4)
 
 
 class Overlay(QtWidgets.QWidget):
@@ -27,25 +29,34 @@ class Overlay(QtWidgets.QWidget):
 
     Attributes
     ----------
+    canvas : QWidget
     tool : {"brush", "eraser", "lasso", "pan"}
     brush_size : int
         In pixels of the working grid.
     colour : tuple of int
-    place : ndarray or None
+    place : tuple of int, or None
         A ``(y, x)`` to ring.
     """
 
     def __init__(
-        self, canvas: QtWidgets.QWidget, viewer: Any, on_stroke: Callable[[Any], None]
+        self,
+        canvas: QtWidgets.QWidget,
+        viewer: "napari.Viewer",
+        on_stroke: Callable[[shapely.Geometry], None],
     ) -> None:
         super().__init__(canvas)
-        self._canvas, self._viewer, self._on_stroke = canvas, viewer, on_stroke
-        self.tool, self.brush_size, self.is_panning = "pan", 5, False
+        self.canvas = canvas
+        self.tool = "pan"
+        self.brush_size = 5
+        self.is_panning = False
         self.colour: Colour = (255, 255, 255)
-        self.place: Any = None
+        self.place: tuple[int, int] | None = None
+        self._viewer = viewer
+        self._on_stroke = on_stroke
         self._marks: list[tuple[str, Mark, Colour]] = []
         self._paths = weakref.WeakKeyDictionary[Mark, QtGui.QPainterPath]()
-        self._points, self._cursor = list[tuple[float, float]](), QtCore.QPointF(-1e4, -1e4)
+        self._points: list[tuple[float, float]] = []  # Of the stroke in progress.
+        self._cursor = _OFF_SCREEN
         self.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         self.resize(canvas.size())
         canvas.installEventFilter(self)
@@ -64,7 +75,8 @@ class Overlay(QtWidgets.QWidget):
     def to_screen(self) -> QtGui.QTransform:
         """The map from the working grid's ``(x, y)``, in which pixels start at whole numbers."""
         camera = self._viewer.scene.camera
-        (y, x), (down, right) = camera.center[-2:], map(str, camera.orientation2d)
+        y, x = camera.center[-2:]
+        down, right = map(str, camera.orientation2d)
         signs = 1 if right == "right" else -1, 1 if down == "down" else -1
         transform = QtGui.QTransform().translate(self.width() / 2, self.height() / 2)
         return transform.scale(*np.multiply(signs, camera.zoom)).translate(-x - 0.5, -y - 0.5)
@@ -72,7 +84,8 @@ class Overlay(QtWidgets.QWidget):
     @property
     def corners(self) -> tuple[float, ...]:
         """The left, top, right and bottom of the canvas, on the working grid."""
-        return self.to_screen.inverted()[0].mapRect(QtCore.QRectF(self.rect())).getCoords()
+        to_grid, _ = self.to_screen.inverted()
+        return to_grid.mapRect(QtCore.QRectF(self.rect())).getCoords()
 
     def draw(self, drawing: Drawing, plane: Plane, hidden: Collection[str]) -> None:
         """Show the marks of one plane, with the smaller on top as in training."""
@@ -84,13 +97,13 @@ class Overlay(QtWidgets.QWidget):
         ]
         self.update()
 
-    def eventFilter(self, _: Any, event: Any) -> bool:
+    def eventFilter(self, watched: QtCore.QObject | None, event: QtCore.QEvent | None) -> bool:
         """Take the left button from the canvas while a tool is in hand."""
-        kind = event.type()
-        if kind == Kinds.Resize:
+        kind = event.type() if event else None
+        if isinstance(event, QtGui.QResizeEvent):
             self.resize(event.size())
-        elif kind == Kinds.Leave:
-            self._cursor = QtCore.QPointF(-1e4, -1e4)
+        elif kind == EventType.Leave:
+            self._cursor = _OFF_SCREEN
             self.update()
         is_idle = self.tool == "pan" or self.is_panning or not self.is_usable
         if not isinstance(event, QtGui.QMouseEvent) or (is_idle and not self._points):
@@ -98,49 +111,55 @@ class Overlay(QtWidgets.QWidget):
         is_left = event.button() == Qt.MouseButton.LeftButton
         self._cursor = event.position()
         self.update()
-        if not (
-            self._points
-            or (is_left and kind in (Kinds.MouseButtonPress, Kinds.MouseButtonDblClick))
-        ):
+        is_press = is_left and kind in (EventType.MouseButtonPress, EventType.MouseButtonDblClick)
+        if not (self._points or is_press):
             return False
-        at = self.to_screen.inverted()[0].map(self._cursor)
+        to_grid, _ = self.to_screen.inverted()
+        at = to_grid.map(self._cursor)
         self._points.append((at.x(), at.y()))
-        if is_left and kind == Kinds.MouseButtonRelease:
-            points, self._points = np.array(self._points), []
-            self._on_stroke(
-                lasso_area(points) if self.tool == "lasso" else brush_area(points, self.brush_size)
-            )
+        if is_left and kind == EventType.MouseButtonRelease:
+            points = np.array(self._points)
+            self._points = []
+            is_lasso = self.tool == "lasso"
+            self._on_stroke(lasso_area(points) if is_lasso else brush_area(points, self.brush_size))
         return True
 
-    def paintEvent(self, _: Any) -> None:
+    def paintEvent(self, event: QtGui.QPaintEvent | None) -> None:
         """Paint the marks, the stroke in progress, the brush's outline and any place."""
         if not self.is_usable:
             return
-        painter, transform = QtGui.QPainter(self), self.to_screen
+        transform = self.to_screen
+        painter = QtGui.QPainter(self)
         painter.setRenderHint(QtGui.QPainter.RenderHint.Antialiasing)
         left, top, right, bottom = self.corners
         for kind, mark, colour in self._marks:
-            a, b, c, d = mark.geometry.bounds
-            if c >= left and a <= right and d >= top and b <= bottom:
+            x_min, y_min, x_max, y_max = mark.geometry.bounds
+            if x_max >= left and x_min <= right and y_max >= top and y_min <= bottom:
                 if mark not in self._paths:
                     self._paths[mark] = _path_of(mark.geometry)
                 _paint_mark(painter, transform.map(self._paths[mark]), kind, mark.name, colour)
         width = max(self.brush_size * abs(transform.m11()), _EDGE)
         if self._points:
-            line = transform.map(
-                QtGui.QPolygonF([QtCore.QPointF(*p) for p in self._points[:1] + self._points])
-            )
+            points = self._points[:1] + self._points  # A single point is a line too.
+            line = transform.map(QtGui.QPolygonF([QtCore.QPointF(x, y) for x, y in points]))
             shade = (255, 255, 255, 150) if self.tool == "eraser" else (*self.colour, 220)
             painter.setPen(_pen(shade, _EDGE if self.tool == "lasso" else width))
             painter.drawPolyline(line)
         painter.setBrush(Qt.BrushStyle.NoBrush)
-        rings = [(self._cursor, width / 2 + 1, 1.0)] * (self.tool in ("brush", "eraser"))
+        if self.tool in ("brush", "eraser"):
+            _paint_ring(painter, self._cursor, radius=width / 2 + 1, edge=1.0)
         if self.place is not None:
-            rings.append((transform.map(QtCore.QPointF(*(self.place[::-1] + 0.5))), _RING, 3.0))
-        for centre, radius, edge in rings:
-            for shade, extra in (((0, 0, 0, 255), 2), ((255, 255, 255, 255), 0)):
-                painter.setPen(_pen(shade, edge + extra))
-                painter.drawEllipse(centre, radius, radius)
+            y, x = self.place
+            centre = transform.map(QtCore.QPointF(x + 0.5, y + 0.5))
+            _paint_ring(painter, centre, radius=_RING, edge=3.0)
+
+
+def _paint_ring(
+    painter: QtGui.QPainter, centre: QtCore.QPointF, radius: float, edge: float
+) -> None:
+    for shade, width in (((0, 0, 0, 255), edge + 2), ((255, 255, 255, 255), edge)):
+        painter.setPen(_pen(shade, width))
+        painter.drawEllipse(centre, radius, radius)
 
 
 def _paint_mark(
@@ -170,8 +189,7 @@ def _path_of(geometry: shapely.Geometry) -> QtGui.QPainterPath:
     """Return the outline of what is trained on, in which lines and points are one pixel wide."""
     path = QtGui.QPainterPath()
     for part in shapely.get_parts(geometry):
-        for ring in shapely.get_rings(
-            shapely.get_parts(part if part.area else part.buffer(0.5, 2))
-        ):
+        area = part if part.area else part.buffer(0.5, quad_segs=2)
+        for ring in shapely.get_rings(shapely.get_parts(area)):
             path.addPolygon(QtGui.QPolygonF([QtCore.QPointF(x, y) for x, y in ring.coords]))
     return path

@@ -1,7 +1,7 @@
-"""The dock's controls, in the order of the work. `widget` gives them their effects."""
+"""The dock's controls, in the order of the work. Other modules give them their effects."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 from napari.resources import get_icon_path
 from qtpy import QtCore, QtGui, QtWidgets
@@ -11,35 +11,49 @@ from tiledseg.viewer.session import Figures
 
 Qt = QtCore.Qt
 Widget = TypeVar("Widget")
+Row = Sequence[QtWidgets.QWidget | None]
+"""Widgets side by side. None is a gap."""
 
-# Each button's icon, text, key and tooltip.
+
+class _Button(NamedTuple):
+    icon: str
+    tip: str
+    text: str = ""
+    key: str = ""
+
+
 _BUTTONS = {
-    "open": ("new_image", "Open", "", "Open an image, strokes, an index, a model or a cohort"),
-    "reading": ("roll", "Reading…", "", "Choose the series, axes, channels, time and resolution"),
-    "previous": ("left_arrow", "", "PgUp", "The image before"),
-    "next": ("right_arrow", "", "PgDown", "The image with the next highest expected error"),
-    "retrain": (
-        "shuffle",
-        "Train again",
-        "",
-        "Train with the new strokes too, and label all again",
+    "open": _Button(
+        "new_image", "Open an image, strokes, an index, a model or a cohort", text="Open"
     ),
-    "add": ("add", "", "A", "Add a class, or a region"),
-    "colour": ("picker", "", "", "Change its colour"),
-    "remove": ("delete", "", "", "Delete it, with all that is drawn in it"),
-    "brush": ("paint", "", "P", "Brush. [ and ] change its size"),
-    "eraser": ("erase", "", "E", "Eraser"),
-    "lasso": ("polygon_lasso", "", "L", "Lasso: drag around an area"),
-    "pan": ("pan_arrows", "", "Z", "Move the view, as holding Space does"),
-    "undo": ("long_left_arrow", "", "Ctrl+Z", "Undo"),
-    "redo": ("long_right_arrow", "", "Ctrl+Shift+Z", "Redo"),
-    "visible": ("visibility", "", "V", "Show or hide the labels"),
-    "place": ("zoom", "Next place", "N", "Go to the next place that is worth a stroke"),
-    "browse": ("pop_out", "", "", "Choose the folder and the name"),
-    "export": ("check", "Export", "Ctrl+E", "Label every pixel, and write the files"),
-    "copy": ("copy_to_clipboard", "", "", "Copy the command that does the same"),
-    "cancel": ("playback-stop", "", "", "Stop. Finished tiles are kept"),
-    "resume": ("playback-forward", "", "", "Go on with the work that was stopped"),
+    "reading": _Button(
+        "roll", "Choose the series, axes, channels, time and resolution", text="Reading…"
+    ),
+    "previous": _Button("left_arrow", "The image before", key="PgUp"),
+    "next": _Button("right_arrow", "The image with the next highest expected error", key="PgDown"),
+    "retrain": _Button(
+        "shuffle", "Train with the new strokes too, and label all again", text="Train again"
+    ),
+    "add": _Button("add", "Add a class, or a region", key="A"),
+    "colour": _Button("picker", "Change its colour"),
+    "remove": _Button("delete", "Delete it, with all that is drawn in it"),
+    "brush": _Button("paint", "Brush. [ and ] change its size", key="P"),
+    "eraser": _Button("erase", "Eraser", key="E"),
+    "lasso": _Button("polygon_lasso", "Lasso: drag around an area", key="L"),
+    "pan": _Button("pan_arrows", "Move the view, as holding Space does", key="Z"),
+    "undo": _Button("long_left_arrow", "Undo", key="Ctrl+Z"),
+    "redo": _Button("long_right_arrow", "Redo", key="Ctrl+Shift+Z"),
+    "visible": _Button("visibility", "Show or hide the labels", key="V"),
+    "place": _Button(
+        "zoom", "Go to the next place that is worth a stroke", text="Next place", key="N"
+    ),
+    "browse": _Button("pop_out", "Choose the folder and the name"),
+    "export": _Button(
+        "check", "Label every pixel, and write the files", text="Export", key="Ctrl+E"
+    ),
+    "copy": _Button("copy_to_clipboard", "Copy the command that does the same"),
+    "cancel": _Button("playback-stop", "Stop. Finished tiles are kept"),
+    "resume": _Button("playback-forward", "Go on with the work that was stopped"),
 }
 TOOLS = ("brush", "eraser", "lasso", "pan")
 VIEWS = {
@@ -49,6 +63,7 @@ VIEWS = {
     "Confidence": "confidence",
     "Unfamiliarity": "unfamiliarity",
 }
+_GROWING = (QtWidgets.QComboBox, QtWidgets.QLineEdit, QtWidgets.QTableWidget)
 _FORMATS = {"zarr": ".ome.zarr", "tif": ".tif", "geojson": ".geojson", "csv": ".csv", "jpg": ".jpg"}
 
 
@@ -57,13 +72,13 @@ class Panel(QtWidgets.QWidget):
 
     def __init__(self, is_dark: bool) -> None:
         super().__init__()
-        self.buttons = {name: self._button(*entry, is_dark) for name, entry in _BUTTONS.items()}
-        b, tools = self.buttons, QtWidgets.QButtonGroup(self)
+        self.buttons = {name: self._button(entry, is_dark) for name, entry in _BUTTONS.items()}
+        tools = QtWidgets.QButtonGroup(self)
         for name in (*TOOLS, "visible"):
-            b[name].setCheckable(True)
+            self.buttons[name].setCheckable(True)
         for name in TOOLS:
-            tools.addButton(b[name])
-        b["visible"].setChecked(True)
+            tools.addButton(self.buttons[name])
+        self.buttons["visible"].setChecked(True)
         self.images = _choice([], "The cohort's images, from the highest expected error")
         self.table = _class_table()
         self.target = _choice(
@@ -107,49 +122,55 @@ class Panel(QtWidgets.QWidget):
         self.command = configured(
             QtWidgets.QLineEdit(), readOnly=True, toolTip="The command that does the same"
         )
-        self.bar, self.status = (
-            QtWidgets.QProgressBar(),
-            configured(QtWidgets.QLabel("Open an image."), wordWrap=True),
-        )
+        self.bar = QtWidgets.QProgressBar()
+        self.status = configured(QtWidgets.QLabel("Open an image."), wordWrap=True)
         self.status.setTextFormat(Qt.TextFormat.PlainText)  # It shows users' names.
         self.status.setSizePolicy(
             QtWidgets.QSizePolicy.Policy.Ignored, QtWidgets.QSizePolicy.Policy.Minimum
         )
-        self.groups = {
-            "Cohort": _rows([b["previous"], self.images, b["next"]], [b["retrain"], None]),
-            "Classes": _rows(
-                [self.table, _rows([b["add"]], [b["colour"]], [b["remove"]], [QtWidgets.QWidget()])]
-            ),
-            "Draw": _rows(
-                [*(b[n] for n in TOOLS), None, b["undo"], b["redo"]],
+        self.groups: dict[str, QtWidgets.QWidget] = {}
+        self._lay_out()
+        self.setStyleSheet(_STYLE)
+
+    def _lay_out(self) -> None:
+        buttons = self.buttons
+        tools = [buttons[name] for name in TOOLS]
+        beside_table = _rows(
+            [buttons["add"]], [buttons["colour"]], [buttons["remove"]], [QtWidgets.QWidget()]
+        )
+        specks, holes = QtWidgets.QLabel("Specks"), QtWidgets.QLabel("Holes")
+        groups: dict[str, list[Row]] = {
+            "Cohort": [
+                [buttons["previous"], self.images, buttons["next"]],
+                [buttons["retrain"], None],
+            ],
+            "Classes": [[self.table, beside_table]],
+            "Draw": [
+                [*tools, None, buttons["undo"], buttons["redo"]],
                 [self.target, self.brush_size, self.planes],
-            ),
-            "Review": _rows(
-                [b["visible"], self.view, b["place"]], [self.connected, self.pretrained]
-            ),
-            "Export": _rows(
-                [
-                    QtWidgets.QLabel("Specks"),
-                    self.min_area,
-                    QtWidgets.QLabel("Holes"),
-                    self.fill_holes,
-                ],
+            ],
+            "Review": [
+                [buttons["visible"], self.view, buttons["place"]],
+                [self.connected, self.pretrained],
+            ],
+            "Export": [
+                [specks, self.min_area, holes, self.fill_holes],
                 [self.count, self.split],
                 list(self.formats.values()),
-                [self.path, b["browse"], b["export"]],
-                [self.command, b["copy"]],
-            ),
+                [self.path, buttons["browse"], buttons["export"]],
+                [self.command, buttons["copy"]],
+            ],
         }
         page = QtWidgets.QVBoxLayout(self)
         page.setContentsMargins(4, 2, 4, 2)
         page.setSpacing(3)
-        page.addWidget(_rows([b["open"], b["reading"], None, self.bar, b["cancel"], b["resume"]]))
-        for title, group in self.groups.items():
-            rows: Any = group.layout()
-            rows.insertWidget(0, configured(QtWidgets.QLabel(f"<b>{title}</b>"), fixedHeight=24))
-            page.addWidget(group, title == "Classes")
+        progress = [self.bar, buttons["cancel"], buttons["resume"]]
+        page.addWidget(_rows([buttons["open"], buttons["reading"], None, *progress]))
+        for title, rows in groups.items():
+            heading = configured(QtWidgets.QLabel(f"<b>{title}</b>"), fixedHeight=24)
+            self.groups[title] = _rows([heading], *rows)
+            page.addWidget(self.groups[title], stretch=1 if title == "Classes" else 0)
         page.addWidget(self.status)
-        self.setStyleSheet(_STYLE)
 
     def list_classes(
         self,
@@ -162,30 +183,32 @@ class Panel(QtWidgets.QWidget):
         with QtCore.QSignalBlocker(self.table):
             self.table.setRowCount(len(colours))
             for row, (name, colour) in enumerate(colours.items()):
-                if (item := self.table.item(row, 0)) is None:
-                    self.table.setItem(row, 0, item := QtWidgets.QTableWidgetItem())
-                (swatch := QtGui.QPixmap(12, 12)).fill(QtGui.QColor(*colour))
-                if (name, colour) != item.data(Qt.ItemDataRole.UserRole):
-                    item.setData(Qt.ItemDataRole.UserRole, (name, colour))
-                    item.setIcon(QtGui.QIcon(swatch))
-                item.setText(name)
-                item.setCheckState(
-                    Qt.CheckState.Unchecked if name in hidden else Qt.CheckState.Checked
-                )
-                for column, v in enumerate((figures.shares.get(name), figures.scores.get(name)), 1):
-                    cell = QtWidgets.QTableWidgetItem("" if v is None else f"{v:.0%}")
-                    cell.setFlags(Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable)
-                    self.table.setItem(row, column, cell)
-            if (
-                chosen
-                and chosen in colours
-                and self.table.currentRow() != (row := list(colours).index(chosen))
-            ):
-                self.table.setCurrentCell(row, 0)
+                self._show_name(row, name, colour, is_shown=name not in hidden)
+                self._show_share(row, 1, figures.shares.get(name))
+                self._show_share(row, 2, figures.scores.get(name))
+                if name == chosen and self.table.currentRow() != row:
+                    self.table.setCurrentCell(row, 0)
 
-    def _button(
-        self, icon: str, text: str, key: str, tip: str, is_dark: bool
-    ) -> QtWidgets.QToolButton:
+    def _show_name(self, row: int, name: str, colour: Colour, is_shown: bool) -> None:
+        item = self.table.item(row, 0)
+        if item is None:
+            item = QtWidgets.QTableWidgetItem()
+            self.table.setItem(row, 0, item)
+        if (name, colour) != item.data(Qt.ItemDataRole.UserRole):
+            swatch = QtGui.QPixmap(12, 12)
+            swatch.fill(QtGui.QColor(*colour))
+            item.setData(Qt.ItemDataRole.UserRole, (name, colour))
+            item.setIcon(QtGui.QIcon(swatch))
+        item.setText(name)
+        item.setCheckState(Qt.CheckState.Checked if is_shown else Qt.CheckState.Unchecked)
+
+    def _show_share(self, row: int, column: int, share: float | None) -> None:
+        cell = QtWidgets.QTableWidgetItem("" if share is None else f"{share:.0%}")
+        cell.setFlags(Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable)
+        self.table.setItem(row, column, cell)
+
+    def _button(self, entry: _Button, is_dark: bool) -> QtWidgets.QToolButton:
+        icon, tip, text, key = entry
         picture = QtGui.QIcon(get_icon_path(icon)).pixmap(40, 40)
         painter = QtGui.QPainter(picture)
         painter.setCompositionMode(QtGui.QPainter.CompositionMode.CompositionMode_SourceIn)
@@ -195,7 +218,7 @@ class Panel(QtWidgets.QWidget):
             QtWidgets.QToolButton(),
             text=text,
             icon=QtGui.QIcon(picture),
-            toolTip=tip + f" ({key})" * bool(key),
+            toolTip=f"{tip} ({key})" if key else tip,
         )
         button.setAccessibleName(tip)
         button.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -216,7 +239,7 @@ QHeaderView::section { padding: 0 4px; }
 """
 
 
-def configured(widget: Widget, **properties: Any) -> Widget:
+def configured(widget: Widget, **properties: object) -> Widget:
     """Return a widget with some of its Qt properties set."""
     for name, value in properties.items():
         getattr(widget, f"set{name[0].upper()}{name[1:]}")(value)
@@ -232,19 +255,20 @@ def fill(choice: QtWidgets.QComboBox, texts: Sequence[str], current: int) -> Non
 
 
 def _class_table() -> QtWidgets.QTableWidget:
-    table: Any = configured(QtWidgets.QTableWidget(0, 3), minimumHeight=100, showGrid=False)
+    table = configured(QtWidgets.QTableWidget(0, 3), minimumHeight=100, showGrid=False)
     tips = {
         "Name": "Double-click to rename, and untick to hide. The keys 1 to 9 choose a row",
         "Area": "An estimate of the share of the image. The export is exact",
         "Score": "How much of its strokes is right when they are left out. If low, draw more",
     }
     for column, (title, tip) in enumerate(tips.items()):
-        table.setHorizontalHeaderItem(column, item := QtWidgets.QTableWidgetItem(title))
-        item.setToolTip(tip)
+        item = configured(QtWidgets.QTableWidgetItem(title), toolTip=tip)
+        table.setHorizontalHeaderItem(column, item)
         table.setColumnWidth(column, 52)
-    table.horizontalHeader().setSectionResizeMode(0, QtWidgets.QHeaderView.ResizeMode.Stretch)
-    table.verticalHeader().setMinimumSectionSize(20)
-    table.verticalHeader().setDefaultSectionSize(20)
+    columns, rows = table.horizontalHeader(), table.verticalHeader()
+    assert columns is not None
+    columns.setSectionResizeMode(0, QtWidgets.QHeaderView.ResizeMode.Stretch)
+    configured(rows, minimumSectionSize=20, defaultSectionSize=20)
     table.setSelectionBehavior(table.SelectionBehavior.SelectRows)
     table.setSelectionMode(table.SelectionMode.SingleSelection)
     table.setEditTriggers(table.EditTrigger.DoubleClicked | table.EditTrigger.EditKeyPressed)
@@ -263,16 +287,18 @@ def _size(tip: str) -> QtWidgets.QLineEdit:
     return configured(QtWidgets.QLineEdit(), toolTip=f"{tip}. Give a size, or CLASS=SIZE,...")
 
 
-def _rows(*rows: Sequence[Any]) -> QtWidgets.QWidget:
-    """Lay widgets out in rows. None is a gap."""
-    column = QtWidgets.QVBoxLayout(holder := QtWidgets.QWidget())
+def _rows(*rows: Row) -> QtWidgets.QWidget:
+    """Lay rows out, one under another."""
+    holder = QtWidgets.QWidget()
+    column = QtWidgets.QVBoxLayout(holder)
     column.setContentsMargins(0, 0, 0, 0)
     column.setSpacing(3)
     for widgets in rows:
-        column.addLayout(row := QtWidgets.QHBoxLayout())
-        for one in widgets:
-            grows = isinstance(
-                one, QtWidgets.QComboBox | QtWidgets.QLineEdit | QtWidgets.QTableWidget
-            )
-            row.addStretch() if one is None else row.addWidget(one, grows)
+        row = QtWidgets.QHBoxLayout()
+        column.addLayout(row)
+        for widget in widgets:
+            if widget is None:
+                row.addStretch()
+            else:
+                row.addWidget(widget, stretch=1 if isinstance(widget, _GROWING) else 0)
     return holder

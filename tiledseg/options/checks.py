@@ -3,19 +3,18 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from tiledseg.errors import InputError
-from tiledseg.options.declare import Check
+from tiledseg.options.declare import Check, Unchecked
 from tiledseg.options.number_lists import NUMBER_LIST, numbers_in
 
 
 def one_of_kind(kinds: str, wanted: str) -> Check:
     """Return a check for a single value of one of numpy's kinds of type."""
 
-    def check(name: str, value: Any) -> object:
+    def check(name: str, value: Unchecked) -> object:
         array = np.asarray(value)
         if array.dtype.kind not in kinds or array.ndim:
             raise InputError(f"`{name}=` must be {wanted}, not {value!r}")
@@ -27,7 +26,7 @@ def one_of_kind(kinds: str, wanted: str) -> Check:
 def list_of_kind(kinds: str, wanted: str) -> Check:
     """Return a check for a list of them. One value will do for a list."""
 
-    def check(name: str, value: Any) -> object:
+    def check(name: str, value: Unchecked) -> object:
         array = np.ravel(value)
         if array.dtype.kind not in kinds:
             raise InputError(f"`{name}=` must be {wanted}, not {value!r}")
@@ -40,7 +39,7 @@ whole_number = one_of_kind("iu", "a whole number")
 number = one_of_kind("iuf", "a number")
 
 
-def positive_number(name: str, value: Any) -> float:
+def positive_number(name: str, value: Unchecked) -> float:
     """Check a finite number above 0."""
     if not (isinstance(value, int | float | np.number) and 0 < value < np.inf):
         raise InputError(f"`{name}=` must be a positive number, not {value!r}")
@@ -51,7 +50,7 @@ def whole_number_up_to(most: float) -> Check:
     """Return a check for a whole number from 1."""
     wanted = "a positive whole number" if most == np.inf else f"a whole number from 1 to {most}"
 
-    def check(name: str, value: Any) -> int:
+    def check(name: str, value: Unchecked) -> int:
         if not (isinstance(value, int | np.integer) and 1 <= value <= most):
             raise InputError(f"`{name}=` must be {wanted}, not {value!r}")
         return int(value)
@@ -59,24 +58,25 @@ def whole_number_up_to(most: float) -> Check:
     return check
 
 
-def time_points(name: str, value: Any) -> object:
+def time_points(name: str, value: Unchecked) -> object:
     """Check one time point, a list or a range of them, or ``all``."""
     if isinstance(value, str) and value == "all":
         return value
     if isinstance(value, str) and re.fullmatch(NUMBER_LIST, value):
         return numbers_in(value)
     wanted = "a whole number, a list of them, or 'all'"
-    return (list_of_kind if np.ndim(value) == 1 else one_of_kind)("iu", wanted)(name, value)
+    check = list_of_kind("iu", wanted) if np.ndim(value) == 1 else one_of_kind("iu", wanted)
+    return check(name, value)
 
 
-def no_data_value(name: str, value: Any) -> object:
+def no_data_value(name: str, value: Unchecked) -> object:
     """Check a number, or ``none``."""
     if isinstance(value, str) and value == "none":
         return value
     return one_of_kind("iuf", "a number or 'none'")(name, value)
 
 
-def pixel_window(name: str, value: Any) -> object:
+def pixel_window(name: str, value: Unchecked) -> object:
     """Check whole numbers, which may have come out of arithmetic as floats."""
     array = np.ravel(value)
     is_whole = array.dtype.kind == "f" and (array == np.round(array)).all()
@@ -84,7 +84,7 @@ def pixel_window(name: str, value: Any) -> object:
     return check(name, array.astype(int) if is_whole else value)
 
 
-def sizes(name: str, value: Any) -> float | dict[str, float]:
+def sizes(name: str, value: Unchecked) -> float | dict[str, float]:
     """Check one size, or one for each class."""
 
     def size(given: object) -> float:
@@ -97,7 +97,7 @@ def sizes(name: str, value: Any) -> float | dict[str, float]:
     return size(value)
 
 
-def names(name: str, value: Any) -> list[str]:
+def names(name: str, value: Unchecked) -> list[str]:
     """Check one name or path, or several."""
-    several = [value] if isinstance(value, str | os.PathLike) or not np.ndim(value) else value
-    return [os.fspath(one) if isinstance(one, os.PathLike) else str(one) for one in several]
+    given = np.atleast_1d(np.asarray(value, object))
+    return [os.fspath(entry) if isinstance(entry, os.PathLike) else str(entry) for entry in given]

@@ -22,5 +22,5 @@ def command(words: Sequence[str], options: Mapping[str, object]) -> str:
             flags.append(flag_of(name))
         elif value is not None and value is not False:
             values = value if name in repeated and isinstance(value, list | tuple) else [value]
-            flags += [f"{flag_of(name)}={text}" for one in values if (text := as_text(one))]
+            flags += [f"{flag_of(name)}={text}" for text in map(as_text, values) if text]
     return shlex.join(["tiledseg", *words, *flags])

@@ -5,12 +5,15 @@ import inspect
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 from tiledseg.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., object])
-Check = Callable[[str, Any], object]
+Unchecked: TypeAlias = Any
+"""A value as a user gave it."""
+
+Check = Callable[[str, Unchecked], object]
 """Takes an option's name and value, and returns the value in its plain form or refuses it."""
 
 
@@ -78,31 +81,67 @@ class OptionGroup:
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
-        """Return the options by name."""
+        """Return the options by name.
+
+        Examples
+        --------
+        >>> import tiledseg
+        >>> tiledseg.ImageOptions.declared()["level"].label
+        'Pyramid level'
+        """
         return {field.name: field.metadata["option"] for field in dataclasses.fields(cls)}
 
     @classmethod
-    def among(cls, keywords: Mapping[str, Any]) -> Self:
-        """Return the group from those of some keywords that belong to it."""
+    def among(cls, keywords: Mapping[str, Unchecked]) -> Self:
+        """Return the group from those of some keywords that belong to it.
+
+        Examples
+        --------
+        >>> import tiledseg
+        >>> tiledseg.ImageOptions.among({"level": 1, "min_area": 20}).given()
+        {'level': 1}
+        """
         return cls(**{name: keywords[name] for name in cls.declared() if name in keywords})
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """Return the group from keywords that must all belong to it."""
+    def of(cls, keywords: Mapping[str, Unchecked]) -> Self:
+        """Return the group from keywords that must all belong to it.
+
+        Examples
+        --------
+        >>> import tiledseg
+        >>> tiledseg.ImageOptions.of({"level": 1}).level
+        1
+        """
         refuse_unknown(keywords, cls)
         return cls(**keywords)
 
-    def given(self) -> dict[str, Any]:
-        """Return the options that differ from their defaults, as keywords."""
-        found = {}
+    def given(self) -> dict[str, Unchecked]:
+        """Return the options that differ from their defaults, as keywords.
+
+        Examples
+        --------
+        >>> import tiledseg
+        >>> tiledseg.ImageOptions(level=1, series=None).given()
+        {'level': 1}
+        """
+        keywords = {}
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            # An array cannot be compared, and only options without a default can be one.
             if value is not None and (field.default is None or value != field.default):
-                found[field.name] = value
-        return found
+                keywords[field.name] = value
+        return keywords
 
-    def updated(self, **changes: Any) -> Self:
-        """Return the group with other values. None brings a default back."""
+    def updated(self, **changes: Unchecked) -> Self:
+        """Return the group with other values. None brings a default back.
+
+        Examples
+        --------
+        >>> import tiledseg
+        >>> tiledseg.ImageOptions(level=1).updated(level=None, mpp=0.5).given()
+        {'mpp': 0.5}
+        """
         return dataclasses.replace(self, **changes)
 
 
@@ -119,11 +158,13 @@ def takes(*groups: type[OptionGroup]) -> Callable[[Function], Function]:
         signature = inspect.signature(function)
         parameters = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
         lines = ["Other Parameters", "----------------"]
-        for field in (field for group in groups for field in dataclasses.fields(group)):
-            kind = inspect.Parameter.KEYWORD_ONLY
-            parameters.append(inspect.Parameter(field.name, kind, default=field.default))
-            lines.append(f"{field.name} : {inspect.formatannotation(field.type)}")
-            lines.append(textwrap.indent(textwrap.fill(field.metadata["option"].help, 90), "    "))
+        for group in groups:
+            for field in dataclasses.fields(group):
+                kind = inspect.Parameter.KEYWORD_ONLY
+                parameters.append(inspect.Parameter(field.name, kind, default=field.default))
+                summary = textwrap.fill(field.metadata["option"].help, 90)
+                lines.append(f"{field.name} : {inspect.formatannotation(field.type)}")
+                lines.append(textwrap.indent(summary, "    "))
         vars(function)["__signature__"] = signature.replace(parameters=parameters)
         function.__doc__ = "\n".join([inspect.cleandoc(function.__doc__ or ""), "", *lines])
         return function

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, get_args
 
 from tiledseg.classes import checked_pins
 from tiledseg.options import checks, texts
-from tiledseg.options.declare import OptionGroup, option, refuse_unknown
+from tiledseg.options.declare import OptionGroup, Unchecked, option, refuse_unknown
 
 Mode = Literal["classes", "objects"]
 Solver = Literal["guided", "published"]
@@ -261,7 +261,8 @@ class OutputOptions(OptionGroup):
     def files(self) -> dict[str, Sequence[str]]:
         """Return the paths by what they are to hold."""
         declared = self.declared()
-        return {name: v for name, v in self.given().items() if declared[name].shown_as == "OUT"}
+        given = self.given()
+        return {name: given[name] for name in given if declared[name].shown_as == "OUT"}
 
 
 @dataclass(frozen=True)
@@ -322,7 +323,9 @@ class Options(
     """All options of a job. `part` returns any one group of them."""
 
     @classmethod
-    def allowing(cls, groups: Sequence[type[OptionGroup]], keywords: Mapping[str, Any]) -> Self:
+    def allowing(
+        cls, groups: Sequence[type[OptionGroup]], keywords: Mapping[str, Unchecked]
+    ) -> Self:
         """Return the options of a function that takes only some groups."""
         refuse_unknown(keywords, *groups)
         return cls(**keywords)

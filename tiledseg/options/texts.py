@@ -65,10 +65,10 @@ def no_data_value(text: str) -> float | str:
 
 def pins(text: str) -> dict[str, int]:
     """Read ``NAME=NUMBER,...``."""
-    found = pairs(text)
-    if not all(value.isdecimal() for value in found.values()):
+    texts = pairs(text)
+    if not all(value.isdecimal() for value in texts.values()):
         raise ValueError("expected pairs such as Tumor=1,Stroma=2")
-    return {name: int(value) for name, value in found.items()}
+    return {name: int(value) for name, value in texts.items()}
 
 
 def as_text(value: object) -> str:

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from tiledseg.box import Box
 from tiledseg.io.image import Image, with_coordinates
 from tiledseg.measuring.objects import ObjectFiles, Objects
-from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
+from tiledseg.pipeline.execution.dask_array import LazyArray, lazy_tiles, over_time
 from tiledseg.pipeline.execution.tempdir import TempDir
 
 
@@ -17,10 +16,21 @@ class Instances:
     """Numbered objects and their measurements. Get them from `Result.instances`.
 
     ``len()`` counts them, and ``instances["pixels"]`` is a column of `table`.
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+    >>> scribbles = image * np.eye(64, dtype=int)
+    >>> instances = tiledseg.segment(image, scribbles).instances()
+    >>> len(instances), instances["x"].tolist()
+    (2, [15.5, 47.5])
     """
 
     def __init__(self, objects: Objects, image: Image, folder: TempDir) -> None:
-        self._objects, self._image, self._folder = objects, image, folder
+        self._objects = objects
+        self._image = image
+        self._folder = folder
 
     def __len__(self) -> int:
         return len(self._objects)
@@ -35,27 +45,42 @@ class Instances:
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
     def batches(self) -> Iterator[dict[str, np.ndarray]]:
-        """Yield `table` in parts of bounded size."""
+        """Yield `table` in parts of bounded size, for when all of it would not fit in memory.
+
+        Yields
+        ------
+        dict of ndarray
+            The columns, each of shape ``(objects,)``.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> instances = tiledseg.segment(image, scribbles).instances()
+        >>> [batch["id"].tolist() for batch in instances.batches()]
+        [[1, 2]]
+        """
         return self._objects.batches()
 
     @functools.cached_property
-    def ids(self) -> Any:
+    def ids(self) -> LazyArray:
         """A lazy array of uint32, shaped like the labels: each pixel's object, or 0."""
-        files, ndim = self._objects.files, self._image.grid.ndim
+        files = self._objects.files
         frames = [
             lazy_tiles(
                 "ids",
-                (files.location, n),
-                functools.partial(_read, files, self._folder, n),
-                files.tiles,
-                ndim,
-                np.uint32,
+                identity=(files.location, number),
+                function=functools.partial(_read, files, self._folder, number),
+                tiles=files.tiles,
+                ndim=self._image.grid.ndim,
+                dtype=np.uint32,
             )
-            for n in range(len(files.frames))
+            for number in range(len(files.frames))
         ]
         return with_coordinates(self._image, over_time(frames, self._image.times))
 
 
-def _read(files: ObjectFiles, folder: TempDir, frame: int, tile: Box) -> np.ndarray:
+def _read(files: ObjectFiles, folder: TempDir, frame_number: int, tile: Box) -> np.ndarray:
     folder.require_present()
-    return files.raster(frame, tile)
+    return files.raster(frame_number, tile)

@@ -1,54 +1,43 @@
 """A segmentation as users meet it: lazy arrays, and the means to save them."""
 
 import functools
-import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tiledseg.algorithms.labelling.published import look_up
-from tiledseg.box import Box
 from tiledseg.classify.solution import ClassPredictor
-from tiledseg.drawn.regions import Regions
-from tiledseg.errors import InputError
-from tiledseg.export.outputs import Labelling, Outputs, classes_to_split, save
-from tiledseg.export.rasters import Pass, Rasters
+from tiledseg.export.outputs import Outputs, classes_to_split
+from tiledseg.export.rasters import Rasters
+from tiledseg.export.save import save
 from tiledseg.io import storage
-from tiledseg.io.image import Image, with_coordinates
+from tiledseg.io.image import with_coordinates
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import halvings
-from tiledseg.label.figures import (
-    Figures,
-    counted_pixels,
-    estimated_pixels,
-    tile_figures,
-    try_cleanup,
-)
-from tiledseg.label.finishing import Finishing
-from tiledseg.label.segmentation import LabelledFrame, TilePixels
-from tiledseg.label.suggestions import Subsample, subsample_stride, subsample_tile
+from tiledseg.label.figures import Figures
+from tiledseg.label.frame import TilePixels
+from tiledseg.label.image import LabelledImage
 from tiledseg.measuring.objects import ObjectFiles, Objects
 from tiledseg.options.declare import refuse_unknown, takes
 from tiledseg.options.groups import Options, OutputOptions, ResultOptions
-from tiledseg.pipeline.execution.dask_array import from_tile_work, lazy_tiles, over_time, tile_work
+from tiledseg.pipeline.execution.dask_array import (
+    LazyArray,
+    from_tile_work,
+    lazy_tiles,
+    over_time,
+    tile_work,
+)
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.tempdir import TempDir
-from tiledseg.pipeline.indexing.id_pyramid import IdPyramid
-from tiledseg.pipeline.indexing.ids import IdSource, StoredIds
-from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, silent
 from tiledseg.results.instances import Instances
 
 if TYPE_CHECKING:
     import dask.array
-    import xarray
-
-LazyArray: TypeAlias = "dask.array.Array | xarray.DataArray"
 
 _MOST_EXACT_PIXELS = 2**24  # Labelling so many takes about half a second.
 
@@ -67,27 +56,24 @@ class Result:
         A movie's time points.
     image : Image
     grid : Grid
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+    >>> scribbles = image * np.eye(64, dtype=int)
+    >>> result = tiledseg.segment(image, scribbles)
+    >>> result.labels.shape, result.probabilities.shape
+    ((64, 64), (2, 64, 64))
     """
 
-    def __init__(
-        self,
-        image: Image,
-        frames: Sequence[LabelledFrame],
-        inputs: Sequence[str],
-        tile: int | None,
-        id_pyramid: Callable[[], IdPyramid] | None = None,
-        finishing: Finishing | None = None,
-    ) -> None:
-        self.finishing = finishing or Finishing(frames[0].classes)
-        self.frames = [self.finishing.apply(frame) for frame in frames]
-        self.segmentation, self._chunked = self.frames[-1], frames[0].source.chunked
-        self.classes, self.image, self.times = self.finishing.classes, image, image.times
-        self.grid, self._id_pyramid = image.grid, id_pyramid
-        self._inputs, self._tile = [*inputs, *self._chunked.locations, *self.finishing.files], tile
-        self._view_tiles = choose_tiles(self._chunked, tile, VIEW_PIXELS)
-        self._subsample: Subsample | None = None
-        self._figures: list[Figures] | None = None
-        try_cleanup(self.frames)
+    def __init__(self, labelled: LabelledImage) -> None:
+        self.classes = labelled.finishing.classes
+        self.times = labelled.image.times
+        self.image = labelled.image
+        self.grid = labelled.image.grid
+        self._labelled = labelled
+        self._view_tiles = choose_tiles(labelled.chunked, labelled.tile, VIEW_PIXELS)
 
     @functools.cached_property
     def labels(self) -> LazyArray:
@@ -109,18 +95,106 @@ class Result:
         """The distance, in appearance, to the nearest scribbled pixel. Over 1 is far."""
         return with_coordinates(self.image, self._lazy("unfamiliarity"))
 
+    @functools.cached_property
+    def pyramid(self) -> list["dask.array.Array"]:
+        """The labels for a viewer: see `pyramid_of`."""
+        return self.pyramid_of("labels")
+
+    @property
+    def held_out(self) -> dict[str, float | None]:
+        """By class: how much of its strokes is right when left out; None if it has too few."""
+        predictor = self._labelled.frames[-1].predictor
+        scores = predictor.solution.held_out if isinstance(predictor, ClassPredictor) else ()
+        return {
+            entry.name: None if np.isnan(score) else float(score)
+            for entry, score in zip(self.classes, scores, strict=False)
+        }
+
+    @functools.cached_property
+    def places(self) -> np.ndarray:
+        """Up to six pixels worth a stroke, the best first, as rows of ``([time,] [z,] y, x)``."""
+        spatial = [1, 2, 3][-self.grid.ndim :]
+        columns = [0, *spatial] if self.times else spatial
+        return self._labelled.places()[:, columns]
+
+    @property
+    def unfamiliar_share(self) -> float:
+        """The share of pixels with data whose unfamiliarity is over 1, on a grid of a million."""
+        return self._labelled.unfamiliar_share()
+
+    @property
+    def expected_error(self) -> float:
+        """The share of pixels that are expected to be wrong."""
+        return sum(self._labelled.figures(), Figures()).expected_error
+
+    def pyramid_of(self, quantity: str) -> list["dask.array.Array"]:
+        """Return a quantity at ever coarser levels, for a viewer.
+
+        For an index of over 16 million pixels in classes mode, the levels at least as coarse as
+        the ids are looked up from those, and cost only what they show. All others are exact.
+
+        Parameters
+        ----------
+        quantity : {"labels", "confidence", "probabilities", "unfamiliarity"}
+
+        Returns
+        -------
+        list of dask arrays
+            Number n has every ``2 ** n``-th pixel in y and x. The last has 512 a side at most.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> [level.shape for level in tiledseg.segment(image, scribbles).pyramid_of("confidence")]
+        [(64, 64)]
+        """
+        chunked = self._labelled.chunked
+        full = self._lazy(quantity)
+        levels = halvings(chunked.chunks)
+        arrays = [full[..., :: 2**level, :: 2**level] for level in range(len(levels))]
+        is_large = math.prod(self.grid.shape) > _MOST_EXACT_PIXELS
+        rough = self._labelled.rough_pyramid(quantity) if is_large else None
+        if rough is None:
+            return arrays
+        for level in range(max(rough.ids.first_level, 1), len(levels)):
+            arrays[level] = lazy_tiles(
+                quantity,
+                identity=(full.name, level),
+                function=functools.partial(rough.read_checked, level),
+                tiles=levels[level],
+                ndim=self.grid.ndim,
+                dtype=full.dtype,
+                leading=rough.frame.leading_shape(quantity),
+                prepare=chunked.stamp,
+            )
+        return arrays
+
     @takes(ResultOptions)
     def refined(self, *, progress: Progress = silent, **options: object) -> "Result":
-        """Return this result with other options. None takes one off, and the rest stay."""
-        given = Options.allowing([ResultOptions], options)
-        return self._with_finishing(self.finishing.updated(given, options, self.image, progress))
+        """Return this result with other options. None takes one off, and the rest stay.
 
-    def _with_finishing(self, finishing: Finishing) -> "Result":
-        """Return this result with options that have already been read."""
-        require_indexed(self.segmentation.source, finishing.regions)
-        return Result(
-            self.image, self.frames, self._inputs, self._tile, self._id_pyramid, finishing
-        )
+        Parameters
+        ----------
+        progress : callable, optional
+
+        Returns
+        -------
+        Result
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> result = tiledseg.segment(image, scribbles)
+        >>> result.refined(min_area=10, colours={"1": "red"}).classes[0].colour
+        (255, 0, 0)
+        """
+        given = Options.allowing([ResultOptions], options)
+        finishing = self._labelled.finishing.updated(given, options, self.image, progress)
+        return Result(self._labelled.with_finishing(finishing))
 
     def instances(
         self, split: str | Sequence[str] | None = None, progress: Progress = silent
@@ -137,105 +211,47 @@ class Result:
         -------
         Instances
             Of all classes but those whose names end in ``*``.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> tiledseg.segment(image, scribbles).instances()["pixels"].tolist()
+        [2048, 2048]
         """
-        parted, folder = (
-            classes_to_split(OutputOptions.of({"split": split}).split or (), self.classes),
-            TempDir(),
-        )
-        require_shared(folder.location, self._chunked.locations)
-        tiles, executor = choose_tiles(self._chunked, self._tile), Executor(progress)
-        rasters = Rasters(f"{folder.location}/rasters", self.frames, bool(self.times), tiles)
+        frames = self._labelled.frames
+        parted = classes_to_split(OutputOptions.of({"split": split}).split or (), self.classes)
+        folder = TempDir()
+        require_shared(folder.location, self._labelled.chunked.locations)
+        executor = Executor(progress)
+        is_movie = bool(self.times)
+        rasters = Rasters(f"{folder.location}/rasters", frames, is_movie, self._labelled.tiles)
         rasters.compute(executor)
-        files = ObjectFiles(folder.location, rasters.pyramid("labels"), self.frames, parted, True)
-        return Instances(Objects(files, bool(self.times), executor), self.image, folder)
-
-    @functools.cached_property
-    def pyramid(self) -> list[Any]:
-        """The labels for a viewer: see `pyramid_of`."""
-        return self.pyramid_of("labels")
-
-    def pyramid_of(self, quantity: str) -> list[Any]:
-        """Return dask arrays, of which number n has every ``2 ** n``-th pixel in y and x.
-
-        For an index of over 16 million pixels in classes mode, those at least as coarse as the ids
-        are from `look_up`, and cost only what they show. All others are exact.
-        """
-        full, levels = self._lazy(quantity), halvings(self._chunked.chunks)
-        arrays = [full[..., :: 2**level, :: 2**level] for level in range(len(levels))]
-        is_large = math.prod(self.grid.shape) > _MOST_EXACT_PIXELS
-        if is_large and self._id_pyramid and (read := self.look_up(quantity)):
-            ids, leading = self._id_pyramid(), self.segmentation.leading_shape(quantity)
-            for level in range(max(ids.first_level, 1), len(levels)):
-                function = functools.partial(_checked_level, read, ids, level)
-                layout = levels[level], self.grid.ndim, full.dtype, leading
-                arrays[level] = lazy_tiles(
-                    quantity, (full.name, level), function, *layout, self._chunked.stamp
-                )
-        return arrays
-
-    def look_up(self, quantity: str) -> Callable[..., np.ndarray] | None:
-        """Return what reads a ``(level, box)`` from the context alone, if there is an index."""
-        if not self._id_pyramid:
-            return None
-        last = self.segmentation
-        if (table := last.by_id(quantity)) is None:
-            return None
-        return functools.partial(
-            _look_up_level, last, self._id_pyramid(), table.astype(last.dtype_of(quantity))
-        )
-
-    @property
-    def held_out(self) -> dict[str, float | None]:
-        """By class: how much of its strokes is right when left out; None if it has too few."""
-        predictor = self.segmentation.predictor
-        scores = predictor.solution.held_out if isinstance(predictor, ClassPredictor) else ()
-        return {
-            c.name: None if np.isnan(s) else float(s)
-            for c, s in zip(self.classes, scores, strict=False)
-        }
-
-    @functools.cached_property
-    def places(self) -> np.ndarray:
-        """Up to six pixels worth a stroke, the best first, as rows of ``([time,] [z,] y, x)``."""
-        return self._find_places()[:, [0] * bool(self.times) + [1, 2, 3][-self.grid.ndim :]]
-
-    @property
-    def unfamiliar_share(self) -> float:
-        """The share of pixels with data whose unfamiliarity is over 1, on a grid of a million."""
-        if self._id_pyramid:
-            looked_up = self._subsampled()
-            with_data = int(np.count_nonzero(looked_up.ids))
-            return int((looked_up.unfamiliarity > 1).sum()) / max(with_data, 1)
-        return sum(self.figures(), Figures()).unfamiliar_share
-
-    @property
-    def expected_error(self) -> float:
-        """The share of pixels that are expected to be wrong."""
-        return sum(self.figures(), Figures()).expected_error
-
-    def figures(self) -> list[Figures]:
-        """Return each frame's unfamiliar share and expected error."""
-        if self._figures is None:
-            figures, items = [Figures()] * len(self.frames), self._labelled_tiles()
-            parts = Executor().map("Sampling", tile_figures, self.frames, items)
-            for (frame, _), part in zip(items, parts, strict=True):
-                figures[frame] += part
-            self._figures = figures
-        return self._figures
+        labels = rasters.pyramid("labels")
+        files = ObjectFiles(folder.location, labels, frames, parted, keeps_raster=True)
+        return Instances(Objects(files, is_movie, executor), self.image, folder)
 
     def estimated_pixels(self) -> dict[str, int] | None:
-        """Return each class's pixels in all frames; of a large index, from a subsample.
+        """Count each class's pixels in all frames; those of a large index, from a subsample.
 
-        In objects mode there is no estimate.
+        Returns
+        -------
+        dict of int, or None
+            By the class's name. In objects mode there is no estimate.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> tiledseg.segment(image, scribbles).estimated_pixels()
+        {'1': 2048, '2': 2048}
         """
-        if self.segmentation.predictor.scores is None:
+        if self._labelled.frames[-1].predictor.scores is None:
             return None
-        if self._id_pyramid:
-            counts = estimated_pixels(self.segmentation, self._subsampled().ids)
-        else:
-            parts = Executor().map("Counting", counted_pixels, self.frames, self._labelled_tiles())
-            counts = np.sum(list(parts), axis=0)
-        return {entry.name: round(counts[n]) for n, entry in enumerate(self.classes, 1)}
+        counts = self._labelled.class_pixels()
+        return {entry.name: round(counts[number]) for number, entry in enumerate(self.classes, 1)}
 
     @takes(OutputOptions, ResultOptions)
     def save(
@@ -259,91 +275,45 @@ class Result:
         -------
         list of ClassArea
             For each frame, region and class.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> areas = tiledseg.segment(image, scribbles).save("labels.tif", instances="objects.csv")
+        >>> [(area.percent, area.count) for area in areas]
+        [(50.0, 1), (50.0, 1)]
         """
         refuse_unknown(options, OutputOptions, ResultOptions)
         changes = ResultOptions.among(options).given()
         result = self.refined(progress=progress, **changes) if changes else self
-        return result.write(Outputs.of(paths, OutputOptions.among(options), overwrite), progress)
+        outputs = Outputs.of(paths, OutputOptions.among(options), overwrite)
+        return save(outputs, result._labelled, progress)
 
-    def write(self, outputs: Outputs, progress: Progress = silent) -> list[ClassArea]:
-        """Do `save`'s work."""
-        tiles = choose_tiles(self._chunked, self._tile)
-        labelling = Labelling(
-            self.image, self.frames, tiles, self._inputs, self._remember, self._find_places
-        )
-        return save(outputs, labelling, Executor(progress))
-
-    def _lazy(self, name: str) -> Any:
-        last, finish = self.segmentation, operator.methodcaller("compute", name)
-        layout = last.dtype_of(name), last.leading_shape(name)
-        return over_time([from_tile_work(name, w, finish, *layout) for w in self._work], self.times)
+    def _lazy(self, quantity: str) -> "dask.array.Array":
+        frame = self._labelled.frames[-1]
+        finish = operator.methodcaller("compute", quantity)
+        dtype = frame.dtype_of(quantity)
+        leading = frame.leading_shape(quantity)
+        arrays = [from_tile_work(quantity, work, finish, dtype, leading) for work in self._work]
+        return over_time(arrays, self.times)
 
     @functools.cached_property
-    def _work(self) -> list[Any]:
+    def _work(self) -> list["dask.array.Array"]:
         """Each frame's predictions, which all quantities share."""
-        layout = self._view_tiles, self.grid.ndim
         return [
-            tile_work("predict", one.content_hash, functools.partial(TilePixels, one), *layout)
-            for one in self.frames
+            tile_work(
+                "predict",
+                identity=frame.content_hash,
+                function=functools.partial(TilePixels, frame),
+                tiles=self._view_tiles,
+                ndim=self.grid.ndim,
+            )
+            for frame in self._labelled.frames
         ]
 
-    def _subsampled(self) -> Subsample:
-        """Return the subsample of the last frame, which is the likeliest to have drifted."""
-        last, stride = self.segmentation, subsample_stride(self._chunked)
-        if self._subsample is None and self._id_pyramid:
-            ids = self._id_pyramid().sample(stride)
-            ids = last.within_regions(ids, Box.of_shape(ids.shape), stride)
-            self._subsample = Subsample(ids, look_up(last.unfamiliarity_table, ids))
-        elif self._subsample is None:
-            tiles = list(filter(last.is_labelled, choose_tiles(self._chunked, self._tile)))
-            parts = Executor().map("Sampling", subsample_tile, last, tiles)
-            self._subsample = Subsample.joined(itertools.chain(*parts), self._chunked)
-        return self._subsample
 
-    def _labelled_tiles(self) -> list[tuple[int, Box]]:
-        tiles = filter(self.segmentation.is_labelled, choose_tiles(self._chunked, self._tile))
-        return list(itertools.product(range(len(self.frames)), tiles))
-
-    def _remember(self, done: Pass) -> None:
-        self._figures = done.figures or self._figures
-        self._subsample = done.subsample or self._subsample
-
-    def _find_places(self) -> np.ndarray:
-        places = self._subsampled().places(self.segmentation)
-        return np.insert(places, 0, self.segmentation.source.chunked.image.time, axis=1)
-
-
-def chunks_for(regions: Regions, chunked: ChunkedImage) -> frozenset[int] | None:
-    """Return the chunks whose ids the labels in some regions depend on; None if that is all."""
-    numbers = regions.chunks_near(chunked.chunks, chunked.halo)
-    return frozenset(numbers) if len(numbers) < len(chunked.chunks) else None
-
-
-def require_indexed(source: IdSource, regions: Regions | None) -> None:
-    """Refuse to label what an index for some regions has left out."""
-    if isinstance(source, StoredIds) and source.indexed is not None:
-        wanted = regions and chunks_for(regions, source.chunked)
-        if not (wanted and wanted <= source.indexed):
-            raise InputError(
-                f"the index {source.store.location} covers only some regions; build it again with "
-                "the `regions=` that you need, or with none, which adds what is missing"
-            )
-
-
-def _look_up_level(
-    segmentation: LabelledFrame,
-    ids: IdPyramid,
-    table: np.ndarray,
-    level: int,
-    box: Box,
-    plane: int | None = None,
-) -> np.ndarray:
-    found = segmentation.within_regions(ids.read(level, box), box, (1, 2**level, 2**level))
-    return (table if plane is None else table[plane])[..., found]
-
-
-def _checked_level(
-    read: Callable[..., np.ndarray], ids: IdPyramid, level: int, stamp: str, box: Box
-) -> np.ndarray:
-    ids.require_fresh(stamp, level, box)
-    return read(level, box)
+def labelled_image(result: Result) -> LabelledImage:
+    """Return what lies behind a result, for the rest of this package."""
+    return result._labelled

@@ -10,12 +10,12 @@ import zict
 
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.io.pyramid import halvings
-from tiledseg.label.segmentation import LabelledFrame
+from tiledseg.label.frame import LabelledFrame
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
 from tiledseg.progress import Progress, Step
 from tiledseg.quantities import QUANTITIES
-from tiledseg.results.result import Result
+from tiledseg.results.result import Result, labelled_image
 
 _KEPT_BYTES = 2**27
 _QUICK_CHUNKS = 20  # About as many as are labelled while a user would not mind waiting.
@@ -38,12 +38,13 @@ class RefiningPyramid:
     """
 
     def __init__(self, result: Result, quantity: str = "labels", plane: int | None = None) -> None:
-        self._frames, self._what = result.frames, (quantity, plane)
-        self._chunks, self._rough = result.frames[0].source.chunked.chunks, result.look_up(quantity)
+        labelled = labelled_image(result)
+        self._frames, self._what = labelled.frames, (quantity, plane)
+        self._chunks, self._rough = labelled.chunked.chunks, labelled.rough_pyramid(quantity)
         self._exact = zict.LRU[Any, Any](_KEPT_BYTES, {}, weight=lambda _, entry: entry[1].nbytes)
         self._dtype, frames = (
-            result.segmentation.dtype_of(quantity),
-            (len(result.frames),) * bool(result.times),
+            labelled.frames[-1].dtype_of(quantity),
+            (len(labelled.frames),) * bool(result.times),
         )
         self.levels = [
             Level(
@@ -93,7 +94,7 @@ class RefiningPyramid:
         exact = {number: entry for number, entry in entries.items() if entry and entry[0] <= level}
         values = np.zeros(box.shape, self._dtype)
         if self._rough and len(exact) < len(entries):
-            values[:] = self._rough(level, box, plane)
+            values[:] = self._rough.read(level, box, plane)
         for number, (own, kept) in exact.items():
             chunk, factor = self._chunks[number], 2 ** (level - own)
             cells = chunk.coarsened(step)

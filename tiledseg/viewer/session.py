@@ -24,12 +24,12 @@ from tiledseg.grid import assumed_orientation
 from tiledseg.io import storage
 from tiledseg.io.image import Image, image_with
 from tiledseg.io.outputs.base import ClassArea
-from tiledseg.jobs.build import index_for
-from tiledseg.jobs.index import Index
 from tiledseg.jobs.index_cache import default_location, options_of_index, state_of
-from tiledseg.jobs.job import Job, repairing
-from tiledseg.jobs.model import open_model
+from tiledseg.jobs.job import Job
+from tiledseg.jobs.model_file import read_model
 from tiledseg.jobs.settings import resolved
+from tiledseg.jobs.stages import index_for, repairing
+from tiledseg.jobs.stored_index import StoredIndex
 from tiledseg.options.command import command
 from tiledseg.options.groups import (
     FOR_APPLYING,
@@ -136,7 +136,7 @@ class Session:
             options = options.updated(**reading, delta=options.delta or known.delta)
         self.options = options
         self.model_location = storage.locate(model) if model else None
-        self._model = open_model(model, features=options.features) if model else None
+        self._model = read_model(model, features=options.features) if model else None
         self.image = self._open_image(image)
         if shown := assumed_orientation(self.image.grid):  # Strokes are drawn on what is shown.
             self.options = options.updated(orientation=shown)
@@ -155,7 +155,7 @@ class Session:
         self.viewport: Viewport | None = None
         self.is_stopped = self._has_picture = False
         self._quantity: tuple[str, str | None] = "labels", None
-        self._index: Index | None = None
+        self._index: StoredIndex | None = None
         self._result: Result | None = None
         self._pyramid: RefiningPyramid | None = None
         self._pools = {name: ThreadPoolExecutor(1) for name in ("solve", "refine", "export")}
@@ -324,9 +324,16 @@ class Session:
         if self._index is None and self.uses_index:
             self._with_index(lambda index: index.id_pyramid(progress), progress)
 
-    def _with_index(self, work: Callable[[Index], Outcome], progress: Progress) -> Outcome:
-        def build(overwrite: bool) -> Index:
-            return index_for(self.image, self._location, self._indexing, progress, overwrite, False)
+    def _with_index(self, work: Callable[[StoredIndex], Outcome], progress: Progress) -> Outcome:
+        def build(overwrite: bool) -> StoredIndex:
+            return index_for(
+                self.image,
+                self._location,
+                self._indexing,
+                progress,
+                overwrite=overwrite,
+                verify=False,
+            )
 
         progress(state_of(self._location))
         self._index, outcome = repairing(build, work, progress, rebuild=not self.options.index)
@@ -342,7 +349,7 @@ class Session:
         if not self.uses_index:
             return Job.of(self.image, inputs.strokes, options, progress).run(progress)
 
-        def work(index: Index) -> Result:
+        def work(index: StoredIndex) -> Result:
             index.id_pyramid(progress)
             return Job.of(self.image, inputs.strokes, options, progress, index).run(progress, index)
 

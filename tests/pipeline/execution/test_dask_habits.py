@@ -1,6 +1,5 @@
 """tiledseg inside other people's Dask workflows."""
 
-import dataclasses
 import gc
 import os
 import pickle
@@ -104,7 +103,7 @@ def is_soon_deleted(location, client=None):
 def segment_in_a_task():
     distributed.get_client()  # A worker has one once any of its tasks has computed an array.
     result = tiledseg.segment(SCENE.image, SCENE.scribbles)
-    return result, result.segmentation.source.store.location
+    return result, result._labelled.frames[0].source.store.location
 
 
 @pytest.mark.parametrize("worker", ["goes on", "ends"])
@@ -142,7 +141,7 @@ def test_equal_results_have_equal_keys_and_share_their_work(index, scene, monkey
     calls, real = [], Classifier._coarse
     monkeypatch.setattr(Classifier, "_coarse", lambda *a: calls.append(a) or real(*a))
     dask.compute(one.labels, one.confidence, other.probabilities)
-    assert len(calls) == len(index.ids.chunked.chunks)
+    assert len(calls) == len(index._stored.ids.chunked.chunks)
 
 
 def test_the_graph_of_a_slice_of_a_terapixel_is_small(tmp_path):
@@ -150,7 +149,7 @@ def test_the_graph_of_a_slice_of_a_terapixel_is_small(tmp_path):
     shape = (10**6, 10**6, 3)
     image = zarr.create_array(tmp_path, shape=shape, chunks=(512, 512, 3), dtype="u1")
     image[:96, :128] = SCENE.image
-    window = dataclasses.replace(model, adaptation=None).apply(image).labels[:90, :120]
+    window = model.apply(image, adapt="never").labels[:90, :120]
     assert len(dask.optimize(window)[0].dask) < 10
     assert np.mean(window == SCENE.truth[:90, :120]) > 0.95
 

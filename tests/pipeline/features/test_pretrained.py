@@ -78,7 +78,7 @@ def test_glass_is_skipped_and_still_teaches(monkeypatch):
     scribbles = np.zeros(image.shape[:2], "u1")
     image[:, :500], scribbles[:, :500], scribbles[250, 3000:3200] = scene.image, scene.scribbles, 3
     index = tiledseg.build_index(image, features=LIGHT)
-    stored = [tokens.Tokens._read_shard(index.ids.tokens, n)[n][1] for n in range(8)]
+    stored = [tokens.Tokens._read_shard(index._stored.ids.tokens, n)[n][1] for n in range(8)]
     assert [isinstance(one, int) for one in stored] == [False, False] + [True] * 6
     assert np.mean(index.segment(scribbles).labels[:, 520:] == 3) > 0.99
 

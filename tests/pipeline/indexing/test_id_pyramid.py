@@ -15,8 +15,13 @@ def as_if_large(monkeypatch):
 @pytest.mark.parametrize("stride", [1, 3, 4])
 def test_coarse_levels_are_the_nearest_ids(stride):
     index = tiledseg.build_index(scenes.tissue((300, 4300)).image, stride=stride)
-    ids = index.ids.read_ids(Box.of_shape(index.image.grid.shape).coarsened((1, stride, stride)))
-    ids, pyramid = ids.repeat(stride, 1).repeat(stride, 2)[:, :300, :4300], index.id_pyramid()
+    ids = index._stored.ids.read_ids(
+        Box.of_shape(index.image.grid.shape).coarsened((1, stride, stride))
+    )
+    ids, pyramid = (
+        ids.repeat(stride, 1).repeat(stride, 2)[:, :300, :4300],
+        index._stored.id_pyramid(),
+    )
     assert pyramid.checksums
     for level, chunks in enumerate(pyramid.levels):
         found = pyramid.read(level, Box.of_shape(chunks.shape))
@@ -28,7 +33,7 @@ def test_coarse_levels_are_exactly_the_unsmoothed_context(index, scene):
     strokes = tiledseg.read_strokes(scene.scribbles, index.image)
     solution = index.propagate(strokes)
     result = index.label(strokes, solution)
-    ids = index.ids.read_ids(Box.of_shape((1, 175, 275)))[0]
+    ids = index._stored.ids.read_ids(Box.of_shape((1, 175, 275)))[0]
     np.testing.assert_array_equal(result.pyramid[1], result.labels[::2, ::2])
     np.testing.assert_array_equal(result.pyramid[2], 1 + solution.scores.argmax(0)[ids])
     np.testing.assert_array_equal(

@@ -21,7 +21,7 @@ def stored(scene, tmp_path):
 
 
 def farthest_pixel(index):
-    stored, gaps = index.ids, []
+    stored, gaps = index._stored.ids, []
     for chunk in stored.chunked.chunks:
         block = stored.chunked.read(chunk)
         pyramid = stored.chunked.features.pyramid(block, stored.pilot.mix)
@@ -45,7 +45,7 @@ def test_a_lost_chunk_may_come_back_with_other_ids(scene, labels, stored, tmp_pa
     (tmp_path / "index/ids.zarr/0/0/0").unlink()
     monkeypatch.setattr(select, "CHUNK_BUDGET", 1)  # As if another release had selected.
     repaired = tiledseg.build_index(image, index.location)
-    assert repaired.ids.content_hash != index.ids.content_hash
+    assert repaired._stored.ids.content_hash != index._stored.ids.content_hash
     assert np.mean(repaired.segment(scene.scribbles).labels.compute() == labels) > 0.95
 
 

@@ -67,11 +67,13 @@ class KnownTones:
                 textures.append(_MOST_TEXTURE * np.median(patches.deviations[nearest == number], 0))
         least = _LEAST_SPREAD * tones.span
         return cls(
-            np.array(colours),
-            np.maximum(spreads, least),
-            np.array(numbers),
-            np.maximum(textures, least),
-            np.array([np.quantile(one.colours, QUANTILES, axis=0) for one in images]),
+            colours=np.array(colours),
+            spreads=np.maximum(spreads, least),
+            numbers=np.array(numbers),
+            textures=np.maximum(textures, least),
+            quantiles=np.array(
+                [np.quantile(patches.colours, QUANTILES, axis=0) for patches in images]
+            ),
         )
 
     def __add__(self, other: "KnownTones") -> "KnownTones":
@@ -85,12 +87,14 @@ class KnownTones:
 
     def pooled(self) -> "Peaks":
         """Return each tone once, as it is in the typical image, in the order of their numbers."""
-        rows = [self.numbers == number for number in np.unique(self.numbers)]
-        colours = [np.median(self.colours[own], axis=0) for own in rows]
-        spreads = [np.median(self.spreads[own], axis=0) for own in rows]
+        by_tone = [self.numbers == number for number in np.unique(self.numbers)]
+        colours = [np.median(self.colours[rows], axis=0) for rows in by_tone]
+        spreads = [np.median(self.spreads[rows], axis=0) for rows in by_tone]
         return Peaks(np.array(colours), np.array(spreads))
 
-    def find(self, patches: Patches, exposure: Exposure, tolerance: float = _OFF_CENTRE) -> "Found":
+    def find(
+        self, patches: Patches, exposure: Exposure, tolerance: float = _OFF_CENTRE
+    ) -> "Recognition":
         """Return the known tones that an image so exposed shows, within `tolerance` spreads."""
         colours = exposure(patches.colours)
         members = np.zeros((len(self.colours), len(colours)), np.bool_)
@@ -104,7 +108,7 @@ class KnownTones:
         deviations = patches.deviations * exposure.gain
         is_inside = np.array([(deviations / most).mean(axis=1) < 1 for most in self.textures])
         is_shown = members.any(axis=1)
-        return Found(
+        return Recognition(
             exposure,
             self.colours[is_shown],
             self.spreads[is_shown],
@@ -115,7 +119,7 @@ class KnownTones:
 
 
 @dataclass(frozen=True)
-class Found:
+class Recognition:
     """The known tones in an image, under one exposure.
 
     Attributes

@@ -14,9 +14,9 @@ from scipy.spatial.distance import cdist
 from tiledseg.algorithms.exposure.known import (
     QUANTILES,
     WINDOW,
-    Found,
     KnownTones,
     Peaks,
+    Recognition,
     centre_and_spread,
 )
 from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones
@@ -43,14 +43,16 @@ _PEAK_ROUNDS = 10
 class _Cause:
     """A kind of shift, by how many gains and offsets it has: none, one, or one for each channel."""
 
-    gains: int
-    offsets: int
+    gains: int = 0
+    offsets: int = 0
 
 
 def _causes(channels: int) -> list[_Cause]:
     """Return a lamp, a pedestal, a detector's two knobs, white balance and haze, in that order."""
-    simple = [_Cause(1, 0), _Cause(0, 1), _Cause(1, 1)]
-    return simple if channels == 1 else [*simple, _Cause(channels, 0), _Cause(0, channels)]
+    simple = [_Cause(gains=1), _Cause(offsets=1), _Cause(gains=1, offsets=1)]
+    if channels == 1:
+        return simple
+    return [*simple, _Cause(gains=channels), _Cause(offsets=channels)]
 
 
 def common_shift(
@@ -61,7 +63,8 @@ def common_shift(
     `start` is the exposure of an image that has not shifted.
     """
     exposed = patches.exposed(start)
-    if (shift := _same_histogram(exposed, tones, known)) is not None:
+    shift = _same_histogram(exposed, tones, known)
+    if shift is not None:
         colours = np.quantile(exposed.colours, QUANTILES, axis=0)
         return start.then(shift) if _moves_all(shift, colours, exposed, tones) else None
     as_it_is = known.find(patches, start)
@@ -69,13 +72,13 @@ def common_shift(
     has_every_tone = as_it_is.distinct == len(set(known.numbers))
     if is_anchored and has_every_tone and as_it_is.share >= _EXPLAINED:
         return None
-    found = _simplest_explanation(exposed, tones, known)
-    if found is None or (is_anchored and not _is_coincidence(as_it_is, found, exposed, known)):
+    shifted = _simplest_explanation(exposed, tones, known)
+    if shifted is None or (is_anchored and not _is_coincidence(as_it_is, shifted, exposed, known)):
         return None
-    colours = found.exposure.undone(found.colours)
-    has_moved = (np.abs(colours - found.colours) > _SLIGHT_MOVE * found.spreads).any(axis=1)
-    if has_moved.all() and _moves_all(found.exposure, colours, exposed, tones):
-        return start.then(found.exposure)
+    colours = shifted.exposure.undone(shifted.colours)
+    has_moved = (np.abs(colours - shifted.colours) > _SLIGHT_MOVE * shifted.spreads).any(axis=1)
+    if has_moved.all() and _moves_all(shifted.exposure, colours, exposed, tones):
+        return start.then(shifted.exposure)
     return None
 
 
@@ -83,7 +86,8 @@ def _moves_all(shift: Exposure, colours: np.ndarray, patches: Patches, tones: To
     """Return whether a shift moves each of an image's ``(n, channels)`` tones as a whole would."""
     moves = (shift(colours) - colours) / tones.span
     lengths = np.linalg.norm(moves, axis=1)
-    as_it_is, shifted = (tones.noise_of(one) for one in (patches, patches.exposed(shift)))
+    as_it_is = tones.noise_of(patches)
+    shifted = tones.noise_of(patches.exposed(shift))
     # A gain and an offset together fit any two tones, and so must not stretch the noise as well.
     if shift.offset.any() and shifted > _MOST_STRETCH * max(as_it_is, 1):
         return False
@@ -101,20 +105,22 @@ def _same_histogram(patches: Patches, tones: Tones, known: KnownTones) -> Exposu
 
     It finds the same scene in other light, where the tones run into each other and have no peaks.
     """
-    own = np.quantile(patches.colours, QUANTILES, axis=0)
-    spans = np.broadcast_to(tones.span, own.shape)
+    quantiles = np.quantile(patches.colours, QUANTILES, axis=0)
+    spans = np.broadcast_to(tones.span, quantiles.shape)
 
-    def misfit(found: np.ndarray, wanted: np.ndarray) -> float:
-        return float(np.sqrt(np.mean(np.square((found - wanted) / spans))))
+    def misfit(actual: np.ndarray, wanted: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(np.square((actual - wanted) / spans))))
 
-    as_it_is = min((misfit(own, wanted) for wanted in known.quantiles), default=0)
+    as_it_is = min((misfit(quantiles, wanted) for wanted in known.quantiles), default=0)
+    if as_it_is <= _SAME_HISTOGRAM:
+        return None
     fits = []
-    for cause in _causes(len(tones.span)) if as_it_is > _SAME_HISTOGRAM else ():
+    for cause in _causes(len(tones.span)):
         for wanted in known.quantiles:
-            if shift := _fitted(cause, own, wanted, spans):
+            if shift := _fitted(cause, quantiles, wanted, spans):
                 # Most histograms have one hump, which enough parameters fit whatever it shows.
                 lead = _CLEARLY_BETTER if cause.gains + cause.offsets == 1 else 2 * _CLEARLY_BETTER
-                fits.append((misfit(shift(own), wanted), lead, shift))
+                fits.append((misfit(shift(quantiles), wanted), lead, shift))
     least = min((error for error, _, _ in fits), default=0)
     for error, lead, shift in fits:
         if error < min(_SAME_HISTOGRAM, as_it_is / lead, 1.5 * least + _SAME_HISTOGRAM / 5):
@@ -122,7 +128,9 @@ def _same_histogram(patches: Patches, tones: Tones, known: KnownTones) -> Exposu
     return None
 
 
-def _is_coincidence(as_it_is: Found, shifted: Found, patches: Patches, known: KnownTones) -> bool:
+def _is_coincidence(
+    as_it_is: Recognition, shifted: Recognition, patches: Patches, known: KnownTones
+) -> bool:
     """Return whether a tone that seems to have stayed has only landed where another one was.
 
     That takes three tones which the shift fits exactly, that one among them.
@@ -140,7 +148,7 @@ def continued_shift(
     Taken alone, such a frame may show one tone only, or have a tone that has bleached to where
     another one was.
     """
-    followed = known.find(patches, tones.refine(patches, before)[0])
+    followed = known.find(patches, tones.refine(patches, before).exposure)
     if followed.distinct < 2:
         followed = known.find(patches, before)
     is_better = followed.share > known.find(patches, start).share + _NOTABLE_SHARE
@@ -162,7 +170,7 @@ def looks_shifted(patches: Patches, tones: Tones, known: KnownTones, start: Expo
     if _same_histogram(patches.exposed(start), tones, known):
         return True
     for guess in tones.guesses(patches, start):
-        matched = known.find(patches, tones.refine(patches, guess)[0])
+        matched = known.find(patches, tones.refine(patches, guess).exposure)
         is_far = (matched.moves(start) / tones.span > _NOTABLE_MOVE).any()
         is_better = matched.share > as_it_is.share + _NOTABLE_SHARE
         if is_far and is_better and not tones.is_noise(patches, matched.exposure):
@@ -170,7 +178,7 @@ def looks_shifted(patches: Patches, tones: Tones, known: KnownTones, start: Expo
     return False
 
 
-def _simplest_explanation(patches: Patches, tones: Tones, known: KnownTones) -> Found | None:
+def _simplest_explanation(patches: Patches, tones: Tones, known: KnownTones) -> Recognition | None:
     """Return the shift of the simplest cause that gives most of an image known tones.
 
     One tone proves nothing, since any other can be moved onto it. Neither do two shifts that fit
@@ -180,23 +188,26 @@ def _simplest_explanation(patches: Patches, tones: Tones, known: KnownTones) -> 
     by_cause = []
     for cause in _causes(len(tones.span)):
         exposures = _shifts(cause, peaks, tones, known)
-        tried = (known.find(patches, one, _OFF_CENTRE_IF_SHIFTED) for one in exposures)
-        by_cause.append([one for one in tried if one.distinct > 1 and one.share >= _EXPLAINED])
-    best = max((found.share for found in itertools.chain(*by_cause)), default=0)
-    for of_cause in by_cause:
-        if good := [found for found in of_cause if found.share >= _NEARLY_AS_GOOD * best]:
-            chosen = max(good, key=lambda found: found.share)
-            disagreement = max((one.moves(chosen.exposure) / one.spreads).max() for one in good)
+        tried = (known.find(patches, shift, _OFF_CENTRE_IF_SHIFTED) for shift in exposures)
+        by_cause.append([fit for fit in tried if fit.distinct > 1 and fit.share >= _EXPLAINED])
+    best = max((fit.share for fit in itertools.chain(*by_cause)), default=0)
+    for fits in by_cause:
+        good = [fit for fit in fits if fit.share >= _NEARLY_AS_GOOD * best]
+        if good:
+            chosen = max(good, key=lambda fit: fit.share)
+            disagreement = max((fit.moves(chosen.exposure) / fit.spreads).max() for fit in good)
             return chosen if disagreement < WINDOW else None
     return None
 
 
 def _shifts(cause: _Cause, peaks: Peaks, tones: Tones, known: KnownTones) -> Iterator[Exposure]:
     """Yield each shift of one cause that takes the image's two largest peaks to known tones."""
+    if len(peaks.colours) != 2:
+        return
     targets = known.pooled()
     commonest = np.argsort(-tones.shares.reshape(-1, 2).sum(axis=1)[np.unique(known.numbers)])
     pairs = itertools.permutations(commonest[:_MOST_TONES_TRIED], 2)
-    for pair in map(list, pairs) if len(peaks.colours) == 2 else ():
+    for pair in map(list, pairs):
         wanted, spreads = targets.colours[pair], targets.spreads[pair]
         shift = _fitted(cause, peaks.colours, wanted, spreads)
         if shift is None or (np.ptp(wanted, axis=0) < _APART * spreads.sum(axis=0)).all():
@@ -212,15 +223,17 @@ def _fitted(
 ) -> Exposure | None:
     """Fit a shift to ``(n, channels)`` colours by least squares; None if it would invert them."""
     channels = colours.shape[1]
-    gains, offsets = (
-        np.eye(channels) if count == channels else np.ones((channels, count))
-        for count in (cause.gains, cause.offsets)
-    )
-    design = np.concatenate(
-        [colours[..., None] * gains, np.broadcast_to(offsets, (len(colours), *offsets.shape))], 2
-    )
+
+    def by_channel(count: int) -> np.ndarray:
+        """Return which of `count` parameters act on each channel."""
+        return np.eye(channels) if count == channels else np.ones((channels, count))
+
+    gains, offsets = by_channel(cause.gains), by_channel(cause.offsets)
+    of_gains = colours[..., None] * gains
+    of_offsets = np.broadcast_to(offsets, (len(colours), *offsets.shape))
+    design = np.concatenate([of_gains, of_offsets], axis=2)
     design = (design / spreads[..., None]).reshape(colours.size, -1)
-    solved = np.linalg.lstsq(design, ((wanted - colours) / spreads).ravel())[0]
+    solved, *_ = np.linalg.lstsq(design, ((wanted - colours) / spreads).ravel())
     gain = 1 + gains @ solved[: cause.gains]
     return Exposure(gain, offsets @ solved[cause.gains :]) if (gain > 0).all() else None
 

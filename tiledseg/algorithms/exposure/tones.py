@@ -8,6 +8,7 @@ however many pixels each has.
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,6 +72,13 @@ class Exposure:
         return Exposure(self.gain + share * gain, self.offset + share * offset)
 
 
+class Fit(NamedTuple):
+    """An exposure, and the mean distance from the patches to their tones under it."""
+
+    exposure: Exposure
+    error: float
+
+
 @dataclass(frozen=True)
 class Patches:
     """A sample of an image: mean colours ``(n, channels)``, and the deviations within each."""
@@ -79,11 +87,10 @@ class Patches:
     deviations: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Patches"]) -> "Patches":
+    def joined(cls, samples: Sequence["Patches"]) -> "Patches":
         """Put several samples together."""
-        return cls(
-            *map(np.concatenate, zip(*((p.colours, p.deviations) for p in parts), strict=True))
-        )
+        colours = np.concatenate([sample.colours for sample in samples])
+        return cls(colours, np.concatenate([sample.deviations for sample in samples]))
 
     def exposed(self, exposure: Exposure) -> "Patches":
         """Return the patches in the reference's values."""
@@ -122,13 +129,16 @@ class Tones:
     @classmethod
     def fit(cls, patches: Patches, centres: np.ndarray) -> "Tones":
         """Cluster a reference's patches, starting from the mean colour of each class."""
-        colours, limits = patches.colours, _limits(patches.colours)
-        for _ in range(_ROUNDS):
-            medians, shares = _medians(colours, _nearest(colours, centres, limits)[0], len(centres))
+        colours = patches.colours
+        limits = _limits(colours)
+        for _round in range(_ROUNDS):
+            tones, _ = _nearest(colours, centres, limits)
+            medians, shares = _medians(colours, tones, len(centres))
             centres = np.where(shares[:, None] > 0, medians, centres)
-        groups = 2 * _nearest(colours, centres, limits)[0] + patches.is_flat
+        tones, _ = _nearest(colours, centres, limits)
+        medians, shares = _medians(colours, 2 * tones + patches.is_flat, 2 * len(centres))
         contrasts = np.quantile(_contrasts(patches, limits), [0.5, 0.99])
-        return cls(centres, *_medians(colours, groups, 2 * len(centres)), limits, contrasts)
+        return cls(centres, medians, shares, limits, contrasts)
 
     @property
     def span(self) -> np.ndarray:
@@ -137,7 +147,8 @@ class Tones:
 
     def nearest(self, colours: np.ndarray) -> np.ndarray:
         """Return the tone of each of ``(n, channels)`` colours."""
-        return _nearest(colours, self.centres, self.limits)[0]
+        tones, _ = _nearest(colours, self.centres, self.limits)
+        return tones
 
     def guesses(self, patches: Patches, start: Exposure) -> tuple[Exposure, Exposure]:
         """Return two exposures to search from: `start`, and that which gives the same range."""
@@ -147,9 +158,10 @@ class Tones:
 
     def match(self, patches: Patches, start: Exposure) -> Exposure:
         """Return the exposure that gives another image these tones, searching from `start`."""
-        guesses = self.guesses(patches, start)
-        (near, error), (far, other) = (self.refine(patches, guess) for guess in guesses)
-        return far if other < _PREFERENCE * error and not self.is_noise(patches, far) else near
+        near, far = (self.refine(patches, guess) for guess in self.guesses(patches, start))
+        if far.error < _PREFERENCE * near.error and not self.is_noise(patches, far.exposure):
+            return far.exposure
+        return near.exposure
 
     def is_noise(self, patches: Patches, exposure: Exposure) -> bool:
         """Return whether an exposure stretches an image's noise until it looks like objects."""
@@ -159,9 +171,8 @@ class Tones:
     def noise_of(self, patches: Patches) -> float:
         """Return the typical deviation within an image's patches, over that of the reference."""
         tiny = 1e-6  # Drawn images have none.
-        return float(
-            (np.median(_contrasts(patches, self.limits)) + tiny) / (self.contrasts[0] + tiny)
-        )
+        typical = np.median(_contrasts(patches, self.limits))
+        return float((typical + tiny) / (self.contrasts[0] + tiny))
 
     def is_blank(self, patches: Patches, exposure: Exposure) -> bool:
         """Return whether an image, so exposed, has none of the reference's edges or texture."""
@@ -178,25 +189,29 @@ class Tones:
         believed = 1 + np.sqrt(np.mean(np.square(gaps))) / _MATCH_ERROR
         return start.towards(matched, believed / (believed + 1))
 
-    def refine(self, patches: Patches, start: Exposure) -> tuple[Exposure, float]:
-        """Assign and refit in turn; return the exposure, and the mean distance to the centres."""
-        found, colours = start, patches.colours
+    def refine(self, patches: Patches, start: Exposure) -> Fit:
+        """Assign the patches to tones and fit the exposure, in turn."""
+        exposure = start
+        colours = patches.colours
         is_flat = patches.is_flat | self.is_blank(patches, start)
         # Where a channel's tones hardly differ, its gain stays as it was.
         ridge = _RIDGE * np.square(self.span / 4 / start.gain)
         for _ in range(_ROUNDS):
-            tones, distances = _nearest(found(colours), self.centres, self.limits)
+            tones, distances = _nearest(exposure(colours), self.centres, self.limits)
             medians, shares = _medians(colours, 2 * tones + is_flat, len(self.shares))
             shares = np.minimum(shares, self.shares)
-            if not (weights := shares / (shares + _ENOUGH)).any():
+            weights = shares / (shares + _ENOUGH)
+            if not weights.any():
                 break
-            own, wanted = (np.average(m, 0, weights) for m in (medians, self.medians))
-            x, y = medians - own, self.medians - wanted
+            actual = np.average(medians, axis=0, weights=weights)
+            wanted = np.average(self.medians, axis=0, weights=weights)
+            x, y = medians - actual, self.medians - wanted
             gain = (weights @ (x * y) + ridge * start.gain) / (weights @ (x * x) + ridge)
             gain = np.clip(gain, start.gain / 4, start.gain * 4)
-            found = Exposure(gain, wanted - gain * own)
+            exposure = Exposure(gain, wanted - gain * actual)
         # In the image's own values, or else shrinking all colours onto one tone would fit best.
-        return found, float(distances.mean() / np.exp(np.log(found.gain).mean()))
+        mean_gain = np.exp(np.log(exposure.gain).mean())
+        return Fit(exposure, float(distances.mean() / mean_gain))
 
 
 def sample_patches(pixels: np.ndarray, valid: np.ndarray | None, count: int) -> Patches:
@@ -222,9 +237,10 @@ def _contrasts(patches: Patches, limits: np.ndarray) -> np.ndarray:
 def _nearest(
     colours: np.ndarray, centres: np.ndarray, limits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    points, centres = (
-        (values - limits[0]) / np.ptp(limits, axis=0) for values in (colours, centres)
-    )
+    """Return each colour's nearest centre, and its distance as a share of the range."""
+    span = np.ptp(limits, axis=0)
+    points = (colours - limits[0]) / span
+    centres = (centres - limits[0]) / span
     squares = np.square(centres).sum(axis=1) - 2 * points @ centres.T
     least = np.maximum(squares.min(axis=1) + np.square(points).sum(axis=1), 0)
     return squares.argmin(axis=1), np.sqrt(least)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from tiledseg.algorithms.kernels.jit import by_rows, empty_aligned, inlined, kernel
 from tiledseg.algorithms.kernels.simd import (
     LANES,
+    Vector,
     absolute,
     larger,
     load_steps,
@@ -35,6 +36,16 @@ _ROUND_UP_FROM = 0.5 + 1 / 1020
 # Lightness, red-green and yellow-blue: close to CIELAB's slopes at mid grey. sRGB's gamma already
 # stands in for the cube root, and a matrix costs a fraction of the exact conversion.
 _OPPONENT = np.array([[25.0, 67.0, 8.0], [70.0, -100.0, 30.0], [22.0, 68.0, -90.0]])
+
+
+class _Coefficients(NamedTuple):
+    """A `ChannelMix` in units of `_STEPS`, as the kernel takes it."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+    knee: np.float32
+    matrix: np.ndarray
+    bytes_reach_knee: bool
 
 
 @dataclass(frozen=True)
@@ -72,10 +83,10 @@ class ChannelMix:
         spans = highs - lows
         if rgb or (rgb is None and channels == 3 and spans.max() < 2.5 * spans.min()):
             varies = np.ptp(samples, axis=1) > 0
-            return cls(
-                lows, lows + (spans[varies] if varies.any() else spans).max(), _OPPONENT, _KNEE
-            )
-        scaled = cls(lows, highs, np.eye(channels), _KNEE)(samples[:, None, None])[:, 0, 0]
+            span = spans[varies].max() if varies.any() else spans.max()
+            return cls(lows, lows + span, _OPPONENT, _KNEE)
+        unmixed = cls(lows, highs, np.eye(channels), _KNEE)
+        scaled = unmixed(samples[:, None, None])[:, 0, 0]
         _, axes = principal_axes(np.clip(scaled.T, -1, 2))
         return cls(lows, highs, axes[:MAX_PLANES] * 100 / np.sqrt(channels), _KNEE)
 
@@ -88,16 +99,19 @@ class ChannelMix:
         """Map ``(channels, z, y, x)`` to float32 ``(planes, z, y, x)``. NaN counts as black."""
         out = empty_aligned((len(self.matrix), *pixels.shape[1:]))
         gain, offset, knee, matrix, bytes_reach_knee = self._coefficients
-        knee *= pixels.dtype != np.uint8 or bytes_reach_knee
+        if pixels.dtype == np.uint8 and not bytes_reach_knee:
+            knee = np.float32(0)  # The kernel then skips it.
         _mix(by_rows(pixels), gain, offset, knee, matrix, out)
         return out
 
     @cached_property
-    def _coefficients(self) -> tuple[np.ndarray, np.ndarray, np.float32, np.ndarray, bool]:
-        gain, knee = _STEPS / (self.high - self.low), np.float32(self.knee * _STEPS)
+    def _coefficients(self) -> _Coefficients:
+        gain = _STEPS / (self.high - self.low)
         offset = 1 - _ROUND_UP_FROM - self.low * gain
-        reach = bool(np.abs([offset, offset + 255 * gain]).max() >= knee)
-        return gain, offset, knee, (self.matrix / _STEPS).astype(np.float32), reach
+        knee = np.float32(self.knee * _STEPS)
+        matrix = (self.matrix / _STEPS).astype(np.float32)
+        farthest_byte = np.abs([offset, offset + 255 * gain]).max()
+        return _Coefficients(gain, offset, knee, matrix, bool(farthest_byte >= knee))
 
 
 def principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -128,10 +142,14 @@ def _robust_range(values: np.ndarray) -> tuple[float, float]:
     """Return the range of all but the extremes, and of no saturated or dead pixels far from it."""
     values = np.sort(values)
     for _ in range(2):  # The top end, and then the bottom end, each as the last values.
-        first, last = (round(len(values) * share) for share in (_MOST_OUTLIERS, 1 - _MOST_OUTLIERS))
-        spans, gaps = np.abs(values[last:-1] - values[first - 1]), np.abs(np.diff(values[last:]))
+        first = round(len(values) * _MOST_OUTLIERS)
+        tail = round(len(values) * (1 - _MOST_OUTLIERS))
+        spans = np.abs(values[tail:-1] - values[first - 1])
+        gaps = np.abs(np.diff(values[tail:]))
         beyond = np.flatnonzero((gaps > _OUTLIER_GAP * spans) & (spans > 0))
-        values = values[: last + 1 + beyond[0] if len(beyond) else None][::-1]
+        if len(beyond):
+            values = values[: tail + 1 + beyond[0]]
+        values = values[::-1]
     low, high = np.quantile(values, [0.001, 0.999], method="nearest")
     if low == high:  # Sparse marks on an even ground.
         low, high = values.min(), values.max()
@@ -141,13 +159,13 @@ def _robust_range(values: np.ndarray) -> tuple[float, float]:
 @inlined
 def _steps(
     pixels: np.ndarray, at: tuple[int, ...], slope: float, shift: float, knee: np.float32
-) -> Any:
+) -> Vector:
     steps = smaller(larger(load_steps(pixels, at, slope, shift), -_CEILING), _CEILING)
     if knee:  # Past it, each doubling of the excess adds an eighth.
-        unit, size = knee * np.float32(1 / 8), absolute(steps)
-        steps = with_sign_of(
-            smaller(size, knee) + unit * rough_log2(1 + larger(size - knee, 0) * (1 / unit)), steps
-        )
+        unit = knee * np.float32(1 / 8)
+        size = absolute(steps)
+        excess = unit * rough_log2(1 + larger(size - knee, 0) * (1 / unit))
+        steps = with_sign_of(smaller(size, knee) + excess, steps)
     return steps
 
 
@@ -170,11 +188,8 @@ def _mix(
                     b = _steps(pixels, (1, z, y, x), gain[1], offset[1], knee)
                     c = _steps(pixels, (2, z, y, x), gain[2], offset[2], knee)
                     for p in range(len(out)):
-                        store(
-                            out,
-                            (p, z, y, x),
-                            matrix[p, 0] * a + matrix[p, 1] * b + matrix[p, 2] * c,
-                        )
+                        mixed = matrix[p, 0] * a + matrix[p, 1] * b + matrix[p, 2] * c
+                        store(out, (p, z, y, x), mixed)
                     continue
                 for n in range(channels):
                     store(steps, (n, 0), _steps(pixels, (n, z, y, x), gain[n], offset[n], knee))

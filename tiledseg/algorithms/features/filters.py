@@ -5,13 +5,13 @@ enough halo reproduces the whole image's bits. Edges repeat the last pixel.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tiledseg.algorithms.kernels.jit import by_rows, empty_aligned, inlined, kernel
 from tiledseg.algorithms.kernels.simd import (
     LANES,
+    Vector,
     absolute,
     even_lanes,
     load,
@@ -33,7 +33,7 @@ IDENTITY: Taps = (1.0, 0.0, 0.0)
 
 def radius(taps: Taps) -> int:
     """Return how many pixels a filter reaches."""
-    return 2 if taps[2] else 1 if taps[1] else 0
+    return max(distance for distance, weight in enumerate(taps) if weight)
 
 
 def blur(
@@ -90,20 +90,20 @@ def _absolute_difference(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
 
 
 def _smaller(stack: np.ndarray, steps: Sequence[int]) -> np.ndarray:
-    shape = (-(-size // step) for size, step in zip(stack.shape[1:], steps, strict=True))
-    return empty_aligned((len(stack), *shape))
+    return empty_aligned(stack[:, :: steps[0], :: steps[1], :: steps[2]].shape)
 
 
 @kernel
 def _even_columns(stack: np.ndarray, out: np.ndarray) -> None:
     for index, z, y in np.ndindex(out.shape[:3]):
         for x in range(0, out.shape[3], LANES):
-            pair = load(stack, (index, z, y, 2 * x)), load(stack, (index, z, y, 2 * x + LANES))
-            store(out, (index, z, y, x), even_lanes(pair[0], pair[1]))
+            left = load(stack, (index, z, y, 2 * x))
+            right = load(stack, (index, z, y, 2 * x + LANES))
+            store(out, (index, z, y, x), even_lanes(left, right))
 
 
 @inlined
-def _five(taps: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
+def _five(taps: Taps, a: Vector, b: Vector, c: Vector, d: Vector, e: Vector) -> Vector:
     return taps[0] * c + taps[1] * (b + d) + taps[2] * (a + e)
 
 
@@ -113,7 +113,7 @@ def _around(at: int, size: int) -> tuple[int, int, int, int, int]:
 
 
 @inlined
-def _along(row: np.ndarray, x: int, taps: Any) -> Any:
+def _along(row: np.ndarray, x: int, taps: Taps) -> Vector:
     a, b, c = load_whole(row, (x - 2,)), load_whole(row, (x - 1,)), load_whole(row, (x,))
     return _five(taps, a, b, c, load_whole(row, (x + 1,)), load_whole(row, (x + 2,)))
 
@@ -129,13 +129,15 @@ def _blur_plane(
     out: np.ndarray,
 ) -> None:
     height, width = stack.shape[2:]
-    down, across = (taps[1, 0], taps[1, 1], taps[1, 2]), (taps[2, 0], taps[2, 1], taps[2, 2])
+    down = (taps[1, 0], taps[1, 1], taps[1, 2])
+    across = (taps[2, 0], taps[2, 1], taps[2, 2])
     for y in range(len(out)):
         j = _around(y * steps[1], height)
         for x in range(0, width, LANES):
             a, b = load(stack, (index, z, j[0], x)), load(stack, (index, z, j[1], x))
             d, e = load(stack, (index, z, j[3], x)), load(stack, (index, z, j[4], x))
-            store(row, (LANES + x,), _five(down, a, b, load(stack, (index, z, j[2], x)), d, e))
+            c = load(stack, (index, z, j[2], x))
+            store(row, (LANES + x,), _five(down, a, b, c, d, e))
         row[LANES - 2] = row[LANES - 1] = row[LANES]
         row[LANES + width] = row[LANES + width + 1] = row[LANES + width - 1]
         if steps[2] == 1:
@@ -143,17 +145,16 @@ def _blur_plane(
                 store(out, (y, x), _along(row, LANES + x, across))
         else:
             for x in range(0, out.shape[1], LANES):
-                left, right = (
-                    _along(row, LANES + 2 * x, across),
-                    _along(row, 2 * (LANES + x), across),
-                )
+                left = _along(row, LANES + 2 * x, across)
+                right = _along(row, 2 * (LANES + x), across)
                 store(out, (y, x), even_lanes(left, right))
 
 
 @kernel
 def _blur(stack: np.ndarray, taps: np.ndarray, steps: np.ndarray, out: np.ndarray) -> None:
     _, depth, height, width = stack.shape
-    row, deep = scratch(1, width + 5 * LANES)[0], (taps[0, 0], taps[0, 1], taps[0, 2])
+    row = scratch(1, width + 5 * LANES)[0]
+    deep = (taps[0, 0], taps[0, 1], taps[0, 2])
     mixed = np.empty((1, 1, height if taps[0, 1] else 0, width), np.float32)
     for index, z in np.ndindex(out.shape[:2]):
         if not taps[0, 1]:
@@ -164,9 +165,8 @@ def _blur(stack: np.ndarray, taps: np.ndarray, steps: np.ndarray, out: np.ndarra
             for x in range(0, width, LANES):
                 a, b = load(stack, (index, k[0], y, x)), load(stack, (index, k[1], y, x))
                 d, e = load(stack, (index, k[3], y, x)), load(stack, (index, k[4], y, x))
-                store(
-                    mixed, (0, 0, y, x), _five(deep, a, b, load(stack, (index, k[2], y, x)), d, e)
-                )
+                c = load(stack, (index, k[2], y, x))
+                store(mixed, (0, 0, y, x), _five(deep, a, b, c, d, e))
         _blur_plane(mixed, 0, 0, taps, steps, row, out[index, z])
 
 
@@ -176,23 +176,22 @@ def _hessian_eigenvalues(volume: np.ndarray, out: np.ndarray) -> None:
     rows = scratch(3, width + 3 * LANES)  # The last three, each with its border.
     for z in range(depth):
         for y in range(-2, height):
-            new, source = (y + 2) % 3, min(max(y + 1, 0), height - 1)
+            above, centre, below = y % 3, (y + 1) % 3, (y + 2) % 3
+            source = min(max(y + 1, 0), height - 1)
             for x in range(0, width, LANES):
-                store(rows, (new, LANES + x), load(volume, (z, source, x)))
-            rows[new, LANES - 1], rows[new, LANES + width] = (
-                rows[new, LANES],
-                rows[new, LANES + width - 1],
-            )
-            above, centre, below = y % 3, (y + 1) % 3, new
-            for column in range(0, width * (y >= 0), LANES):
+                store(rows, (below, LANES + x), load(volume, (z, source, x)))
+            rows[below, LANES - 1] = rows[below, LANES]
+            rows[below, LANES + width] = rows[below, LANES + width - 1]
+            if y < 0:
+                continue
+            for column in range(0, width, LANES):
                 x = column + LANES - 1  # In `rows`, the pixel to the left.
                 twice = 2 * load_whole(rows, (centre, x + 1))
                 xx = load_whole(rows, (centre, x)) + load_whole(rows, (centre, x + 2)) - twice
                 yy = load_whole(rows, (above, x + 1)) + load_whole(rows, (below, x + 1)) - twice
                 falling = load_whole(rows, (above, x)) + load_whole(rows, (below, x + 2))
-                xy = 0.25 * (
-                    falling - (load_whole(rows, (above, x + 2)) + load_whole(rows, (below, x)))
-                )
+                rising = load_whole(rows, (above, x + 2)) + load_whole(rows, (below, x))
+                xy = 0.25 * (falling - rising)
                 mean, gap = 0.5 * (xx + yy), 0.5 * (xx - yy)
                 spread = square_root(gap * gap + xy * xy)
                 store(out, (0, z, y, column), mean + spread)

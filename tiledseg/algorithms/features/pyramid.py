@@ -1,8 +1,9 @@
 """The built-in feature bank: colour, texture and curvature on a Gaussian pyramid."""
 
 import itertools
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,9 @@ _CURVATURE_LEVEL = 1
 _BANDED_LEVELS = 2
 _BAND_PIXELS = 2**18
 
+Planes: TypeAlias = Any
+"""A list of ``(z, y, x)`` arrays, or one array that stacks them."""
+
 
 @dataclass(frozen=True)
 class FeatureLevel:
@@ -24,7 +28,7 @@ class FeatureLevel:
     ----------
     stride : tuple of int
         Pixels per cell; cell 0 is centred on the window's first pixel.
-    planes : sequence of ndarray of shape (z, y, x)
+    planes : Planes
     sigma : float
         Blur of these features in pixels, or 0 if unknown.
     roots : int
@@ -32,7 +36,7 @@ class FeatureLevel:
     """
 
     stride: Triple
-    planes: Any
+    planes: Planes
     sigma: float = 0.0
     roots: int = 0
 
@@ -49,6 +53,18 @@ class _Input:
     weight: np.ndarray | None
     new_textures: int = 0
 
+    @classmethod
+    def joined(cls, bands: list["_Input"]) -> "_Input":
+        colour = np.concatenate([band.colour for band in bands], axis=2)
+        textures = np.concatenate([band.textures for band in bands], axis=2)
+        weights = [band.weight for band in bands if band.weight is not None]
+        weight = np.concatenate(weights, axis=2) if weights else None
+        return cls(colour, textures, weight, bands[0].new_textures)
+
+    def rows(self, rows: slice) -> "_Input":
+        weight = None if self.weight is None else self.weight[:, :, rows]
+        return _Input(self.colour[:, :, rows], self.textures[:, :, rows], weight, self.new_textures)
+
 
 def feature_pyramid(colour: np.ndarray, valid: np.ndarray | None, scales: Scales) -> FeaturePyramid:
     """Compute every feature at the coarsest resolution that holds it.
@@ -64,7 +80,8 @@ def feature_pyramid(colour: np.ndarray, valid: np.ndarray | None, scales: Scales
         Pixels with data. The others take no part in any filter.
     scales : Scales
     """
-    return _levels(_first_input(colour, valid), scales, range(scales.depth))[0]
+    pyramid, _ = _levels(_first_input(colour, valid), scales, range(scales.depth))
+    return pyramid
 
 
 def strided_pyramid(
@@ -79,81 +96,75 @@ def strided_pyramid(
         return feature_pyramid(mix(pixels), valid, scales)
     if scales.depth <= _BANDED_LEVELS or step[1] < 2:
         return on_coarser_grid(feature_pyramid(mix(pixels), valid, scales), step)
-    height, next_step = pixels.shape[2], scales.levels[_BANDED_LEVELS].stride[1]
+    next_step = scales.levels[_BANDED_LEVELS].stride[1]
     cell = max(step[1], next_step)
-    halo = -(-Scales(scales.aspect, _BANDED_LEVELS + 1).halo[1] // cell) * cell
+    halo = math.ceil(Scales(scales.aspect, _BANDED_LEVELS + 1).halo[1] / cell) * cell
     rows = max(_BAND_PIXELS // (pixels[0, :, 0].size * cell), 8 * halo // cell) * cell
-    pyramids, inputs = [], []
-    for top in range(0, height, rows):
+    by_band = []
+    passed_on = []
+    for top in range(0, pixels.shape[2], rows):
         first = max(top - halo, 0)
         band = np.s_[..., first : top + rows + halo, :]
         given = _first_input(mix(pixels[band]), None if valid is None else valid[band])
         pyramid, passed = _levels(given, scales, range(_BANDED_LEVELS), step)
-
-        def own_rows(array: np.ndarray, stride: int, skipped: int = top - first) -> np.ndarray:
-            return array[..., skipped // stride : (skipped + rows) // stride, :]
-
         pyramid = on_coarser_grid(pyramid, step)
-        pyramids.append(
-            [
-                np.stack([own_rows(p, level.stride[1] * step[1]) for p in level.planes])
-                for level in pyramid
-            ]
-        )
-        inputs.append(
-            [
-                own_rows(a, next_step)
-                for a in (passed.colour, passed.textures, passed.weight)
-                if a is not None
-            ]
-        )
-    colour, textures, *weight = (
-        np.concatenate(parts, axis=2) for parts in zip(*inputs, strict=True)
-    )
-    passed = _Input(colour, textures, weight[0] if weight else None, passed.new_textures)
+        stacks = []
+        for level in pyramid:
+            inner = _cells(top - first, rows, level.stride[1] * step[1])
+            stacks.append(np.stack([plane[:, inner] for plane in level.planes]))
+        by_band.append(stacks)
+        passed_on.append(passed.rows(_cells(top - first, rows, next_step)))
+    by_level = zip(*by_band, strict=True)
     fine = [
-        FeatureLevel(level.stride, list(np.concatenate(parts, axis=2)))
-        for level, parts in zip(pyramid, zip(*pyramids, strict=True), strict=True)
+        FeatureLevel(level.stride, list(np.concatenate(bands, axis=2)))
+        for level, bands in zip(pyramid, by_level, strict=True)
     ]
-    coarse, _ = _levels(passed, scales, range(_BANDED_LEVELS, scales.depth))
+    coarse, _ = _levels(_Input.joined(passed_on), scales, range(_BANDED_LEVELS, scales.depth))
     return on_coarser_grid(fine + on_coarser_grid(coarse, step), (1, 1, 1))
 
 
+def _cells(first: int, count: int, stride: int) -> slice:
+    """Return where `count` pixels from `first` on lie, on a grid of every `stride`-th."""
+    return slice(first // stride, (first + count) // stride)
+
+
 def _first_input(colour: np.ndarray, valid: np.ndarray | None) -> _Input:
-    return _Input(colour, colour[:0], None if valid is None else valid[None].astype(np.float32))
+    weight = None if valid is None else valid[None].astype(np.float32)
+    return _Input(colour, textures=colour[:0], weight=weight)
 
 
 def _levels(
     given: _Input, scales: Scales, numbers: range, step: Triple = (1, 1, 1)
 ) -> tuple[FeaturePyramid, _Input]:
+    """Return some levels, which are needed at every `step`, and the input of the next."""
     pyramid = []
     for number in numbers:
-        level, weight, is_top = scales.levels[number], given.weight, number == scales.depth - 1
-        if not number and not is_top and min(np.subtract(step, level.steps)) >= 0:
+        level = scales.levels[number]
+        weight = given.weight
+        is_top = number == scales.depth - 1
+        if number == 0 and not is_top and min(np.subtract(step, level.steps)) >= 0:
             # Only the texture needs a blur at every pixel, and only of the first plane.
             detail = _band_pass(given.colour, blur(given.colour[:1], level.taps, weight), number)
-            smooth, bands = (
-                blur(s, level.taps, weight, level.steps) for s in (given.colour, detail)
-            )
-            pyramid.append(FeatureLevel(level.steps, [*smooth], level.sigma))
-            weight = None if weight is None else blur(weight, level.taps, steps=level.steps)
-            given = _Input(smooth, bands, weight, len(bands))
-            continue
-        smooth, pooled = (
-            blur(stack, level.taps, weight) for stack in (given.colour, given.textures)
-        )
-        bends = list(curvatures(smooth[0])) if number == _CURVATURE_LEVEL else []
-        roots = np.sqrt(pooled if is_top else pooled[len(pooled) - given.new_textures :])
-        pyramid.append(
-            FeatureLevel(level.stride, [*smooth, *bends, *roots], level.sigma, len(roots))
-        )
-        if not is_top:
-            bands = blur(_band_pass(given.colour, smooth, number), level.taps, weight, level.steps)
-            textures = (
-                np.concatenate([decimate(pooled, level.steps), bands]) if len(pooled) else bands
-            )
-            weight = None if weight is None else blur(weight, level.taps, steps=level.steps)
-            given = _Input(decimate(smooth, level.steps), textures, weight, len(bands))
+            colour = blur(given.colour, level.taps, weight, level.steps)
+            textures = bands = blur(detail, level.taps, weight, level.steps)
+            pyramid.append(FeatureLevel(level.steps, list(colour), level.sigma))
+        else:
+            smooth = blur(given.colour, level.taps, weight)
+            pooled = blur(given.textures, level.taps, weight)
+            bends = list(curvatures(smooth[0])) if number == _CURVATURE_LEVEL else []
+            roots = np.sqrt(pooled if is_top else pooled[len(pooled) - given.new_textures :])
+            planes = [*smooth, *bends, *roots]
+            pyramid.append(FeatureLevel(level.stride, planes, level.sigma, len(roots)))
+            if is_top:
+                break
+            detail = _band_pass(given.colour, smooth, number)
+            colour = decimate(smooth, level.steps)
+            textures = bands = blur(detail, level.taps, weight, level.steps)
+            if len(pooled):
+                textures = np.concatenate([decimate(pooled, level.steps), bands])
+        if weight is not None:
+            weight = blur(weight, level.taps, steps=level.steps)
+        given = _Input(colour, textures, weight, new_textures=len(bands))
     return pyramid, given
 
 
@@ -161,24 +172,23 @@ def _band_pass(colour: np.ndarray, smooth: np.ndarray, level: int) -> np.ndarray
     """Return the first plane's detail and, at one level, that of all the others together."""
     if level >= TEXTURE_LEVELS:
         return colour[:0]
+    of_first = absolute_difference(colour[:1], smooth[:1])
     if level != 1 or len(colour) == 1:
-        return absolute_difference(colour[:1], smooth[:1])
-    return np.concatenate(
-        [absolute_difference(colour[some], smooth[some]) for some in np.s_[:1, 1:]]
-    )
+        return of_first
+    return np.concatenate([of_first, absolute_difference(colour[1:], smooth[1:])])
 
 
 def on_coarser_grid(pyramid: FeaturePyramid, stride: Triple) -> FeaturePyramid:
     """Return the same features on the grid of every `stride`-th pixel, in powers of two."""
     levels: FeaturePyramid = []
     for level in pyramid:
-        every = tuple(
-            slice(None, None, max(s // own, 1)) for s, own in zip(stride, level.stride, strict=True)
-        )
-        coarser = tuple(max(own // s, 1) for s, own in zip(stride, level.stride, strict=True))
-        planes = [plane[every] for plane in level.planes]
-        if every[2].step == 2:  # A kernel copies these faster than numpy would.
-            planes = [decimate(p[None, every[0], every[1]], (1, 1, 2))[0] for p in level.planes]
+        pairs = list(zip(stride, level.stride, strict=True))
+        z, y, x = (max(wanted // held, 1) for wanted, held in pairs)
+        coarser = tuple(max(held // wanted, 1) for wanted, held in pairs)
+        if x == 2:  # A kernel copies these faster than numpy would.
+            planes = [decimate(plane[None, ::z, ::y], (1, 1, 2))[0] for plane in level.planes]
+        else:
+            planes = [plane[::z, ::y, ::x] for plane in level.planes]
         if levels and levels[-1].stride == coarser:
             planes = levels.pop().planes + planes
         levels.append(FeatureLevel(coarser, planes))
@@ -191,10 +201,10 @@ def sample_features(pyramid: FeaturePyramid, points: np.ndarray) -> np.ndarray:
     for level in pyramid:
         cells, remainders = np.divmod(points, level.stride)
         fractions = (remainders / level.stride).astype(np.float32)
-        last = np.array(level.planes[0].shape) - 1
+        last_cell = np.array(level.planes[0].shape) - 1
         values = np.zeros((len(level.planes), len(points)), np.float32)
         for corner in itertools.product(*(range(min(step, 2)) for step in level.stride)):
-            at = tuple(np.minimum(cells + corner, last).T)
+            at = tuple(np.minimum(cells + corner, last_cell).T)
             share = np.where(corner, fractions, 1 - fractions).prod(axis=1)
             values += share * np.array([plane[at] for plane in level.planes])
         columns.append(values)
@@ -215,8 +225,8 @@ def feature_roots(pyramid: FeaturePyramid) -> np.ndarray:
 
 def activity(colour: np.ndarray, valid: np.ndarray | None, scales: Scales) -> FeaturePyramid:
     """Return one feature: local contrast, which is near 0 on glass, sky or padding."""
-    texture = _levels(_first_input(colour, valid), Scales(scales.aspect, 3), range(3), (2, 2, 2))[
-        0
-    ][-1]
+    three_levels = Scales(scales.aspect, depth=3)
+    pyramid, _ = _levels(_first_input(colour, valid), three_levels, range(3), step=(2, 2, 2))
+    texture = pyramid[-1]
     means = np.square(texture.planes[-texture.roots :])
     return [FeatureLevel(texture.stride, [means.sum(axis=0)])]

@@ -78,13 +78,15 @@ class Scales:
     @cached_property
     def levels(self) -> list[Level]:
         """The levels, finest first."""
-        levels, stride = [], (1, 1, 1)
+        levels = []
+        stride = (1, 1, 1)
         for level in range(self.depth):
             cells = [a * b for a, b in zip(self.aspect, stride, strict=True)]
             widths = [2**level / cell if cell else 0 for cell in cells]
-            taps = tuple(BINOMIAL if w > 0.7 else LIGHT if w > 0.35 else IDENTITY for w in widths)
+            taps = tuple(map(_taps_for, widths))
             steps = tuple(2 if axis == BINOMIAL else 1 for axis in taps)
-            levels.append(Level(stride, taps, steps, math.sqrt((4 ** (level + 1) - 1) / 3)))
+            sigma = math.sqrt((4 ** (level + 1) - 1) / 3)
+            levels.append(Level(stride, taps, steps, sigma))
             stride = (stride[0] * steps[0], stride[1] * steps[1], stride[2] * steps[2])
         return levels
 
@@ -92,37 +94,34 @@ class Scales:
     def halo(self) -> Triple:
         """Pixels around a chunk that its features and smoothing read; whole coarsest cells."""
         levels = self.levels
-        reaches = np.array([np.multiply([*map(radius, v.taps)], v.stride) for v in levels])
+        radii = [[radius(taps) for taps in level.taps] for level in levels]
+        reaches = np.multiply(radii, [level.stride for level in levels])
         # Texture is blurred twice at the level where it is measured; the far side of a chunk
         # interpolates towards a cell one pixel outside it.
         reach = reaches.sum(axis=0) + reaches[min(self.depth - 2, TEXTURE_LEVELS - 1)] + 1
         floor = [_MIN_HALO if size <= LONGEST_STEP else 1 for size in self.aspect]
         stride = np.array(levels[-1].stride)
-        halo = -(-np.maximum(reach, floor) // stride) * stride
+        halo = np.ceil(np.maximum(reach, floor) / stride) * stride
         return triple(np.where(self.aspect, halo, 0))
 
     @property
     def reach(self) -> float:
         """The halo in y and x, in pixels of the finest axis."""
-        return min(
-            (h * size for h, size in zip(self.halo[1:], self.aspect[1:], strict=True) if size),
-            default=_MIN_HALO,
-        )
+        in_plane = zip(self.halo[1:], self.aspect[1:], strict=True)
+        return min((halo * size for halo, size in in_plane if size), default=_MIN_HALO)
 
     def stride(self, shape: Triple, given: int | None) -> Triple:
         """Return the pixels between ids along each axis, for `given` along the finest.
 
         The default is 4, but less along an axis that would otherwise have few ids.
         """
-        steps = [
-            max(int((given or _STRIDE) / size + 0.3), 1) if size else 1 for size in self.aspect
-        ]
-        if given is None:
-            limits = (
-                min(step, max(size // _FEWEST_IDS, 1))
-                for step, size in zip(steps, shape, strict=True)
-            )
-            steps = [2 ** (limit.bit_length() - 1) for limit in limits]
+        steps = []
+        for pixel_size, pixels in zip(self.aspect, shape, strict=True):
+            step = max(int((given or _STRIDE) / pixel_size + 0.3), 1) if pixel_size else 1
+            if given is None:
+                limit = min(step, max(pixels // _FEWEST_IDS, 1))
+                step = 2 ** (limit.bit_length() - 1)
+            steps.append(step)
         return triple(steps)
 
     def chunk(self, shape: Triple, stride: Triple = (1, 1, 1)) -> Triple:
@@ -143,3 +142,10 @@ class Scales:
                 break
             chunk[min(short, key=lambda axis: chunk[axis] * self.aspect[axis])] *= 2
         return triple(chunk)
+
+
+def _taps_for(width: float) -> Taps:
+    """Return the filter whose sigma is nearest to a width in cells."""
+    if width > 0.7:
+        return BINOMIAL
+    return LIGHT if width > 0.35 else IDENTITY

@@ -13,7 +13,7 @@ from tiledseg.algorithms.kernels.simd import (
     second_halves,
     store,
 )
-from tiledseg.box import Box, Triple
+from tiledseg.box import Box, Triple, triple
 
 
 def enlarge(
@@ -29,9 +29,7 @@ def enlarge(
         total = enlarge(np.concatenate([planes * weight, weight]), stride, corner, box)
         return total[:-1] / np.maximum(total[-1], np.float32(1e-20))
     out = empty_aligned((len(planes), *box.shape))
-    first = tuple(
-        start - at * step for start, at, step in zip(box.start, corner, stride, strict=True)
-    )
+    first = triple(np.subtract(box.start, np.multiply(corner, stride)))
     enlarge_into(by_rows(planes), stride, first, out)
     return out
 
@@ -49,9 +47,8 @@ def _widen(line: np.ndarray, cells: int, step: int, out: np.ndarray, row: int) -
     """Fill a row of `out` with `step` values for each of the first `cells` of `line`."""
     if step not in (1, 2, 4, 8):
         for x in range(cells * step):
-            out[row, x] = line[x // step] + np.float32(x % step / step) * (
-                line[x // step + 1] - line[x // step]
-            )
+            cell = x // step
+            out[row, x] = line[cell] + np.float32(x % step / step) * (line[cell + 1] - line[cell])
         return
     for x in range(0, cells, LANES):
         here = load_whole(line, (x,))
@@ -67,15 +64,15 @@ def _widen(line: np.ndarray, cells: int, step: int, out: np.ndarray, row: int) -
         for part in range(2):
             even = first_halves(here, half) if part == 0 else second_halves(here, half)
             slope = first_halves(rise, rise) if part == 0 else second_halves(rise, rise)
-            odd, at = even + 0.25 * slope, step * (x + part * LANES // 2)
+            odd = even + 0.25 * slope
+            at = step * (x + part * LANES // 2)
             for piece in range(2):
                 quarters = first_halves(even, odd) if piece == 0 else second_halves(even, odd)
                 if step == 4:
                     store(out, (row, at + piece * LANES), quarters)
                     continue
-                eighths = quarters + 0.125 * (
-                    first_halves(slope, slope) if piece == 0 else second_halves(slope, slope)
-                )
+                slopes = first_halves(slope, slope) if piece == 0 else second_halves(slope, slope)
+                eighths = quarters + 0.125 * slopes
                 store(out, (row, at + 2 * piece * LANES), first_halves(quarters, eighths))
                 store(out, (row, at + (2 * piece + 1) * LANES), second_halves(quarters, eighths))
 
@@ -92,7 +89,8 @@ def enlarge_into(planes: np.ndarray, stride: Triple, first: Triple, out: np.ndar
     wide = scratch(2, (cells + LANES) * stride[2] + LANES)
     for p, z in np.ndindex(out.shape[:2]):
         k, ahead = divmod(max(first[0] + z, 0), stride[0])
-        front, back, done = min(k, depth - 1), min(k + 1, depth - 1), -1
+        front, back = min(k, depth - 1), min(k + 1, depth - 1)
+        done = -1
         for y in range(out.shape[2]):
             j, below = divmod(max(first[1] + y, 0), stride[1])
             for done in range(max(j, done + 1), j + 2):  # noqa: B020
@@ -101,9 +99,8 @@ def enlarge_into(planes: np.ndarray, stride: Triple, first: Triple, out: np.ndar
                     column = min(start + x, width - 1)
                     value = load(planes, (p, front, row, column))
                     if ahead:
-                        value = value + ahead / stride[0] * (
-                            load(planes, (p, back, row, column)) - value
-                        )
+                        behind = load(planes, (p, back, row, column))
+                        value = value + ahead / stride[0] * (behind - value)
                     store(line, (x,), value)
                 for x in range(low):
                     line[x] = line[low]
@@ -113,8 +110,5 @@ def enlarge_into(planes: np.ndarray, stride: Triple, first: Triple, out: np.ndar
             share = np.float32(below / stride[1])
             for x in range(0, out.shape[3], LANES):
                 upper = load_whole(wide, (j % 2, phase + x))
-                store(
-                    out,
-                    (p, z, y, x),
-                    upper + share * (load_whole(wide, (1 - j % 2, phase + x)) - upper),
-                )
+                lower = load_whole(wide, (1 - j % 2, phase + x))
+                store(out, (p, z, y, x), upper + share * (lower - upper))

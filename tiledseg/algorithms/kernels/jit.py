@@ -3,13 +3,17 @@
 import ctypes
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numba.extending
 import numpy as np
+from numpy.typing import DTypeLike
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+
+Llvm: TypeAlias = Any
+"""What numba and llvmlite hand to code that emits LLVM: contexts, builders, types and values."""
 
 # Serial and GIL-free, so that Dask supplies the parallelism. No fastmath: it lets a sum's order,
 # and so its bits, depend on where a pixel lies in its tile. The numpy error model drops the
@@ -34,18 +38,17 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic(function: Callable[..., Llvm]) -> Callable[..., Llvm]:
     """Make a function that emits LLVM code callable from kernels, without its first parameter."""
     return numba.extending.intrinsic(function)
 
 
-def empty_aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+def empty_aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray:
     """Return an array that starts on a cache line; a vector across two loads at half the speed."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     spare = np.empty(size + 64, np.uint8)
-    return np.ndarray(
-        shape, dtype, spare, -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % 64
-    )
+    address = ctypes.addressof(ctypes.c_char.from_buffer(spare.data))
+    return np.ndarray(shape, dtype, buffer=spare, offset=-address % 64)
 
 
 def aligned(array: np.ndarray) -> np.ndarray:

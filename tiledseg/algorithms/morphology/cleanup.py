@@ -40,17 +40,19 @@ class Cleanup:
     def apply(self, numbers: Sequence[int], chunks: Tiling, read: ReadChunks) -> list[np.ndarray]:
         """Return the cleaned classes of some chunks."""
         limits = np.maximum(self.min_sizes, max(self.hole_sizes))
-        known, wanted = _KnownChunks(chunks, read, limits), list(numbers)
+        known = _KnownChunks(chunks, read, limits)
+        wanted = list(numbers)
         while wanted:
             graph = known.with_more(wanted)
             core = np.zeros(len(graph.sizes), np.bool_)
             core[graph.of_piece[: known.offsets[len(numbers)]]] = True
             classes, unsure = self._sieve(graph)
             classes, needed = self._fill(graph, classes, unsure, core)
-            wanted = known.beyond((needed | graph.linked(needed & unsure, unsure))[graph.of_piece])
+            needed |= graph.linked(needed & unsure, unsure)
+            wanted = known.beyond(needed[graph.of_piece])
         by_piece = classes[graph.of_piece]
         return [
-            known.parts[number].paint(by_piece[known.offsets[place] : known.offsets[place + 1]])
+            known.pieces[number].paint(by_piece[known.offsets[place] : known.offsets[place + 1]])
             for place, number in enumerate(numbers)
         ]
 
@@ -58,22 +60,27 @@ class Cleanup:
         """Return each component's new class, and whether an unread chunk could change it."""
         classes = graph.classes.copy()
         is_small = graph.sizes < np.take(self.min_sizes, classes)
-        waiting, is_deep = is_small.copy(), None
-        pairs = graph.contacts[:, is_small[graph.contacts[0]] & (classes[graph.contacts[1]] != 0)]
+        waiting = is_small.copy()
+        is_deep = None
+        first, second, _ = graph.contacts
+        pairs = graph.contacts[:, is_small[first] & (classes[second] != 0)]
         for _ in range(_ROUNDS):
-            own, other, lengths = pairs[:, ~waiting[pairs[1]]]
-            own, choices, lengths = count_pairs(own, classes[other], lengths)
-            order = np.lexsort((-choices, lengths, own))
-            classes[own[order]], waiting[own] = choices[order], False  # The last is the longest.
-            is_deep = waiting.copy() if is_deep is None else is_deep
+            specks, neighbours, lengths = pairs[:, ~waiting[pairs[1]]]
+            specks, choices, lengths = count_pairs(specks, classes[neighbours], lengths)
+            order = np.lexsort((-choices, lengths, specks))
+            classes[specks[order]] = choices[order]  # The last is the longest.
+            waiting[specks] = False
+            if is_deep is None:
+                is_deep = waiting.copy()
             pairs = pairs[:, waiting[pairs[0]]]
-            if not len(own):
+            if not len(specks):
                 break
         # Most follow a large neighbour. Only those without one depend on what small ones become.
         unsure = is_small & graph.is_open
         unsure |= is_small & graph.beside(unsure)
         for _ in range(_ROUNDS):
-            if not (more := is_deep & ~unsure & graph.beside(unsure)).any():
+            more = is_deep & ~unsure & graph.beside(unsure)
+            if not more.any():
                 break
             unsure |= more
         return classes, unsure
@@ -82,7 +89,9 @@ class Cleanup:
         self, graph: "_Graph", classes: np.ndarray, unsure: np.ndarray, core: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the classes with holes filled, and the components that `core` is waiting for."""
-        filled, largest, needed = classes.copy(), np.zeros(len(classes)), core & unsure
+        filled = classes.copy()
+        largest = np.zeros(len(classes))
+        needed = core & unsure
         for value in np.flatnonzero(self.hole_sizes):
             members = (classes != value) & ~unsure
             holes = graph.groups(members)
@@ -91,7 +100,8 @@ class Cleanup:
             needed |= (is_hole & graph.is_open) | (unsure & graph.beside(is_hole))
             # Of nested holes the outermost wins. No data stays no data.
             wins = is_hole & (sizes > largest) & (classes != 0)
-            filled[wins], largest[wins] = value, sizes[wins]
+            filled[wins] = value
+            largest[wins] = sizes[wins]
         return filled, needed
 
 
@@ -107,9 +117,10 @@ class _Graph:
     contacts: np.ndarray  # Two components and their shared faces, listed both ways round.
 
     def beside(self, chosen: np.ndarray) -> np.ndarray:
-        found = np.zeros_like(chosen)
-        found[self.contacts[0, chosen[self.contacts[1]]]] = True
-        return found
+        first, second, _ = self.contacts
+        is_beside = np.zeros_like(chosen)
+        is_beside[first[chosen[second]]] = True
+        return is_beside
 
     def groups(self, members: np.ndarray) -> np.ndarray:
         first, second, _ = self.contacts
@@ -127,51 +138,63 @@ class _KnownChunks:
     """The chunks read so far. Only components under their class's limit have their contacts."""
 
     def __init__(self, chunks: Tiling, read: ReadChunks, limits: np.ndarray) -> None:
-        self._chunks, self._read, self._limits = chunks, read, limits
-        self.parts: dict[int, Components] = {}
+        self._chunks = chunks
+        self._read = read
+        self._limits = limits
+        self.pieces: dict[int, Components] = {}
         self.offsets = [0]
         self._pairs: list[np.ndarray] = []
-        self._at_edge = [np.empty(0, np.intp)]
+        self._at_edge: list[np.ndarray] = []
         self._open: dict[tuple[int, int], np.ndarray] = {}  # Pieces on a face, by its two chunks.
 
     def with_more(self, numbers: Sequence[int]) -> _Graph:
         for number, raster in zip(numbers, self._read(numbers), strict=True):
             self._add(number, Components.of(raster))
-        values = np.concatenate([part.values for part in self.parts.values()])
-        sizes = np.concatenate([part.sizes for part in self.parts.values()])
+        values = np.concatenate([pieces.values for pieces in self.pieces.values()])
+        sizes = np.concatenate([pieces.sizes for pieces in self.pieces.values()])
         first, second, lengths = np.concatenate(self._pairs, axis=1)
         same = values[first] == values[second]
         of_piece = group(len(values), first[same], second[same])
         classes = np.empty(of_piece.max() + 1, values.dtype)
         classes[of_piece] = values
-        flags = np.zeros((2, len(classes)), np.bool_)
-        for flag, faces in zip(flags, (self._open.values(), self._at_edge), strict=True):
-            flag[of_piece[np.concatenate([np.empty(0, np.intp), *faces])]] = True
+
+        def on_any(faces: Iterable[np.ndarray]) -> np.ndarray:
+            is_on = np.zeros(len(classes), np.bool_)
+            is_on[of_piece[np.concatenate([np.empty(0, np.intp), *faces])]] = True
+            return is_on
+
         contacts = np.array([of_piece[first[~same]], of_piece[second[~same]], lengths[~same]])
-        both_ways = np.c_[contacts, contacts[[1, 0, 2]]]
         return _Graph(
-            of_piece, classes, np.bincount(of_piece, sizes), flags[0], flags[1], both_ways
+            of_piece,
+            classes,
+            sizes=np.bincount(of_piece, sizes),
+            is_open=on_any(self._open.values()),
+            is_at_edge=on_any(self._at_edge),
+            contacts=np.c_[contacts, contacts[[1, 0, 2]]],
         )
 
     def beyond(self, pieces: np.ndarray) -> list[int]:
         """Return the unread chunks that some pieces reach."""
         return sorted({other for (_, other), face in self._open.items() if pieces[face].any()})
 
-    def _add(self, number: int, part: Components) -> None:
-        offset, position = self.offsets[-1], self._chunks.position(number)
-        self.parts[number] = part
-        self.offsets.append(offset + len(part))
-        contacts = part.contacts(part.sizes < self._limits[part.values])
+    def _add(self, number: int, pieces: Components) -> None:
+        offset = self.offsets[-1]
+        self.pieces[number] = pieces
+        self.offsets.append(offset + len(pieces))
+        contacts = pieces.contacts(pieces.sizes < self._limits[pieces.values])
         self._pairs.append(contacts + np.array([[offset], [offset], [0]]))
-        for axis in range(self._chunks.shape[0] == 1, 3):
+        is_flat = self._chunks.shape[0] == 1
+        for axis in (1, 2) if is_flat else (0, 1, 2):
             for side, step in ((0, -1), (-1, 1)):
-                face, beside = offset + part.face(axis, side), list(position)
+                face = offset + pieces.face(axis, side)
+                beside = list(self._chunks.position(number))
                 beside[axis] += step
                 if not 0 <= beside[axis] < self._chunks.counts[axis]:
                     self._at_edge.append(face)
                     continue
                 other = int(np.ravel_multi_index(beside, self._chunks.counts))
-                if (facing := self._open.pop((other, number), None)) is None:
+                facing = self._open.pop((other, number), None)
+                if facing is None:
                     self._open[number, other] = face
                     continue
                 changes = np.flatnonzero(np.diff(face, prepend=-1) | np.diff(facing, prepend=-1))

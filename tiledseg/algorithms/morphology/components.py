@@ -45,9 +45,8 @@ class Components:
         is_start[:: raster.shape[2]] = True
         starts = np.flatnonzero(is_start).astype(np.int32)
         of_run, first_runs, sizes = _label(starts, flat[starts[:-1]], raster.shape)
-        return cls(
-            raster.shape, starts, of_run, starts[first_runs], flat[starts[first_runs]], sizes
-        )
+        firsts = starts[first_runs]
+        return cls(raster.shape, starts, of_run, firsts, flat[firsts], sizes)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -90,7 +89,8 @@ def count_pairs(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> np
 def group(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return a number for each of `count` nodes, equal for those that the given pairs link."""
     links = sparse.csr_array((np.ones(len(first), np.bool_), (first, second)), (count, count))
-    return connected_components(links, directed=False)[1]
+    _, groups = connected_components(links, directed=False)
+    return groups
 
 
 @kernel
@@ -103,23 +103,28 @@ def _label(
     starts: np.ndarray, values: np.ndarray, shape: Triple
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Join each run to the equal ones that it touches in the row and in the plane before."""
-    rows, parents = _row_starts(starts, shape), np.arange(len(values)).astype(np.int32)
+    rows = _row_starts(starts, shape)
+    parents = np.arange(len(values)).astype(np.int32)
     for row in range(len(rows) - 1):
         for back, exists in ((1, row % shape[1] > 0), (shape[1], row >= shape[1])):
             if not exists:
                 continue
-            here, there, shift = rows[row], rows[row - back], back * shape[2]
+            here, there = rows[row], rows[row - back]
+            shift = back * shape[2]
             while here < rows[row + 1]:
                 if values[here] == values[there]:
                     a, b = find_root(parents, here), find_root(parents, there)
                     parents[max(a, b)] = min(a, b)
+                # Whichever run ends first is left behind, without a branch to mispredict.
                 lead = starts[here + 1] - starts[there + 1] - shift
                 here, there = here + (lead <= 0), there + (lead >= 0)
     first_runs = np.flatnonzero(parents == np.arange(len(parents)))
-    sizes, count = np.zeros(len(first_runs), np.int64), 0
+    sizes = np.zeros(len(first_runs), np.int64)
+    count = 0
     for run in range(len(parents)):  # A parent comes before its child, and is numbered by now.
         if parents[run] == run:
-            parents[run], count = count, count + 1
+            parents[run] = count
+            count += 1
         else:
             parents[run] = parents[parents[run]]
         sizes[parents[run]] += starts[run + 1] - starts[run]
@@ -130,42 +135,48 @@ def _label(
 def _contacts(
     starts: np.ndarray, of_run: np.ndarray, wanted: np.ndarray, shape: Triple
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rows, found, count = _row_starts(starts, shape), np.empty((3, 5 * len(of_run)), np.int32), 0
+    rows = _row_starts(starts, shape)
+    pairs = np.empty((3, 5 * len(of_run)), np.int32)
+    count = 0  # A pair is always written, and counted only if it is wanted, which saves a branch.
     for row in range(len(rows) - 1):
         for here in range(rows[row] + 1, rows[row + 1]):
             a, b = of_run[here - 1], of_run[here]
-            found[0, count], found[1, count], found[2, count] = a, b, 1
+            pairs[0, count], pairs[1, count], pairs[2, count] = a, b, 1
             count += wanted[a] | wanted[b]
         for back, exists in ((1, row % shape[1] > 0), (shape[1], row >= shape[1])):
             if not exists:
                 continue
-            here, there, shift = rows[row], rows[row - back], back * shape[2]
+            here, there = rows[row], rows[row - back]
+            shift = back * shape[2]
             while here < rows[row + 1]:
-                a, b, stop = of_run[there], of_run[here], starts[there + 1] + shift
+                a, b = of_run[there], of_run[here]
+                stop = starts[there + 1] + shift
                 length = min(starts[here + 1], stop) - max(starts[here], starts[there] + shift)
-                found[0, count], found[1, count], found[2, count] = a, b, length
+                pairs[0, count], pairs[1, count], pairs[2, count] = a, b, length
                 count += (a != b) & (wanted[a] | wanted[b])
                 lead = starts[here + 1] - stop
                 here, there = here + (lead <= 0), there + (lead >= 0)
-    return found[0, :count], found[1, :count], found[2, :count]
+    return pairs[0, :count], pairs[1, :count], pairs[2, :count]
 
 
 @kernel
 def _extents(
     starts: np.ndarray, of_run: np.ndarray, count: int, shape: Triple
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    sums, rows = np.zeros((count, 3), np.int64), _row_starts(starts, shape)
-    least, greatest = np.full((count, 3), 2**31 - 1, np.int32), np.zeros((count, 3), np.int32)
+    rows = _row_starts(starts, shape)
+    sums = np.zeros((count, 3), np.int64)
+    least = np.full((count, 3), 2**31 - 1, np.int32)
+    greatest = np.zeros((count, 3), np.int32)
     for row in range(len(rows) - 1):
         z, y = divmod(row, shape[1])
         for run in range(rows[row], rows[row + 1]):
-            n, x, length = of_run[run], starts[run] - row * shape[2], starts[run + 1] - starts[run]
+            n = of_run[run]
+            x = starts[run] - row * shape[2]
+            length = starts[run + 1] - starts[run]
             for axis, (low, high) in enumerate(((z, z), (y, y), (x, x + length - 1))):
                 sums[n, axis] += length * (low + high) // 2
-                least[n, axis], greatest[n, axis] = (
-                    min(least[n, axis], low),
-                    max(greatest[n, axis], high),
-                )
+                least[n, axis] = min(least[n, axis], low)
+                greatest[n, axis] = max(greatest[n, axis], high)
     return sums, least, greatest
 
 
@@ -184,11 +195,10 @@ def _add_up(
             offset = (first_row + z * height + y) * width
             run = np.searchsorted(starts, offset)
             while starts[run] < offset + width:
+                left, right = starts[run] - offset, starts[run + 1] - offset
                 for channel in range(channels):
                     total = 0.0
-                    for value in pixels[
-                        channel, z, y, starts[run] - offset : starts[run + 1] - offset
-                    ]:
+                    for value in pixels[channel, z, y, left:right]:
                         total += value
                     sums[of_run[run], channel] += total
                 run += 1

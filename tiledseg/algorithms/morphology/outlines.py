@@ -4,12 +4,14 @@ GDAL traces faster, but it is not part of the core install, and pathologists nee
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import shapely
 
 from tiledseg.box import Box
+
+Polygons = TypeVar("Polygons", shapely.Polygon, np.ndarray)
 
 
 def trace(labels: np.ndarray, corner: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -18,10 +20,10 @@ def trace(labels: np.ndarray, corner: Sequence[int]) -> tuple[np.ndarray, np.nda
     `corner` is the ``(x, y)`` of the first pixel. Regions of 0 are left out. The pixels are given
     as rows of y and x.
     """
-    if (labels == labels[0, 0]).all():
-        labels, stretch = labels[:1, :1], labels.shape[::-1]
-    else:
-        stretch = (1, 1)
+    stretch = (1, 1)
+    if (labels == labels[0, 0]).all():  # One pixel stands for all.
+        stretch = labels.shape[::-1]
+        labels = labels[:1, :1]
     across = np.pad(labels[1:] != labels[:-1], [(1, 1), (0, 0)], constant_values=True)
     down = np.pad(labels[:, 1:] != labels[:, :-1], [(0, 0), (1, 1)], constant_values=True)
     ends = np.concatenate([_runs(across, down), _runs(down.T, across.T)[..., ::-1]])
@@ -42,7 +44,8 @@ def _runs(edges: np.ndarray, crossing: np.ndarray) -> np.ndarray:
 
 def reach_border(polygons: np.ndarray, tile: Box) -> np.ndarray:
     """Return which of a tile's polygons may go on in the next tile."""
-    return (shapely.bounds(polygons) == (*tile.start[:0:-1], *tile.stop[:0:-1])).any(axis=1)
+    (_, top, left), (_, bottom, right) = tile.start, tile.stop
+    return (shapely.bounds(polygons) == (left, top, right, bottom)).any(axis=1)
 
 
 def join(pieces: Sequence[shapely.Polygon]) -> Iterator[tuple[shapely.Polygon, np.ndarray]]:
@@ -60,6 +63,6 @@ def join(pieces: Sequence[shapely.Polygon]) -> Iterator[tuple[shapely.Polygon, n
         yield shapely.Polygon(whole.exterior, [*whole.interiors, *holes]), members
 
 
-def simplified(polygons: Any) -> Any:
+def simplified(polygons: Polygons) -> Polygons:
     """Drop the vertices that lie on straight edges."""
     return shapely.simplify(polygons, 0, preserve_topology=False)

@@ -30,20 +30,22 @@ def halve(values: np.ndarray, rule: str) -> np.ndarray:
         _commonest(np.ascontiguousarray(even), out)
         return out
     corners = [even[..., y::2, x::2].astype(np.float32) for y in (0, 1) for x in (0, 1)]
-    count = sum(
-        corner.reshape(-1, *corner.shape[-3:]).any(axis=0) * np.float32(1) for corner in corners
-    )
-    return (sum(corners) / np.maximum(count, 1) + 0.5 * (values.dtype.kind != "f")).astype(
-        values.dtype
-    )
+    has_data = [corner.reshape(-1, *corner.shape[-3:]).any(axis=0) for corner in corners]
+    count = sum(mask.astype(np.float32) for mask in has_data)
+    means = sum(corners) / np.maximum(count, 1)
+    if values.dtype.kind != "f":
+        means += 0.5  # The conversion rounds down.
+    return means.astype(values.dtype)
 
 
 @kernel
 def _commonest(values: np.ndarray, out: np.ndarray) -> None:
     for z in range(out.shape[0]):
         for y in range(out.shape[1]):
-            upper, lower, row = values[z, 2 * y], values[z, 2 * y + 1], out[z, y]
+            upper, lower = values[z, 2 * y], values[z, 2 * y + 1]
+            row = out[z, y]
             for x in range(len(row)):
                 a, b, c, d = upper[2 * x], upper[2 * x + 1], lower[2 * x], lower[2 * x + 1]
-                other = b if (b == c) | (b == d) else c if c == d else a
+                other = c if c == d else a
+                other = b if (b == c) | (b == d) else other
                 row[x] = a if (a == b) | (a == c) | (a == d) else other

@@ -35,29 +35,35 @@ def split_touching(mask: np.ndarray, aspect: Sequence[float], least: float = 0) 
 
 @kernel
 def _envelope(squares: np.ndarray, step: float) -> None:
-    """Do one axis of Felzenszwalb and Huttenlocher's squared distance transform, in place."""
+    """Do one axis of Felzenszwalb and Huttenlocher's squared distance transform, in place.
+
+    With scipy's transform, counting parted objects takes 1.6 times as long, and 1.9 in a volume.
+    """
     width = squares.shape[2]
-    sites, ends, line = np.empty(width, np.intp), np.empty(width + 1), np.empty(width)
+    sites = np.empty(width, np.intp)  # Of the parabolas that form the lower envelope.
+    ends = np.empty(width + 1)  # Where each becomes the lowest.
+    line = np.empty(width)
     for z in range(squares.shape[0]):
         for y in range(squares.shape[1]):
             line[:] = squares[z, y]
-            last, sites[0], ends[0] = 0, 0, -np.inf
+            top = 0
+            sites[0], ends[0] = 0, -np.inf
             for x in range(1, width):
                 if line[x] == 0 and line[x - 1] == 0 and x + 1 < width and line[x + 1] == 0:
                     continue  # Only the background's border can be nearest to the mask.
                 while True:
-                    at = sites[last]
+                    at = sites[top]
                     meet = ((line[x] - line[at]) / step + x * x - at * at) / (2 * (x - at))
-                    if meet > ends[last]:
+                    if meet > ends[top]:
                         break
-                    last -= 1
-                last += 1
-                sites[last], ends[last] = x, meet
+                    top -= 1
+                top += 1
+                sites[top], ends[top] = x, meet
             for x in range(width - 1, -1, -1):
-                while ends[last] > x:
-                    last -= 1
+                while ends[top] > x:
+                    top -= 1
                 if line[x]:
-                    squares[z, y, x] = step * (x - sites[last]) ** 2 + line[sites[last]]
+                    squares[z, y, x] = step * (x - sites[top]) ** 2 + line[sites[top]]
 
 
 @kernel
@@ -66,7 +72,8 @@ def _basins(height: np.ndarray, order: np.ndarray, depth: float, share: float) -
 
     The root of a basin's set is its peak.
     """
-    flat, (planes, rows, columns) = height.ravel(), height.shape
+    planes, rows, columns = height.shape
+    flat = height.ravel()
     parents = np.full(len(flat), -1, np.int32)
     for here in order:
         z, rest = divmod(here, rows * columns)
@@ -100,8 +107,10 @@ def _basins(height: np.ndarray, order: np.ndarray, depth: float, share: float) -
 @kernel
 def _join_small(basins: np.ndarray, order: np.ndarray, least: float) -> None:
     """Join each small basin to the neighbour with which it has the highest neck, in place."""
-    flat, (_, rows, columns) = basins.ravel(), basins.shape
-    parents, sizes = np.arange(len(flat) + 1).astype(np.int32), np.zeros(len(flat) + 1, np.int32)
+    _, rows, columns = basins.shape
+    flat = basins.ravel()
+    parents = np.arange(len(flat) + 1).astype(np.int32)
+    sizes = np.zeros(len(flat) + 1, np.int32)
     for here in order:
         sizes[flat[here]] += 1
     is_flooded = np.zeros(len(flat), np.bool_)

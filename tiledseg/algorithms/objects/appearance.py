@@ -42,12 +42,16 @@ def appearance_table(
     embedding : Embedding
     labelled : LabelledPixels
     """
-    if not (colours := embedding.colours):
+    colours = embedding.colours
+    if not colours:
         return scores
-    own = labelled.features[:, :colours]
-    members = [labelled.classes == k for k in range(len(scores))]
-    gaps = np.transpose([nearest(own, own[other], 1)[1][:, 0] for other in members])
-    alike = np.array([np.quantile(gaps[one], 0.9, axis=0) < _SAME_COLOUR for one in members])
+    drawn = labelled.features[:, :colours]
+    by_class = [labelled.classes == row for row in range(len(scores))]
+    gaps = np.empty((len(drawn), len(by_class)), np.float32)  # From each pixel to each class.
+    for column, members in enumerate(by_class):
+        _, distances = nearest(drawn, drawn[members], 1)
+        gaps[:, column] = distances[:, 0]
+    alike = np.array([np.quantile(gaps[rows], 0.9, axis=0) < _SAME_COLOUR for rows in by_class])
     count, groups = connected_components(alike & alike.T)
     nodes = embedding.of_points(labelled.features)
     support = colour_support(points, nodes, labelled.classes, colours).max(axis=1)

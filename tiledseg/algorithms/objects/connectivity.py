@@ -100,7 +100,8 @@ def contract_chunk(
     terminals = np.full(box.size, FREE, np.int32)
     terminals[pixels] = numbers
 
-    flat, order = weights.ravel(), order_by_weight(weights.ravel())
+    flat = weights.ravel()
+    order = order_by_weight(flat)
     jumps = flat_jumps(offsets, box.shape)
     heads, tails = _ends(order, jumps)
     owners, joined_by, links = contract(heads, tails, terminals, len(nodes))
@@ -108,7 +109,7 @@ def contract_chunk(
     ids = in_image(edges // len(offsets)) * len(offsets) + edges % len(offsets)
     keys = flat[edges].astype(np.uint64) << np.uint64(ID_BITS) | ids.astype(np.uint64)
 
-    distances = np.full((len(nodes), classes * per_class), UNREACHED, np.uint16)
+    distances = np.full((len(nodes), classes if per_class else 0), UNREACHED, np.uint16)
     heights = np.zeros(box.size, np.uint16)
     if per_class:
         distances[drawn > 0, drawn[drawn > 0] - 1] = 0
@@ -120,20 +121,19 @@ def contract_chunk(
 class JoinedTrees:
     """The trees of the parts of `box`, as one graph."""
 
-    def __init__(self, parts: Sequence[Tree], box: Box, shape: Triple) -> None:
-        names = np.concatenate([part.nodes for part in parts])
+    def __init__(self, trees: Sequence[Tree], box: Box, shape: Triple) -> None:
+        names = np.concatenate([tree.nodes for tree in trees])
         self._nodes, numbers = np.unique(names, return_inverse=True)
-        self._members = np.split(numbers, np.cumsum([len(part.nodes) for part in parts[:-1]]))
-        ends = np.concatenate(
-            [at[part.ends] for part, at in zip(parts, self._members, strict=True)]
-        )
-        keys = np.concatenate([part.keys for part in parts])
+        self._members = np.split(numbers, np.cumsum([len(tree.nodes) for tree in trees[:-1]]))
+        placed = list(zip(trees, self._members, strict=True))
+        ends = np.concatenate([at[tree.ends] for tree, at in placed])
+        keys = np.concatenate([tree.keys for tree in trees])
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
         self._heads, self._tails = np.ascontiguousarray(ends[order].T, np.uint32)
-        self._known = np.full((len(self._nodes), parts[0].distances.shape[1]), UNREACHED, np.uint16)
-        for part, at in zip(parts, self._members, strict=True):
-            self._known[at] = np.minimum(self._known[at], part.distances)
+        self._known = np.full((len(self._nodes), trees[0].distances.shape[1]), UNREACHED, np.uint16)
+        for tree, at in placed:
+            self._known[at] = np.minimum(self._known[at], tree.distances)
         self._kept = self._nodes < 0
         positions = np.unravel_index(np.maximum(self._nodes, 0), shape)
         for axis, line in _shared_lines(box, shape):
@@ -158,7 +158,8 @@ class JoinedTrees:
             labels = self._distances(known)
         else:
             classes = (-self._nodes[self._kept]).astype(np.uint8) if outer is None else outer
-            labels = classes[self._contract()[0]]
+            owners, _, _ = self._contract()
+            labels = classes[owners]
         return [labels[at] for at in self._members]
 
     def _contract(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -45,7 +45,8 @@ def decode(weights: np.ndarray) -> np.ndarray:
 @kernel
 def _add_squares(plane: np.ndarray, jumps: np.ndarray, squares: np.ndarray) -> None:
     for number in range(len(jumps)):
-        ahead, total = plane[max(jumps[number], 0) :], squares[number]
+        ahead = plane[max(jumps[number], 0) :]
+        total = squares[number]
         for i in range(len(ahead)):
             gap = ahead[i] - plane[i]
             total[i] += gap * gap

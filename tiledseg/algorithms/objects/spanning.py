@@ -63,9 +63,11 @@ def contract(
     """
     parents = np.arange(len(terminals)).astype(np.uint32)
     ranks = np.zeros(len(terminals), np.uint8)
-    owners, joined_by = terminals.copy(), np.full(len(terminals), -1, np.int32)
+    owners = terminals.copy()
+    joined_by = np.full(len(terminals), -1, np.int32)
     linked = np.arange(count).astype(np.uint32)
-    tree, size = np.empty((count, 3), np.int32), 0
+    tree = np.empty((count, 3), np.int32)
+    size = 0
     for edge in range(len(heads)):
         a, b = find_root(parents, heads[edge]), find_root(parents, tails[edge])
         first, second = owners[a], owners[b]
@@ -102,9 +104,11 @@ def minimax_distances(
     the smaller of theirs, or the edge's weight if larger. A node takes its least candidate.
     """
     nodes, classes = sources.shape
-    sets, merge_of = np.arange(nodes).astype(np.uint32), np.arange(nodes)
+    sets = np.arange(nodes).astype(np.uint32)
+    merge_of = np.arange(nodes)
     above = np.full(2 * nodes, -1, np.intp)
-    candidates, best = np.empty((2 * nodes, classes), np.uint16), sources.copy()
+    best = sources.copy()
+    candidates = np.empty((2 * nodes, classes), np.uint16)
     candidates[:nodes] = sources
     merges = nodes
     for edge in range(len(heads)):
@@ -115,7 +119,8 @@ def minimax_distances(
                 best[a, k] = min(best[a, k], best[b, k])
                 candidates[merges, k] = max(best[a, k], weights[edge])
             above[merge_of[a]] = above[merge_of[b]] = merges
-            sets[b], merge_of[a] = a, merges
+            sets[b] = a
+            merge_of[a] = merges
             merges += 1
     for merge in range(merges - 1, -1, -1):
         if above[merge] >= 0:

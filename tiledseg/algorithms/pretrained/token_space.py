@@ -1,7 +1,7 @@
 """What a pilot fixes for a network: what it is shown, and what is kept of its tokens."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -20,7 +20,8 @@ def fit_display(mix: ChannelMix, samples: np.ndarray) -> np.ndarray:
     Colour keeps its hues, and grey stays grey. Of over three channels, the first three principal
     components of `samples`, which is ``(channels, n)``, are shown.
     """
-    count, low, high = len(samples), mix.low, mix.high
+    count = len(samples)
+    low, high = mix.low, mix.high
     if mix.is_colour:
         low, high = np.full(3, low.min()), np.full(3, high.max())
     scaling = np.c_[np.diag(1 / (high - low)), -low / (high - low)]
@@ -88,12 +89,14 @@ class TokenSpace:
         blanks: Sequence[tuple[np.ndarray, np.ndarray]],
     ) -> "TokenSpace":
         """Fit to windows of tokens ``(features, y, x)``, and to blank ones with their colours."""
-        parts = [*windows, *(tokens[:, ::3, ::3] for _, tokens in blanks)]
-        points = np.concatenate([one.reshape(len(one), -1).T for one in parts], dtype=np.float32)
+        sampled = [*windows, *(tokens[:, ::3, ::3] for _, tokens in blanks)]
+        rows = [tokens.reshape(len(tokens), -1).T for tokens in sampled]
+        points = np.concatenate(rows, dtype=np.float32)
         # A convolutional network's stages differ widely in their scale.
         deviations = points.std(axis=0)
         deviations += 0.1 * np.median(deviations) + 1e-6
-        variances, axes = (part[:COMPONENTS] for part in principal_axes(points / deviations))
+        variances, axes = principal_axes(points / deviations)
+        variances, axes = variances[:COMPONENTS], axes[:COMPONENTS]
         variances = variances + 1e-4 * variances[0] + 1e-12
         axes = (axes / deviations / np.sqrt(variances)[:, None]).astype(np.float32)
         nothing = np.empty((0, len(axes), 1, 1), np.int8)
@@ -101,8 +104,9 @@ class TokenSpace:
         if not blanks:
             return space
         height, width = np.min([tokens.shape[1:] for _, tokens in blanks], axis=0)
-        tokens = np.array([space.project(one[:, :height, :width]) for _, one in blanks])
-        return cls(display, space.mean, axes, variances, np.array([c for c, _ in blanks]), tokens)
+        projected = [space.project(tokens[:, :height, :width]) for _, tokens in blanks]
+        colours = [colour for colour, _ in blanks]
+        return replace(space, blank_colours=np.array(colours), blank_tokens=np.array(projected))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "TokenSpace":
@@ -123,7 +127,10 @@ class TokenSpace:
 
     def blank_number(self, picture: np.ndarray) -> int | None:
         """Return which blank a picture is, if any."""
-        return next((n for n, c in enumerate(self.blank_colours) if is_blank(picture, c)), None)
+        for number, colour in enumerate(self.blank_colours):
+            if is_blank(picture, colour):
+                return number
+        return None
 
     def blank(self, number: int, shape: Sequence[int]) -> np.ndarray:
         """Return a blank's tokens for a window of ``(y, x)`` cells."""

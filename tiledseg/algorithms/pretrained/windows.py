@@ -5,6 +5,7 @@ only on the image's shape, so no token depends on the tiles.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,22 +33,24 @@ class Windows:
     @cached_property
     def positions(self) -> Tiling:
         """A grid with an entry for each window, which numbers them."""
-        step, overlap = (_LARGEST_SIDE - _OVERLAP) // self.cell, _OVERLAP // self.cell
+        overlap = _OVERLAP // self.cell
+        step = (_LARGEST_SIDE - _OVERLAP) // self.cell
         planes, *sides = self.cells.counts
-        return Tiling((planes, *(max(-((overlap - n) // step), 1) for n in sides)), (1, 1, 1))
+        rows, columns = (max(math.ceil((cells - overlap) / step), 1) for cells in sides)
+        return Tiling((planes, rows, columns), (1, 1, 1))
 
     @cached_property
     def size(self) -> Triple:
         """The cells in a window: as few as will cover the image with that many windows."""
-        overlap, counts = _OVERLAP // self.cell, self.positions.shape
-        sides = zip(self.cells.counts[1:], counts[1:], strict=True)
-        return 1, *(-(-(cells + (count - 1) * overlap) // count) for cells, count in sides)
+        overlap = _OVERLAP // self.cell
+        sides = zip(self.cells.counts[1:], self.positions.shape[1:], strict=True)
+        height, width = (math.ceil((cells + (n - 1) * overlap) / n) for cells, n in sides)
+        return 1, height, width
 
     def __getitem__(self, number: int) -> Box:
         """Return a window's cells."""
-        start = triple(
-            s[at] for s, at in zip(self._starts, self.positions[number].start, strict=True)
-        )
+        position = self.positions.position(number)
+        start = triple(starts[at] for starts, at in zip(self._starts, position, strict=True))
         return Box(start, triple(np.add(start, self.size)))
 
     def pixels(self, number: int) -> Box:
@@ -62,12 +65,10 @@ class Windows:
 
     def touching(self, cells: Box) -> Iterator[int]:
         """Yield the numbers of the windows that hold any of these cells."""
-        spans = (
-            range(np.searchsorted(starts, first - size, "right"), np.searchsorted(starts, stop))
-            for starts, size, first, stop in zip(
-                self._starts, self.size, cells.start, cells.stop, strict=True
-            )
-        )
+        spans = []
+        for axis, starts in enumerate(self._starts):
+            first = np.searchsorted(starts, cells.start[axis] - self.size[axis], "right")
+            spans.append(range(first, np.searchsorted(starts, cells.stop[axis])))
         return map(self.positions.number, itertools.product(*spans))
 
     def blend(self, cells: Box, tokens_of: Callable[[int], np.ndarray]) -> np.ndarray:
@@ -76,11 +77,15 @@ class Windows:
         A window fades out across the overlap, because a token depends on all of its window, and
         neighbouring windows therefore disagree a little.
         """
-        total, weights = np.empty(0, np.float32), np.zeros(cells.shape, np.float32)
+        total = np.empty(0, np.float32)
+        weights = np.zeros(cells.shape, np.float32)
         for number in self.touching(cells):
-            tokens, window = tokens_of(number), self[number]
-            total = total if total.size else np.zeros((len(tokens), *cells.shape), np.float32)
-            here, there = ((window & cells).within(outer).index for outer in (cells, window))
+            tokens = tokens_of(number)
+            if not total.size:
+                total = np.zeros((len(tokens), *cells.shape), np.float32)
+            window = self[number]
+            here = (window & cells).within(cells).index
+            there = (window & cells).within(window).index
             total[here] += tokens[:, None][there] * self._fade[there]
             weights[here] += self._fade[there]
         return total / weights
@@ -99,8 +104,9 @@ class Windows:
 
     @cached_property
     def _fade(self) -> np.ndarray:
-        rows, columns = (
-            np.minimum(np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5, _OVERLAP // self.cell)
-            for n in self.size[1:]
-        )
+        def ramps(length: int) -> np.ndarray:
+            rising = np.arange(length) + 0.5
+            return np.minimum(np.minimum(rising, rising[::-1]), _OVERLAP // self.cell)
+
+        rows, columns = map(ramps, self.size[1:])
         return np.outer(rows, columns)[None].astype(np.float32)

@@ -57,10 +57,10 @@ class Embedding:
         deviation = np.maximum(features.std(axis=0, dtype=np.float64), noise)
         deviation[deviation == 0] = 1
         standard = (features - mean) / deviation
-        own, context = standard[:, :colours], standard[:, colours:]
-        slopes = np.linalg.solve(own.T @ own + np.eye(colours), own.T @ context)
-        of_colour = _components(own) * _COLOUR_WEIGHT
-        of_context = _components(context - own @ slopes)[: DIMENSIONS - colours]
+        colour, context = standard[:, :colours], standard[:, colours:]
+        slopes = np.linalg.solve(colour.T @ colour + np.eye(colours), colour.T @ context)
+        of_colour = _components(colour) * _COLOUR_WEIGHT
+        of_context = _components(context - colour @ slopes)[: DIMENSIONS - colours]
         matrix = np.zeros((DIMENSIONS, len(mean)))
         matrix[:colours, :colours] = of_colour
         matrix[colours : colours + len(of_context)] = np.c_[-of_context @ slopes.T, of_context]
@@ -83,20 +83,24 @@ class Embedding:
         """
         total: np.ndarray = self.offset.reshape(1, 1, -1, 1)
         coarser = pyramid[-1].stride
-        last = self.matrix.shape[1]
+        unused = self.matrix  # The columns of the levels that are still to come.
         for level in reversed(pyramid):
             cells = tuple(
                 slice(start // step, stop if step == 1 else (stop - 1) // step + 2)
                 for start, stop, step in zip(core.start, core.stop, level.stride, strict=True)
             )
             stack = np.stack([plane[cells] for plane in level.planes])
-            weights = np.zeros((DIMENSIONS, len(stack) + _GROUP), np.float32)
-            weights[:, : len(stack)] = self.matrix[:, last - len(stack) : last]
-            planes, dtype = (PAIRS, np.int32) if level is pyramid[0] else (DIMENSIONS, np.float32)
-            out = np.empty((*stack.shape[1:3], planes, stack.shape[3]), dtype)
-            steps = np.floor_divide(coarser, level.stride)
-            _enlarge_and_add(total, steps, stack, weights, out)
-            total, coarser, last = out, level.stride, last - len(stack)
+            features, depth, height, width = stack.shape
+            weights = np.zeros((DIMENSIONS, features + _GROUP), np.float32)
+            weights[:, :features] = unused[:, -features:]
+            unused = unused[:, :-features]
+            if level is pyramid[0]:
+                out: np.ndarray = np.empty((depth, height, PAIRS, width), np.int32)
+            else:
+                out = np.empty((depth, height, DIMENSIONS, width), np.float32)
+            _enlarge_and_add(total, np.floor_divide(coarser, level.stride), stack, weights, out)
+            total = out
+            coarser = level.stride
         return total
 
 
@@ -139,10 +143,12 @@ def _enlarge_and_add(
 ) -> None:
     """Fill `out` with the sums or, if it has room for `PAIRS` only, with finished coordinates."""
     depth, height, planes, width = out.shape
-    last_z, last_y, known = coarse.shape[0] - 1, coarse.shape[1] - 1, coarse.shape[3]
+    last_z, last_y = coarse.shape[0] - 1, coarse.shape[1] - 1
+    known = coarse.shape[3]
     line = np.empty(max(width + 2, known + 1), np.float32)
     sums = scratch(2, width)
-    needed, last = width // steps[2] + 1, len(stack) - 1
+    needed = width // steps[2] + 1
+    last = len(stack) - 1
     half, quarter = np.float32(0.5), np.float32(0.25)
     for z in range(depth):
         z0, z1 = min(z // steps[0], last_z), min((z + steps[0] - 1) // steps[0], last_z)
@@ -175,15 +181,15 @@ def _enlarge_and_add(
                         second, third = min(first + 1, last), min(first + 2, last)
                         u = weights[axis, first] * load(stack, (first, z, y, x))
                         v = weights[axis, first + 1] * load(stack, (second, z, y, x))
-                        total = total + (
-                            u + v + weights[axis, first + 2] * load(stack, (third, z, y, x))
-                        )
+                        w = weights[axis, first + 2] * load(stack, (third, z, y, x))
+                        total = total + (u + v + w)
                     store(sums, (axis % 2, x), total)
                 if planes == DIMENSIONS:
                     target = out[z, y, axis]
                     for x in range(width):
                         target[x] = row[x]
                 elif axis % 2:
-                    target, low = out[z, y, axis // 2], sums[0]
+                    target = out[z, y, axis // 2]
+                    low = sums[0]
                     for x in range(width):
                         target[x] = np.int32(_compress(low[x]) & 0xFFFF | _compress(row[x]) << 16)

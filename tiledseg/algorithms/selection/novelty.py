@@ -4,7 +4,8 @@ A point becomes a representative only if it is farther than delta from all of th
 share this file because they inline one search primitive.
 """
 
-from typing import Any
+import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -24,12 +25,15 @@ _FAR = 1e15  # Fills unused lanes; its square is still a finite float32.
 _LANE_BITS = LANES - 1
 _CACHED_BLOCKS = 12  # So many stay in the first-level cache while all queries pass.
 
+Key: TypeAlias = int | np.int32
+
 
 class RepresentativeSet:
     """A set that grows by novelty selection, up to `capacity` points."""
 
     def __init__(self, capacity: int) -> None:
-        self._capacity, self._count = capacity, 0
+        self._capacity = capacity
+        self._count = 0
         self._blocks = _as_blocks(np.empty((0, DIMENSIONS)), capacity)
 
     @property
@@ -64,6 +68,13 @@ def select_novel(points: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarr
     representatives : ndarray of shape (m, d)
     nearest : ndarray of shape (n,)
         I_x: each point's nearest representative among those selected before it.
+
+    Examples
+    --------
+    >>> import tiledseg
+    >>> representatives, nearest = tiledseg.select_novel([[0.0], [0.5], [3.0], [2.5]], delta=1)
+    >>> representatives.tolist(), nearest.tolist()
+    ([[0.0], [3.0]], [0, 0, 1, 1])
     """
     points = np.asarray(points)
     if points.ndim != 2 or points.shape[1] > DIMENSIONS or not (np.abs(points) < _FAR / 100).all():
@@ -96,7 +107,8 @@ def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray
     """Return the ids of, and the distances to, each query's `k` nearest points, as ``(n, k)``."""
     ids = np.zeros((len(queries), min(k, len(points))), np.int32)
     squares = np.full(ids.shape, np.inf, np.float32)
-    padded, blocks = _padded(queries), _as_blocks(points, len(points))
+    padded = _padded(queries)
+    blocks = _as_blocks(points, len(points))
     for first in range(0, len(blocks), _CACHED_BLOCKS):
         _nearest(padded, blocks[: first + _CACHED_BLOCKS], first, ids, squares)
     return ids, np.sqrt(squares)
@@ -109,7 +121,7 @@ def _padded(points: np.ndarray) -> np.ndarray:
 
 
 def _as_blocks(points: np.ndarray, capacity: int) -> np.ndarray:
-    rows = np.full((-(-capacity // LANES) * LANES, DIMENSIONS), _FAR, np.float32)
+    rows = np.full((math.ceil(capacity / LANES) * LANES, DIMENSIONS), _FAR, np.float32)
     rows[: len(points)] = _padded(points)
     return aligned(rows.reshape(-1, LANES, DIMENSIONS).transpose(0, 2, 1))
 
@@ -124,7 +136,7 @@ def _limit(delta: float) -> int:
 
 
 @inlined
-def _closest(blocks: np.ndarray, block: int, points: np.ndarray, row: int) -> Any:
+def _closest(blocks: np.ndarray, block: int, points: np.ndarray, row: int) -> Key:
     """Search one block for ``points[row]``, and return a key.
 
     The key is the bits of the least squared distance with the lane in place of the last five, so
@@ -150,7 +162,7 @@ def _absorb(
     ids: np.ndarray,
 ) -> tuple[int, bool]:
     for i in range(len(points)):
-        best = 2**31 - 1
+        best: Key = 2**31 - 1
         for block in range((count + LANES - 1) // LANES):
             key = _closest(blocks, block, points, i)
             if key < best:

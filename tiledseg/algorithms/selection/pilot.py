@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tiledseg.algorithms.selection.candidate_tree import CandidateTree
 from tiledseg.algorithms.selection.embedding import UNIT, Embedding
+from tiledseg.algorithms.selection.merger import Merger
 from tiledseg.algorithms.selection.novelty import RepresentativeSet, choose_delta
-from tiledseg.algorithms.selection.pixel_search import CandidateTree, Merger
 
 _TARGET_SIZE = 2000
 _MAX_SIZE = 8192  # Reached only when the user sets a small delta.

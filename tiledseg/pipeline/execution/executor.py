@@ -7,7 +7,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import dask
 import dask.threaded
@@ -25,6 +25,10 @@ from tiledseg.pipeline.execution.resources import (
 )
 from tiledseg.progress import Progress, Step, silent
 
+if TYPE_CHECKING:
+    from distributed import Client, Future
+
+Value = TypeVar("Value")
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -36,10 +40,10 @@ _MOST_EARLY_BYTES = 2**27  # Of outcomes that wait for an earlier task's.
 _log = logging.getLogger("tiledseg")
 
 
-class Opaque:
+class Opaque(Generic[Value]):
     """Carries a value through a Dask graph, which would otherwise search and rebuild it."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Value) -> None:
         self.value = value
 
 
@@ -50,7 +54,8 @@ class Executor:
     """
 
     def __init__(self, progress: Progress = silent, locally: bool = False) -> None:
-        self.progress, self._locally = progress, locally
+        self.progress = progress
+        self._locally = locally
 
     def quiet(self) -> "Executor":
         """Return this executor without its progress, for a stage that reports its own."""
@@ -73,11 +78,15 @@ class Executor:
         def tick() -> None:
             self.progress(Step(stage, next(finished), len(items)))
 
-        if items:
-            _log.debug("%s begins", stage)
-            self.progress(Step(stage, 0, len(items)))
-            run = _run_on_cluster if current_client() and not self._locally else _run_locally
-            yield from run(function, Opaque(shared), items, tick)
+        if not items:
+            return
+        _log.debug("%s begins", stage)
+        self.progress(Step(stage, 0, len(items)))
+        client = None if self._locally else current_client()
+        if client:
+            yield from _run_on_cluster(client, function, Opaque(shared), items, tick)
+        else:
+            yield from _run_locally(function, Opaque(shared), items, tick)
 
     def each(
         self,
@@ -90,34 +99,54 @@ class Executor:
         collections.deque(self.map(stage, function, shared, items), maxlen=0)
 
 
-def _call(function: Callable[[Any, Any], Any], shared: Opaque, item: Opaque) -> Any:
+def _call(
+    function: Callable[[Shared, Item], Outcome], shared: Opaque[Shared], item: Opaque[Item]
+) -> Outcome:
     with inside_task():
         return function(shared.value, item.value)
 
 
+class _QueueLength:
+    """How many tasks a cluster should hold. Workers come and go, and short tasks need more."""
+
+    def __init__(self) -> None:
+        self.finished = 0  # Since it was last measured.
+        self._measured_at = -np.inf
+        self._length = 0
+
+    def now(self) -> int:
+        elapsed = time.monotonic() - self._measured_at
+        if elapsed > _QUEUED_SECONDS:
+            rate = self.finished / elapsed
+            self.finished = 0
+            self._measured_at = time.monotonic()
+            self._length = max(_QUEUED_PER_THREAD * thread_count(), int(2 * rate * _QUEUED_SECONDS))
+        return self._length
+
+
 def _run_on_cluster(
-    function: Callable[[Any, Any], Any],
-    shared: Opaque,
-    items: Sequence[Any],
+    client: "Client",
+    function: Callable[[Shared, Item], Outcome],
+    shared: Opaque[Shared],
+    items: Sequence[Item],
     tick: Callable[[], None],
-) -> Iterator[Any]:
+) -> Iterator[Outcome]:
     """Keep every thread supplied, take outcomes as they finish, and yield them in order."""
     from distributed import as_completed
 
-    client, name = current_client(), f"{funcname(function).strip('_')}-{uuid.uuid4().hex}"
+    name = f"{funcname(function).strip('_')}-{uuid.uuid4().hex}"
     # A task's result, unlike scattered data, is computed again if its worker dies.
     remote = client.submit(_hold, Opaque((function, shared)), pure=False)
-    finishing, running, early = as_completed(loop=client.loop), dict[Any, int](), dict[int, Any]()
-    submitted = yielded = early_bytes = window = 0
-    measured_at, finished_since = -np.inf, 0
+    finishing = as_completed(loop=client.loop)
+    queue_length = _QueueLength()
+    running: dict[Future, int] = {}
+    early: dict[int, tuple[Outcome, int]] = {}  # By number, with their bytes.
+    submitted = yielded = early_bytes = 0
     try:
         while yielded < len(items):
-            if (elapsed := time.monotonic() - measured_at) > _QUEUED_SECONDS:
-                # Workers come and go, and short tasks need a longer queue.
-                rate, measured_at, finished_since = finished_since / elapsed, time.monotonic(), 0
-                window = max(_QUEUED_PER_THREAD * thread_count(), int(2 * rate * _QUEUED_SECONDS))
-            if 4 * len(running) <= 3 * window and early_bytes < _MOST_EARLY_BYTES:
-                numbers = range(submitted, min(submitted + window - len(running), len(items)))
+            length = queue_length.now()
+            if 4 * len(running) <= 3 * length and early_bytes < _MOST_EARLY_BYTES:
+                numbers = range(submitted, min(submitted + length - len(running), len(items)))
                 futures = client.map(
                     _call_remote,
                     [Opaque(items[number]) for number in numbers],
@@ -130,12 +159,15 @@ def _run_on_cluster(
                 submitted = numbers.stop
             batch = finishing.next_batch()
             for future, outcome in zip(batch, client.gather(batch), strict=True):
-                early[running.pop(future)] = outcome, (size := sizeof(outcome))
-                early_bytes, finished_since = early_bytes + size, finished_since + 1
+                size = sizeof(outcome)
+                early[running.pop(future)] = outcome, size
+                early_bytes += size
+                queue_length.finished += 1
                 tick()
             while yielded in early:
                 outcome, size = early.pop(yielded)
-                yielded, early_bytes = yielded + 1, early_bytes - size
+                early_bytes -= size
+                yielded += 1
                 yield outcome
     except Exception:
         for future in running:
@@ -146,38 +178,48 @@ def _run_on_cluster(
         client.cancel(list(running))
 
 
-def _call_remote(item: Opaque, remote: tuple[Callable[[Any, Any], Any], Opaque]) -> Any:
-    return _call(*remote, item)
+def _call_remote(
+    item: Opaque[Item], remote: tuple[Callable[[Shared, Item], Outcome], Opaque[Shared]]
+) -> Outcome:
+    function, shared = remote
+    return _call(function, shared, item)
 
 
-def _hold(held: Opaque) -> Any:
+def _hold(held: Opaque[Value]) -> Value:
     return held.value
 
 
+class _Attempt(NamedTuple):
+    outcome: object = None
+    error: Exception | None = None
+
+
 def _run_locally(
-    function: Callable[[Any, Any], Any],
-    shared: Opaque,
-    items: Sequence[Any],
+    function: Callable[[Shared, Item], Outcome],
+    shared: Opaque[Shared],
+    items: Sequence[Item],
     tick: Callable[[], None],
-) -> Iterator[Any]:
+) -> Iterator[Outcome]:
     # Dask's local schedulers raise at the first error and leave other tasks running. So errors
     # are held here, later tasks see them and do nothing, and the batch drains.
-    errors: list[BaseException] = []
+    errors: list[Exception] = []
 
-    def attempt(item: Opaque) -> tuple[Any, Exception | None]:
+    def attempt(item: Opaque[Item]) -> _Attempt:
+        if errors:
+            return _Attempt()
         try:
-            return None if errors else _call(function, shared, item), None
+            return _Attempt(outcome=_call(function, shared, item))
         except Exception as error:
-            return None, error
+            return _Attempt(error=error)
 
-    def after(key: Any, outcome: tuple[Any, Exception | None], *_: Any) -> None:
-        try:
-            if outcome[1]:
-                raise outcome[1]
-            if not errors:
+    def after_task(key: object, done: _Attempt, *_: object) -> None:
+        if done.error:
+            errors.append(done.error)
+        elif not errors:
+            try:
                 tick()
-        except Exception as error:
-            errors.append(error)
+            except Exception as error:
+                errors.append(error)
 
     if is_inside_task():
         get, threads = dask.get, 1
@@ -185,12 +227,11 @@ def _run_locally(
         get, threads = dask.threaded.get, local_threads()
     else:
         get, threads = get_scheduler() or dask.threaded.get, thread_count()
+    callbacks = [(None, None, None, after_task, None)]  # The fourth is Dask's ``posttask``.
     waiting = iter(items)
     while batch := list(itertools.islice(waiting, _TASKS_PER_THREAD * threads)):
         graph = {("tiledseg", n): (attempt, Opaque(item)) for n, item in enumerate(batch)}
-        outcomes = get(
-            graph, list(graph), num_workers=threads, callbacks=[(None, None, None, after, None)]
-        )
+        attempts = get(graph, list(graph), num_workers=threads, callbacks=callbacks)
         if errors:
             raise errors[0]
-        yield from (outcome for outcome, _ in outcomes)
+        yield from (done.outcome for done in attempts)

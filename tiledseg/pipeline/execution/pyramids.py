@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,10 +33,11 @@ def build_levels(
     for level, chunks in list(enumerate(pyramid.levels))[first:]:
         pyramid.array(level).create()
         tiles = Tiling(chunks.shape, triple(np.multiply(chunks.cell, _CHUNKS_PER_TASK)))
-        shared = pyramid, level, halving, read_finer if level == first else None
+        writer = _LevelWriter(pyramid, level, halving, read_finer if level == first else None)
         items = list(itertools.product(range(pyramid.frames or 1), tiles))
-        written = executor.map(stage, _write_tile, shared, items)
-        checksums[level] = {number: one for tile in written for number, one in tile.items()}
+        checksums[level] = {}
+        for written in executor.map(stage, _LevelWriter.write_tile, writer, items):
+            checksums[level] |= written
     return checksums
 
 
@@ -46,15 +48,23 @@ def read_halved(
     return halve(read(finer.clip(box.scaled((1, 2, 2)))), halving)
 
 
-def _write_tile(
-    shared: tuple[Pyramid, int, str, Callable[[Box], np.ndarray] | None], item: tuple[int, Box]
-) -> dict[int, str]:
-    (pyramid, level, halving, read), (frame, tile) = shared, item
-    pyramid = dataclasses.replace(pyramid, frame=frame)
-    read = read or pyramid.array(level - 1).read
-    array, checksums = pyramid.array(level), {}
-    for number in array.chunks.touching(tile):
-        values = read_halved(read, pyramid.levels[level - 1], halving, array.chunks[number])
-        array.write_chunk(number, values)
-        checksums[number] = checksum(values)
-    return checksums
+@dataclass(frozen=True)
+class _LevelWriter:
+    pyramid: Pyramid
+    level: int
+    halving: str
+    read_finer: Callable[[Box], np.ndarray] | None
+
+    def write_tile(self, item: tuple[int, Box]) -> dict[int, str]:
+        """Write a tile of the frame of some number, and return its chunks' checksums."""
+        frame_number, tile = item
+        pyramid = dataclasses.replace(self.pyramid, frame=frame_number)
+        finer = pyramid.array(self.level - 1)
+        read = self.read_finer or finer.read
+        array = pyramid.array(self.level)
+        checksums = {}
+        for number in array.chunks.touching(tile):
+            values = read_halved(read, finer.chunks, self.halving, array.chunks[number])
+            array.write_chunk(number, values)
+            checksums[number] = checksum(values)
+        return checksums

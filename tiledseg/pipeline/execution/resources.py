@@ -5,14 +5,16 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import dask
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 
-_LEAST_WORKER_MEMORY = 750_000_000
+if TYPE_CHECKING:
+    from distributed import Client
 
+_LEAST_WORKER_MEMORY = 750_000_000
 
 _state = threading.local()
 
@@ -20,7 +22,8 @@ _state = threading.local()
 @contextlib.contextmanager
 def inside_task() -> Iterator[None]:
     """Mark this thread as running one of our own tasks."""
-    before, _state.is_inside = getattr(_state, "is_inside", False), True
+    before = getattr(_state, "is_inside", False)
+    _state.is_inside = True
     try:
         yield
     finally:
@@ -38,15 +41,16 @@ def is_inside_task() -> bool:
     return bool(is_on_worker or getattr(_state, "is_inside", False))
 
 
-def current_client() -> Any:
+def current_client() -> "Client | None":
     """Return the `distributed` client if work should go to its cluster, else None."""
     return None if is_inside_task() else getattr(get_scheduler(), "__self__", None)
 
 
-def open_client() -> Any:
+def open_client() -> "Client | None":
     """Return the default `distributed` client, if there is one. Any thread may ask."""
     with contextlib.suppress(KeyError, ValueError):
         return sys.modules["distributed"].default_client()
+    return None
 
 
 def local_threads() -> int:
@@ -58,14 +62,17 @@ def thread_count() -> int:
     """Return how many tasks the current scheduler runs at once."""
     if client := current_client():
         return max(sum(client.nthreads().values()), 1)
-    return 1 if is_inside_task() else dask.config.get("num_workers", None) or local_threads()
+    if is_inside_task():
+        return 1
+    return dask.config.get("num_workers", None) or local_threads()
 
 
 def memory_per_thread() -> int:
     """Return the bytes that a task may use on the smallest worker."""
     if client := current_client():
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        shares = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
+        limited = [worker for worker in workers if worker["memory_limit"]]
+        shares = [worker["memory_limit"] // worker["nthreads"] for worker in limited]
         if shares:
             return min(shares)
     return local_memory() // thread_count()
@@ -75,11 +82,10 @@ def local_memory() -> int:
     """Return the bytes that this process may use: within its cgroup, limits and SLURM job."""
     from distributed.system import MEMORY_LIMIT
 
-    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(
-        os.environ.get("SLURM_CPUS_ON_NODE", 1)
-    )
-    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", per_cpu))
-    return min(MEMORY_LIMIT, megabytes * 2**20 or MEMORY_LIMIT)
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
+    cpus = int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", per_cpu * cpus))
+    return min(MEMORY_LIMIT, megabytes * 2**20) if megabytes else MEMORY_LIMIT
 
 
 def default_workers() -> int:

@@ -10,16 +10,17 @@ from tiledseg.pipeline.execution.resources import current_client
 
 def require_shared(folder: str | None, inputs: Sequence[str] = ()) -> None:
     """Have every worker prove that it finds the `inputs`, and can write to `folder` if given."""
-    if not (client := current_client()):
+    client = current_client()
+    if client is None:
         return
-    probe = folder and f"{folder}/probe-{uuid.uuid4().hex}"
+    probe = f"{folder}/probe-{uuid.uuid4().hex}" if folder else None
     if probe:
         storage.write_record(f"{probe}/question", True)
     try:
         # The task waits for a first worker, on a cluster whose jobs are still queued.
         first = client.submit(_first_unusable, probe, inputs, pure=False).result()
-        found = client.run(_first_unusable, probe, inputs, on_error="ignore") or {"1": first}
-        for worker, location in found.items():
+        by_worker = client.run(_first_unusable, probe, inputs, on_error="ignore") or {"1": first}
+        for worker, location in by_worker.items():
             if location:
                 raise InputError(
                     f"worker {worker} cannot see {location}; put the image, the index (`index=`) "
@@ -43,4 +44,7 @@ def _first_unusable(probe: str | None, inputs: Sequence[str]) -> str | None:
             storage.write_record(f"{probe}/answer", True)
         except OSError:
             return storage.split(probe)[0]
-    return next((one for one in inputs if not (storage.exists(one) or storage.matches(one))), None)
+    for location in inputs:
+        if not (storage.exists(location) or storage.matches(location)):
+            return location
+    return None

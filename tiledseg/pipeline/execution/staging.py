@@ -5,8 +5,9 @@ channels and region in use are written.
 """
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dask
@@ -19,6 +20,7 @@ from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, moved_to, reader_of, signature_of
 from tiledseg.io.images import open_source, zarr_array
 from tiledseg.io.images.source import Source
+from tiledseg.json_types import Record
 from tiledseg.pipeline.execution.resources import is_inside_task
 from tiledseg.pipeline.execution.tempdir import TempDir
 
@@ -39,36 +41,44 @@ def copy_source(
     axes: str,
     location: str,
     windows: list[Window] | None = None,
-    also_known: dict[str, Any] | None = None,
+    also_known: Record | None = None,
 ) -> None:
     """Store `windows` of an array, or all of it, with what the array knows about itself."""
     import dask.array as da
 
-    array: Any = source.levels[0]
+    array = source.levels[0]
     windows = windows or [tuple(slice(0, size) for size in array.shape)]
     side = _CHUNK_SIDES[3 if "z" in axes else 2]
-    sizes = {"z": side, "y": side, "x": side, "t": 1} | ({"c": 1} if len(windows) > 1 else {})
+    sizes = {"z": side, "y": side, "x": side, "t": 1}
+    if len(windows) > 1:  # One for each channel.
+        sizes["c"] = 1
     chunks = tuple(min(sizes.get(a, size), size) for a, size in zip(axes, array.shape, strict=True))
     storage.remove(location)
-    layout: Any = {"shape": array.shape, "chunks": chunks, "compressors": BloscCodec(cname="lz4")}
+    create = functools.partial(
+        zarr.create_array, shape=array.shape, chunks=chunks, compressors=BloscCodec(cname="lz4")
+    )
     names = [None if letter == "?" else letter for letter in source.axes]
     dtype = array.dtype.newbyteorder("=")
-    values = zarr.create_array(location, dtype=dtype, dimension_names=names, **layout)
+    values = create(location, dtype=dtype, dimension_names=names)
     target = _Target(values, f"{location}/{zarr_array.MASK}")
     if np.ma.isMaskedArray(getattr(array, "_meta", array)):
-        zarr.create_array(target.mask, dtype=bool, **layout)
+        create(target.mask, dtype=bool)
     if isinstance(array, da.Array):
-        parts = [array[w].rechunk(_whole_chunks(w, array.chunksize, chunks)) for w in windows]
+        parts = [
+            array[window].rechunk(_whole_chunks(window, array.chunksize, chunks))
+            for window in windows
+        ]
         scheduler = "synchronous" if is_inside_task() else None
-        targets: Any = [target] * len(parts)
-        da.store(parts, targets, False, windows, scheduler=scheduler)
+        targets: list[Any] = [target] * len(parts)  # Dask's types ask for whole arrays.
+        da.store(parts, targets, lock=False, regions=windows, scheduler=scheduler)
     else:
         for band in _bands(windows, axes, side):
             target[band] = array[band]
     # Written last, so that it also says that the copy is complete.
     known = ("spacing", "unit", "nodata", "coordinates", "channel_names")
     facts = {name: getattr(source, name) for name in known}
-    facts["georeference"] = source.georeference and dataclasses.astuple(source.georeference)
+    placed = source.georeference
+    facts["georeference"] = dataclasses.astuple(placed) if placed else None
     values.attrs["tiledseg"] = facts | (also_known or {})
 
 
@@ -83,11 +93,10 @@ def shareable(image: Image) -> Image:
 
 def identity(image: Image) -> str:
     """Return a hash that is equal for equal pixels: of a file's times, or of an array's token."""
-    pixels = (
-        signature_of(image)
-        if image.files
-        else dask.base.tokenize(reader_of(image).handle.open().levels[0])
-    )
+    if image.files:
+        pixels = signature_of(image)
+    else:
+        pixels = dask.base.tokenize(reader_of(image).handle.open().levels[0])
     return digest(image.location, pixels, image.options.given())
 
 
@@ -101,7 +110,7 @@ def matches_copy(image: Image, location: str) -> bool:
     """Return whether the part of an array that `image` reads has the values of its copy."""
     import dask.array as da
 
-    array: Any = reader_of(image).handle.open().levels[0]
+    array = reader_of(image).handle.open().levels[0]
     copy = open_source(location).levels[0]
     if array.shape != copy.shape:
         return False
@@ -117,7 +126,8 @@ class _Target:
     """Writes a window's values, and its mask if it has one."""
 
     def __init__(self, values: zarr.Array, mask: str) -> None:
-        self._values, self.mask = values, mask
+        self.mask = mask
+        self._values = values
 
     def __setitem__(self, window: Window, values: np.ndarray) -> None:
         self._values[window] = np.ma.getdata(values)
@@ -128,23 +138,34 @@ class _Target:
 def _in_use(image: Image) -> list[Window]:
     spans = dict(zip("zyx", reader_of(image).footprint.slices, strict=True))
     spans["t"] = slice(image.time, max(image.times or [image.time]) + 1)
-    channels: list[dict[str, slice]] = [{}]
+
+    def window(spans: dict[str, slice]) -> Window:
+        axes = zip(image.axes, image.stored_shape, strict=True)
+        return tuple(spans.get(letter, slice(0, size)) for letter, size in axes)
+
     if image.axes.count("c") == 1 and image.options.channels:
-        channels = [{"c": slice(number, number + 1)} for number in reader_of(image).channels_read]
-    axes = list(zip(image.axes, image.stored_shape, strict=True))
-    return [tuple((spans | one).get(a, slice(0, size)) for a, size in axes) for one in channels]
+        return [
+            window(spans | {"c": slice(number, number + 1)})
+            for number in reader_of(image).channels_read
+        ]
+    return [window(spans)]
 
 
-def _whole_chunks(window: Window, blocks: Any, chunks: tuple[int, ...]) -> tuple[Any, ...]:
+def _whole_chunks(
+    window: Window, blocks: Sequence[float], chunks: Sequence[int]
+) -> tuple[tuple[int, ...], ...]:
     """Return Dask's chunks for a window, such that no two tasks write to one chunk of the store."""
-    steps = (max(block // chunk, 1) * chunk for block, chunk in zip(blocks, chunks, strict=True))
-    return tuple(
-        tuple(np.diff(_cuts(span, step)).tolist()) for span, step in zip(window, steps, strict=True)
-    )
+    sizes = []
+    for span, block, chunk in zip(window, blocks, chunks, strict=True):
+        step = max(int(block) // chunk, 1) * chunk
+        sizes.append(tuple(np.diff(_cuts(span, step)).tolist()))
+    return tuple(sizes)
 
 
 def _cuts(span: slice, step: int) -> list[int]:
-    return [span.start, *range(span.start - span.start % step + step, span.stop, step), span.stop]
+    """Return the ends of a span, and the multiples of `step` between them."""
+    first = span.start - span.start % step + step
+    return [span.start, *range(first, span.stop, step), span.stop]
 
 
 def _bands(windows: list[Window], axes: str, side: int) -> Iterator[Window]:
@@ -156,4 +177,5 @@ def _bands(windows: list[Window], axes: str, side: int) -> Iterator[Window]:
 
 def _equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     x, y = np.ma.getdata(a), np.ma.getdata(b)
-    return ((x == y) | ((x != x) & (y != y))) & (np.ma.getmaskarray(a) == np.ma.getmaskarray(b))
+    are_both_nan = (x != x) & (y != y)
+    return ((x == y) | are_both_nan) & (np.ma.getmaskarray(a) == np.ma.getmaskarray(b))

@@ -1,7 +1,5 @@
 """From the ``features`` argument to a `FeatureExtractor`."""
 
-from typing import Any
-
 from tiledseg.algorithms.features.scales import Scales
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
@@ -11,21 +9,22 @@ from tiledseg.pipeline.features.filter_bank import FilterBank
 from tiledseg.pipeline.features.network import Network
 
 
-def resolve_features(features: Any) -> Any:
+def resolve_features(features: object) -> object:
     """Return the `Network` for ``pretrained[:NAME]``, and anything else as it is."""
     if isinstance(features, str) and features.partition(":")[0] == "pretrained":
         return Network.named(features.partition(":")[2] or "dinov2")
     return features
 
 
-def network_for(features: Any) -> Network | None:
+def network_for(features: object) -> Network | None:
     """Return the network of a model's or a command's `features`, which may be nothing else."""
-    if not isinstance(network := resolve_features(features), Network | None):
+    network = resolve_features(features)
+    if not isinstance(network, Network | None):
         raise InputError("`features=` must be pretrained or pretrained:NAME here")
     return network
 
 
-def extractor_for(features: Any, image: Image, scales: Scales) -> FeatureExtractor:
+def extractor_for(features: object, image: Image, scales: Scales) -> FeatureExtractor:
     """Return the built-in bank, with any network; or else the user's function or array."""
     features = resolve_features(features)
     if features is None or isinstance(features, Network):

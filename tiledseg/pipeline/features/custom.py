@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -28,6 +27,15 @@ class TileFeatures:
         Maps stored values of shape ``(channels, [z,] y, x)`` to ``(features, [z,] y, x)``.
     halo : int
         How many pixels away a value can still affect a feature.
+
+    Examples
+    --------
+    >>> import numpy as np, tiledseg
+    >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+    >>> scribbles = image * np.eye(64, dtype=int)
+    >>> features = tiledseg.TileFeatures(np.sqrt, halo=0)
+    >>> tiledseg.segment(image, scribbles, features=features).labels[0, [10, 50]].compute().tolist()
+    [1, 2]
     """
 
     function: Callable[[np.ndarray], np.ndarray]
@@ -42,16 +50,16 @@ class FunctionFeatures(FeatureExtractor):
     """The `FeatureExtractor` of `TileFeatures`."""
 
     def __init__(self, given: TileFeatures, image: Image) -> None:
-        self._function, self._ndim, self.halo = given.function, image.grid.ndim, (given.halo,) * 3
+        self.halo = (given.halo,) * 3
+        self._function = given.function
+        self._ndim = image.grid.ndim
         # An index holds no code, so a function is known by what it makes of a test pattern.
         box = Box.of_shape(image.grid.shape) & Box.of_shape((_TEST_PATTERN_SIDE,) * 3)
         pattern = np.random.default_rng(0).integers(0, 128, (len(image.channels), *box.shape))
         self._count: int | None = None
         planes = self._planes(Block(box, pattern.astype(image.read_dtype)))
-        self._count, self._spec = (
-            len(planes),
-            f"function {checksum(*planes)} with halo {given.halo}",
-        )
+        self._count = len(planes)
+        self._spec = f"function {checksum(*planes)} with halo {given.halo}"
 
     def spec(self) -> str:
         """Return a hash of the function's output on a test pattern."""
@@ -69,7 +77,8 @@ class FunctionFeatures(FeatureExtractor):
         if block.features is None:
             shape = block.box.shape[-self._ndim :]
             planes = np.asarray(self._function(block.pixels.reshape(-1, *shape).copy()))
-            if planes.shape[1:] != shape or not 0 < len(planes) == (self._count or len(planes)):
+            has_shape = planes.shape[1:] == shape and len(planes) > 0
+            if not has_shape or self._count not in (None, len(planes)):
                 raise InputError(
                     f"the feature function returned shape {planes.shape} for a tile of {shape}; it "
                     "must put the features first, as many for every tile, and keep the tile's shape"
@@ -81,9 +90,10 @@ class FunctionFeatures(FeatureExtractor):
 class ArrayFeatures(FeatureExtractor):
     """The `FeatureExtractor` of an array of shape ``(features, [z,] y, x)``."""
 
-    def __init__(self, array: Any, image: Image) -> None:
+    def __init__(self, array: object, image: Image) -> None:
         axes = None if isinstance(array, Image) else "c" + "zyx"[-image.grid.ndim :]
-        self.inputs = (features := open_image(array, axes=axes),)
+        features = open_image(array, axes=axes)
+        self.inputs = (features,)
         if features.grid.shape != image.grid.shape:
             raise InputError(
                 f"the features cover {features.grid.spatial_shape}, "

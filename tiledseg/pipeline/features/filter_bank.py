@@ -12,11 +12,14 @@ from tiledseg.pipeline.features.network import Network
 class FilterBank(FeatureExtractor):
     """The `FeatureExtractor` of `feature_pyramid`."""
 
-    is_local = starts_with_colour = True
+    is_local = True
+    starts_with_colour = True
 
     def __init__(self, scales: Scales, network: Network | None = None) -> None:
         self.network = network
-        self._scales, self.halo, self.stride = scales, scales.halo, scales.levels[-1].stride
+        self.halo = scales.halo
+        self.stride = scales.levels[-1].stride
+        self._scales = scales
 
     def spec(self) -> str:
         """Name any network. An index records the scales on their own."""

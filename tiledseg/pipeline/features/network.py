@@ -11,7 +11,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import zict
@@ -20,6 +21,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.extras import require
 from tiledseg.io.hashing import checksum, digest
+from tiledseg.json_types import Record
 from tiledseg.pipeline.features.networks.preparation import (
     has_only_mean_and_deviation,
     preparation_in,
@@ -61,7 +63,8 @@ class Network:
         """Return a preset, a folder's network, or that of ``REPOSITORY[@REVISION]``."""
         if name in PRESETS:
             return PRESETS[name]
-        if os.path.isdir(folder := storage.locate(name)):
+        folder = storage.locate(name)
+        if os.path.isdir(folder):
             return cls(folder, None, _digest(folder))
         if not re.fullmatch(r"\w[\w.-]*/[\w.-]+(@[\w./-]+)?", name):
             raise InputError(
@@ -75,7 +78,7 @@ class Network:
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name
 
-    def to_record(self) -> dict[str, Any]:
+    def to_record(self) -> Record:
         """Return the JSON that an index or a model keeps."""
         return dataclasses.asdict(self)
 
@@ -103,13 +106,20 @@ class Network:
         The latest are remembered, since a pilot and neighbouring tiles ask for the same windows.
         """
         keys = [(self, checksum(picture)) for picture in pictures]
-        found = {key: tokens for key in keys if (tokens := _remembered.get(key)) is not None}
-        if missing := {k: one for k, one in zip(keys, pictures, strict=True) if k not in found}:
+        tokens = {}
+        missing = {}
+        for key, picture in zip(keys, pictures, strict=True):
+            if (remembered := _remembered.get(key)) is not None:
+                tokens[key] = remembered
+            else:
+                missing[key] = picture
+        if missing:
             with _lock:
-                loaded = _load(self)
-            found |= zip(missing, _run(*loaded, np.array([*missing.values()])), strict=True)
-            _remembered.update(found)
-        return [found[key] for key in keys]
+                backbone, mean, deviation = _load(self)
+            batch = np.array(list(missing.values()))
+            tokens |= zip(missing, _run(backbone, mean, deviation, batch), strict=True)
+            _remembered.update(tokens)
+        return [tokens[key] for key in keys]
 
 
 PRESETS = {
@@ -124,7 +134,7 @@ PRESETS = {
 }
 
 
-def _library(module: str) -> Any:
+def _library(module: str) -> ModuleType:
     return require(module, "pretrained", "`features='pretrained'`")
 
 
@@ -151,7 +161,8 @@ def _weights_in(folder: str) -> list[Path]:
 
 
 def _digest(folder: str) -> str:
-    if not (files := _weights_in(folder)):
+    files = _weights_in(folder)
+    if not files:
         raise InputError(
             f"{folder} has no model.safetensors; weights in other formats can run code, so they "
             "are not loaded"

@@ -44,22 +44,33 @@ class IdPyramid:
     @classmethod
     def of(cls, ids: StoredIds, executor: Executor) -> "IdPyramid":
         """Check the image if its files have changed, and build the levels if they are missing."""
-        store, stamp = ids.store, ids.chunked.stamp()
+        store = ids.store
+        stamp = ids.chunked.stamp()
         if not store.is_verified(stamp, ids.pilot.content_hash):
-            executor.each(
-                "Checking the image", StoredIds.check, ids, choose_tiles(ids.chunked, None)
-            )
+            tiles = choose_tiles(ids.chunked, None)
+            executor.each("Checking the image", StoredIds.check, ids, tiles)
             store.mark_verified(stamp, ids.pilot.content_hash)
         record = storage.read_checked(store.path(_RECORD))
         if record and record["index"] == ids.content_hash:
             return cls(ids, store, stamp, dict(record["checksums"]))
         if store.is_read_only:
-            store, executor = IndexStore.temporary(), Executor(executor.progress, locally=True)
+            store = IndexStore.temporary()
+            executor = Executor(executor.progress, locally=True)
         empty = cls(ids, store, stamp, {})
         first = empty.first_level + _LEVELS_FROM_IDS
         finer = functools.partial(empty.read, first - 1)
-        written = build_levels(empty._files, "first", executor, "Overview", first, finer)
-        checksums = {level: [by[n] for n in sorted(by)] for level, by in written.items()}
+        written = build_levels(
+            empty._files,
+            halving="first",
+            executor=executor,
+            stage="Overview",
+            first=first,
+            read_finer=finer,
+        )
+        checksums = {
+            level: [by_chunk[number] for number in sorted(by_chunk)]
+            for level, by_chunk in written.items()
+        }
         record = {"index": ids.content_hash, "checksums": list(checksums.items())}
         storage.write_checked(store.path(_RECORD), record)
         return dataclasses.replace(empty, checksums=checksums)
@@ -78,9 +89,8 @@ class IdPyramid:
         """Return a window of a level."""
         if level in self.checksums:
             return assemble(self.levels[level], box, lambda number: self._read_chunk(level, number))
-        spans = zip(
-            box.start, box.stop, (1, 2**level, 2**level), self.ids.chunked.stride, strict=True
-        )
+        steps = (1, 2**level, 2**level)
+        spans = zip(box.start, box.stop, steps, self.ids.chunked.stride, strict=True)
         cells = [np.arange(start, stop) * step // stride for start, stop, step, stride in spans]
         window = Box(triple(at[0] for at in cells), triple(at[-1] + 1 for at in cells))
         ids = self.ids.read_ids(window)
@@ -96,17 +106,20 @@ class IdPyramid:
     def sample(self, stride: Triple) -> np.ndarray:
         """Return the whole image at a stride of powers of two, equal in y and x."""
         level = min(stride[2].bit_length(), len(self.levels)) - 1
-        step, whole = (stride[0], stride[1] >> level, stride[2] >> level), self.levels[level]
+        step = (stride[0], stride[1] >> level, stride[2] >> level)
+        whole = self.levels[level]
         self.require_fresh(self.ids.chunked.stamp(), level, Box.of_shape(whole.shape))
         ids = np.zeros(Tiling(whole.shape, step).counts, np.uint16)
         for chunk in whole:
-            if (place := chunk.coarsened(step)).size:
+            place = chunk.coarsened(step)
+            if place.size:
                 ids[place.slices] = self.read(level, chunk)[chunk.every(step)]
         return ids
 
     @property
     def _files(self) -> Pyramid:
-        return Pyramid(self.store.path("overview"), self.ids.chunked.chunks, 3, "<u2", "lz4")
+        location = self.store.path("overview")
+        return Pyramid(location, self.ids.chunked.chunks, ndim=3, dtype="<u2", compression="lz4")
 
     def _read_chunk(self, level: int, number: int) -> np.ndarray:
         ids = self._files.array(level).read_chunk(number)

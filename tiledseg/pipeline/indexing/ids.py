@@ -56,23 +56,21 @@ class ChunkIds:
 
     def nearest_cells(self, axis: int, pixels: np.ndarray) -> np.ndarray:
         """Return the positions in `ids` that are nearest to coordinates along one axis."""
-        cells = (pixels + (self.stride[axis] - 1) // 2) // self.stride[axis] - self.cells.start[
-            axis
-        ]
+        step = self.stride[axis]
+        cells = (pixels + (step - 1) // 2) // step - self.cells.start[axis]
         return np.clip(cells, 0, self.ids.shape[axis] - 1)
 
-    def at_pixels(self, part: Box, own: bool = False) -> np.ndarray:
-        """Give every pixel of `part` that has data the nearest id that has data too."""
+    def at_pixels(self, box: Box, own: bool = False) -> np.ndarray:
+        """Give every pixel of `box` that has data the nearest id that has data too."""
         ids = self.own_ids if own else self.ids
         if self.stride == (1, 1, 1):
-            return ids[part.within(self.box).slices]
+            return ids[box.within(self.box).slices]
         if self.valid is not None:
             ids = fill_gaps(ids, ids != 0) if ids.any() else np.ones_like(ids)
         for axis in (2, 1, 0):
-            ids = ids.take(
-                self.nearest_cells(axis, np.arange(part.start[axis], part.stop[axis])), axis
-            )
-        return ids if self.valid is None else ids * self.valid[part.within(self.box).slices]
+            pixels = np.arange(box.start[axis], box.stop[axis])
+            ids = ids.take(self.nearest_cells(axis, pixels), axis)
+        return ids if self.valid is None else ids * self.valid[box.within(self.box).slices]
 
 
 @dataclass(frozen=True)
@@ -91,10 +89,10 @@ class IdSource(abc.ABC):
     @functools.cached_property
     def tokens(self) -> Tokens | None:
         """The features of a pretrained network, if there is one."""
-        network, space = self.chunked.features.network, self.pilot.tokens
-        return (
-            Tokens(self.chunked, network, space, self.token_folder) if network and space else None
-        )
+        network = self.chunked.features.network
+        if not (network and self.pilot.tokens):
+            return None
+        return Tokens(self.chunked, network, self.pilot.tokens, self.token_folder)
 
     def read(self, tile: Box) -> Block:
         """Read whole chunks with their halo."""
@@ -127,11 +125,13 @@ class StoredIds(IdSource):
 
     def read(self, tile: Box) -> Block:
         """Read whole chunks with their halo; raise if they are not the pixels that were indexed."""
-        chunked, block = self.chunked, self.chunked.read(tile)
+        chunked = self.chunked
+        block = chunked.read(tile)
         for number in filter(self.is_indexed, chunked.chunks.touching(tile)):
-            chunk, table = chunked.chunks[number], self._table(number)
-            found = chunked.features.checksum(block.crop(chunked.window(chunk)))
-            self.store.require_same(found, table.pixels, chunk)
+            chunk = chunked.chunks[number]
+            expected = self._table(number).pixels
+            actual = chunked.features.checksum(block.crop(chunked.window(chunk)))
+            self.store.require_same(actual, expected, chunk)
         return block
 
     def check(self, box: Box) -> None:
@@ -162,30 +162,27 @@ class StoredIds(IdSource):
 
     def read_ids(self, box: Box) -> np.ndarray:
         """Return the global ids in any window of the grid of ids."""
-        chunks, stride, ids = (
-            self.chunked.chunks,
-            self.chunked.stride,
-            np.empty(box.shape, np.uint16),
-        )
+        chunks = self.chunked.chunks
+        stride = self.chunked.stride
         stored = self.store.ids(self.shards, stride)
         read_shard = functools.cache(stored.read_chunk)
-        shared = np.r_[np.zeros(FIRST_ID), 1 : len(self.pilot.set.points) + 1].astype(np.uint16)
+        of_pilot = np.r_[np.zeros(FIRST_ID), 1 : len(self.pilot.set.points) + 1].astype(np.uint16)
+        ids = np.empty(box.shape, np.uint16)
         for number in chunks.touching(box.scaled(stride)):
-            cells, entry = (
-                chunks[number].coarsened(stride),
-                self._table(number) if self.is_indexed(number) else UNINDEXED,
-            )
-            table, part = np.concatenate([shared, entry.table]), cells & box
-            if table.max() > len(self.representatives):  # Kernels would read out of bounds.
+            entry = self._table(number) if self.is_indexed(number) else UNINDEXED
+            to_global = np.concatenate([of_pilot, entry.table])
+            if to_global.max() > len(self.representatives):  # Kernels would read out of bounds.
                 raise self.store.damaged("the set of representatives", self.merge_id)
+            cells = chunks[number].coarsened(stride)
+            wanted = cells & box
             if isinstance(entry.ids, int):
-                ids[part.within(box).slices] = table[entry.ids]
+                ids[wanted.within(box).slices] = to_global[entry.ids]
                 continue
             shard = stored.chunks.number(cells.start)
             local = read_shard(shard)[cells.within(stored.chunks[shard]).slices]
             if checksum(local) != entry.ids:
                 raise self.store.damaged(f"I_x at or around {chunks[number]}", self.merge_id)
-            ids[part.within(box).slices] = look_up(table, local[part.within(cells).slices])
+            ids[wanted.within(box).slices] = look_up(to_global, local[wanted.within(cells).slices])
         return ids
 
 
@@ -208,22 +205,27 @@ class ComputedIds(IdSource):
     def of_block(self, block: Block, margin: Triple) -> Callable[[Box], ChunkIds]:
         """Select in each chunk and its own margin, so that no id depends on the tile."""
         stride = np.array(self.chunked.features.stride)
-        margin = triple(-(np.negative(margin) // stride) * stride)
+        margin = triple(np.ceil(margin / stride) * stride)
 
         def of_chunk(chunk: Box) -> ChunkIds:
             window = block.crop(self.chunked.window(chunk))
             box = chunk.grown(margin) & window.box
-            record, found = self.selection(window, box)
-            shape = box.coarsened(self.chunked.stride).shape
-            local = np.full(shape, record.ids, np.uint16) if found is None else found
+            record, local = self.selection(window, box)
+            if local is None:
+                local = np.full(box.coarsened(self.chunked.stride).shape, record.ids, np.uint16)
             local = local - np.uint16(NO_DATA)
-            known = np.arange(1 + len(self.pilot.set.points))
-            borrowed = 1 + nearest(record.novel, self.representatives, 1)[0][:, 0]
-            own = 1 + len(self.representatives) + np.arange(len(record.novel))
-            tables = (np.r_[known, added].astype(np.uint16) for added in (borrowed, own))
-            ids, own_ids = (look_up(table, local) for table in tables)
+            of_pilot = np.arange(1 + len(self.pilot.set.points))
+            closest, _ = nearest(record.novel, self.representatives, 1)
+            lenders = 1 + closest[:, 0]
+            of_novel = 1 + len(self.representatives) + np.arange(len(record.novel))
             return ChunkIds(
-                box, self.chunked.stride, block.valid_in(box), ids, own_ids, record.novel, borrowed
+                box,
+                self.chunked.stride,
+                block.valid_in(box),
+                ids=look_up(np.r_[of_pilot, lenders].astype(np.uint16), local),
+                own_ids=look_up(np.r_[of_pilot, of_novel].astype(np.uint16), local),
+                novel=record.novel,
+                lenders=lenders,
             )
 
         return of_chunk

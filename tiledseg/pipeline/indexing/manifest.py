@@ -1,7 +1,6 @@
 """What an index records of the image and settings that it was built from."""
 
 import json
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from tiledseg.algorithms.features.scales import Scales
 from tiledseg.box import Tiling, triple
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
+from tiledseg.json_types import Record
 from tiledseg.options.groups import ImageOptions
 from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.indexing.store import IndexStore
@@ -16,9 +16,10 @@ from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import chunks_per_shard
 
 
-def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
+def settings_of(chunked: ChunkedImage, delta: float | None) -> Record:
     """Return, as JSON, all that decides an index besides the pixels' values."""
-    image, grid = chunked.image, chunked.image.grid
+    image = chunked.image
+    grid = image.grid
     settings = {
         "shape": grid.shape,
         "scale": grid.scale,
@@ -38,29 +39,27 @@ def settings_of(chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
     return json.loads(json.dumps(settings))
 
 
-def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -> dict[str, Any]:
+def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -> Record:
     """Return the manifest. An array is named by the place of its copy, inside the index."""
-    images = [
-        {
-            "location": (image.location or "").removeprefix(store.path("")) or copy_name(number),
-            "options": image.options.given(),
-        }
-        for number, image in enumerate(chunked.images)
-    ]
+    images = []
+    for number, image in enumerate(chunked.images):
+        location = (image.location or "").removeprefix(store.path(""))
+        images.append({"location": location or copy_name(number), "options": image.options.given()})
+    network = chunked.features.network
     return {
         "images": images,
         "settings": settings_of(chunked, delta),
         "shard": chunks_per_shard(chunked.chunks),
-        "network": chunked.features.network and chunked.features.network.to_record(),
+        "network": network.to_record() if network else None,
     }
 
 
-def network_of(manifest: dict[str, Any] | None) -> Network | None:
+def network_of(manifest: Record | None) -> Network | None:
     """Return the pretrained network that an index or a model records, if any."""
     return Network(**manifest["network"]) if manifest and manifest.get("network") else None
 
 
-def shards_of(chunked: ChunkedImage, manifest: dict[str, Any]) -> Tiling:
+def shards_of(chunked: ChunkedImage, manifest: Record) -> Tiling:
     """Return the groups of chunks that are stored together."""
     return Tiling(chunked.chunks.shape, triple(np.multiply(chunked.chunks.cell, manifest["shard"])))
 
@@ -70,29 +69,40 @@ def copy_name(number: int) -> str:
     return f"copies/{number}.zarr"
 
 
-def require_settings(store: IndexStore, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+def require_settings(store: IndexStore, stored: Record, wanted: Record) -> None:
     """Raise if an index was built with other settings."""
     for name, value in wanted.items():
         if stored.get(name) != value:
             raise store.stale(f"it was built with {name} {stored.get(name)}, not {value}")
 
 
-def reopen(store: IndexStore, manifest: dict[str, Any], image: Any, features: Any) -> ChunkedImage:
+def reopen(store: IndexStore, manifest: Record, image: object, features: object) -> ChunkedImage:
     """Open what an index was built from, with `image` and `features` in its place if given."""
-    settings, opened = manifest["settings"], [image, features]
-    for number, entry in enumerate(manifest["images"]):
-        given, location = opened[number], entry["location"]
-        if given is None:
-            given = store.path(location) if location == copy_name(number) else location
-        opened[number] = (
-            given if isinstance(given, Image) else Image(given, ImageOptions(**entry["options"]))
-        )
-    if settings["features"].startswith("function") and features is None:
-        raise InputError(f"{store.location} was built with your own features; pass them again")
-    opened[1] = network_of(manifest) if opened[1] is None else opened[1]
-    scales = Scales(tuple(settings["aspect"]), settings["depth"])
+    settings = manifest["settings"]
+    opened = _reopen_image(store, manifest, 0, image)
+    if len(manifest["images"]) > 1:
+        features = _reopen_image(store, manifest, 1, features)
+    if features is None:
+        if settings["features"].startswith("function"):
+            raise InputError(f"{store.location} was built with your own features; pass them again")
+        features = network_of(manifest)
     chunked = ChunkedImage.of(
-        opened[0], opened[1], tuple(settings["stride"]), scales, tuple(settings["chunk"])
+        opened,
+        features,
+        stride=tuple(settings["stride"]),
+        scales=Scales(tuple(settings["aspect"]), settings["depth"]),
+        chunk=tuple(settings["chunk"]),
     )
     require_settings(store, settings, settings_of(chunked, settings["delta"]))
     return chunked
+
+
+def _reopen_image(store: IndexStore, manifest: Record, number: int, given: object) -> Image:
+    """Open one of a manifest's images with its options, or what is `given` in its place."""
+    if isinstance(given, Image):
+        return given
+    entry = manifest["images"][number]
+    if given is None:
+        is_copy = entry["location"] == copy_name(number)
+        given = store.path(entry["location"]) if is_copy else entry["location"]
+    return Image(given, ImageOptions(**entry["options"]))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -48,8 +49,16 @@ class SampledChunk:
         return self.chunked.chunks[self.number]
 
 
+class _Sample(NamedTuple):
+    """A chunk's checksum, and some pixels' features ``(n, features)`` and contrast ``(n,)``."""
+
+    checksum: str
+    features: np.ndarray
+    contrast: np.ndarray
+
+
 def fit_pilot(images: Sequence[ChunkedImage], delta: float | None, executor: Executor) -> Pilot:
-    """Fit one channel mix, embedding and pilot set to the images of `images`."""
+    """Fit one channel mix, embedding and pilot set to some images."""
     quota = max(_SAMPLED_CHUNKS // len(images), 8)
     picks = [pick for chunked in images for pick in find_content(chunked, quota, executor)]
     return fit_to_chunks(picks, delta, executor)
@@ -59,23 +68,26 @@ def fit_to_chunks(picks: Sequence[SampledChunk], delta: float | None, executor: 
     """Fit the pilot to a sample of the given chunks."""
     first = picks[0].chunked
     share = _POOL_SIZE / sum(pick.weight * pick.chunk.size for pick in picks)
-    values = list(executor.map("Sampling", _sample_values, share, picks))
+    by_chunk = list(executor.map("Sampling", _sample_values, share, picks))
+    values = np.concatenate(by_chunk, axis=1)
     with threadpool_limits(1):  # LAPACK's bits depend on its thread count.
-        mix = ChannelMix.fit(np.concatenate(values, axis=1), first.image.rgb)
-    checksums, features, contrast = zip(
-        *executor.map("Pilot", _sample_features, (share, mix), picks), strict=True
-    )
+        mix = ChannelMix.fit(values, first.image.rgb)
+    samples = list(executor.map("Pilot", _sample_features, (share, mix), picks))
+    has_colour = first.features.starts_with_colour
     with threadpool_limits(1):
-        pool = np.concatenate(features), np.concatenate(contrast)
-        if first.features.starts_with_colour:
-            chosen = fit_pilot_set(*pool, min(len(mix.matrix), MOST_COLOURS), _BANK_NOISE, delta)
-        else:
-            chosen = fit_pilot_set(*pool, 0, 0.0, delta)
-    pilot = Pilot(mix, chosen, {p.number: c for p, c in zip(picks, checksums, strict=True)})
-    if (network := first.features.network) is None:
+        chosen = fit_pilot_set(
+            features=np.concatenate([sample.features for sample in samples]),
+            contrast=np.concatenate([sample.contrast for sample in samples]),
+            colours=min(len(mix.matrix), MOST_COLOURS) if has_colour else 0,
+            noise=_BANK_NOISE if has_colour else 0.0,
+            delta=delta,
+        )
+    checksums = {pick.number: sample.checksum for pick, sample in zip(picks, samples, strict=True)}
+    pilot = Pilot(mix, chosen, checksums)
+    if first.features.network is None:
         return pilot
-    display = fit_display(mix, np.concatenate(values, axis=1))
-    tokens = fit_token_space(network, display, [(p.chunked, p.chunk) for p in picks], executor)
+    chunks = [(pick.chunked, pick.chunk) for pick in picks]
+    tokens = fit_token_space(first.features.network, fit_display(mix, values), chunks, executor)
     return replace(pilot, tokens=tokens)
 
 
@@ -86,13 +98,13 @@ def find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[
     """
     order = np.random.default_rng(0).permutation(len(chunked.chunks))
     blanks = quota * _BLANK_CHUNKS // _SAMPLED_CHUNKS
-    contrast, busy = np.empty(0), np.empty(0, np.bool_)
+    contrast = np.empty(0)
+    busy = np.empty(0, np.bool_)
     while len(contrast) < len(order) and busy.sum() < quota - blanks:
         numbers = order[len(contrast) : max(4 * len(contrast), _FIRST_SURVEY)]
-        batches = np.array_split(numbers, -(-len(numbers) // _SURVEY_BATCH))
-        contrast = np.concatenate(
-            [contrast, *executor.map("Surveying", _contrasts, chunked, batches)]
-        )
+        batches = np.array_split(numbers, math.ceil(len(numbers) / _SURVEY_BATCH))
+        surveyed = executor.map("Surveying", _contrasts, chunked, batches)
+        contrast = np.concatenate([contrast, *surveyed])
         busy = contrast > max(_MIN_CONTRAST, _BUSY_SHARE * contrast.max())
     usable = order[: len(contrast)][contrast != _NO_DATA]
     if not len(usable):
@@ -102,9 +114,8 @@ def find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[
     busy = busy[contrast != _NO_DATA]
     content = usable[busy][: max(quota - blanks, quota - (~busy).sum())]
     picks = [SampledChunk(chunked, int(number), 1.0) for number in content]
-    return picks + [
-        SampledChunk(chunked, int(n), _BLANK_WEIGHT) for n in usable[~busy][: quota - len(picks)]
-    ]
+    blank = usable[~busy][: quota - len(picks)]
+    return picks + [SampledChunk(chunked, int(number), _BLANK_WEIGHT) for number in blank]
 
 
 def _contrasts(chunked: ChunkedImage, numbers: np.ndarray) -> list[float]:
@@ -124,9 +135,8 @@ def _contrast(block: Block) -> float:
         pixels[:, ~valid] = pixels[:, valid].mean(axis=1, keepdims=True) if valid.any() else 0
     for _ in range(_SURVEY_HALVINGS):
         pixels = blur(pixels, (IDENTITY, BINOMIAL, BINOMIAL), steps=(1, 2, 2))
-    squares = sum(
-        np.square(np.diff(pixels, axis=a), dtype=float).sum(axis=(1, 2, 3)) for a in (2, 3)
-    )
+    steps = [np.diff(pixels, axis=axis) for axis in (2, 3)]
+    squares = sum(np.square(step, dtype=float).sum(axis=(1, 2, 3)) for step in steps)
     brightness = np.abs(pixels).mean(axis=(1, 2, 3), dtype=float).sum()
     return float(np.sqrt(squares / pixels[0].size).sum() / max(brightness, 1e-300))
 
@@ -134,7 +144,8 @@ def _contrast(block: Block) -> float:
 def _points(pick: SampledChunk, block: Block, share: float, step: Triple = (1, 1, 1)) -> np.ndarray:
     """Choose pixels with data in a chunk, as ``(n, 3)`` positions on `block`'s grid of `step`."""
     core = pick.chunk.within(block.box)
-    cells, valid = core.coarsened(step), block.valid_in(pick.chunk)
+    cells = core.coarsened(step)
+    valid = block.valid_in(pick.chunk)
     usable = cells.size if valid is None else np.flatnonzero(valid[core.every(step)])
     available = usable if isinstance(usable, int) else len(usable)
     count = min(int(np.ceil(share * pick.weight * core.size)), available)
@@ -148,17 +159,18 @@ def _sample_values(share: float, pick: SampledChunk) -> np.ndarray:
     return pick.chunked.exposure(values.T).T if pick.chunked.exposure else values
 
 
-def _sample_features(
-    shared: tuple[float, ChannelMix], pick: SampledChunk
-) -> tuple[str, np.ndarray, np.ndarray]:
-    (share, mix), chunked = shared, pick.chunked
-    block, mix = chunked.read(pick.chunk), chunked.own_mix(mix)
+def _sample_features(shared: tuple[float, ChannelMix], pick: SampledChunk) -> _Sample:
+    share, mix = shared
+    chunked = pick.chunked
+    mix = chunked.own_mix(mix)
+    block = chunked.read(pick.chunk)
     # The coarser grid is faster, where it has enough pixels to choose from.
-    step = (
-        chunked.step if share * math.prod(chunked.step) < 0.5 and block.valid is None else (1, 1, 1)
-    )
-    points, core = _points(pick, block, share, step), block.view(pick.chunk)
+    has_enough = share * math.prod(chunked.step) < 0.5 and block.valid is None
+    step = chunked.step if has_enough else (1, 1, 1)
+    points = _points(pick, block, share, step)
     features = sample_features(chunked.features.pyramid(block, mix, step), points)
+    core = block.view(pick.chunk)
     contrast = activity(mix(chunked.picture(core)), core.valid, chunked.scales)
     in_core = points * step - pick.chunk.within(block.box).start
-    return chunked.features.checksum(block), features, sample_features(contrast, in_core)[:, 0]
+    checksum = chunked.features.checksum(block)
+    return _Sample(checksum, features, sample_features(contrast, in_core)[:, 0])

@@ -4,17 +4,17 @@ import base64
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from tiledseg import old_formats
 from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.pretrained.token_space import TokenSpace
+from tiledseg.algorithms.selection.candidate_tree import CandidateTree
 from tiledseg.algorithms.selection.embedding import Embedding, as_pairs, as_points
 from tiledseg.algorithms.selection.pilot import PilotSet
-from tiledseg.algorithms.selection.pixel_search import CandidateTree
 from tiledseg.io.hashing import digest
+from tiledseg.json_types import Record
 
 NO_DATA = 1
 """Not 0, which is I_x's fill value, so that a lost chunk is never read as no data."""
@@ -23,16 +23,21 @@ FIRST_ID = 2
 """A chunk's ids count from here, through the pilot set and then its own representatives."""
 
 
-def pack(array: np.ndarray) -> dict[str, Any]:
+def pack(array: np.ndarray) -> Record:
     """Return a small array as JSON."""
     data = base64.b64encode(array.tobytes()).decode()
     return {"dtype": array.dtype.str, "shape": array.shape, "base64": data}
 
 
-def unpack(record: dict[str, Any]) -> np.ndarray:
+def unpack(record: Record) -> np.ndarray:
     """Undo `pack`. numpy makes no object array from a buffer, so this cannot run code."""
     array = np.frombuffer(base64.b64decode(record["base64"]), record["dtype"])
     return array.reshape(record["shape"]).copy()
+
+
+def unpack_all(records: Record) -> dict[str, np.ndarray]:
+    """Undo `pack` for some arrays by name."""
+    return {name: unpack(record) for name, record in records.items()}
 
 
 @dataclass(frozen=True)
@@ -55,19 +60,18 @@ class Pilot:
     tokens: TokenSpace | None = None
 
     @classmethod
-    def from_parts(cls, settings: dict[str, Any], a: dict[str, np.ndarray]) -> "Pilot":
+    def from_parts(cls, settings: Record, arrays: dict[str, np.ndarray]) -> "Pilot":
         """Undo `settings` and `arrays`."""
-        tree = CandidateTree(a["axes"], a["thresholds"], a["candidates"])
-        embedding = Embedding(a["projection"], a["offset"], settings["colours"])
-        chosen = PilotSet(embedding, settings["delta"], a["points"], a["weights"], tree)
-        mix = ChannelMix(
-            a["low"], a["high"], a["mix"], old_formats.pilot_settings(settings)["knee"]
-        )
-        tokens = TokenSpace.from_arrays(a) if "token_axes" in a else None
+        tree = CandidateTree(arrays["axes"], arrays["thresholds"], arrays["candidates"])
+        embedding = Embedding(arrays["projection"], arrays["offset"], settings["colours"])
+        chosen = PilotSet(embedding, settings["delta"], arrays["points"], arrays["weights"], tree)
+        knee = old_formats.pilot_settings(settings)["knee"]
+        mix = ChannelMix(arrays["low"], arrays["high"], arrays["mix"], knee)
+        tokens = TokenSpace.from_arrays(arrays) if "token_axes" in arrays else None
         return cls(mix, chosen, dict(settings.get("checksums", ())), tokens)
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Record:
         """Its numbers, by their stored names."""
         settings = {"delta": self.set.delta, "colours": self.set.embedding.colours}
         return old_formats.stored_pilot_settings(settings | {"knee": self.mix.knee})
@@ -94,7 +98,7 @@ class Pilot:
         """Ties each chunk's record to the pilot that it started from."""
         return digest(self.to_record(""))
 
-    def to_record(self, content_hash: str) -> dict[str, Any]:
+    def to_record(self, content_hash: str) -> Record:
         """Return the JSON of an index's pilot."""
         arrays = {name: pack(array) for name, array in self.arrays.items()}
         checksums = list(self.checksums.items())
@@ -121,13 +125,13 @@ class ChunkRecord:
     novel: np.ndarray
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "ChunkRecord":
+    def from_record(cls, record: Record) -> "ChunkRecord":
         """Undo `to_record`."""
         novel = unpack(record["novel"])
         novel = novel if old_formats.holds_plain_points(novel) else as_points(novel)
         return cls(record["pixels"], record["ids"], record["delta"], novel)
 
-    def to_record(self) -> dict[str, Any]:
+    def to_record(self) -> Record:
         """Return the JSON."""
         return vars(self) | {"novel": pack(as_pairs(self.novel))}
 

@@ -42,9 +42,12 @@ class Selection:
 
         `embedded` may give `embed` of a larger box, which neighbouring chunks share.
         """
-        extractor, stride = self.chunked.features, self.chunked.stride
-        pixels, valid = extractor.checksum(window), window.valid_in(box)
-        valid = None if valid is None else valid[box.every(stride)]
+        extractor = self.chunked.features
+        stride = self.chunked.stride
+        pixels = extractor.checksum(window)
+        valid = window.valid_in(box)
+        if valid is not None:
+            valid = valid[box.every(stride)]
         if valid is not None and not valid.any():
             nothing = np.empty((0, DIMENSIONS), np.float32)
             return ChunkRecord(pixels, NO_DATA, self.pilot.set.delta, nothing), None
@@ -60,7 +63,8 @@ class Selection:
 
     def embed(self, window: Block, box: Box) -> tuple[Box, np.ndarray]:
         """Return the cells of `box` on the grid of ids, and `Embedding.of_window` for them."""
-        stride, step = self.chunked.stride, self.chunked.step
+        stride = self.chunked.stride
+        step = self.chunked.step
         pyramid = self.chunked.features.pyramid(window, self.pilot.mix, step)
         points = self.pilot.set.embedding.of_window(pyramid, box.within(window.box).coarsened(step))
         z, y, x = box.coarsened(step).every(np.floor_divide(stride, step).tolist())
@@ -91,23 +95,22 @@ def select_chunks(
     """
     chunked = selection.chunked
     store.ids(shards, chunked.stride).create()
-    job = _Job(store, selection, shards, tiles, wanted, store.read_merged() is not None)
-    tasks = in_whole_shards(tiles, shards)
-    numbers = (
-        range(len(tasks))
-        if wanted is None
-        else {tasks.number(chunked.chunks[n].start) for n in wanted}
-    )
+    was_finished = store.read_merged() is not None
+    indexer = _ShardIndexer(store, selection, shards, tiles, wanted, was_finished)
+    groups = in_whole_shards(tiles, shards)
+    if wanted is None:
+        boxes = list(groups)
+    else:
+        numbers = {groups.number(chunked.chunks[number].start) for number in wanted}
+        boxes = [groups[number] for number in sorted(numbers)]
     stamp = chunked.stamp()  # Taken first, so that a write during the pass is noticed later.
-    indexed = set().union(
-        *executor.map("Indexing", _Job.index_shards, job, [tasks[n] for n in sorted(numbers)])
-    )
+    indexed = set().union(*executor.map("Indexing", _ShardIndexer.index_shards, indexer, boxes))
     store.mark_verified(stamp, selection.pilot.content_hash)
     return len(indexed)
 
 
 @dataclass(frozen=True)
-class _Job:
+class _ShardIndexer:
     store: IndexStore
     selection: Selection
     shards: Tiling
@@ -117,29 +120,26 @@ class _Job:
 
     def index_shards(self, box: Box) -> set[int]:
         """Index the shards in `box`, and return the numbers of the tiles that needed it."""
-        store, chunked, pilot = (
-            self.store,
-            self.selection.chunked,
-            self.selection.pilot.content_hash,
-        )
+        store = self.store
+        chunked = self.selection.chunked
+        pilot_hash = self.selection.pilot.content_hash
         store.require_visible()
         stored = store.ids(self.shards, chunked.stride)
-        old = {
-            n: r
-            for shard in self.shards.touching(box)
-            for n, r in store.read_shard(shard, pilot).items()
-        }
+        old: dict[int, ChunkRecord] = {}
+        for shard in self.shards.touching(box):
+            old |= store.read_shard(shard, pilot_hash)
         cells = box.coarsened(chunked.stride)
         ids = stored.read(cells) if old else np.zeros(cells.shape, np.uint16)
         new = dict(self._index_chunks(box, old, ids))
+        known = old | new
         for shard in sorted({self.shards.number(chunked.chunks[number].start) for number in new}):
             numbers = chunked.chunks.touching(self.shards[shard])
-            records = {n: record for n in numbers if (record := new.get(n) or old.get(n))}
+            records = {number: known[number] for number in numbers if number in known}
             if self.was_finished:  # Another release or CPU may give the chunks other ids.
                 store.mark_unfinished()
             if not all(isinstance(record.ids, int) for record in records.values()):
                 stored.write_chunk(shard, ids[stored.chunks[shard].within(cells).slices])
-            store.write_shard(shard, pilot, records)
+            store.write_shard(shard, pilot_hash, records)
         return {self.tiles.number(chunked.chunks[number].start) for number in new}
 
     def _wanted_in(self, box: Box) -> list[int]:
@@ -150,29 +150,32 @@ class _Job:
         self, box: Box, old: dict[int, ChunkRecord], ids: np.ndarray
     ) -> Iterator[tuple[int, ChunkRecord]]:
         """Yield a record for each chunk that lacks a sound one, and fill in its part of `ids`."""
-        chunked, cells = self.selection.chunked, box.coarsened(self.selection.chunked.stride)
+        chunked = self.selection.chunked
+        cells = box.coarsened(chunked.stride)
+        for number, window, embedded in self._windows(box):
+            chunk = chunked.chunks[number]
+            record = old.get(number)
+            expected = record.pixels if record else self.selection.pilot.checksums.get(number)
+            if expected:
+                self.store.require_same(chunked.features.checksum(window), expected, chunk)
+            of_chunk = ids[chunk.coarsened(chunked.stride).within(cells).slices]
+            if record and (isinstance(record.ids, int) or record.ids == checksum(of_chunk)):
+                continue
+            record, selected = self.selection(window, chunk, embedded)
+            of_chunk[:] = record.ids if selected is None else selected
+            yield number, record
+
+    def _windows(self, box: Box) -> Iterator[tuple[int, Block, Embedded]]:
+        """Yield each wanted chunk's number, its pixels with their halo, and its group's points."""
+        chunked = self.selection.chunked
         for tile in self.tiles.cells_in(box):
-            if not (tile := chunked.chunks.around(self._wanted_in(tile & box))).size:
+            tile = chunked.chunks.around(self._wanted_in(tile & box))
+            if not tile.size:
                 continue
             block = chunked.read(tile)
             for group in chunked.groups.cells_in(tile):
                 group &= tile
-                embedded = cache(
-                    partial(self.selection.embed, block.view(chunked.window(group)), group)
-                )
+                around = block.view(chunked.window(group))
+                embedded = cache(partial(self.selection.embed, around, group))
                 for number in self._wanted_in(group):
-                    chunk, record = chunked.chunks[number], old.get(number)
-                    window = block.crop(chunked.window(chunk))
-                    part = ids[chunk.coarsened(chunked.stride).within(cells).slices]
-                    if (
-                        expected := record.pixels
-                        if record
-                        else self.selection.pilot.checksums.get(number)
-                    ):
-                        self.store.require_same(chunked.features.checksum(window), expected, chunk)
-                    if not (
-                        record and (isinstance(record.ids, int) or record.ids == checksum(part))
-                    ):
-                        record, found = self.selection(window, chunk, embedded)
-                        part[:] = record.ids if found is None else found
-                        yield number, record
+                    yield number, block.crop(chunked.window(chunked.chunks[number])), embedded

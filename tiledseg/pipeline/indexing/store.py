@@ -5,7 +5,6 @@ import operator
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import zict
 
@@ -14,9 +13,18 @@ from tiledseg.box import Box, Tiling, Triple
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import ChunkFiles
+from tiledseg.json_types import Record
 from tiledseg.pipeline.execution.shared_storage import require_visible
 from tiledseg.pipeline.execution.tempdir import TempDir
-from tiledseg.pipeline.indexing.records import ChunkRecord, ChunkTable, Merged, Pilot, pack, unpack
+from tiledseg.pipeline.indexing.records import (
+    ChunkRecord,
+    ChunkTable,
+    Merged,
+    Pilot,
+    pack,
+    unpack,
+    unpack_all,
+)
 
 FORMAT = 2
 KIND = "tiledseg index"
@@ -28,8 +36,16 @@ _pages_lock = threading.Lock()
 _MANIFEST = "index.json"
 # In the order of deletion: the completion markers go before what they mark as complete.
 _CONTENTS = (
-    *("merged.json", "pilot.json", "verified.json", "tables", "overview", "forests", "chunks"),
-    *("ids.zarr", "tokens", "copies"),
+    "merged.json",
+    "pilot.json",
+    "verified.json",
+    "tables",
+    "overview",
+    "forests",
+    "chunks",
+    "ids.zarr",
+    "tokens",
+    "copies",
 )
 
 
@@ -43,7 +59,8 @@ class Pages:
     def place(self, number: int) -> int:
         """Return a chunk's place among all tables."""
         position = self.chunks.position(number)
-        within = self._one_shard.number([*map(operator.mod, position, self._one_shard.shape)])
+        in_shard = [*map(operator.mod, position, self._one_shard.shape)]
+        within = self._one_shard.number(in_shard)
         return self._grid.number(position) * len(self._one_shard) + within
 
     def holding(self, numbers: Iterable[int] | None) -> Sequence[int]:
@@ -54,19 +71,21 @@ class Pages:
 
     def chunks_in(self, page: int) -> Iterator[tuple[int, int | None]]:
         """Yield the shard and the chunk at each place of a page; None beyond the image's edge."""
-        for place in range(
-            page * PAGE, min((page + 1) * PAGE, len(self.shards) * len(self._one_shard))
-        ):
+        places = len(self.shards) * len(self._one_shard)
+        for place in range(page * PAGE, min((page + 1) * PAGE, places)):
             shard, within = divmod(place, len(self._one_shard))
-            cell = self.chunks.at(self._one_shard[within].shifted(self._grid[shard].start).start)
-            yield shard, self.chunks.number(cell.start) if cell.size else None
+            position = self._one_shard[within].shifted(self._grid[shard].start).start
+            chunk = self.chunks.at(position)
+            yield shard, self.chunks.number(chunk.start) if chunk.size else None
 
     @functools.cached_property
     def _one_shard(self) -> Tiling:
+        """A cell for each chunk of a shard."""
         return Tiling(Tiling(self.shards.cell, self.chunks.cell).counts, (1, 1, 1))
 
     @functools.cached_property
     def _grid(self) -> Tiling:
+        """The shards, measured in chunks."""
         return Tiling(self.chunks.counts, self._one_shard.shape)
 
 
@@ -92,7 +111,7 @@ class IndexStore:
         """Return the location of an entry."""
         return f"{self.location}/{name}"
 
-    def read_manifest(self) -> dict[str, Any] | None:
+    def read_manifest(self) -> Record | None:
         """Return what the index was built from, or None if there is no readable manifest."""
         manifest = storage.read_record(self.path(_MANIFEST))
         if not isinstance(manifest, dict) or manifest.get("kind") != KIND:
@@ -104,7 +123,7 @@ class IndexStore:
             )
         return old_formats.index_manifest(manifest)
 
-    def write_manifest(self, content: dict[str, Any]) -> None:
+    def write_manifest(self, content: Record) -> None:
         """Record what the index is built from."""
         storage.write_record(self.path(_MANIFEST), content | {"kind": KIND, "format": FORMAT})
 
@@ -115,8 +134,9 @@ class IndexStore:
         if storage.is_folder(self.location):
             if self.read_manifest() is not None:
                 return
-            names = {n for n in storage.names_in(self.location) if not _is_transient(n)}
-            if not names or ({"pilot.json", "ids.zarr"} <= names <= {_MANIFEST, *_CONTENTS}):
+            names = {name for name in storage.names_in(self.location) if not _is_transient(name)}
+            has_lost_manifest = {"pilot.json", "ids.zarr"} <= names <= {_MANIFEST, *_CONTENTS}
+            if not names or has_lost_manifest:
                 return
         raise InputError(f"{self.location} exists and is not an index; choose another name")
 
@@ -134,12 +154,12 @@ class IndexStore:
                 "read-only; copy it to a writable folder, and build it again there"
             )
 
-    def require_same(self, found: str, expected: str, chunk: Box) -> None:
+    def require_same(self, actual: str, expected: str, chunk: Box) -> None:
         """Raise unless the window around `chunk` has the checksum that was recorded for it."""
         pixels, *features = expected.split()
-        if not found.startswith(pixels):
+        if not actual.startswith(pixels):
             raise self.stale(f"the pixels in or around {chunk} have changed")
-        if features and found != expected:
+        if features and actual != expected:
             raise self.stale(f"the feature function gives other values in or around {chunk}")
 
     def clear(self) -> None:
@@ -151,7 +171,7 @@ class IndexStore:
         """Return the pilot, if it is finished and intact."""
         try:
             record = storage.read_record(self.path("pilot.json"))
-            pilot = Pilot.from_parts(record, {k: unpack(v) for k, v in record["arrays"].items()})
+            pilot = Pilot.from_parts(record, unpack_all(record["arrays"]))
             return pilot if pilot.content_hash == record["name"] else None
         except (TypeError, KeyError, ValueError):
             return None
@@ -207,13 +227,15 @@ class IndexStore:
 
     def write_merged(self, merged: Merged) -> None:
         """Mark the index as finished."""
-        facts = {
+        record: Record = {
             "coverage": merged.coverage,
             "content": merged.index_hash,
             "build": merged.merge_id,
-            **({} if merged.chunks is None else {"chunks": sorted(merged.chunks)}),
         }
-        storage.write_checked(self.path("merged.json"), facts | {"points": pack(merged.points)})
+        if merged.chunks is not None:
+            record["chunks"] = sorted(merged.chunks)
+        record["points"] = pack(merged.points)
+        storage.write_checked(self.path("merged.json"), record)
 
     def is_verified(self, stamp: str, pilot: str) -> bool:
         """Return whether every chunk was checked while the image's files had this stamp."""
@@ -251,16 +273,15 @@ def _is_transient(name: str) -> bool:
     return name == "lock" or name.startswith("probe-") or name.endswith(".partial")
 
 
-def _read_checked(index: str, location: str) -> dict[str, Any] | None:
+def _read_checked(index: str, location: str) -> Record | None:
     """Return a record of an index, unless it is missing, damaged or edited."""
     if (record := storage.read_checked(location)) is not None:
         return record
     record = storage.read_record(location)
     if not isinstance(record, dict) or "checksum" in record:
         return None
-    return (
-        record if old_formats.lacks_checksums(storage.read_record(f"{index}/pilot.json")) else None
-    )
+    pilot = storage.read_record(f"{index}/pilot.json")
+    return record if old_formats.lacks_checksums(pilot) else None
 
 
 def _read_page(index: str, page: int, merge_id: str) -> list[ChunkTable] | None:

@@ -2,17 +2,17 @@
 
 import dataclasses
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tiledseg.algorithms.pretrained.token_space import TokenSpace, as_picture, is_blank
 from tiledseg.algorithms.pretrained.windows import Windows
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Box, Tiling, triple
 from tiledseg.io import storage
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.pipeline.execution.executor import Executor
@@ -28,8 +28,20 @@ _CACHED_SHARDS = 16
 _CACHED_WINDOWS = 1024
 _FILES_PER_FOLDER = 1024
 
-_Entry = tuple[str, np.ndarray | int]
-"""The checksum of a window's picture, and its tokens or else the number of the blank that it is."""
+
+class _Entry(NamedTuple):
+    """The checksum of a window's picture, and its tokens or the number of the blank that it is."""
+
+    pixels: str
+    tokens: np.ndarray | int
+
+
+class _Shard(NamedTuple):
+    """Some windows that are stored together."""
+
+    frame_number: int
+    number: int
+    windows: list[int]
 
 
 def picture_of(chunked: ChunkedImage, display: np.ndarray, number: int) -> np.ndarray:
@@ -51,26 +63,41 @@ def fit_token_space(
 ) -> TokenSpace:
     """Run the network on the windows at some of the pilot's chunks, and fit to their tokens."""
     network.fetch()  # Here, so that the workers find it in the cache that they share.
-    busy, blanks, seen = [], list[tuple[np.ndarray, np.ndarray]](), set()
+    busy = []
+    blanks: list[np.ndarray] = []
+    blank_colours: list[np.ndarray] = []
+    for picture in _pictures_at(chunks, display):
+        colour = picture.mean(axis=(1, 2))
+        if not is_blank(picture, colour):
+            busy.append(picture)
+        elif len(blanks) < _MOST_BLANKS and not any(is_blank(picture, c) for c in blank_colours):
+            blanks.append(picture)
+            blank_colours.append(colour)
+    spread = np.linspace(0, len(busy) - 1, min(len(busy), _PILOT_WINDOWS), dtype=int)
+    pictures = blanks + [busy[number] for number in spread]
+    tokens = list(executor.map("Pilot", _run_network, network, pictures))
+    of_blanks = list(zip(blank_colours, tokens[: len(blanks)], strict=True))
+    with threadpool_limits(1):  # LAPACK's bits depend on its thread count.
+        return TokenSpace.fit(display, tokens[len(blanks) :], of_blanks)
+
+
+def _pictures_at(
+    chunks: Sequence[tuple[ChunkedImage, Box]], display: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield the window at the centre of each chunk, but none twice."""
+    seen = set()
     for chunked, chunk in chunks:
         windows = Windows(chunked.chunks.shape, CELL)
         centre = np.add(chunk.start, chunk.stop) // 2 // windows.cells.cell
         number = next(windows.touching(Box.of_shape((1, 1, 1)).shifted(centre)))
-        if (key := (id(chunked), number)) not in seen:
-            seen.add(key)
-            picture = picture_of(chunked, display, number)
-            if not is_blank(picture, colour := picture.mean(axis=(1, 2))):
-                busy.append(picture)
-            elif len(blanks) < _MOST_BLANKS and not any(is_blank(picture, c) for c, _ in blanks):
-                blanks.append((colour, picture))
-    spread = np.linspace(0, len(busy) - 1, min(len(busy), _PILOT_WINDOWS), dtype=int)
-    pictures = [*(picture for _, picture in blanks), *(busy[n] for n in spread)]
-    tokens = [
-        one for (one,) in executor.map("Pilot", Network.__call__, network, [[p] for p in pictures])
-    ]
-    with threadpool_limits(1):  # LAPACK's bits depend on its thread count.
-        coloured = [(colour, one) for (colour, _), one in zip(blanks, tokens, strict=False)]
-        return TokenSpace.fit(display, tokens[len(blanks) :], coloured)
+        if (id(chunked), number) not in seen:
+            seen.add((id(chunked), number))
+            yield picture_of(chunked, display, number)
+
+
+def _run_network(network: Network, picture: np.ndarray) -> np.ndarray:
+    (tokens,) = network([picture])
+    return tokens
 
 
 @dataclass(frozen=True)
@@ -90,32 +117,31 @@ class Tokens:
     def around(self, box: Box) -> tuple[Box, np.ndarray]:
         """Return the cells around some pixels, and their features ``(components, z, y, x)``."""
         cells = self.windows.cells_around(box)
-        return cells, self.windows.blend(cells, self._of_window) * self.space.weights[
-            :, None, None, None
-        ]
+        blended = self.windows.blend(cells, self._of_window)
+        return cells, blended * self.space.weights[:, None, None, None]
 
     def at(self, points: np.ndarray) -> np.ndarray:
         """Return the features ``(n, components)`` of ``(n, 3)`` pixels that lie near each other."""
-        found = np.empty((len(points), len(self.space.axes)), np.float32)
-        for plane in np.unique(points[:, 0]):
-            own = points[rows := points[:, 0] == plane]
-            box = Box(tuple(own.min(axis=0).tolist()), tuple((own.max(axis=0) + 1).tolist()))
+        values = np.empty((len(points), len(self.space.axes)), np.float32)
+        for z in np.unique(points[:, 0]):
+            rows = points[:, 0] == z
+            in_plane = points[rows]
+            box = Box(triple(in_plane.min(axis=0)), triple(in_plane.max(axis=0) + 1))
             cells, features = self.around(box)
-            (up, down, v), (left, right, u) = (
-                self.windows.neighbours(axis, own[:, axis], cells) for axis in (1, 2)
-            )
-            upper, lower = (
-                features[:, 0, y, left] * (1 - u) + features[:, 0, y, right] * u for y in (up, down)
-            )
-            found[rows] = (upper * (1 - v) + lower * v).T
-        return found
+            plane = features[:, 0]
+            up, down, v = self.windows.neighbours(1, in_plane[:, 1], cells)
+            left, right, u = self.windows.neighbours(2, in_plane[:, 2], cells)
+            upper = plane[:, up, left] * (1 - u) + plane[:, up, right] * u
+            lower = plane[:, down, left] * (1 - u) + plane[:, down, right] * u
+            values[rows] = (upper * (1 - v) + lower * v).T
+        return values
 
     def shards_for(self, boxes: Iterable[Box] | None) -> dict[int, list[int]]:
         """Return the windows that some boxes of pixels need, or all, by their shard."""
         numbers: Iterable[int] = range(len(self.windows.positions))
         if boxes is not None:
-            cells = map(self.windows.cells_around, boxes)
-            numbers = sorted({number for one in cells for number in self.windows.touching(one)})
+            by_box = (self.windows.touching(self.windows.cells_around(box)) for box in boxes)
+            numbers = sorted(set().union(*by_box))
         shards: dict[int, list[int]] = {}
         for number in numbers:
             shards.setdefault(self._shard_of(number), []).append(number)
@@ -127,17 +153,17 @@ class Tokens:
         picture = picture_of(self.chunked, self.space.display, number)
         # Another picture each time, so that it is not remembered.
         picture[0, 0, :8] = np.frombuffer(np.random.default_rng().bytes(8), np.uint8)
-        return len(str(pack(self.space.project(*self.network([picture]))))), len(
-            self.windows.positions
-        )
+        tokens = self.space.project(_run_network(self.network, picture))
+        return len(str(pack(tokens))), len(self.windows.positions)
 
     def share_to_run(self) -> float:
         """Estimate the share of the windows that are not blank."""
-        numbers = np.random.default_rng(0).permutation(len(self.windows.positions))[
-            : 2 * _PILOT_WINDOWS
-        ]
-        pictures = (picture_of(self.chunked, self.space.display, n) for n in numbers.tolist())
-        return float(np.mean([not is_blank(one, one.mean(axis=(1, 2))) for one in pictures]))
+        order = np.random.default_rng(0).permutation(len(self.windows.positions))
+        is_run = []
+        for number in order[: 2 * _PILOT_WINDOWS].tolist():
+            picture = picture_of(self.chunked, self.space.display, number)
+            is_run.append(not is_blank(picture, picture.mean(axis=(1, 2))))
+        return float(np.mean(is_run))
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -148,20 +174,20 @@ class Tokens:
 
         @functools.lru_cache(_CACHED_WINDOWS)
         def tokens_of(number: int) -> np.ndarray:
-            _, tokens = (
-                read(self._shard_of(number)).get(number) or self._compute([number], {})[number]
-            )
-            if isinstance(tokens, int):
-                return self.space.blank(tokens, self.windows.size[1:])
-            return tokens
+            entry = read(self._shard_of(number)).get(number) or self._compute([number], {})[number]
+            if isinstance(entry.tokens, int):
+                return self.space.blank(entry.tokens, self.windows.size[1:])
+            return entry.tokens
 
         return tokens_of
 
     @functools.cached_property
     def _shards(self) -> Tiling:
-        cell = chunks_per_shard(positions := self.windows.positions)
-        # A chunk of a volume needs the same window of many planes.
-        return Tiling(positions.shape, (math.prod(cell), 1, 1) if positions.shape[0] > 1 else cell)
+        positions = self.windows.positions
+        cell = chunks_per_shard(positions)
+        if positions.shape[0] > 1:  # A chunk of a volume needs the same window of many planes.
+            cell = (math.prod(cell), 1, 1)
+        return Tiling(positions.shape, cell)
 
     @functools.cached_property
     def _identity(self) -> str:
@@ -174,43 +200,58 @@ class Tokens:
         return f"{self.folder}/{shard // _FILES_PER_FOLDER}/{shard}.json"
 
     def _read_shard(self, shard: int) -> dict[int, _Entry]:
-        record = self.folder and storage.read_checked(self._path(shard))
+        record = storage.read_checked(self._path(shard)) if self.folder else None
         if not record or record["space"] != self._identity:
             return {}
-        return {n: (c, t if isinstance(t, int) else unpack(t)) for n, c, t in record["windows"]}
+        return {
+            number: _Entry(pixels, tokens if isinstance(tokens, int) else unpack(tokens))
+            for number, pixels, tokens in record["windows"]
+        }
 
     def write_shard(self, shard: int, numbers: Sequence[int]) -> None:
         """Store some windows of a shard. Those that are sound are kept."""
         old = self._read_shard(shard)
-        if new := self._compute(numbers, old):
-            entries = (old | new).items()
-            rows = [(n, c, t if isinstance(t, int) else pack(t)) for n, (c, t) in entries]
+        new = self._compute(numbers, old)
+        if new:
+            rows = [
+                (number, pixels, tokens if isinstance(tokens, int) else pack(tokens))
+                for number, (pixels, tokens) in (old | new).items()
+            ]
             storage.write_checked(self._path(shard), {"space": self._identity, "windows": rows})
 
     def _compute(self, numbers: Sequence[int], old: dict[int, _Entry]) -> dict[int, _Entry]:
         """Return an entry for each window that lacks one for its present pixels in `old`."""
-        new, waiting = dict[int, _Entry](), []
+        new = {}
+        waiting = []
         for number in numbers:
             picture = picture_of(self.chunked, self.space.display, number)
-            if (pixels := checksum(picture)) == old.get(number, [None])[0]:
+            pixels = checksum(picture)
+            if number in old and old[number].pixels == pixels:
                 continue
-            if (blank := self.space.blank_number(picture)) is not None:
-                new[number] = pixels, blank
-            else:
+            blank = self.space.blank_number(picture)
+            if blank is None:
                 waiting.append((number, pixels, picture))
-        while batch := waiting and waiting[: self.network.batch_size]:
-            found = self.network([picture for _, _, picture in batch])
-            for (number, pixels, _), tokens in zip(batch, found, strict=True):
-                new[number] = pixels, self.space.project(tokens)
+            else:
+                new[number] = _Entry(pixels, blank)
+        while waiting:
+            batch = waiting[: self.network.batch_size]
             del waiting[: len(batch)]
+            outputs = self.network([picture for _, _, picture in batch])
+            for (number, pixels, _), tokens in zip(batch, outputs, strict=True):
+                new[number] = _Entry(pixels, self.space.project(tokens))
         return new
 
 
 def store_tokens(frames: Sequence[Tokens], boxes: Iterable[Box] | None, executor: Executor) -> None:
     """Fill the folders of some frames of one shape, for some boxes of pixels or for all."""
-    tasks = list(itertools.product(range(len(frames)), frames[0].shards_for(boxes).items()))
-    executor.each("Running the network", _write_shard, frames, tasks)
+    by_shard = frames[0].shards_for(boxes)
+    shards = [
+        _Shard(frame_number, number, windows)
+        for frame_number in range(len(frames))
+        for number, windows in by_shard.items()
+    ]
+    executor.each("Running the network", _write_shard, frames, shards)
 
 
-def _write_shard(frames: Sequence[Tokens], task: tuple[int, tuple[int, list[int]]]) -> None:
-    frames[task[0]].write_shard(*task[1])
+def _write_shard(frames: Sequence[Tokens], shard: _Shard) -> None:
+    frames[shard.frame_number].write_shard(shard.number, shard.windows)

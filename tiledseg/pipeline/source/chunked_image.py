@@ -2,9 +2,9 @@
 
 import copy
 import dataclasses
+import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class ChunkedImage:
     def of(
         cls,
         image: Image,
-        features: Any = None,
+        features: object = None,
         stride: int | Triple | None = None,
         scales: Scales | None = None,
         chunk: Triple | None = None,
@@ -50,8 +50,9 @@ class ChunkedImage:
         scales = scales or Scales.fit(shape, image.grid.spacing)
         extractor = extractor_for(features, image, scales)
         if not isinstance(stride, tuple):
-            # A user's own features get no detail added, so their index must hold it.
-            stride = scales.stride(shape, stride or (None if extractor.starts_with_colour else 1))
+            if stride is None and not extractor.starts_with_colour:
+                stride = 1  # A user's own features get no detail, so their index must hold it.
+            stride = scales.stride(shape, stride)
         chunks = Tiling(shape, chunk or scales.chunk(shape, stride))
         return cls(image, scales, chunks, extractor, stride)
 
@@ -68,8 +69,10 @@ class ChunkedImage:
     @property
     def groups(self) -> Tiling:
         """Chunks whose features are computed together, to share their halos."""
+        if not self.features.is_local:
+            return self.chunks
         is_small = self.chunks.shape[0] == 1 and min(self.step[1:]) >= 4
-        factor = ((1, 4, 4) if is_small else (1, 2, 2)) if self.features.is_local else 1
+        factor = (1, 4, 4) if is_small else (1, 2, 2)
         return Tiling(self.chunks.shape, triple(np.multiply(self.chunks.cell, factor)))
 
     @property
@@ -102,26 +105,34 @@ class ChunkedImage:
 
     def read(self, box: Box) -> Block:
         """Read `box` with its halo."""
-        window, image = self.window(box), self.image
-        if len(self.images) > 1:
-            blocks = [one.read(window) for one in self.images]
-            masks = [block.valid for block in blocks if block.valid is not None]
-            pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
-            return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
-        # Channels are pulled apart once, in bands of whole stored blocks that are still in cache.
-        pixels, valid = np.empty((len(image.channels), *window.shape), image.read_dtype), None
-        rows = -(-_BAND_ROWS // reader_of(image).block_shape[0]) * reader_of(image).block_shape[0]
-        grid = image.grid
-        for band in Tiling(
-            grid.whole_shape, (grid.whole_shape[0], rows, grid.whole_shape[2])
-        ).cells_in(window.shifted(grid.corner)):
-            part = image.read(band.within(Box(grid.corner, grid.corner)) & window)
-            copy_planar(part.pixels, pixels[part.box.within(window).index])
-            if part.valid is not None:
-                valid = np.ones(window.shape, np.bool_) if valid is None else valid
-                valid[part.box.within(window).slices] = part.valid
-        return Block(window, pixels, valid)
+        window = self.window(box)
+        if not self.features.inputs:
+            return _read_planar(self.image, window)
+        blocks = [image.read(window) for image in self.images]
+        masks = [block.valid for block in blocks if block.valid is not None]
+        pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
+        return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
 
     def picture(self, block: Block) -> np.ndarray:
         """Return the image's own channels of a block."""
         return block.pixels[: len(self.image.channels)]
+
+
+def _read_planar(image: Image, window: Box) -> Block:
+    """Pull the channels apart once, in bands of whole stored blocks that are still in cache."""
+    block_rows, _ = reader_of(image).block_shape
+    rows = math.ceil(_BAND_ROWS / block_rows) * block_rows
+    depth, _, width = image.grid.whole_shape
+    bands = Tiling(image.grid.whole_shape, (depth, rows, width))
+    corner = image.grid.corner
+    pixels = np.empty((len(image.channels), *window.shape), image.read_dtype)
+    valid = None
+    for band in bands.cells_in(window.shifted(corner)):
+        block = image.read(band.shifted([-start for start in corner]) & window)
+        place = block.box.within(window)
+        copy_planar(block.pixels, pixels[place.index])
+        if block.valid is not None:
+            if valid is None:
+                valid = np.ones(window.shape, np.bool_)
+            valid[place.slices] = block.valid
+    return Block(window, pixels, valid)

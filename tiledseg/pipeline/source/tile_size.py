@@ -26,24 +26,15 @@ _BYTES_PER_WINDOW_PIXEL = 100  # Embedding and smoothing weights of one chunk.
 
 def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIXELS) -> Tiling:
     """Round `side` up to whole chunks, or grow a tile to `pixels` as far as memory allows."""
-    chunks, limit = chunked.chunks, memory_per_thread()
-    aspect = np.maximum(chunked.scales.aspect, 1)
-    if side is not None:
-        tile = triple(np.ceil(side / aspect / chunks.cell) * chunks.cell)
+    chunks = chunked.chunks
+    limit = memory_per_thread()
+    if side is None:
+        tile = _grown_tile(chunked, pixels, _MEMORY_SHARE * limit)
     else:
-        tile, enough = chunks.cell, _TILES_PER_THREAD * thread_count()
-        while short := [axis for axis in (2, 1, 0) if tile[axis] < chunks.shape[axis]]:
-            # A strip is decoded across its whole width, so there a tile grows sideways first.
-            sideways = 2 in short and tile[2] < reader_of(chunked.image).block_shape[1]
-            axis = 2 if sideways else min(short, key=lambda axis: tile[axis] * aspect[axis])
-            larger = triple(size * (2 if n == axis else 1) for n, size in enumerate(tile))
-            too_large = math.prod(larger) > pixels * (4 if sideways else 1)
-            if too_large or len(Tiling(chunks.shape, larger)) < enough:
-                break
-            if task_memory(chunked, larger) > _MEMORY_SHARE * limit:
-                break
-            tile = larger
-    if (needed := task_memory(chunked, tile)) > limit:
+        aspect = np.maximum(chunked.scales.aspect, 1)
+        tile = triple(np.ceil(side / aspect / chunks.cell) * chunks.cell)
+    needed = task_memory(chunked, tile)
+    if needed > limit:
         raise InputError(
             f"a task needs about {needed / 1e9:.1f} GB, and each worker thread has "
             f"{limit / 1e9:.1f} GB; use a smaller `tile=`, fewer workers or fewer `channels=`"
@@ -51,16 +42,36 @@ def choose_tiles(chunked: ChunkedImage, side: int | None, pixels: int = TASK_PIX
     return Tiling(chunks.shape, tile)
 
 
+def _grown_tile(chunked: ChunkedImage, pixels: int, memory: float) -> Triple:
+    """Double a chunk's shortest side while it fits, and while every thread has several tiles."""
+    shape = chunked.chunks.shape
+    aspect = np.maximum(chunked.scales.aspect, 1)
+    enough = _TILES_PER_THREAD * thread_count()
+    tile = chunked.chunks.cell
+    while short := [axis for axis in (2, 1, 0) if tile[axis] < shape[axis]]:
+        # A strip is decoded across its whole width, so there a tile grows sideways first.
+        sideways = 2 in short and tile[2] < reader_of(chunked.image).block_shape[1]
+        axis = 2 if sideways else min(short, key=lambda axis: tile[axis] * aspect[axis])
+        larger = (*tile[:axis], 2 * tile[axis], *tile[axis + 1 :])
+        most_pixels = 4 * pixels if sideways else pixels
+        if math.prod(larger) > most_pixels or len(Tiling(shape, larger)) < enough:
+            break
+        if task_memory(chunked, larger) > memory:
+            break
+        tile = larger
+    return tile
+
+
 def chunks_per_shard(chunks: Tiling) -> Triple:
     """Return how many chunks are stored together along each axis. A small image needs no shards."""
     shard = [1, 1, 1]
-    while (
-        len(grid := Tiling(chunks.counts, tuple(shard))) > _ENOUGH_SHARDS
-        and math.prod(shard) < _MOST_CHUNKS
-    ):
-        shard[
-            min((axis for axis in (2, 1, 0) if grid.counts[axis] > 1), key=shard.__getitem__)
-        ] *= 2
+    while math.prod(shard) < _MOST_CHUNKS:
+        shards = Tiling(chunks.counts, tuple(shard))
+        if len(shards) <= _ENOUGH_SHARDS:
+            break
+        divided = [axis for axis in (2, 1, 0) if shards.counts[axis] > 1]
+        shortest = min(divided, key=lambda axis: shard[axis])
+        shard[shortest] *= 2
     return tuple(shard)
 
 
@@ -71,26 +82,21 @@ def shard_tiling(chunks: Tiling) -> Tiling:
 
 def in_whole_shards(tiles: Tiling, shards: Tiling) -> Tiling:
     """Round tiles up, so that no two tasks write to one shard."""
-    return Tiling(
-        shards.shape, triple(np.multiply(Tiling(tiles.cell, shards.cell).counts, shards.cell))
-    )
+    shards_per_tile = Tiling(tiles.cell, shards.cell).counts
+    return Tiling(shards.shape, triple(np.multiply(shards_per_tile, shards.cell)))
 
 
 def task_memory(chunked: ChunkedImage, tile: Triple) -> int:
     """Estimate the bytes that one task holds."""
 
     def with_halo(shape: Triple) -> int:
-        return math.prod(
-            triple(np.minimum(np.add(shape, np.multiply(2, chunked.halo)), chunked.chunks.shape))
-        )
+        grown = np.add(shape, np.multiply(2, chunked.halo))
+        return math.prod(triple(np.minimum(grown, chunked.chunks.shape)))
 
     stored = sum(reader_of(image).bytes_per_pixel for image in chunked.images)
-    per_tile = with_halo(tile) * (stored + _BYTES_PER_TILE_PIXEL)
-    per_group = (
-        with_halo(triple(np.minimum(chunked.groups.cell, tile)))
-        * chunked.features.bytes_per_pixel
-        // min(math.prod(chunked.step), 4)
-    )
-    return (
-        per_tile + per_group + with_halo(chunked.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
-    )
+    group = triple(np.minimum(chunked.groups.cell, tile))
+    thinning = min(math.prod(chunked.step), 4)
+    for_tile = with_halo(tile) * (stored + _BYTES_PER_TILE_PIXEL)
+    for_features = with_halo(group) * chunked.features.bytes_per_pixel // thinning
+    for_chunk = with_halo(chunked.chunks.cell) * (stored + _BYTES_PER_WINDOW_PIXEL)
+    return for_tile + for_features + for_chunk

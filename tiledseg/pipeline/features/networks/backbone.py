@@ -34,11 +34,13 @@ def in_sequence(outputs: list[Tensor], cells: Cells, leading: int | None = None)
 
 def in_maps(outputs: list[Tensor], cells: Cells, channels_last: bool = False) -> Tensor:
     """Pool each map that is at least as fine as the cells."""
-    maps = [one.movedim(3, 1) if channels_last else one for one in outputs if one.ndim == 4]
-    fine = [one for one in maps if one.shape[3] >= cells[1]]
+    maps = [
+        output.movedim(3, 1) if channels_last else output for output in outputs if output.ndim == 4
+    ]
+    fine = [output for output in maps if output.shape[3] >= cells[1]]
     if not fine:
         raise ValueError(f"none of its outputs has a feature for every {CELL} pixels")
-    return torch.cat([functional.adaptive_avg_pool2d(one, cells) for one in fine], dim=1)
+    return torch.cat([functional.adaptive_avg_pool2d(output, cells) for output in fine], dim=1)
 
 
 @dataclass(frozen=True)

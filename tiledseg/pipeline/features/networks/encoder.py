@@ -4,13 +4,17 @@ import contextlib
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from tiledseg.io.extras import require
+from tiledseg.json_types import Record
+
+ByArchitecture: TypeAlias = Any
+"""A model or a configuration, whose members differ with the architecture."""
 
 _LEAST_PATCH = 8  # A smaller one is the first stage of a hierarchy, as in Swin and ConvNeXt.
 _LEAST_DEPTH_TO_CUT = 8
@@ -77,19 +81,19 @@ def load_encoder(folder: str, any_size: bool) -> Encoder:
     return _of_transformers(model, _spoil_misfits(whole, model, report))
 
 
-def _of_transformers(model: Any, misfits: list[str]) -> Encoder:
+def _of_transformers(model: ByArchitecture, misfits: list[str]) -> Encoder:
     config = model.config
     patch = _patch_side(getattr(config, "patch_size", None))
     depth = getattr(config, "num_hidden_layers", 0)
-    for part in list(model.modules()):
-        if isinstance(part, nn.ModuleList) and len(part) == depth:
-            del part[_useful_depth(depth) :]
+    for module in list(model.modules()):
+        if isinstance(module, nn.ModuleList) and len(module) == depth:
+            del module[_useful_depth(depth) :]
     shuffles = "noise" in inspect.signature(model.forward).parameters
 
     def outputs(batch: Tensor) -> list[Tensor]:
         if patch is None:
-            found = model(batch, output_hidden_states=True)
-            return list(found.get("reshaped_hidden_states") or found.hidden_states)[1:]
+            states = model(batch, output_hidden_states=True)
+            return list(states.get("reshaped_hidden_states") or states.hidden_states)[1:]
         order = {}
         if shuffles:  # A masked autoencoder sorts its patches by noise.
             count = batch.shape[2] * batch.shape[3] // patch**2
@@ -97,19 +101,20 @@ def _of_transformers(model: Any, misfits: list[str]) -> Encoder:
         return [model(batch, interpolate_pos_encoding=True, **order).last_hidden_state]
 
     size = _pair(getattr(config, "image_size", None))
-    return Encoder(model, outputs, patch, size, getattr(config, "num_channels", 3), misfits)
+    channels = getattr(config, "num_channels", 3)
+    return Encoder(model, outputs, patch, size, channels, misfits)
 
 
-def _of_timm(model: Any, config: Any, misfits: list[str]) -> Encoder:
+def _of_timm(model: ByArchitecture, config: ByArchitecture, misfits: list[str]) -> Encoder:
     embedding = getattr(model, "patch_embed", None)
     patch = _patch_side(getattr(embedding, "patch_size", None))
 
     def outputs(batch: Tensor) -> list[Tensor]:
         if patch is None:
             return model.forward_intermediates(batch, intermediates_only=True)[1:]
-        last = [_useful_depth(len(model.blocks)) - 1]
+        block = _useful_depth(len(model.blocks)) - 1
         return model.forward_intermediates(
-            batch, indices=last, norm=True, stop_early=True, intermediates_only=True
+            batch, indices=[block], norm=True, stop_early=True, intermediates_only=True
         )
 
     channels, *size = config.pretrained_cfg.get("input_size", (3, 224, 224))
@@ -124,7 +129,8 @@ def _useful_depth(depth: int) -> int:
 
 
 def _pair(size: int | Iterable[int] | None) -> tuple[int, int] | None:
-    if np.shape(sides := np.asarray(size or ())) not in ((), (2,)):
+    sides = np.asarray(size or ())
+    if sides.shape not in ((), (2,)):
         return None
     height, width = np.broadcast_to(sides, 2).tolist()
     return height, width
@@ -132,10 +138,13 @@ def _pair(size: int | Iterable[int] | None) -> tuple[int, int] | None:
 
 def _patch_side(size: int | Iterable[int] | None) -> int | None:
     pair = _pair(size)
-    return pair[0] if pair and pair[0] == pair[1] >= _LEAST_PATCH else None
+    if pair is None:
+        return None
+    height, width = pair
+    return height if height == width and height >= _LEAST_PATCH else None
 
 
-def _spoil_misfits(whole: Any, used: nn.Module, report: dict[str, Any]) -> list[str]:
+def _spoil_misfits(whole: ByArchitecture, used: nn.Module, report: Record) -> list[str]:
     """Fill with NaN each part that the file does not describe, and say what was wrong with it.
 
     `transformers` leaves such weights random. Many are harmless, such as a pooler's, and no list
@@ -144,10 +153,10 @@ def _spoil_misfits(whole: Any, used: nn.Module, report: dict[str, Any]) -> list[
     misfits: list[str] = []
     spoilt: list[Tensor] = []
     for name in sorted(report["unexpected_keys"]):
-        part = _part_around(whole, name)
-        if part not in (whole, used) and not name.endswith(_SPARE):
+        module = _part_around(whole, name)
+        if module not in (whole, used) and not name.endswith(_SPARE):
             misfits.append(f"{name} has no place in it")
-            spoilt += part.state_dict().values()
+            spoilt += module.state_dict().values()
     problems = dict.fromkeys(report["missing_keys"], "is missing")
     problems |= {name: "has another shape" for name, *_ in report["mismatched_keys"]}
     for name, tensor in whole.state_dict().items():  # In this order, harmless ones come last.
@@ -160,7 +169,7 @@ def _spoil_misfits(whole: Any, used: nn.Module, report: dict[str, Any]) -> list[
     return misfits
 
 
-def _part_around(whole: Any, name: str) -> nn.Module:
+def _part_around(whole: ByArchitecture, name: str) -> nn.Module:
     """Return the smallest part with weights in which a weight of that name would lie."""
     path = name.split(".")
     prefix = whole.base_model_prefix
@@ -168,6 +177,7 @@ def _part_around(whole: Any, name: str) -> nn.Module:
         path = path[1:] if path[0] == prefix else [prefix, *path]
     for length in range(len(path) - 1, 0, -1):
         with contextlib.suppress(AttributeError):
-            if (part := whole.get_submodule(".".join(path[:length]))).state_dict():
-                return part
+            module = whole.get_submodule(".".join(path[:length]))
+            if module.state_dict():
+                return module
     return whole

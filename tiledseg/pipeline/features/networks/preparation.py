@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
+from tiledseg.json_types import Record
 
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 _USUAL = IMAGENET | {"do_normalize": True}
@@ -33,7 +33,7 @@ class Preparation:
     is_bgr: bool = False
 
     @classmethod
-    def of(cls, settings: dict[str, Any]) -> "Preparation":
+    def of(cls, settings: Record) -> "Preparation":
         """Follow the settings of one of `transformers`' image processors."""
         if refused := [name for name in _NOT_LINEAR if settings.get(name)]:
             raise ValueError(f"tiledseg does not apply {refused[0]}")
@@ -47,7 +47,8 @@ class Preparation:
         white = 255.0
         if settings.get("do_rescale", True):
             white *= settings.get("rescale_factor", 1 / 255)
-            mean = mean + (1 if settings.get("rescale_offset") else 0)
+            if settings.get("rescale_offset"):
+                mean = mean + 1
         is_bgr = bool(settings.get("do_flip_channel_order", settings.get("do_flip_channels")))
         return cls((mean / white).astype("f4"), (deviation / white).astype("f4"), is_bgr)
 
@@ -58,7 +59,7 @@ def _per_channel(values: float | list[float]) -> np.ndarray:
     return np.broadcast_to(np.reshape(values, (-1, 1, 1)), (3, 1, 1))
 
 
-def stated_settings(folder: str) -> dict[str, Any] | None:
+def stated_settings(folder: str) -> Record | None:
     """Return what a network's files say of its input, in `transformers`' terms, if anything."""
     if timm := _read(folder, "config.json").get("pretrained_cfg"):
         names = {"mean": "image_mean", "std": "image_std"}
@@ -90,7 +91,7 @@ def has_only_mean_and_deviation(folder: str) -> bool:
     return is_same and not whole.is_bgr
 
 
-def _read(folder: str, name: str) -> dict[str, Any]:
+def _read(folder: str, name: str) -> Record:
     try:
         return json.loads(Path(folder, name).read_bytes())
     except FileNotFoundError:

@@ -2,19 +2,21 @@
 
 import dataclasses
 import functools
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.algorithms.propagation.familiarity import unfamiliarity
 from tiledseg.box import Box, Triple
 from tiledseg.classes import LabelClass, value_table
-from tiledseg.classify.prediction import Prediction, Predictor
+from tiledseg.classify.prediction import ChunkPredictor, Predictor
 from tiledseg.drawn.regions import Regions
 from tiledseg.drawn.strokes import Strokes, strokes_hash
 from tiledseg.io.chunk_files import ChunkFiles
@@ -65,12 +67,8 @@ class LabelledFrame:
             self.regions.content_hash if self.regions else None,
             *map(strokes_hash, self.edits),
         ]
-        values = [entry.value for entry in self.classes]
-        return digest(
-            hashes,
-            self.cleanup and dataclasses.astuple(self.cleanup),
-            values,
-        )
+        cleanup = dataclasses.astuple(self.cleanup) if self.cleanup else None
+        return digest(hashes, cleanup, [entry.value for entry in self.classes])
 
     @functools.cached_property
     def unfamiliarity_table(self) -> np.ndarray:
@@ -99,21 +97,25 @@ class LabelledFrame:
         numbers = [number for number in chunks.touching(tile) if self.is_labelled(chunks[number])]
 
         @functools.cache
-        def readers() -> tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]:
-            block = self.source.read(box := chunks.around(numbers))
-            margin = self.predictor.margin
-            return self.source.of_block(block, margin), self.predictor.of_block(block, box)
+        def readers() -> _Readers:
+            box = chunks.around(numbers)
+            block = self.source.read(box)
+            return _Readers(
+                ids=self.source.of_block(block, self.predictor.margin),
+                predict=self.predictor.of_block(block, box),
+            )
 
         cleaned: dict[int, np.ndarray] = {}
         if self.cleanup and numbers:
-            found = self.cleanup.apply(numbers, chunks, self._before_cleanup)
-            cleaned = dict(zip(numbers, found, strict=True))
+            rasters = self.cleanup.apply(numbers, chunks, self._before_cleanup)
+            cleaned = dict(zip(numbers, rasters, strict=True))
         for number in chunks.touching(tile):
             yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
 
     def without_cleanup(self) -> "LabelledFrame":
         """Return the prediction within the regions, with its classes' positions as their values."""
-        classes = tuple(dataclasses.replace(c, value=n) for n, c in enumerate(self.classes, 1))
+        numbered = enumerate(self.classes, 1)
+        classes = tuple(dataclasses.replace(entry, value=number) for number, entry in numbered)
         return dataclasses.replace(self, classes=classes, cleanup=None, edits=(), uncleaned=None)
 
     def compute(self, name: str, tile: Box) -> np.ndarray:
@@ -136,10 +138,33 @@ class LabelledFrame:
         return ids if self.regions is None else ids * self.regions.hold(box, stride)
 
     def _before_cleanup(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
-        chunks, plain = self.source.chunked.chunks, self.without_cleanup()
+        chunks = self.source.chunked.chunks
+        plain = self.without_cleanup()
         for number in numbers:
-            stored = self.uncleaned
-            yield stored.read_chunk(number) if stored else plain.compute("labels", chunks[number])
+            if self.uncleaned:
+                yield self.uncleaned.read_chunk(number)
+            else:
+                yield plain.compute("labels", chunks[number])
+
+
+class FrameTile(NamedTuple):
+    """A box in one of a result's frames, which are numbered from 0."""
+
+    frame_number: int
+    tile: Box
+
+
+def labelled_tiles(frames: Sequence[LabelledFrame], tiles: Iterable[Box]) -> list[FrameTile]:
+    """Return, frame by frame, the tiles that reach into the regions."""
+    pairs = itertools.product(range(len(frames)), filter(frames[0].is_labelled, tiles))
+    return [FrameTile(number, tile) for number, tile in pairs]
+
+
+class _Readers(NamedTuple):
+    """What gives the ids and the prediction of any chunk of a tile that has been read."""
+
+    ids: Callable[[Box], ChunkIds]
+    predict: ChunkPredictor
 
 
 class IdPixels(Pixels):
@@ -153,7 +178,8 @@ class IdPixels(Pixels):
         """The scores ``(classes, ids)``, with 0 for no data and for the edits' classes."""
         scores = self._frame.predictor.scores
         assert scores is not None
-        return np.pad(scores[:, 1:], [(0, len(self._frame.classes) - len(scores)), (1, 0)])
+        added_classes = len(self._frame.classes) - len(scores)
+        return np.pad(scores[:, 1:], [(0, added_classes), (1, 0)])
 
     def classes(self) -> np.ndarray:
         """Return 1 + each id's position in the class table."""
@@ -175,25 +201,27 @@ class IdPixels(Pixels):
 class TilePixels:
     """The chunks of a tile, from which several quantities can be taken for the work of one."""
 
-    def __init__(self, segmentation: LabelledFrame, tile: Box) -> None:
-        self._segmentation, self._tile, self._lock = segmentation, tile, threading.Lock()
-        self._chunks = list(segmentation.chunks_in(tile))
+    def __init__(self, frame: LabelledFrame, tile: Box) -> None:
+        self._frame = frame
+        self._tile = tile
+        self._lock = threading.Lock()
+        self._chunks = list(frame.chunks_in(tile))
         for pixels in self._chunks:
             pixels.classes()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TilePixels, (self._segmentation, self._tile)
+    def __reduce__(self) -> tuple[object, ...]:
+        return TilePixels, (self._frame, self._tile)
 
     def __sizeof__(self) -> int:
         return 16 * self._tile.size  # So that Dask brings tasks to this, and does not move it.
 
     def compute(self, name: str) -> np.ndarray:
         """Return one quantity over the tile."""
-        owner, tile = self._segmentation, self._tile
-        values = np.empty(owner.leading_shape(name) + tile.shape, owner.dtype_of(name))
+        shape = self._frame.leading_shape(name) + self._tile.shape
+        values = np.empty(shape, self._frame.dtype_of(name))
         with self._lock:
             for pixels in self._chunks:
-                values[pixels.chunk.within(tile).index] = quantity(name).compute(pixels)
+                values[pixels.chunk.within(self._tile).index] = quantity(name).compute(pixels)
         return values
 
 
@@ -211,16 +239,18 @@ class ChunkPixels(Pixels):
 
     def __init__(
         self,
-        segmentation: LabelledFrame,
+        frame: LabelledFrame,
         chunk: Box,
-        readers: Callable[[], tuple[Callable[[Box], ChunkIds], Callable[..., Prediction]]],
+        readers: Callable[[], _Readers],
         cleaned: np.ndarray | None = None,
     ) -> None:
-        self._segmentation, self.chunk, self.cleaned = segmentation, chunk, cleaned
-        self.masks = segmentation.regions.masks(chunk) if segmentation.regions else {}
-        self._is_outside = bool(segmentation.regions and not self.masks)
-        self._ids = ids = functools.cache(lambda: readers()[0](chunk))
-        self._prediction = functools.cache(lambda: readers()[1](chunk, ids))
+        self.chunk = chunk
+        self.cleaned = cleaned
+        self.masks = frame.regions.masks(chunk) if frame.regions else {}
+        self._frame = frame
+        self._is_outside = bool(frame.regions and not self.masks)
+        self._ids = ids = functools.cache(lambda: readers().ids(chunk))
+        self._prediction = functools.cache(lambda: readers().predict(chunk, ids))
         self._classes: np.ndarray | None = None
         self._probabilities: np.ndarray | None = None
 
@@ -234,27 +264,28 @@ class ChunkPixels(Pixels):
             classes = self.cleaned
             if classes is None:
                 classes = self._within_regions(lambda: self._prediction().classes, np.uint8)
-                classes = _drawn_over(classes, self._drawn(self._segmentation.strokes))
-            for edits in self._segmentation.edits:
+                classes = _drawn_over(classes, self._drawn(self._frame.strokes))
+            for edits in self._frame.edits:
                 classes = _drawn_over(classes, self._drawn(edits))
             self._classes = classes
         return self._classes
 
     def labels(self) -> np.ndarray:
         """Return each pixel's class value."""
-        values = value_table(self._segmentation.classes)
+        values = value_table(self._frame.classes)
         is_plain = (values == np.arange(len(values))).all()
         return self.classes() if is_plain else look_up(values, self.classes())
 
     def probabilities(self) -> np.ndarray:
         """Return ``(classes, z, y, x)``. A pixel that was drawn or cleaned is certain."""
         if self._probabilities is None:
-            owner, classes = self._segmentation, self.classes()
+            classes = self.classes()
             shares = self._within_regions(lambda: self._prediction().probabilities(), np.float32)
             shares = shares.reshape(-1, *self.chunk.shape)
-            if missing := len(owner.classes) - len(shares):
+            if missing := len(self._frame.classes) - len(shares):
                 shares = np.pad(shares, [(0, missing), (0, 0), (0, 0), (0, 0)])
-            if (settled := self.is_settled()).any():
+            settled = self.is_settled()
+            if settled.any():
                 numbers = np.arange(1, 1 + len(shares)).reshape(-1, 1, 1, 1)
                 shares = np.where(settled, numbers == classes, shares)
             self._probabilities = shares
@@ -262,8 +293,8 @@ class ChunkPixels(Pixels):
 
     def is_settled(self) -> np.ndarray:
         """Return which pixels were drawn, edited or cleaned."""
-        owner, settled = self._segmentation, np.zeros(self.chunk.shape, np.bool_)
-        for drawn in map(self._drawn, (owner.strokes, *owner.edits)):
+        settled = np.zeros(self.chunk.shape, np.bool_)
+        for drawn in map(self._drawn, (self._frame.strokes, *self._frame.edits)):
             if drawn is not None:
                 settled |= drawn != 0
         if self.cleaned is not None:
@@ -274,24 +305,23 @@ class ChunkPixels(Pixels):
         """Return the distance, in appearance, to the nearest scribbled pixel."""
 
         def compute() -> np.ndarray:
-            found, table = self._ids(), self._segmentation.unfamiliarity_table
-            if len(found.novel):
-                table = np.r_[table, self._segmentation.unfamiliarity_of(found.novel)]
-            return look_up(table, found.at_pixels(self.chunk, own=True))
+            ids = self._ids()
+            table = self._frame.unfamiliarity_table
+            if len(ids.novel):
+                table = np.r_[table, self._frame.unfamiliarity_of(ids.novel)]
+            return look_up(table, ids.at_pixels(self.chunk, own=True))
 
         return self._within_regions(compute, np.float32)
 
     def _drawn(self, strokes: Strokes | None) -> np.ndarray | None:
         return strokes.read(self.chunk) if strokes else None
 
-    def _within_regions(self, compute: Callable[[], np.ndarray], dtype: Any) -> np.ndarray:
+    def _within_regions(self, compute: Callable[[], np.ndarray], dtype: DTypeLike) -> np.ndarray:
         if self._is_outside:
             return np.zeros(self.chunk.shape, dtype)
-        return (
-            compute() * functools.reduce(np.logical_or, self.masks.values())
-            if self.masks
-            else compute()
-        )
+        if not self.masks:
+            return compute()
+        return compute() * functools.reduce(np.logical_or, self.masks.values())
 
 
 def _drawn_over(classes: np.ndarray, drawn: np.ndarray | None) -> np.ndarray:
