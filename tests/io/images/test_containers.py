@@ -5,6 +5,8 @@ import errno
 import itertools
 import json
 import struct
+import subprocess
+import sys
 import uuid
 
 import fsspec
@@ -38,6 +40,16 @@ def test_imaris(tmp_path):
     assert (grid.spacing, grid.unit) == ((2, 0.25, 0.5), "micrometer")
     np.testing.assert_array_equal(pixels(path, time=1), many[1])
     np.testing.assert_array_equal(pixels(path, time=0, level=1), many[0, ..., ::2, ::2])
+
+
+def test_a_process_ends_cleanly_with_an_hdf5_file_still_open(tmp_path):
+    writers.write_imaris(path := tmp_path / "a.ims", PIXELS, (2, 0.25, 0.5))
+    script = (
+        "import ctypes, sys, tiledseg;"
+        "from tiledseg.io.images import open_source;"
+        "ctypes.pythonapi.Py_IncRef(ctypes.py_object(open_source(sys.argv[1], None, False)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == 0
 
 
 @pytest.mark.parametrize("user_block", [512, 4096])

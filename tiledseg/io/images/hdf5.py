@@ -1,5 +1,7 @@
 """HDF5, with the axis tags of ilastik, the voxel size of Fiji's plugin, or MATLAB's order."""
 
+import atexit
+import contextlib
 import json
 import os
 import re
@@ -42,9 +44,18 @@ def is_hdf5(location: str) -> bool:
 def open_hdf5(location: str, series: int | None) -> Source:
     """Open an image in the file, as the program that wrote it means it."""
     library = require("h5py", "microscopy", f"the HDF5 file {location}")
-    # Through a file object, or HDF5 would share one stale view among all that open the path.
-    opened = open_for_library(location)
-    file = library.File(opened)
+    with contextlib.ExitStack() as closing:
+        # Through a file object, or HDF5 would share one stale view among all that open the path.
+        opened = closing.enter_context(open_for_library(location))
+        file = closing.enter_context(library.File(opened))
+        # HDF5 closes what is still open after Python has ended, and then crashes in that object.
+        closing.callback(atexit.unregister, atexit.register(file.close))
+        source = _source_in(file, series, location)
+        close_after(source.levels, closing.pop_all().close)
+    return source
+
+
+def _source_in(file: "h5py.File", series: int | None, location: str) -> Source:
     if any(re.fullmatch(r"s\d\d+", name) and f"{name}/resolutions" in file for name in file):
         raise InputError(
             f"{location} holds BigDataViewer's views, which only its XML file places and "
@@ -55,14 +66,11 @@ def open_hdf5(location: str, series: int | None) -> Source:
         return _readable(file, path, location)
 
     if imaris.is_imaris(file):
-        source = imaris.open_imaris(file, dataset_at, series, location)
-    else:
-        paths = _image_paths(file)
-        if not paths:
-            raise InputError(f"{location} has no dataset of two or more axes")
-        source = _describe(dataset_at(paths[choose_series(paths, series, location)]))
-    close_after(source.levels, opened.close)
-    return source
+        return imaris.open_imaris(file, dataset_at, series, location)
+    paths = _image_paths(file)
+    if not paths:
+        raise InputError(f"{location} has no dataset of two or more axes")
+    return _describe(dataset_at(paths[choose_series(paths, series, location)]))
 
 
 def _image_paths(file: "h5py.File") -> list[str]:
