@@ -14,8 +14,6 @@ from tiledseg.algorithms.labelling.smoothing import Neighbourhood, forward_offse
 from tiledseg.algorithms.propagation.samples import hash_of, uniform
 from tiledseg.box import Box, Triple, triple
 
-CONTEXT_FLOOR = np.float32(0.02)
-"""Added to a score before its log is taken, so that the context has no veto."""
 _WALKS = 24
 _NARROW_ROUNDS = 2
 _NARROW_CONTRAST = 0.01
