@@ -12,6 +12,7 @@ from benchmarks import (
     hard_cases,
     kills,
     measuring,
+    peers,
     plot,
     s3_requests,
     scaling,
@@ -38,11 +39,20 @@ SUITES = {
     "kills": kills.run,
     "viewer": viewer.run,
 }
+_WITH_OPTIONAL_PEERS = ("accuracy", "speed")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks"), help="needs 6 GB")
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=peers.OPTIONAL,
+        default=list(peers.OPTIONAL),
+        metavar="PEER",
+        help=f"the optional peers to run; by default all of {', '.join(peers.OPTIONAL)}",
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no suite is called {unknown.pop()}")
@@ -50,4 +60,7 @@ if __name__ == "__main__":
         sys.exit(f"The evaluation images are not at {DATA}; set TILEDSEG_DATA to their folder.")
     arguments.out.mkdir(parents=True, exist_ok=True)
     for name in arguments.suites or SUITES:
-        SUITES[name](arguments.out.resolve())
+        if name in _WITH_OPTIONAL_PEERS:
+            SUITES[name](arguments.out.resolve(), arguments.peers)
+        else:
+            SUITES[name](arguments.out.resolve())

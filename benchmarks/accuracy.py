@@ -3,7 +3,7 @@
 import functools
 import itertools
 import json
-import time
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -40,21 +40,19 @@ def ours(image: np.ndarray, mask: np.ndarray, **method: str) -> np.ndarray:
         return tiledseg.segment(image, mask, axes=axes_of(image), **method).labels.compute()
 
 
-def methods_for(mode: str) -> dict[str, peers.Method]:
-    """Return both of our solvers, and the peers."""
+def methods_for(mode: str, optional: Iterable[str]) -> dict[str, peers.Method | peers.Program]:
+    """Return both of our solvers, and the peers, with those of `optional` that are installed."""
     return {
         "tiledseg": functools.partial(ours, mode=mode),
         "tiledseg, published": functools.partial(ours, mode=mode, solver="published"),
-        **(peers.FORESTS if mode == "classes" else peers.CONNECTED),
+        **(peers.FORESTS | peers.installed(optional) if mode == "classes" else peers.CONNECTED),
     }
 
 
-def score(method: peers.Method, case: Case) -> tuple[float, float, float]:
+def score(method: peers.Method | peers.Program, case: Case) -> tuple[float, float, float]:
     """Return the mean IoU, the area error, and the CPU seconds."""
     with threadpool_limits(1):
-        start = time.process_time()
-        labels = method(case.image, case.scribbles)
-        seconds = time.process_time() - start
+        labels, seconds = peers.timed(method, case.image, case.scribbles)
     known = labels, case.scribbles, case.truth
     return mean_iou(*known), area_error(*known), seconds
 
@@ -64,12 +62,12 @@ def workers() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(mp_context=get_context("spawn"))
 
 
-def given_strokes(folder: Path) -> None:
+def given_strokes(folder: Path, optional: Iterable[str] = ()) -> None:
     """Score every method on the strokes that come with the images."""
     for mode in ("classes", "objects"):
         rows, all_cases = {}, load_cases(mode)
         with workers() as pool:
-            for name, method in methods_for(mode).items():
+            for name, method in methods_for(mode, optional).items():
                 cases = [c for c in all_cases if name != "grabcut" or c.set.startswith("grabcut")]
                 ious, errors, seconds = zip(
                     *pool.map(functools.partial(score, method), cases), strict=True

@@ -1,7 +1,9 @@
 """CPU time per pixel on a large image beside the peers, and the time of a correction."""
 
+import functools
 import json
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +32,10 @@ _STAGES = {
 }
 
 
-def forest_costs(image: Path, strokes: Path) -> dict[str, float]:
-    """Return each forest's CPU ns per pixel for features and prediction, without its training."""
+def classifier_costs(
+    programs: dict[str, peers.Program], image: Path, strokes: Path
+) -> dict[str, float]:
+    """Return each peer's CPU ns per pixel for features and prediction, without its training."""
     picture, mask, costs = zarr.open(image)[_CROP], zarr.open(strokes)[_CROP], {}
     for name, peer in peers.FORESTS.items():
         with threadpool_limits(1):
@@ -41,6 +45,8 @@ def forest_costs(image: Path, strokes: Path) -> dict[str, float]:
             forest, start = peer.fit([(features, mask)]), time.process_time()
             peer.predict(forest, features)
             costs[name] = 1e9 * (filtering + time.process_time() - start) / mask.size
+    for name, program in programs.items():
+        costs[name] = 1e9 * program.run(picture, mask).labelling_seconds / mask.size
     return costs
 
 
@@ -77,11 +83,12 @@ def _row(usage: Usage) -> dict[str, float]:
     }
 
 
-def run(folder: Path) -> None:
+def run(folder: Path, optional: Iterable[str] = ()) -> None:
     """Run both modes, with the peers before and after each so that drift in speed cancels."""
     image, strokes = mosaic(SIDE, folder)
     rows, stages = {}, {}
-    for mode, peer_costs in (("objects", watershed_cost), ("classes", forest_costs)):
+    classes_costs = functools.partial(classifier_costs, peers.installed(optional))
+    for mode, peer_costs in (("objects", watershed_cost), ("classes", classes_costs)):
         first_run(*SKIN, folder / "run", "--mode", mode)  # Compiles the kernels.
         before = peer_costs(image, strokes)
         runs = {"": first_run(image, strokes, folder / "run", "--mode", mode)}

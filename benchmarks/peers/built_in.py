@@ -1,4 +1,4 @@
-"""The pipelines that users run today. Each maps an image and a mask of strokes to labels."""
+"""The peers that need only the `benchmarks` extra, and run in this process."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

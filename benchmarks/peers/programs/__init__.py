@@ -1,0 +1,1 @@
+"""A script for each optional peer. They import nothing of ours but `exchange`."""
