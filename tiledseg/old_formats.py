@@ -13,7 +13,15 @@ from tiledseg.json_types import Record
 
 Arrays = dict[str, np.ndarray]
 
-_PARTS_OF_FORMAT_2 = ("narrow", "wide", "colour", "contrast", "curvature", "linear", "network")
+_WEIGHTS_OF_FORMAT_2 = (
+    "context.narrow",
+    "context.wide",
+    "densities.colour",
+    "densities.contrast",
+    "densities.curvature",
+    "densities.linear",
+    "network.network",
+)
 _COMMON_TONE = 0.003
 _LEAST_SPREAD = 0.015
 
@@ -59,9 +67,11 @@ def model(record: Record, arrays: Arrays) -> tuple[Record, Arrays]:
     record = record | {"adapt": "auto", "doubt": 0.0}
     arrays = dict(arrays)
     if not record["smoothing"]:
-        weights = dict(zip(_PARTS_OF_FORMAT_2, arrays["term_weights"].tolist(), strict=False))
-        terms = ["context", "network"] if "network" in weights else ["context"]
+        weights = dict(zip(_WEIGHTS_OF_FORMAT_2, arrays["term_weights"].tolist(), strict=False))
+        terms = list(dict.fromkeys(name.split(".")[0] for name in weights))
         record |= {"terms": terms, "weights": weights, "sharpness": float(arrays["sharpness"][0])}
+        for name in ("projection", "whitening", "peaks", "linear"):
+            arrays[f"densities_{name}"] = arrays.pop(f"detail_{name}")
         arrays |= {
             "network_coefficients": arrays["network"],
             "taught": np.arange(len(arrays["bias"])),

@@ -7,30 +7,31 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from tiledseg.algorithms.features.scales import Scales
 from tiledseg.algorithms.labelling.published import choose_smoothing
-from tiledseg.algorithms.labelling.weights import fit_weights
+from tiledseg.algorithms.labelling.weights import fit_weights, fit_weights_robustly
+from tiledseg.algorithms.propagation.familiarity import unfamiliarity
 from tiledseg.algorithms.propagation.graph import NeighbourGraph
-from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of
+from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uniform
 from tiledseg.algorithms.propagation.solvers import solve_guided, solve_published, training_points
-from tiledseg.algorithms.selection.pilot import PilotSet
 from tiledseg.classify.classifier import Classifier
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.samples import SampleCache, balance, sample_frame
 from tiledseg.classify.solution import Solution
-from tiledseg.classify.terms import CELL_TERMS
+from tiledseg.classify.terms import LEARNERS
 from tiledseg.classify.terms.base import Lesson
-from tiledseg.classify.terms.detail import Detail
+from tiledseg.classify.terms.nearness import nearness_weight
 from tiledseg.drawn.strokes import Strokes
-from tiledseg.options.groups import Solver
+from tiledseg.options.groups import SolverOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
 
 # Strokes make all classes look equally common, so rare ones would claim every doubtful pixel. The
 # full prior would instead lose them, which costs more in IoU. So powers of the areas are used.
 _PRIOR_IN_SCORES = 0.5
-_PRIOR_IN_BIAS = 0.15
-_WEIGHT_PENALTY = 0.7  # Strokes are few and easy, so they move the weights only a little.
+_PRIOR_WHEN_UNFAMILIAR = 3.0  # People mark the rare classes fully, and the common ones in part.
+_HALF_UNFAMILIAR = 0.75
+_PRIOR_IN_BIAS = 0.17
+_WEIGHT_PENALTY = 0.64  # Strokes are few and easy, so they move the weights only a little.
 _SHARPNESS_PENALTY = 1.0
 _BORDER_SHARE = 0.15  # Of an image's pixels, for calibration.
 _LONE_STROKE_DOUBT = 0.75  # A few strokes resemble each other more than the rest of their class.
@@ -51,7 +52,7 @@ class Memory:
 def fit(
     sources: Sequence[IdSource],
     strokes: Sequence[Strokes],
-    solver: Solver,
+    options: SolverOptions,
     executor: Executor,
     *,
     is_cohort: bool = False,
@@ -69,9 +70,7 @@ def fit(
     first, classes = sources[0], strokes[0].classes
     memory.graph = memory.graph or NeighbourGraph.of(first.representatives)
     labelled = balance(samples, classes, executor.progress)
-    return solve(
-        memory.graph, first.pilot.set, labelled, first.chunked.scales, solver, len(classes)
-    )
+    return solve(memory.graph, first, labelled, options, len(classes))
 
 
 def _on_frame(pixels: LabelledPixels, number: int, is_cohort: bool) -> LabelledPixels:
@@ -86,16 +85,17 @@ def _on_frame(pixels: LabelledPixels, number: int, is_cohort: bool) -> LabelledP
 
 def solve(
     graph: NeighbourGraph,
-    pilot: PilotSet,
+    source: IdSource,
     labelled: LabelledPixels,
-    scales: Scales,
-    solver: Solver,
+    options: SolverOptions,
     count: int,
 ) -> Solution:
     """Score the representatives, and fit what takes their scores to the pixels.
 
     Of the `count` classes, one that has no labelled pixel wins nowhere.
     """
+    pilot = source.pilot.set
+    scales = source.chunked.scales
     taught, classes = np.unique(labelled.classes, return_inverse=True)
     labelled = replace(labelled, classes=classes)
     points = training_points(pilot.embedding, labelled)
@@ -106,56 +106,74 @@ def solve(
         return scores
 
     with _thread_pools().limit(limits=1):  # BLAS's bits depend on its thread count.
-        if solver == "published":
+        if options.solver == "published":
             scores = by_id(solve_published(graph, pilot.embedding, labelled))
             smoothing = choose_smoothing(scores[taught], labelled.surroundings, classes, scales)
             return SmoothedScores(scores, points, smoothing)
         fits, held_out_by = labelled.folds()
         spread, areas = solve_guided(graph, pilot, labelled, fits)
-        weighted = spread[0] * areas**_PRIOR_IN_SCORES
-        scores = by_id(weighted / weighted.sum(axis=-1, keepdims=True))
-        lesson = Lesson(labelled, fits, held_out_by, spread, areas, scales)
+        unfamiliar = unfamiliarity(graph.points, points, pilot.delta)
+        scores = by_id(_with_priors(spread[0], areas, unfamiliar))
+        lesson = Lesson(
+            labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix, options
+        )
         return _fit_classifier(lesson, scores, points, taught)
+
+
+def _with_priors(shares: np.ndarray, areas: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
+    """Favour the common classes, and more so for representatives that are unlike every stroke."""
+    far = 1 / (1 + (_HALF_UNFAMILIAR / np.maximum(unfamiliar, 1e-3)) ** 4)
+    weighted = shares * areas ** (_PRIOR_IN_SCORES + _PRIOR_WHEN_UNFAMILIAR * far[:, None])
+    return weighted / weighted.sum(axis=1, keepdims=True)
 
 
 def _fit_classifier(
     lesson: Lesson, scores: np.ndarray, points: np.ndarray, taught: np.ndarray
 ) -> Classifier:
     """Fit the terms, and weigh each by how well it predicts strokes that it has not seen."""
-    labelled, importance = lesson.labelled, lesson.fits[0]
-    classes, samples = labelled.classes, labelled.for_terms
-    coarse = [kind.fit(samples[kind.name], lesson) for kind in CELL_TERMS if kind.name in samples]
-    detail = Detail.fit(samples[Detail.name], lesson)
-    fitted = (*coarse, detail)
+    labelled = lesson.labelled
+    samples = labelled.for_terms
+    fitted = [kind.fit(samples[kind.name], lesson) for kind in LEARNERS if kind.name in samples]
     inside = np.concatenate([one.inside for one in fitted])
     at_borders = np.concatenate([one.at_borders for one in fitted])
     usual = np.concatenate([one.usual for one in fitted])
+
     # Every term does well on the strokes that it learned from, so those are tested at borders.
-    unseen = np.where(lesson.held_out_by > 0, inside, at_borders)
-    weights = fit_weights(unseen, classes, importance, usual, _WEIGHT_PENALTY)
-    logits = np.tensordot(weights, np.concatenate([inside, at_borders], axis=2), 1)
-    blend = np.r_[(1 - _BORDER_SHARE) * importance, _BORDER_SHARE * importance]
-    (sharpness,) = fit_weights(
-        logits[None], np.tile(classes, 2), blend, np.ones(1), _SHARPNESS_PENALTY
-    )
-    sharpness *= 1 - _LONE_STROKE_DOUBT * len(taught) / len(np.unique(labelled.strokes))
-    guesses = logits[:, : len(classes)].argmax(axis=0)
+    border_shares = sum(one.border_shares for one in fitted)
+    is_inside = (lesson.held_out_by > 0) & (uniform(labelled.hashes, 7) >= border_shares)
+    unseen = np.where(is_inside, inside, at_borders)
+    values = fit_weights_robustly(unseen, labelled.classes, lesson.fits[0], usual, _WEIGHT_PENALTY)
+    names = [name for one in fitted for name in one.term.weight_names()]
+    weights = dict(zip(names, values.astype(np.float32).tolist(), strict=True))
+    terms = tuple(one.term for one in fitted)
+
+    logits = np.tensordot(values, inside, 1)
+    guesses = logits.argmax(axis=0)
     held_out = np.full(len(scores), np.nan)
     held_out[taught] = _recalls(guesses, lesson)
-    parts = [part for one in fitted for part in one.term.parts]
     return Classifier(
         scores,
         points,
-        tuple(one.term for one in coarse),
-        detail.term,
-        dict(zip(parts, weights.astype(np.float32).tolist(), strict=True)),
+        terms,
+        weights | {"nearness": nearness_weight(terms, weights)},
         (_PRIOR_IN_BIAS * np.log(lesson.areas)).astype(np.float32),
-        float(sharpness),
+        _sharpness(logits, np.tensordot(values, at_borders, 1), lesson),
         _DOUBT,
         taught,
         held_out=held_out,
         by_image=_scores_by_image(guesses, lesson),
     )
+
+
+def _sharpness(inside: np.ndarray, at_borders: np.ndarray, lesson: Lesson) -> float:
+    """Return the factor that makes the held-out log scores ``(classes, n)`` into probabilities."""
+    labelled = lesson.labelled
+    importance = np.r_[(1 - _BORDER_SHARE) * lesson.fits[0], _BORDER_SHARE * lesson.fits[0]]
+    logits = np.c_[inside, at_borders][None]
+    classes = np.tile(labelled.classes, 2)
+    (sharpness,) = fit_weights(logits, classes, importance, np.ones(1), _SHARPNESS_PENALTY)
+    strokes_per_class = len(np.unique(labelled.strokes)) / len(inside)
+    return float(sharpness * (1 - _LONE_STROKE_DOUBT / strokes_per_class))
 
 
 def _recalls(guesses: np.ndarray, lesson: Lesson) -> np.ndarray:

@@ -11,7 +11,7 @@ from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uni
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.classes import LabelClass
 from tiledseg.classify.connected import ChunkSample, at_seams, join_strokes, stroke_names
-from tiledseg.classify.terms import TERMS
+from tiledseg.classify.terms import LEARNERS
 from tiledseg.classify.view import ChunkView
 from tiledseg.drawn.raster import ChunkStrokes
 from tiledseg.drawn.strokes import Strokes, beyond_region, on_chunks, raster_of, with_chunks
@@ -22,8 +22,8 @@ from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import ComputedIds, IdSource
 from tiledseg.progress import Note, Progress
 
-_PER_CLASS = 400
-_IN_ALL = 6000
+_PER_CLASS = 600
+_IN_ALL = 9000
 _CHUNKS_PER_CLASS = 200
 _CHUNKS_IN_ALL = 1024
 _CELL = 32  # Each cell that a class touches counts the same, so an area cannot outweigh a line.
@@ -163,7 +163,7 @@ def sample_chunk(
     nearest = (view.ids.nearest_cells(axis, around[..., axis]) for axis in range(3))
     window = _window_around(points, block, source)
     pyramid = chunked.features.pyramid(window, source.pilot.mix)
-    for_terms = {term.name: term.sample(view, window, points, hashes) for term in TERMS}
+    for_terms = {term.name: term.sample(view, window, points, hashes) for term in LEARNERS}
     pixels = LabelledPixels(
         classes[rows],
         hashes,

@@ -22,7 +22,7 @@ from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.image import Image
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.json_types import Record
-from tiledseg.options.groups import Options
+from tiledseg.options.groups import Options, SolverOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import current_client, memory_per_thread, thread_count
 from tiledseg.pipeline.indexing.ids import ChunkIds, ComputedIds
@@ -189,7 +189,7 @@ def _stand_in(source: ComputedIds, number: int, classes: int) -> ClassPredictor 
     assert sample is not None
     labelled = balance([sample.pixels], [LabelClass("", key, ()) for key in range(classes)])
     graph = NeighbourGraph.of(source.representatives)
-    solution = solve(graph, source.pilot.set, labelled, source.chunked.scales, "guided", classes)
+    solution = solve(graph, source, labelled, SolverOptions(), classes)
     return solution.on(source)
 
 

@@ -137,7 +137,7 @@ class Index:
         checked = Options(solver=solver)
         index = self._stored
         executor = Executor(progress)
-        solution = fit([index.ids], [strokes], checked.solver, executor, memory=index.memory)
+        solution = fit([index.ids], [strokes], checked, executor, memory=index.memory)
         return dataclasses.replace(solution, solved_for=self._hash_with(strokes))
 
     def label(self, strokes: Strokes, solution: Solution, tile: int | None = None) -> Result:

@@ -168,7 +168,7 @@ class Job:
             solution = fit(
                 [sources[time] for time in strokes],
                 list(strokes.values()),
-                self.options.solver,
+                self.options,
                 executor,
                 memory=index.memory if index else None,
             )

@@ -87,7 +87,7 @@ class TrainingSet:
         ]
         codebook = Codebook.of(exposed, self.strokes, options.delta, options.tile, executor)
         sources = [codebook.ids_of(chunked) for chunked in exposed]
-        solution = fit(sources, self.strokes, options.solver, executor, is_cohort=True)
+        solution = fit(sources, self.strokes, options, executor, is_cohort=True)
         return TrainedModel(self.classes, self.input_spec, codebook, solution, adaptation, adapt)
 
     def _starts(self, samples: list[Patches]) -> list[Exposure]:

@@ -65,9 +65,12 @@ def decimate(stack: np.ndarray, steps: Sequence[int]) -> np.ndarray:
     return out
 
 
-def curvatures(volume: np.ndarray) -> np.ndarray:
-    """Return the larger and the smaller eigenvalue of the in-plane Hessian of ``(z, y, x)``."""
-    out = empty_aligned((2, *volume.shape))
+def curvatures(volume: np.ndarray, with_slope: bool = False) -> np.ndarray:
+    """Return the larger and the smaller eigenvalue of the in-plane Hessian of ``(z, y, x)``.
+
+    `with_slope` adds the length of the gradient, as a third plane.
+    """
+    out = empty_aligned((3 if with_slope else 2, *volume.shape))
     _hessian_eigenvalues(by_rows(volume), out)
     return out
 
@@ -187,8 +190,10 @@ def _hessian_eigenvalues(volume: np.ndarray, out: np.ndarray) -> None:
             for column in range(0, width, LANES):
                 x = column + LANES - 1  # In `rows`, the pixel to the left.
                 twice = 2 * load_whole(rows, (centre, x + 1))
-                xx = load_whole(rows, (centre, x)) + load_whole(rows, (centre, x + 2)) - twice
-                yy = load_whole(rows, (above, x + 1)) + load_whole(rows, (below, x + 1)) - twice
+                left, right = load_whole(rows, (centre, x)), load_whole(rows, (centre, x + 2))
+                up, down = load_whole(rows, (above, x + 1)), load_whole(rows, (below, x + 1))
+                xx = left + right - twice
+                yy = up + down - twice
                 falling = load_whole(rows, (above, x)) + load_whole(rows, (below, x + 2))
                 rising = load_whole(rows, (above, x + 2)) + load_whole(rows, (below, x))
                 xy = 0.25 * (falling - rising)
@@ -196,3 +201,6 @@ def _hessian_eigenvalues(volume: np.ndarray, out: np.ndarray) -> None:
                 spread = square_root(gap * gap + xy * xy)
                 store(out, (0, z, y, column), mean + spread)
                 store(out, (1, z, y, column), mean - spread)
+                if len(out) > 2:
+                    squares = (right - left) * (right - left) + (down - up) * (down - up)
+                    store(out, (2, z, y, column), 0.5 * square_root(squares))

@@ -226,6 +226,30 @@ def store(context: Llvm, array: Llvm, index: Llvm, values: Llvm) -> Llvm:
     return types.none(array, index, _VECTOR), generate
 
 
+@intrinsic
+def store_whole(context: Llvm, array: Llvm, index: Llvm, values: Llvm) -> Llvm:
+    """Like `store` but faster, for float32 with room for all lanes."""
+
+    def generate(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
+        pointer, _ = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(pointer, _FLOATS.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return (types.none(array, index, _VECTOR), generate) if array.dtype == types.float32 else None
+
+
+@intrinsic
+def any_greater(context: Llvm, limit: Llvm, values: Llvm) -> Llvm:
+    """Return whether a number is greater than any lane."""
+
+    def generate(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
+        lanes = builder.fcmp_ordered(">", _splat(builder, arguments[0]), arguments[1])
+        bits = builder.bitcast(lanes, ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(types.float32, _VECTOR), generate
+
+
 @register_jitable
 def scratch(rows: int, width: int) -> np.ndarray:
     """Return zeros in rows of at least `width`, each of which starts on a cache line."""

@@ -1,79 +1,80 @@
 """From context and detail to each pixel's class: the hot loop of the guided solver."""
 
-import functools
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from tiledseg.algorithms.features.channels import ChannelMix
-from tiledseg.algorithms.features.filters import curvatures, radius
-from tiledseg.algorithms.features.scales import Scales
+from tiledseg.algorithms.features.filters import curvatures
 from tiledseg.algorithms.kernels.interpolation import enlarge_into
 from tiledseg.algorithms.kernels.jit import inlined, kernel
 from tiledseg.algorithms.kernels.simd import (
     LANES,
+    Vector,
+    any_greater,
     larger,
     load,
     load_whole,
     multiply_add,
-    rough_log2,
     scratch,
+    smaller,
+    square_root,
     store,
+    store_whole,
     vector,
     where_greater,
 )
-from tiledseg.algorithms.labelling.detail import (
-    DECAY,
-    DEGREES,
-    FEATURES,
-    FLOOR,
-    TERMS,
-    DetailModel,
-    blurs,
-    detail_levels,
-)
-from tiledseg.box import Box, Triple, triple
+from tiledseg.algorithms.labelling.measurements import TEXTURES, Surroundings
+from tiledseg.box import Box, Triple
 
-_BAND_PIXELS = 16_384  # A band's features stay in the second-level cache.
+FLOOR = 5.0
+"""No perceptron holds a class back by more than this, so none has a veto."""
+
+_BAND_PIXELS = 8192  # A band's features stay in the second-level cache.
+_AT_ONCE = 4  # Sums that share each load of a feature. They fill the registers.
+
+_Four = tuple[Vector, Vector, Vector, Vector]
 
 
-@functools.cache
-def detail_halo(scales: Scales) -> Triple:
-    """Return the pixels around a chunk that its detail reads, in whole cells of every level."""
-    levels = detail_levels(scales)
-    reach = sum(np.multiply([*map(radius, level.taps)], level.stride) for level in levels)
-    cell = np.array(levels[-1].stride)
-    return triple(np.where(scales.aspect, -(-(reach + cell) // cell) * cell, 0))
+class Ensemble(NamedTuple):
+    """Perceptrons that each see a run of the features, padded with zeros to one shape.
+
+    Attributes
+    ----------
+    hidden : ndarray of shape (perceptrons, units, features + 1)
+    output : ndarray of shape (perceptrons, classes, features + 1 + units)
+    spans : ndarray of shape (perceptrons, 3)
+        The first feature that each sees, the one after its last, and its units.
+    weights : ndarray of shape (perceptrons,)
+    """
+
+    hidden: np.ndarray
+    output: np.ndarray
+    spans: np.ndarray
+    weights: np.ndarray
 
 
 def combine(
     context: np.ndarray,
     stride: Triple,
-    pixels: np.ndarray,
-    valid: np.ndarray | None,
+    planes: np.ndarray,
+    around: Surroundings,
     core: Box,
-    model: DetailModel,
-    weights: np.ndarray,
-    mix: ChannelMix,
-    scales: Scales,
+    ensemble: Ensemble,
     with_logits: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Add the detail's terms to the context, and choose each pixel's class.
+    """Add the perceptrons' scores to the context, and choose each pixel's class.
 
     Parameters
     ----------
     context : ndarray of shape (classes, z, y, x)
         Log scores at every `stride`-th pixel from the start of `core`.
     stride : tuple of int
-    pixels : ndarray of shape (channels, z, y, x)
-        Stored values of a window that reaches `detail_halo` beyond `core`.
-    valid : ndarray of bool, shape (z, y, x), or None
+    planes : ndarray of shape (planes, z, y, x)
+        A window that reaches `detail_halo` beyond `core`.
+    around : Surroundings
+        Of that window.
     core : Box
-    model : DetailModel
-    weights : ndarray of shape (TERMS,)
-    mix : ChannelMix
-        From `DetailModel.mix`.
-    scales : Scales
+    ensemble : Ensemble
     with_logits : bool
 
     Returns
@@ -83,160 +84,166 @@ def combine(
     logits : ndarray of shape (classes, z, y, x)
         The sums, if they were asked for.
     """
-    planes = mix(pixels)
-    fine, middle, wide = blurs(planes, valid, scales)
-    bends = curvatures(fine.planes[0])
-    coarser = np.concatenate([middle.planes, curvatures(middle.planes[0])])
+    full = (planes, around.fine.planes, curvatures(around.fine.planes[0], with_slope=True))
+    levels = [around.middle, around.wide, *around.textures]
+    coarse = (*(level.planes for level in levels), curvatures(around.middle.planes[0], True))
+    strides = (*(level.stride for level in levels), around.middle.stride)
+    padding = -len(context) % _AT_ONCE
+    ensemble = ensemble._replace(output=np.pad(ensemble.output, [(0, 0), (0, padding), (0, 0)]))
     classes = np.empty(core.shape, np.uint8)
-    logits = np.empty((len(context) * with_logits, *core.shape), np.float32)
-    settings = (
-        model.whitening * np.float32(DEGREES**-0.5),
-        model.peaks,
-        model.linear,
-        weights,
-    )
-    coarse = (
-        (np.ascontiguousarray(context), coarser, wide.planes),
-        (stride, middle.stride, wide.stride),
-    )
-    _combine((planes, fine.planes, bends), *coarse, core.start, *settings, classes, logits)
+    logits = np.empty((len(context) if with_logits else 0, *core.shape), np.float32)
+    context = np.ascontiguousarray(context)
+    _combine(context, stride, full, coarse, strides, core.start, ensemble, classes, logits)
     return classes, logits
 
 
 @kernel
 def _combine(
+    context: np.ndarray,
+    stride: Triple,
     full: tuple[np.ndarray, ...],
     coarse: tuple[np.ndarray, ...],
     strides: tuple[Triple, ...],
     start: Triple,
-    whitening: np.ndarray,
-    peaks: np.ndarray,
-    linear: np.ndarray,
-    weights: np.ndarray,
+    ensemble: Ensemble,
     classes: np.ndarray,
     logits: np.ndarray,
 ) -> None:
     """Enlarge the coarse planes and add the detail, in bands of rows that stay in cache."""
     depth, height, width = classes.shape
     rows = min(max(_BAND_PIXELS // width, 1), height)
-    sums, around, far = [
-        scratch(len(one) * rows, width).reshape(len(one), 1, rows, -1) for one in coarse
-    ]
+    count = len(context)
+    coarse_planes = 2 * len(full[0]) + TEXTURES + 3
+    sums = scratch(count * rows, width).reshape(count, 1, rows, -1)
+    enlarged = scratch(coarse_planes * rows, width).reshape(coarse_planes, 1, rows, -1)
+    values = scratch(ensemble.output.shape[2], LANES)
+    scores = scratch(ensemble.output.shape[1], LANES)
+    # Where the context leads by more than this, the detail cannot change the class.
+    reach = np.float32(np.inf if len(logits) else FLOOR * ensemble.weights.sum() + 1e-3)
     for z in range(depth):
         for top in range(0, height, rows):
-            y = min(top, height - rows)  # The last band overlaps the one before it.
-            corner = (start[0] + z, start[1] + y, start[2])
-            enlarge_into(coarse[0], strides[0], (z, y, 0), sums)
-            enlarge_into(coarse[1], strides[1], corner, around)
-            enlarge_into(coarse[2], strides[2], corner, far)
-            _add_detail(
-                full[0],
-                full[1],
-                full[2],
-                around,
-                far,
-                corner,
-                whitening,
-                peaks,
-                linear,
-                weights,
-                sums,
-                classes[z, y : y + rows],
-            )
-            for k in range(len(logits)):
-                for row in range(rows):
-                    for x in range(0, width, LANES):
-                        store(logits, (k, z, y + row, x), load(sums, (k, 0, row, x)))
+            first_row = min(top, height - rows)  # The last band overlaps the one before it.
+            corner = (start[0] + z, start[1] + first_row, start[2])
+            enlarge_into(context, stride, (z, first_row, 0), sums)
+            done = 0
+            for level in range(len(coarse)):
+                enlarge_into(
+                    coarse[level], strides[level], corner, enlarged[done:][: len(coarse[level])]
+                )
+                done += len(coarse[level])
+            for y in range(rows):
+                for x in range(0, width, LANES):
+                    winner, lead = _leader(sums, y, x)
+                    if any_greater(reach, lead):
+                        at = (corner[0], corner[1] + y, corner[2] + x)
+                        _gather(full, at, enlarged, y, x, values)
+                        _add_perceptrons(ensemble, values, scores, sums, y, x)
+                        winner, _ = _leader(sums, y, x)
+                    store(classes, (z, first_row + y, x), winner)
+                    for k in range(len(logits)):
+                        store(logits, (k, z, first_row + y, x), load_whole(sums, (k, 0, y, x)))
 
 
 @inlined
-def _three(stack: np.ndarray, planes: int, z: int, y: int, x: int) -> tuple[Any, Any, Any]:
-    second = load(stack, (1, z, y, x)) if planes > 1 else vector(0)
-    return load(stack, (0, z, y, x)), second, load(stack, (2, z, y, x)) if planes > 2 else vector(0)
+def _leader(sums: np.ndarray, y: int, x: int) -> tuple[Vector, Vector]:
+    """Return 1 + the class with the greatest sum, and its lead over the next."""
+    winner = vector(1)
+    best = load_whole(sums, (0, 0, y, x))
+    second = vector(-np.inf)
+    for k in range(1, len(sums)):
+        total = load_whole(sums, (k, 0, y, x))
+        winner = where_greater(total, best, k + 1, winner)
+        second = larger(second, smaller(best, total))
+        best = larger(best, total)
+    return winner, best - second
 
 
 @inlined
-def _densities(
-    values: Any, whitening: np.ndarray, peaks: np.ndarray, term: int, scores: np.ndarray
-) -> Any:
-    """Store each class's Student-t log density, and return the greatest."""
-    (a, b, c), w, best = values, whitening, vector(-np.inf)
-    for k in range(scores.shape[1]):
-        u = multiply_add(w[term, k, 0, 0], a, w[term, k, 0, 3])
-        v = multiply_add(w[term, k, 1, 0], a, multiply_add(w[term, k, 1, 1], b, w[term, k, 1, 3]))
-        t = multiply_add(w[term, k, 2, 1], b, multiply_add(w[term, k, 2, 2], c, w[term, k, 2, 3]))
-        t = multiply_add(w[term, k, 2, 0], a, t)
-        growth = multiply_add(t, t, multiply_add(v, v, multiply_add(u, u, 1)))
-        score = multiply_add(rough_log2(growth), -DECAY, peaks[term, k])
-        store(scores, (term, k, 0), score)
-        best = larger(best, score)
-    return best
-
-
-@inlined
-def _dot(values: Any, linear: np.ndarray, k: int, first: int, total: Any) -> Any:
-    total = multiply_add(values[0], linear[k, first], total)
-    return multiply_add(
-        values[2], linear[k, first + 2], multiply_add(values[1], linear[k, first + 1], total)
-    )
-
-
-@kernel
-def _add_detail(
-    raw: np.ndarray,
-    fine: np.ndarray,
-    bends: np.ndarray,
-    middle: np.ndarray,
-    wide: np.ndarray,
-    corner: Triple,
-    whitening: np.ndarray,
-    peaks: np.ndarray,
-    linear: np.ndarray,
-    weights: np.ndarray,
-    sums: np.ndarray,
-    classes: np.ndarray,
+def _gather(
+    full: tuple[np.ndarray, ...],
+    at: Triple,
+    enlarged: np.ndarray,
+    y: int,
+    x: int,
+    values: np.ndarray,
 ) -> None:
-    """Do `DetailModel.terms` for a band of rows. The first three arrays are the whole window's."""
-    count, _, height, width = sums.shape
-    z, planes, scores = (
-        corner[0],
-        len(raw),
-        scratch(TERMS * count, LANES).reshape(TERMS, count, LANES),
+    """Do `Measurements.features`. `at` is in the window, and `y` and `x` are in the band."""
+    own, fine, bends = full
+    planes = len(own)
+    slopes = 2 * planes
+    contrasts = slopes + 2
+    curves = contrasts + 2 * planes
+    for p in range(planes):
+        near = load(fine, (p, *at))
+        middle = load_whole(enlarged, (p, 0, y, x))
+        wide = load_whole(enlarged, (planes + p, 0, y, x))
+        store_whole(values, (p, 0), load(own, (p, *at)))
+        store_whole(values, (planes + p, 0), near)
+        store_whole(values, (contrasts + p, 0), near - middle)
+        store_whole(values, (contrasts + planes + p, 0), middle - wide)
+    for n in range(TEXTURES):
+        texture = load_whole(enlarged, (2 * planes + n, 0, y, x))
+        store_whole(values, (curves + 4 + n, 0), square_root(texture))
+    wider_bends = 2 * planes + TEXTURES
+    for n in range(2):
+        store_whole(values, (curves + n, 0), load(bends, (n, *at)))
+        store_whole(values, (curves + 2 + n, 0), load_whole(enlarged, (wider_bends + n, 0, y, x)))
+    store_whole(values, (slopes, 0), load(bends, (2, *at)))
+    store_whole(values, (slopes + 1, 0), load_whole(enlarged, (wider_bends + 2, 0, y, x)))
+
+
+@inlined
+def _add_perceptrons(
+    ensemble: Ensemble, values: np.ndarray, scores: np.ndarray, sums: np.ndarray, y: int, x: int
+) -> None:
+    """Add each one's weighted score. Its units go into `values`, after the features."""
+    hidden, output, spans, weights = ensemble
+    intercept = hidden.shape[2] - 1
+    for net in range(len(weights)):
+        if weights[net] == 0:
+            continue
+        first, stop, units = spans[net, 0], spans[net, 1], spans[net, 2]
+        for row in range(0, units, _AT_ONCE):
+            four = _intercepts(hidden, net, row, intercept)
+            four = _add_products(four, hidden, net, row, values, first, stop)
+            for n in range(_AT_ONCE):
+                store_whole(values, (intercept + 1 + row + n, 0), larger(four[n], 0))
+        for row in range(0, len(scores), _AT_ONCE):
+            four = _intercepts(output, net, row, intercept)
+            four = _add_products(four, output, net, row, values, first, stop)
+            four = _add_products(
+                four, output, net, row, values, intercept + 1, intercept + 1 + units
+            )
+            for n in range(_AT_ONCE):
+                store_whole(scores, (row + n, 0), four[n])
+        best = load_whole(scores, (0, 0))
+        for k in range(1, len(sums)):
+            best = larger(best, load_whole(scores, (k, 0)))
+        for k in range(len(sums)):
+            score = larger(load_whole(scores, (k, 0)) - best, -FLOOR)
+            total = multiply_add(score, weights[net], load_whole(sums, (k, 0, y, x)))
+            store_whole(sums, (k, 0, y, x), total)
+
+
+@inlined
+def _intercepts(layer: np.ndarray, net: int, row: int, column: int) -> _Four:
+    return (
+        vector(layer[net, row, column]),
+        vector(layer[net, row + 1, column]),
+        vector(layer[net, row + 2, column]),
+        vector(layer[net, row + 3, column]),
     )
-    for y in range(height):
-        for x in range(0, width, LANES):
-            j, i = corner[1] + y, corner[2] + x
-            own, near = _three(raw, planes, z, j, i), _three(fine, planes, z, j, i)
-            around, far = _three(middle, planes, 0, y, x), _three(wide, planes, 0, y, x)
-            large, small = load(bends, (0, z, j, i)), load(bends, (1, z, j, i))
-            coarse = load(middle, (planes, 0, y, x)), load(middle, (planes + 1, 0, y, x))
-            contrast = near[0] - far[0], near[1] - far[1], near[2] - far[2]
-            best_colour = _densities(own, whitening, peaks, 0, scores)
-            best_contrast = _densities(contrast, whitening, peaks, 1, scores)
-            best_bend = _densities(
-                (large, small, coarse[0] + coarse[1]), whitening, peaks, 2, scores
-            )
-            best_linear = vector(-np.inf)
-            for k in range(count):
-                total = _dot(
-                    near, linear, k, 3, _dot(own, linear, k, 0, vector(linear[k, FEATURES]))
-                )
-                other = _dot(
-                    far, linear, k, 9, _dot(around, linear, k, 6, coarse[1] * linear[k, 15])
-                )
-                total = _dot((large, small, coarse[0]), linear, k, 12, total) + other
-                store(scores, (3, k, 0), total)
-                best_linear = larger(best_linear, total)
-            bests, best, winner = (
-                (best_colour, best_contrast, best_bend, best_linear),
-                vector(-np.inf),
-                vector(1),
-            )
-            for k in range(count):
-                total = load_whole(sums, (k, 0, y, x))
-                for term in range(TERMS):
-                    score = larger(load_whole(scores, (term, k, 0)) - bests[term], -FLOOR)
-                    total = multiply_add(score, weights[term], total)
-                store(sums, (k, 0, y, x), total)
-                best, winner = larger(best, total), where_greater(total, best, k + 1, winner)
-            store(classes, (y, x), winner)
+
+
+@inlined
+def _add_products(
+    four: _Four, layer: np.ndarray, net: int, row: int, values: np.ndarray, first: int, stop: int
+) -> _Four:
+    a, b, c, d = four
+    for column in range(np.uintp(first), np.uintp(stop)):  # Unsigned, so it is never wrapped.
+        value = load_whole(values, (column, 0))
+        a = multiply_add(value, layer[net, row, column], a)
+        b = multiply_add(value, layer[net, row + 1, column], b)
+        c = multiply_add(value, layer[net, row + 2, column], c)
+        d = multiply_add(value, layer[net, row + 3, column], d)
+    return a, b, c, d

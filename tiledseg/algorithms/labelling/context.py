@@ -102,7 +102,7 @@ class Cells:
             [np.float32(_SCORE_STEP) * narrow, np.float32(_COLOUR_STEP) * colour]
         )
         _sweep(planes, self._ids, offsets, lengths, np.float32(reach), distances)
-        return np.float32(_LOCAL_HEIGHT) * np.square(1 - distances / np.float32(reach))
+        return np.float32(_LOCAL_HEIGHT) * (1 - distances / np.float32(reach)) ** 4
 
     def _narrow(self, part: Box) -> "_Smoothing":
         around = part.grown([_NARROW_ROUNDS] * 3) & self._box

@@ -6,6 +6,29 @@ from tiledseg.algorithms.propagation.logistic import softmax
 
 _LEAST_LOSS = 0.005  # Below this, a smaller loss on the strokes says nothing about the image.
 _NEWTON_ROUNDS = 10
+_STRAY = 0.67  # Of an even share. A pixel whose class gets this much counts half.
+_REWEIGHINGS = 2
+
+
+def fit_weights_robustly(
+    terms: np.ndarray,
+    classes: np.ndarray,
+    importance: np.ndarray,
+    usual: np.ndarray,
+    penalty: float,
+) -> np.ndarray:
+    """Do `fit_weights`, but give less say to the pixels that no weights get right.
+
+    Those are strokes that strayed over a border, and corrections, which are drawn just where the
+    terms fail. Taken at their word, they would talk down the terms that serve the rest best.
+    """
+    weights = fit_weights(terms, classes, importance, usual, penalty)
+    for _ in range(_REWEIGHINGS):
+        shares = softmax(np.tensordot(weights.astype(np.float32), terms, 1))
+        own = shares[classes, np.arange(len(classes))]
+        trusted = importance * own / (own + _STRAY / len(shares))
+        weights = fit_weights(terms, classes, trusted / trusted.sum(), usual, penalty)
+    return weights
 
 
 def fit_weights(

@@ -8,10 +8,12 @@ from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.features.scales import Scales
 from tiledseg.algorithms.propagation.samples import LabelledPixels, uniform
 from tiledseg.classify.view import ChunkView
 from tiledseg.io.block import Block
+from tiledseg.options.groups import SolverOptions
 
 FLOOR = np.float32(0.02)
 """Added to a share before its log is taken, so that no coarse term has a veto."""
@@ -33,6 +35,9 @@ class Lesson:
     areas : ndarray of shape (classes,)
         Each class's estimated share of the image.
     scales : Scales
+    mix : ChannelMix
+        The index's.
+    options : SolverOptions
     """
 
     labelled: LabelledPixels
@@ -41,6 +46,8 @@ class Lesson:
     scores: np.ndarray
     areas: np.ndarray
     scales: Scales
+    mix: ChannelMix
+    options: SolverOptions
 
     def of_coarse(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log scores of a coarse term's ``(..., n)`` shares: inside, and at borders.
@@ -67,6 +74,26 @@ class Term(abc.ABC):
     parts: ClassVar[tuple[str, ...]]
 
     @classmethod
+    def weight_names(cls) -> list[str]:
+        """Return the parts' names among those of all terms."""
+        return [f"{cls.name}.{part}" for part in cls.parts]
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Undo `arrays`."""
+        return cls(*(arrays[f"{cls.name}_{field.name}"] for field in dataclasses.fields(cls)))
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All of it, by the names that a model stores."""
+        fields = dataclasses.fields(self)
+        return {f"{self.name}_{field.name}": getattr(self, field.name) for field in fields}
+
+
+class Learner(Term):
+    """A term that can be fitted to strokes."""
+
+    @classmethod
     @abc.abstractmethod
     def sample(
         cls, view: ChunkView, window: Block, points: np.ndarray, hashes: np.ndarray
@@ -81,19 +108,8 @@ class Term(abc.ABC):
     def fit(cls, samples: np.ndarray, lesson: Lesson) -> "Fitted[Self]":
         """Learn from what `sample` returned."""
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """Undo `arrays`."""
-        return cls(*(arrays[f"{cls.name}_{field.name}"] for field in dataclasses.fields(cls)))
 
-    @property
-    def arrays(self) -> dict[str, np.ndarray]:
-        """All of it, by the names that a model stores."""
-        fields = dataclasses.fields(self)
-        return {f"{self.name}_{field.name}": getattr(self, field.name) for field in fields}
-
-
-class CellTerm(Term):
+class CellTerm(Learner):
     """A term that varies slowly, and so is computed on the grid of ids."""
 
     is_translation_free: ClassVar[bool] = True
@@ -102,6 +118,22 @@ class CellTerm(Term):
     @abc.abstractmethod
     def on_cells(self, view: ChunkView, scores: np.ndarray) -> np.ndarray:
         """Return ``(parts, classes, z, y, x)`` over `view.part`, from the scores of each id."""
+
+
+class PixelTerm(Term):
+    """A term that is computed at every pixel."""
+
+    reach: ClassVar[float]
+    """The most by which one part can set a class back."""
+
+    @abc.abstractmethod
+    def add_to(
+        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, with_logits: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add the weighted parts to log scores ``(classes, z, y, x)`` over `view.part`.
+
+        Return 1 + the best class of each of the chunk's pixels and, if they are wanted, the sums.
+        """
 
 
 Learned = TypeVar("Learned", bound=Term, covariant=True)
@@ -118,9 +150,12 @@ class Fitted(Generic[Learned]):
         Its scores for the pixels as they are, and as they would be at a border with their partners.
     usual : tuple of float
         The weights from which the strokes must argue each part away.
+    border_shares : ndarray of shape (n,), or float
+        The chance that a pixel like each of these lies at a border, where the term can tell.
     """
 
     term: Learned
     inside: np.ndarray
     at_borders: np.ndarray
     usual: tuple[float, ...]
+    border_shares: np.ndarray | float = 0.0

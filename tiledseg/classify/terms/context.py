@@ -9,7 +9,7 @@ from tiledseg.classify.terms.base import FLOOR, CellTerm, Fitted, Lesson
 from tiledseg.classify.view import ChunkView
 from tiledseg.io.block import Block
 
-_USUAL = (0.5, 0.5)
+_USUAL = (0.3, 0.6)
 _USUAL_BESIDE_A_NETWORK = (0.3, 0.3)  # A network takes over a part of the context's work.
 _USUAL_IN_A_COHORT_WITH_A_NETWORK = (0.2, 0.2)
 

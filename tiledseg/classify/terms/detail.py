@@ -1,90 +1,168 @@
-"""The term that is computed at every pixel, and adds the detail that the index lacks."""
+"""The term that is computed at every pixel, and adds the detail that the index lacks.
+
+It is a few small perceptrons, each of which sees some of the features. One that sees them all
+learns the strokes best, but those that see few carry over best to the rest of the image.
+"""
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from tiledseg.algorithms.labelling.combining import combine, detail_halo
-from tiledseg.algorithms.labelling.detail import (
-    FLOOR,
-    MEASUREMENTS,
-    DetailModel,
-    at_borders,
-    channel_basis,
-    sample_details,
+from tiledseg.algorithms.features.channels import ChannelMix
+from tiledseg.algorithms.labelling.combining import FLOOR, Ensemble, combine
+from tiledseg.algorithms.labelling.measurements import (
+    Group,
+    Measurements,
+    Surroundings,
+    detail_halo,
+    group_starts,
 )
-from tiledseg.classify.terms.base import Fitted, Lesson, Term
+from tiledseg.algorithms.labelling.perceptron import Perceptrons
+from tiledseg.algorithms.labelling.planes import breadths, channel_basis, choose_planes
+from tiledseg.algorithms.propagation.samples import hash_of, uniform
+from tiledseg.classify.terms.base import Fitted, Learner, Lesson, PixelTerm
 from tiledseg.classify.view import ChunkView
 from tiledseg.io.block import Block
 
-_USUAL = (0.07, 0.1, 0.1, 0.1)
+
+class _Part(NamedTuple):
+    """A perceptron: the first and last features that it sees, its size, and its usual weight."""
+
+    first: Group
+    last: Group
+    units: int
+    usual: float
+
+    def features(self, planes: int) -> slice:
+        starts = group_starts(planes)
+        return slice(starts[self.first], starts[self.last + 1])
+
+
+_PARTS = {
+    "colour": _Part(Group.OWN, Group.OWN, 16, 0.13),
+    "fine": _Part(Group.OWN, Group.SLOPE, 12, 0.05),
+    "shape": _Part(Group.SLOPE, Group.TEXTURE, 8, 0.09),
+    "curvature": _Part(Group.CURVATURE, Group.CURVATURE, 8, 0.03),
+    "joint": _Part(Group.OWN, Group.TEXTURE, 16, 0.01),
+}
+_PRIOR = 0.4  # The power of the classes' areas.
+_BORDER_SHARE = 0.2  # Of the examples. People draw in the middle of regions.
+_NEAREST_BORDER = 0.3  # Pixels.
+_FARTHEST_BORDER = 4.0
+_BESIDE_THIN = 1.2  # How quickly a thin class makes borders the rule for its neighbours.
 _CHANNELS_AT_ONCE = 8  # Hundreds would not fit in memory.
 
 
 @dataclass(frozen=True)
-class Detail(DetailModel, Term):
-    """Densities of colour, contrast and curvature, and a linear model of them all."""
+class Detail(PixelTerm, Learner):
+    """`projection` takes `channel_basis` to the planes; the layers are an `Ensemble`'s."""
 
     name = "detail"
-    parts = ("colour", "contrast", "curvature", "linear")
+    parts = tuple(_PARTS)
     reach = FLOOR
-    """The most by which one part can set a class back."""
+
+    projection: np.ndarray
+    hidden: np.ndarray
+    output: np.ndarray
+    spans: np.ndarray
 
     @classmethod
     def sample(
         cls, view: ChunkView, window: Block, points: np.ndarray, hashes: np.ndarray
-    ) -> np.ndarray:
-        """Return `sample_details` of every channel."""
+    ) -> np.ndarray | None:
+        """Return `Measurements.records` of every channel. A user's own features replace these."""
         chunked = view.source.chunked
-        pixels = chunked.picture(window)
         if not chunked.features.starts_with_colour:
-            # A user's own features replace all others, and equal details favour no class.
-            return np.zeros((len(points), MEASUREMENTS, len(pixels)), np.float32)
-        basis, parts = channel_basis(view.source.pilot.mix), []
+            return None
+        pixels = chunked.picture(window)
+
+        def measure(planes: np.ndarray) -> Measurements:
+            return Measurements.of(planes, window.valid, chunked.scales, points - window.box.start)
+
+        mix = view.source.pilot.mix
+        basis = channel_basis(mix)
+        if basis is mix:
+            return measure(mix(pixels)).records
+        colours = []
         for first in range(0, len(pixels), _CHANNELS_AT_ONCE):
             some = slice(first, first + _CHANNELS_AT_ONCE)
-            mix = dataclasses.replace(
-                basis, low=basis.low[some], high=basis.high[some], matrix=basis.matrix[some, some]
-            )
-            planes = mix(pixels[some])
-            parts.append(
-                sample_details(planes, window.valid, chunked.scales, points - window.box.start)
-            )
-        return np.concatenate(parts, axis=2)
+            part = ChannelMix(mix.low[some], mix.high[some], basis.matrix[some, some], mix.knee)
+            colours.append(measure(part(pixels[some])).colours)
+        first_plane = measure(dataclasses.replace(mix, matrix=mix.matrix[:1])(pixels))
+        return dataclasses.replace(first_plane, colours=np.concatenate(colours, axis=2)).records
 
     @classmethod
     def fit(cls, samples: np.ndarray, lesson: Lesson) -> Fitted[Self]:
-        """Fit each fold."""
-        classes = lesson.labelled.classes
-        models = [DetailModel.of(samples, classes, weights) for weights in lesson.fits]
+        """Train each part on the pixels as they are, and as they would be near a border."""
+        labelled = lesson.labelled
+        classes, hashes, partners = labelled.classes, labelled.hashes, labelled.partners
+        measured = Measurements.from_records(samples)
+        projection = choose_planes(measured.colours, classes, lesson.fits[0], lesson.mix)
+        measured = dataclasses.replace(measured, colours=measured.colours @ projection.T)
+        broad = breadths(measured.colours, classes, lesson.fits[0])[classes]
 
-        def unseen(details: np.ndarray) -> np.ndarray:
-            scores = np.empty((len(cls.parts), len(lesson.areas), len(details)), np.float32)
-            for fit, model in enumerate(models):
-                if (rows := lesson.held_out_by == fit).any():
-                    scores[..., rows] = model.terms(details[rows])
-            return scores
+        inside = measured.features
+        distances = _NEAREST_BORDER * (_FARTHEST_BORDER / _NEAREST_BORDER) ** uniform(hashes, 5)
+        near = measured.at_borders(partners[partners], distances, broad, lesson.scales).features
+        touching = measured.at_borders(partners, 0.5 + uniform(hashes, 2), broad, lesson.scales)
+        at_borders = touching.features
+        examples = np.r_[inside, near]
+        weights = np.c_[(1 - _BORDER_SHARE) * lesson.fits, _BORDER_SHARE * lesson.fits]
+        lots = np.r_[hashes, hash_of(hashes, 6)]
 
-        borders = at_borders(samples, lesson.labelled, lesson.scales)
-        return Fitted(cls(**vars(models[0])), unseen(samples), unseen(borders), _USUAL)
+        nets, scores_inside, scores_at_borders = [], [], []
+        for part in _PARTS.values():
+            seen = part.features(len(projection))
+            net = Perceptrons.fit(examples[:, seen], np.tile(classes, 2), weights, lots, part.units)
+            nets.append(net)
+            scores_inside.append(_unseen(net, inside[:, seen], lesson))
+            scores_at_borders.append(_unseen(net, at_borders[:, seen], lesson))
+        thinner_by = np.maximum(broad[:, 2] - broad[partners, 2], 0)
+        return Fitted(
+            cls._of(projection, nets, lesson.areas),
+            np.array(scores_inside),
+            np.array(scores_at_borders),
+            tuple(part.usual for part in _PARTS.values()),
+            border_shares=_BESIDE_THIN * thinner_by,
+        )
+
+    @classmethod
+    def _of(cls, projection: np.ndarray, nets: list[Perceptrons], areas: np.ndarray) -> Self:
+        """Lay out each part's first fit as an `Ensemble` does, and add the prior."""
+        intercept = group_starts(len(projection))[-1]
+        most_units = max(part.units for part in _PARTS.values())
+        hidden = np.zeros((len(nets), most_units, intercept + 1), np.float32)
+        output = np.zeros((len(nets), len(areas), intercept + 1 + most_units), np.float32)
+        spans = []
+        for number, (part, net) in enumerate(zip(_PARTS.values(), nets, strict=True)):
+            seen = part.features(len(projection))
+            hidden[number][: part.units, np.r_[seen, intercept]] = net.hidden[0]
+            output[number][:, np.r_[seen, intercept : intercept + 1 + part.units]] = net.output[0]
+            spans.append((seen.start, seen.stop, part.units))
+        output[..., intercept] += _PRIOR * np.log(areas)
+        return cls(projection, hidden, output, np.array(spans))
 
     def add_to(
         self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, with_logits: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Add the weighted parts to log scores on the grid of ids; see `combine`."""
+        """Measure the chunk, and `combine`."""
         chunked = view.source.chunked
         window = view.chunk.grown(detail_halo(chunked.scales)) & chunked.window(view.chunk)
-        return combine(
-            coarse,
-            chunked.stride,
-            view.pixels(window),
-            view.block.valid_in(window),
-            view.chunk.within(window),
-            self,
-            weights,
-            self.mix(view.source.pilot.mix),
-            chunked.scales,
-            with_logits,
-        )
+        basis = channel_basis(view.source.pilot.mix)
+        mix = dataclasses.replace(basis, matrix=self.projection @ basis.matrix)
+        planes = mix(view.pixels(window))
+        around = Surroundings.of(planes, view.block.valid_in(window), chunked.scales)
+        ensemble = Ensemble(self.hidden, self.output, self.spans, weights)
+        core = view.chunk.within(window)
+        return combine(coarse, chunked.stride, planes, around, core, ensemble, with_logits)
+
+
+def _unseen(nets: Perceptrons, features: np.ndarray, lesson: Lesson) -> np.ndarray:
+    """Return each pixel's scores ``(classes, n)`` by the fit that lacks it."""
+    logits = np.empty((len(lesson.areas), len(features)), np.float32)
+    for fit in np.unique(lesson.held_out_by):
+        rows = lesson.held_out_by == fit
+        logits[:, rows] = nets.logits(features[rows], fit)
+    return np.maximum(logits - logits.max(axis=0), -FLOOR)

@@ -1,8 +1,23 @@
 """A bonus near each stroke, so that a correction mends its own region."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
+from tiledseg.classify.terms.base import CellTerm, Term
 from tiledseg.classify.view import ChunkView
+
+_STRENGTH = 1.7
+
+
+def nearness_weight(terms: Sequence[Term], weights: Mapping[str, float]) -> float:
+    """Return a weight that overcomes the coarse terms, as far as they and not the detail decide.
+
+    Where the detail decides, regions are small, and a bonus would spill over their borders.
+    """
+    coarse = [term for term in terms if isinstance(term, CellTerm)]
+    of_coarse = sum(weights[name] for term in coarse for name in term.weight_names())
+    return _STRENGTH * of_coarse**2 / max(sum(weights.values()), 1e-6)
 
 
 def nearness(view: ChunkView, scores: np.ndarray, drawn: np.ndarray) -> np.ndarray:
