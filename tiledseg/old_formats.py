@@ -78,6 +78,7 @@ def model(record: Record, arrays: Arrays) -> tuple[Record, Arrays]:
         }
     if "tones_centres" in arrays:
         arrays |= _known_tones(arrays)
+        arrays["matching_degree"] = arrays["adaptation"][:1]
     return record, arrays
 
 
@@ -98,9 +99,9 @@ def _known_tones(arrays: Arrays) -> Arrays:
 def cohort_job(job: Record, location: str, classes: Sequence[LabelClass]) -> str | None:
     """Return the hash by which earlier releases knew the job of a cohort's image.
 
-    They could not have done a job with `adapt` or a mosaic's exposure.
+    They could not have done a job with ``adapt="never"`` or a mosaic's exposure.
     """
-    if job["adapt"] or job["exposure"]:
+    if job["adapt"] == "never" or job["exposure"]:
         return None
     finishing = job["finishing"]
     text = _repr_of_finishing(classes, finishing["cleanup"])

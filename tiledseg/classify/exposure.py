@@ -38,10 +38,15 @@ class Decision:
 
 @dataclass(frozen=True)
 class Adaptation:
-    """The tones of the images that were trained on, to which others may be brought."""
+    """The tones of the images that were trained on, to which others may be brought.
+
+    `degree` is how far `always` believes a small shift, from 0 to 1. It is stored with a model,
+    whose classifier has learned from images that were matched that far.
+    """
 
     tones: Tones
     known: KnownTones
+    degree: float = 0.5
 
     @classmethod
     def of(cls, images: Sequence[Patches], colours: np.ndarray) -> "Adaptation":
@@ -74,13 +79,14 @@ class Adaptation:
         """Undo `arrays`."""
         tones = Tones(*(arrays[f"tones_{field.name}"] for field in dataclasses.fields(Tones)))
         known = (arrays[f"known_{field.name}"] for field in dataclasses.fields(KnownTones))
-        return cls(tones, KnownTones(*known))
+        return cls(tones, KnownTones(*known), arrays["matching_degree"].item())
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """All of it, by the names that a model stores."""
         tones = {f"tones_{name}": array for name, array in vars(self.tones).items()}
-        return tones | {f"known_{name}": array for name, array in vars(self.known).items()}
+        known = {f"known_{name}": array for name, array in vars(self.known).items()}
+        return tones | known | {"matching_degree": np.array([self.degree])}
 
     def decide(
         self,
@@ -133,7 +139,7 @@ class Adaptation:
         """Match the first frame in part, and have the others follow it in full."""
         tones = self.tones
         matched = tones.match(reference, start)
-        believed = tones.partly(start, matched)
+        believed = tones.partly(start, matched, self.degree)
         found = [believed] * len(samples)
         for frames in _outwards(first, len(samples)):
             before = matched

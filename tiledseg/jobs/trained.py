@@ -21,7 +21,7 @@ from tiledseg.json_types import Record
 from tiledseg.options.groups import Adapt, Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Note, Progress, silent
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,30 @@ class TrainedModel:
         """Open an image as the model will see it, or refuse it."""
         if options.adapt == "always" and self.adaptation is None:
             raise InputError("this model is too old to know its exposure; train it again")
-        return self.input_spec.open(image, options, progress)
+        chunked = self.input_spec.open(image, options, progress)
+        if caution := self._caution(options.adapt, chunked.image):
+            progress(Note(caution, is_warning=True))
+        return chunked
+
+    def _caution(self, adapt: Adapt | None, image: Image) -> str | None:
+        """Return how `adapt` is at odds with the way that the training images were matched."""
+        if self.adaptation is None:
+            return None
+        if self.adaptation.degree == 0:
+            if adapt != "always" or image.times:
+                return None
+            return (
+                "This model was trained to leave a still image's exposure as it is. To match it, "
+                "train again with `adapt='always'`."
+            )
+        # One training image is matched to itself, which changes nothing.
+        if adapt or self.adaptation.known.is_measured or len(self.solution.by_image) < 2:
+            return None
+        return (
+            "An earlier release trained this model on images whose exposures it had matched, which "
+            "is no longer the default. Train it again, or give `adapt='always'` for the labels "
+            "that it gave, if every image has every class."
+        )
 
     def exposures(
         self,

@@ -76,6 +76,11 @@ class KnownTones:
             ),
         )
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether they were measured in each image, and not guessed from the pool of all."""
+        return len(self.quantiles) > 0
+
     def __add__(self, other: "KnownTones") -> "KnownTones":
         return KnownTones(
             np.concatenate([self.colours, other.colours]),

@@ -179,15 +179,16 @@ class Tones:
         contrasts = _contrasts(patches.exposed(exposure), self.limits)
         return bool(np.quantile(contrasts, 0.99) < _BLANK * self.contrasts[1])
 
-    def partly(self, start: Exposure, matched: Exposure) -> Exposure:
-        """Go halfway from `start` to `matched`, and farther if they are far apart.
+    def partly(self, start: Exposure, matched: Exposure, degree: float) -> Exposure:
+        """Go `degree` of the way from `start` to `matched`, and farther if they are far apart.
 
         A match has errors of its own, so a small shift is only partly believed. A large one is
         mostly real.
         """
         gaps = (start(matched.undone(self.centres)) - self.centres) / self.span
-        believed = 1 + np.sqrt(np.mean(np.square(gaps))) / _MATCH_ERROR
-        return start.towards(matched, believed / (believed + 1))
+        shift = np.sqrt(np.mean(np.square(gaps)))
+        believed = degree * (1 + shift / _MATCH_ERROR)
+        return start.towards(matched, believed / (believed + 1 - degree))
 
     def refine(self, patches: Patches, start: Exposure) -> Fit:
         """Assign the patches to tones and fit the exposure, in turn."""
