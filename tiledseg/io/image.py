@@ -70,7 +70,10 @@ class Image:
         self.options = options
         self._original: Image | None = None  # What this is a copy of.
         self._xarray: DataArray | None = target if arrays.is_xarray(target) else None
-        handle = SourceHandle(target, options.series, options.orientation)
+        if isinstance(target, SourceHandle):
+            handle = target
+        else:
+            handle = SourceHandle(target, options.series, options.orientation)
         source = handle.open()
         self.dtype = source.dtype
         self.stored_shape = source.shape
@@ -309,6 +312,17 @@ def moved_to(image: Image, location: str, owner: Owner | None) -> Image:
     moved._original = image
     moved._reader.owner = owner
     return moved
+
+
+def reopened(image: Image, options: ImageOptions) -> Image:
+    """Return an image's file or array with other options, but the same series and orientation."""
+    if image._original:
+        return reopened(image._original, options)
+    other = Image(image._reader.handle, options)
+    other.timing = image.timing
+    other._xarray = image._xarray
+    other._reader.owner = image._reader.owner
+    return other
 
 
 def uncropped(image: Image) -> Image | None:

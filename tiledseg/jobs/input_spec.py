@@ -10,7 +10,7 @@ import numpy as np
 from tiledseg.algorithms.features.scales import Scales
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.image import Image, image_with
+from tiledseg.io.image import Image, image_with, reopened
 from tiledseg.io.options import can_hold
 from tiledseg.jobs.channel_matching import match_channels, real_names
 from tiledseg.options.groups import ImageOptions
@@ -74,10 +74,11 @@ class InputSpec:
 
     @classmethod
     def of(cls, image: object, options: ImageOptions) -> "InputSpec":
-        """Take the requirements from an image, as `options` open it."""
+        """Take the requirements from an image, as `options` open it or as it was opened."""
         stored = _as_stored(image, options)
-        fixed = {name: getattr(options, name) for name in _FIXED}
-        chosen = image_with(image, stored.options.updated(**fixed))
+        asked = image.options if isinstance(image, Image) else options
+        fixed = {name: getattr(asked, name) for name in _FIXED}
+        chosen = reopened(stored, stored.options.updated(**fixed))
         grid = chosen.grid
         channels = chosen.options.channels
         keeps_names = bool(stored.channel_names) and not _are_names(channels)
@@ -88,7 +89,7 @@ class InputSpec:
             channels=channels,
             mpp=grid.spacing[2] if grid.unit else None,
             unit=grid.unit,
-            level=options.level or 0,
+            level=asked.level or 0,
             depth=ChunkedImage.of(chosen).scales.depth,
             nodata=chosen.options.nodata,
             channel_names=list(stored.channel_names) if keeps_names else None,
@@ -118,9 +119,11 @@ class InputSpec:
             progress(Note(text, is_warning=True))
         channels = self._channels_in(stored, progress)
         opening = stored.options.updated(channels=channels, **self._resolution(stored))
-        if options.nodata is None and can_hold(stored.dtype, self.nodata):
+        if opening.nodata is None and can_hold(stored.dtype, self.nodata):
             opening = opening.updated(nodata=self.nodata)
-        opened = image_with(image, opening)
+        opened = reopened(stored, opening)
+        if isinstance(image, Image):
+            _require_same_choices(image, opened)
         shape = opened.grid.shape
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
         return ChunkedImage.of(opened, self.network, self.stride, scales)
@@ -195,8 +198,31 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(name or "(unnamed)" for name in names) or "(no names)"
 
 
+def _require_same_choices(given: Image, needed: Image) -> None:
+    """Refuse an image that was opened with other channels or pixels than the model needs."""
+    chosen = given.options
+    if chosen.channels is not None and given.channels != needed.channels:
+        raise MismatchError(
+            f"{given.name} was opened with the channels {list(given.channels)}, but the model "
+            f"needs {list(needed.channels)}; open it without `channels=`"
+        )
+    is_same = np.allclose(given.grid.scale, needed.grid.scale, rtol=_SAME_RESOLUTION, atol=0)
+    if not is_same and (chosen.level is not None or chosen.mpp is not None):
+        raise MismatchError(
+            f"{given.name} was opened with {_resolution_text(chosen)}, but the model needs "
+            f"{_resolution_text(needed.options)}; open it without `level=` and `mpp=`"
+        )
+
+
+def _resolution_text(options: ImageOptions) -> str:
+    return f"`level={options.level}`" if options.mpp is None else f"`mpp={options.mpp:.4g}`"
+
+
 def _as_stored(image: object, options: ImageOptions) -> Image:
     """Open level 0 with all channels. One `spacing` must not override a cohort's own."""
+    if isinstance(image, Image):
+        own = image_with(image, options).options
+        return reopened(image, own.updated(**dict.fromkeys(_FIXED)))
     plain = options.updated(**dict.fromkeys((*_FIXED, "spacing")))
     stored = image_with(image, plain)
     if stored.grid.unit or options.spacing is None:

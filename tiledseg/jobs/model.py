@@ -49,8 +49,9 @@ class Model:
 
         Parameters
         ----------
-        image : path, URL, or numpy, zarr, dask or xarray array
-            It is brought to the model's resolution and stored type.
+        image : path, URL, Image, or numpy, zarr, dask or xarray array
+            It is brought to the model's resolution and stored type. An `Image` that was opened
+            with a `level`, `mpp` or `channels` must have the model's.
         progress : callable, optional
 
         Returns
