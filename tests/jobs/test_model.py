@@ -69,6 +69,16 @@ def test_a_damaged_model_is_refused(model, tmp_path):
         tiledseg.open_model(tmp_path / "model")
 
 
+def test_a_term_of_a_later_release_asks_for_an_upgrade(model, tmp_path):
+    model.save(tmp_path / "model")
+    path = tmp_path / "model/.zattrs"
+    attributes = json.loads(path.read_text())
+    attributes["tiledseg"]["terms"].append("future")
+    path.write_text(json.dumps(attributes))
+    with pytest.raises(InputError, match=r"the term 'future'.*upgrade tiledseg"):
+        tiledseg.open_model(tmp_path / "model")
+
+
 def test_an_image_is_resampled_to_the_models_resolution(model):
     finer = np.asarray(Image.fromarray(UNSEEN.image).resize((1400, 1200), Image.Resampling.LANCZOS))
     labels = model.apply(finer, spacing=[0.25]).labels.compute()

@@ -13,6 +13,7 @@ from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.solution import Solution
+from tiledseg.classify.terms import STORED
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
@@ -63,11 +64,7 @@ def read_model(path: storage.PathLike, features: object = None) -> TrainedModel:
     if record is None:
         problem = "is not a model" if storage.exists(location) else "does not exist"
         raise InputError(f"{location} {problem}; make one with tiledseg train")
-    if record["format"] not in range(1, FORMAT + 1):
-        raise InputError(
-            f"{location} has model format {record['format']}, and this tiledseg reads up to "
-            f"{FORMAT}; upgrade tiledseg"
-        )
+    _refuse_later_release(record, location)
     network = _network_of(record, location, features)
     with reading(location):
         group: Any = zarr_array.open_node(location)  # Anything else fails, and is reported.
@@ -88,6 +85,19 @@ def read_model(path: storage.PathLike, features: object = None) -> TrainedModel:
             adapt=record["adapt"],
             location=location,
             stored_hash=record["name"],
+        )
+
+
+def _refuse_later_release(record: Record, location: str) -> None:
+    if record["format"] not in range(1, FORMAT + 1):
+        raise InputError(
+            f"{location} has model format {record['format']}, and this tiledseg reads up to "
+            f"{FORMAT}; upgrade tiledseg"
+        )
+    if unknown := [name for name in record.get("terms") or () if name not in STORED]:
+        raise InputError(
+            f"{location} has the term {unknown[0]!r}, which this tiledseg does not know; "
+            "upgrade tiledseg"
         )
 
 
