@@ -1,5 +1,6 @@
 """What a run leaves out or mixes is said."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -7,6 +8,9 @@ from PIL import Image
 
 import tiledseg
 from tests import scenes
+from tiledseg.cohort.folder import CohortFolder
+from tiledseg.options.declare import option
+from tiledseg.options.groups import Options, OutputOptions, ResultOptions
 
 
 def texts(events):
@@ -39,3 +43,20 @@ def test_a_cohort_names_other_settings_and_stray_edits(tmp_path):
         "cohort.csv also has images that were labelled with other settings: a",
         "These edits are named after no image: typo.geojson",
     ]
+
+
+def test_any_clean_up_option_makes_images_unlike_and_colours_do_not(tmp_path, monkeypatch):
+    new_option = [("smooth", int, option("Round the outlines."))]
+    wider = dataclasses.make_dataclass("Wider", new_option, bases=(ResultOptions,), frozen=True)
+    options = dataclasses.make_dataclass("All", [], bases=(wider, Options), frozen=True)
+    monkeypatch.setattr("tiledseg.cohort.folder.ResultOptions", wider)
+    scene = scenes.halves()
+    model = tiledseg.train([(scene.image, scene.scribbles)])._trained
+
+    def settings(**given):
+        folder = CohortFolder(model, str(tmp_path), [], options(**given), OutputOptions(), False)
+        return folder._settings()
+
+    assert settings(smooth=2) != settings()
+    assert settings(fill_holes=2) != settings()
+    assert settings(colours={"1": "red"}) == settings()

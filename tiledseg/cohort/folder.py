@@ -35,7 +35,7 @@ from tiledseg.jobs.job import Job
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
-from tiledseg.options.groups import Options, OutputOptions
+from tiledseg.options.groups import Options, OutputOptions, ResultOptions
 from tiledseg.progress import Note, Progress, Step
 from tiledseg.results.result import labelled_image
 
@@ -233,8 +233,10 @@ class CohortFolder:
 
     def _settings(self) -> Record:
         """Return the options that make two images' figures unlike."""
-        names = ("min_area", "fill_holes", "region", "nodata", "spacing")
-        settings = {name: getattr(self.options, name) for name in names}
+        # Regions and edits are each image's own, and colours change no figure.
+        finishing = self.options.part(ResultOptions).updated(regions=None, edits=None, colours=None)
+        settings = finishing.given()
+        settings |= {name: getattr(self.options, name) for name in ("region", "nodata", "spacing")}
         settings["has_regions"] = self.options.regions is not None
         settings["adapt"] = self.options.adapt or self.model.adapt
         return as_json(settings | {"split": self.others.split})
