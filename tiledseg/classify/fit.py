@@ -29,6 +29,7 @@ from tiledseg.pipeline.indexing.ids import IdSource
 # full prior would instead lose them, which costs more in IoU. So powers of the areas are used.
 _PRIOR_IN_SCORES = 0.5
 _PRIOR_WHEN_UNFAMILIAR = 3.0  # People mark the rare classes fully, and the common ones in part.
+_UNFAMILIAR_FLOOR = 0.15
 _HALF_UNFAMILIAR = 0.75
 _PRIOR_IN_BIAS = 0.17
 _WEIGHT_PENALTY = 0.64  # Strokes are few and easy, so they move the weights only a little.
@@ -123,7 +124,8 @@ def solve(
 def _with_priors(shares: np.ndarray, areas: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
     """Favour the common classes, and more so for representatives that are unlike every stroke."""
     far = 1 / (1 + (_HALF_UNFAMILIAR / np.maximum(unfamiliar, 1e-3)) ** 4)
-    weighted = shares * areas ** (_PRIOR_IN_SCORES + _PRIOR_WHEN_UNFAMILIAR * far[:, None])
+    weighted = shares * areas**_PRIOR_IN_SCORES
+    weighted *= (areas + _UNFAMILIAR_FLOOR) ** (_PRIOR_WHEN_UNFAMILIAR * far[:, None])
     return weighted / weighted.sum(axis=1, keepdims=True)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tiledseg.algorithms.kernels.jit import kernel
 from tiledseg.algorithms.propagation.logistic import softmax
 from tiledseg.algorithms.propagation.samples import uniform
 
@@ -11,7 +12,7 @@ _STEPS = 120
 _BATCH = 512
 _LEARNING_RATE = 0.05
 _NOISE = 0.1  # Of each feature's spread. Strokes show less variety than their classes have.
-_DECAY = 1e-3
+_DECAY = 3e-4
 _LEAST_SPREAD = 0.01  # In units where black to white is 100.
 _MOMENTUM = 0.9
 _MEMORY_OF_SQUARES = 0.98
@@ -92,6 +93,12 @@ class _Batches:
         return self._inputs[:, arc] + noise.T, self._one_hot[:, arc], self._weights[..., arc]
 
 
+@kernel
+def _rectifiers_slope(blame: np.ndarray, active: np.ndarray) -> None:
+    for n in range(len(blame)):
+        blame[n] = blame[n] if active[n] > 0 else 0
+
+
 def _descend(batches: _Batches, units: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the two layers, for standardised features."""
     inputs, one_hot, weights = batches[0]
@@ -118,7 +125,7 @@ def _descend(batches: _Batches, units: int) -> tuple[np.ndarray, np.ndarray]:
         logits = mixing @ active + (shortcut @ inputs).reshape(fits, count, -1)
         errors = (softmax(logits, axis=1) - one_hot) * weights
         blame = mixing.swapaxes(1, 2) @ errors
-        blame *= np.sign(active)  # The rectifier's slope.
+        _rectifiers_slope(blame.ravel(), active.ravel())
         np.matmul(blame.reshape(len(hidden), -1), inputs.T, out=for_hidden)
         np.matmul(errors.reshape(len(shortcut), -1), inputs.T, out=for_shortcut)
         np.matmul(errors, active.swapaxes(1, 2), out=for_mixing)
