@@ -25,14 +25,18 @@ from tiledseg.options.groups import SolverOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
 
+_NODES_PER_CLASS = 400  # The graph gains nothing from more of the sample.
+_NODES_IN_ALL = 6000
+_AREA_FLOOR = 0.01
 # Strokes make all classes look equally common, so rare ones would claim every doubtful pixel. The
 # full prior would instead lose them, which costs more in IoU. So powers of the areas are used.
-_PRIOR_IN_SCORES = 0.5
-_PRIOR_WHEN_UNFAMILIAR = 3.0  # People mark the rare classes fully, and the common ones in part.
-_UNFAMILIAR_FLOOR = 0.15
-_HALF_UNFAMILIAR = 0.75
-_PRIOR_IN_BIAS = 0.17
-_WEIGHT_PENALTY = 0.64  # Strokes are few and easy, so they move the weights only a little.
+_PRIOR_IN_SCORES = 0.35
+_PRIOR_IN_BIAS = 0.12
+# A few strokes show all of a rare class, but not of a common one. So that gets what is unfamiliar.
+_PRIOR_WHEN_UNFAMILIAR = 4.0
+_HALF_UNFAMILIAR = 0.55
+_UNFAMILIAR_FLOOR = 0.15  # Added to the areas, so that none of several small classes is favoured.
+_WEIGHT_PENALTY = 0.35  # Strokes are few and easy, so they move the weights only a little.
 _SHARPNESS_PENALTY = 1.0
 _BORDER_SHARE = 0.15  # Of an image's pixels, for calibration.
 _LONE_STROKE_DOUBT = 0.75  # A few strokes resemble each other more than the rest of their class.
@@ -99,7 +103,9 @@ def solve(
     scales = source.chunked.scales
     taught, classes = np.unique(labelled.classes, return_inverse=True)
     labelled = replace(labelled, classes=classes)
-    points = training_points(pilot.embedding, labelled)
+    is_node = labelled.first_of_each_class(_NODES_PER_CLASS, _NODES_IN_ALL)
+    nodes = labelled.take(is_node)
+    points = training_points(pilot.embedding, nodes)
 
     def by_id(shares: np.ndarray) -> np.ndarray:
         scores = np.full((count, 1 + len(shares)), _LEAST_SCORE / 10, np.float32)
@@ -108,17 +114,28 @@ def solve(
 
     with _thread_pools().limit(limits=1):  # BLAS's bits depend on its thread count.
         if options.solver == "published":
-            scores = by_id(solve_published(graph, pilot.embedding, labelled))
-            smoothing = choose_smoothing(scores[taught], labelled.surroundings, classes, scales)
+            scores = by_id(solve_published(graph, pilot.embedding, nodes))
+            smoothing = choose_smoothing(scores[taught], nodes.surroundings, nodes.classes, scales)
             return SmoothedScores(scores, points, smoothing)
-        fits, held_out_by = labelled.folds()
-        spread, areas = solve_guided(graph, pilot, labelled, fits)
+        kept, held_out_by = labelled.folds(is_node)
+        spread, mapped = solve_guided(graph, pilot, nodes, nodes.balanced(kept[:, is_node]))
+        areas = _areas(mapped, classes)
+        fits = labelled.balanced(kept)
         unfamiliar = unfamiliarity(graph.points, points, pilot.delta)
         scores = by_id(_with_priors(spread[0], areas, unfamiliar))
         lesson = Lesson(
             labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix, options
         )
         return _fit_classifier(lesson, scores, points, taught)
+
+
+def _areas(mapped: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Estimate each class's share of the image, from what it wins and how much of it was drawn.
+
+    People draw more of what is common. The sample is bounded, so a large polygon cannot insist.
+    """
+    evidence = mapped * np.bincount(classes)
+    return evidence / evidence.sum() + _AREA_FLOOR
 
 
 def _with_priors(shares: np.ndarray, areas: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiledseg.algorithms.features.pyramid import feature_roots, feature_sigmas, sample_features
 from tiledseg.algorithms.labelling.published import scatter
-from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uniform
+from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, lowest, uniform
 from tiledseg.box import Box, Tiling, triple
 from tiledseg.classes import LabelClass
 from tiledseg.classify.connected import ChunkSample, at_seams, join_strokes, stroke_names
@@ -113,14 +113,8 @@ def balance(
                 )
             )
     pixels = LabelledPixels.joined(samples)
-    kept = _lowest(pixels.priorities, pixels.classes, min(_PER_CLASS, _IN_ALL // len(classes)))
+    kept = np.flatnonzero(pixels.first_of_each_class(_PER_CLASS, _IN_ALL))
     return pixels.take(kept[np.argsort(pixels.hashes[kept], kind="stable")])
-
-
-def _lowest(priorities: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
-    """Return the rows that are among the `count` lowest of their class."""
-    order = np.lexsort((priorities, classes))
-    return order[np.arange(len(order)) - np.searchsorted(classes[order], classes[order]) < count]
 
 
 def _choose_chunks(strokes: Strokes) -> list[int]:
@@ -155,7 +149,7 @@ def sample_chunk(
     in_whole = points + chunk.start + grid.corner
     seams = [chunk.shifted(grid.corner), *([region] if region else [])]
     is_end = at_seams(in_whole, seams, Box.of_shape(grid.whole_shape))
-    rows = _lowest(priorities, classes, _PER_CLASS)
+    rows = lowest(priorities, classes, _PER_CLASS)
     points, hashes = points[rows] + chunk.start, hashes[rows]
 
     view = ChunkView(source, block, chunk, source.of_block(block, chunked.halo)(chunk))

@@ -13,6 +13,7 @@ _BATCH = 512
 _LEARNING_RATE = 0.05
 _NOISE = 0.1  # Of each feature's spread. Strokes show less variety than their classes have.
 _DECAY = 3e-4
+_ENOUGH_EXAMPLES = 700  # With fewer, as from single clicks, the decay must be stronger.
 _LEAST_SPREAD = 0.01  # In units where black to white is 100.
 _MOMENTUM = 0.9
 _MEMORY_OF_SQUARES = 0.98
@@ -57,7 +58,8 @@ class Perceptrons:
         centre = weights[0] @ features
         spread = np.sqrt(weights[0] @ np.square(features - centre)) + _LEAST_SPREAD
         standard = np.c_[(features - centre) / spread, np.ones(len(features))]
-        hidden, output = _descend(_Batches(standard, classes, weights, hashes), units)
+        decay = _DECAY * max(_ENOUGH_EXAMPLES / len(features), 1) ** 2
+        hidden, output = _descend(_Batches(standard, classes, weights, hashes), units, decay)
 
         size = features.shape[1]
         for layer in (hidden, output):
@@ -94,12 +96,13 @@ class _Batches:
 
 
 @kernel
-def _rectifiers_slope(blame: np.ndarray, active: np.ndarray) -> None:
-    for n in range(len(blame)):
-        blame[n] = blame[n] if active[n] > 0 else 0
+def _where_positive(values: np.ndarray, tests: np.ndarray) -> None:
+    """Set the other values to 0, which is the rectifier's slope. numpy takes five times as long."""
+    for n in range(len(values)):
+        values[n] = values[n] if tests[n] > 0 else 0
 
 
-def _descend(batches: _Batches, units: int) -> tuple[np.ndarray, np.ndarray]:
+def _descend(batches: _Batches, units: int, decay: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the two layers, for standardised features."""
     inputs, one_hot, weights = batches[0]
     size, count, fits = len(inputs), len(one_hot), len(weights)
@@ -125,12 +128,12 @@ def _descend(batches: _Batches, units: int) -> tuple[np.ndarray, np.ndarray]:
         logits = mixing @ active + (shortcut @ inputs).reshape(fits, count, -1)
         errors = (softmax(logits, axis=1) - one_hot) * weights
         blame = mixing.swapaxes(1, 2) @ errors
-        _rectifiers_slope(blame.ravel(), active.ravel())
+        _where_positive(blame.ravel(), active.ravel())
         np.matmul(blame.reshape(len(hidden), -1), inputs.T, out=for_hidden)
         np.matmul(errors.reshape(len(shortcut), -1), inputs.T, out=for_shortcut)
         np.matmul(errors, active.swapaxes(1, 2), out=for_mixing)
 
-        gradient += _DECAY * values
+        gradient += decay * values
         mean += (1 - _MOMENTUM) * (gradient - mean)
         squares += (1 - _MEMORY_OF_SQUARES) * (np.square(gradient) - squares)
         rate = _LEARNING_RATE * min(1, 2 * (1 - step / _STEPS)) / (1 - _MOMENTUM ** (step + 1))

@@ -102,24 +102,43 @@ class LabelledPixels:
         """Whether the pixels are of several images, which can then be held out whole."""
         return bool(self.images.min() < self.images.max())
 
-    def folds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Split the strokes for cross-validation, with every class in every fit.
+    def first_of_each_class(self, count: int, in_all: int) -> np.ndarray:
+        """Return which pixels are among the `count` of their class that have the lowest priority.
+
+        With many classes each gets fewer, so that there are at most `in_all`.
+        """
+        is_first = np.zeros(len(self.classes), np.bool_)
+        each = min(count, in_all // len(np.unique(self.classes)))
+        is_first[lowest(self.priorities, self.classes, each)] = True
+        return is_first
+
+    def folds(self, is_core: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Split the strokes for cross-validation. Every fit has core pixels of every class.
 
         Returns
         -------
-        weights : ndarray of shape (fits, n)
-            Class-balanced. Fit 0 has all pixels, and each other fit lacks some whole strokes,
-            or in a cohort whole images.
+        kept : ndarray of bool, shape (fits, n)
+            Fit 0 has all pixels, and each other fit lacks some whole strokes, or in a cohort
+            whole images.
         held_out_by : ndarray of shape (n,)
             The fit that lacks each pixel, or 0 if its class has no other stroke to learn from.
         """
         fold = 1 + (self.strokes % np.uint64(FOLDS)).astype(np.intp)
         if self.is_cohort:
             fold = 1 + (self.images - 1) % _FOLDS_OF_IMAGES
-        counts = self.one_hot.T @ np.eye(1 + fold.max())[fold]
+        counts = self.one_hot[is_core].T @ np.eye(1 + fold.max())[fold[is_core]]
         is_alone = counts[self.classes, fold] == counts.sum(axis=1)[self.classes]
         fold[is_alone | (len(counts) > _MOST_CLASSES_HELD_OUT)] = 0
         used, held_out_by = np.unique(np.r_[0, fold], return_inverse=True)
-        kept = (fold != used[:, None]) | (used[:, None] == 0)
-        sizes = (kept @ self.one_hot)[:, self.classes]
-        return kept / sizes / len(counts), held_out_by[1:]
+        return (fold != used[:, None]) | (used[:, None] == 0), held_out_by[1:]
+
+    def balanced(self, kept: np.ndarray) -> np.ndarray:
+        """Return weights ``(fits, n)`` for the `kept` pixels, by which all classes count alike."""
+        sizes = kept @ self.one_hot
+        return kept / sizes[:, self.classes] / sizes.shape[1]
+
+
+def lowest(priorities: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
+    """Return the rows that are among the `count` lowest of their class."""
+    order = np.lexsort((priorities, classes))
+    return order[np.arange(len(order)) - np.searchsorted(classes[order], classes[order]) < count]

@@ -18,8 +18,6 @@ _DISCRIMINANT_WEIGHT = 0.7
 _PENALTY = 5e-5
 _ROUNDS = 12
 _GUIDED_ALPHA = 0.7
-_AREA_FLOOR = 0.01
-_AREA_FROM_STROKES = 1.0
 _WIDTH = 0.7  # Of the kernel, as a share of the points' spread.
 
 
@@ -45,7 +43,7 @@ def solve_guided(
     pilot : PilotSet
     labelled : LabelledPixels
     weights : ndarray of shape (fits, n)
-        From `LabelledPixels.folds`. Only the first fit, which is the one in use, is spread.
+        From `LabelledPixels.balanced`. Only the first fit, which is the one in use, is spread.
 
     Returns
     -------
@@ -63,13 +61,11 @@ def solve_guided(
     scores[0] = _shares(propagate(affinities, seeds, _GUIDED_ALPHA)[: len(graph.points)])
     # A high power stands in for the winner, and keeps the areas continuous in the strokes.
     areas = pilot.weights @ _shares(scores[0, : len(pilot.weights)].astype(float) ** 8)
-    # People also draw more of what is common. The sample is bounded, so a polygon cannot insist.
-    areas *= np.bincount(labelled.classes) ** _AREA_FROM_STROKES
     for fit, kept in enumerate(weights > 0):
         scores[fit] *= colour_support(
             graph.points, nodes[kept], labelled.classes[kept], pilot.embedding.colours
         )
-    return _shares(scores), _shares(areas) + _AREA_FLOOR
+    return _shares(scores), areas
 
 
 def kernel_scores(

@@ -41,14 +41,14 @@ class _Part(NamedTuple):
 
 
 _PARTS = {
-    "colour": _Part(Group.OWN, Group.OWN, 16, 0.13),
+    "colour": _Part(Group.OWN, Group.OWN, 16, 0.16),
     "fine": _Part(Group.OWN, Group.SLOPE, 12, 0.05),
     "shape": _Part(Group.SLOPE, Group.TEXTURE, 8, 0.09),
     "curvature": _Part(Group.CURVATURE, Group.CURVATURE, 8, 0.03),
-    "joint": _Part(Group.OWN, Group.TEXTURE, 16, 0.01),
+    "joint": _Part(Group.OWN, Group.TEXTURE, 16, 0.03),
 }
-_PRIOR = 0.4  # The power of the classes' areas.
-_BORDER_SHARE = 0.2  # Of the examples. People draw in the middle of regions.
+_PRIOR = 0.3  # The power of the classes' areas.
+_BORDER_SHARE = 0.35  # Of the examples. People draw in the middle of regions.
 _NEAREST_BORDER = 0.3  # Pixels.
 _FARTHEST_BORDER = 4.0
 _BESIDE_THIN = 1.2  # How quickly a thin class makes borders the rule for its neighbours.
