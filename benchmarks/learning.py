@@ -1,6 +1,7 @@
 """How well the classifier learns: against simple peers, from corrections, and without each term."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from benchmarks.accuracy import ours, workers
 from benchmarks.cases import Case, axes_of, by_set, load_cases, mean_iou
 from benchmarks.generated import scene
 from benchmarks.report import print_table
+from tiledseg.algorithms.propagation.samples import LabelledPixels
 from tiledseg.classify import fit
 from tiledseg.classify.terms.context import Context
 from tiledseg.classify.terms.detail import Detail
@@ -34,7 +36,7 @@ _SWITCHES = {
     "nearness": ("tiledseg.classify.terms.nearness._STRENGTH", 0.0),
     "simulated borders": ("tiledseg.classify.terms.detail._BORDER_SHARE", 0.0),
     "the prior for the unfamiliar": ("tiledseg.classify.fit._PRIOR_WHEN_UNFAMILIAR", 0.0),
-    "doubt of stray pixels": ("tiledseg.algorithms.labelling.weights._REWEIGHINGS", 0),
+    "doubt of hard strokes": ("tiledseg.algorithms.labelling.weights._REWEIGHINGS", 0),
     "fitted weights": ("tiledseg.classify.fit._WEIGHT_PENALTY", 1e6),
 }
 
@@ -138,10 +140,14 @@ def _without(name: str) -> Iterator[None]:
     weigh = fit.fit_weights_robustly
 
     def weigh_the_rest(
-        terms: np.ndarray, classes: np.ndarray, share: np.ndarray, usual: np.ndarray, penalty: float
+        terms: np.ndarray,
+        pixels: LabelledPixels,
+        share: np.ndarray,
+        usual: np.ndarray,
+        penalty: float,
     ) -> np.ndarray:
         weights = np.zeros(len(usual))
-        weights[kept] = weigh(terms[kept], classes, share, usual[kept], penalty)
+        weights[kept] = weigh(terms[kept], pixels, share, usual[kept], penalty)
         return weights
 
     with mock.patch.object(fit, "fit_weights_robustly", weigh_the_rest):
@@ -159,6 +165,12 @@ def _scores_without(names: list[str], case: Case) -> list[float]:
     return scores
 
 
+def _with_sloppy_strokes(case: Case) -> Case:
+    """Widen the strokes by two pixels each way, and miss by three, so that they cross borders."""
+    widened = ndimage.grey_dilation(case.scribbles, size=5)
+    return dataclasses.replace(case, scribbles=ndimage.shift(widened, (2, 2), order=0))
+
+
 def ablation(folder: Path) -> None:
     """Leave out each term in turn."""
     names = ["nothing", *_WEIGHTS, *_SWITCHES]
@@ -166,13 +178,15 @@ def ablation(folder: Path) -> None:
     score = functools.partial(_scores_without, names)
     with workers() as pool:
         on_images = np.array(list(pool.map(score, cases))).T
+        on_sloppy = np.array(list(pool.map(score, map(_with_sloppy_strokes, cases)))).T
         on_scenes = np.array(list(pool.map(score, map(scene, range(_SCENES))))).T
     rows = {}
-    for name, images, scenes in zip(names, on_images, on_scenes, strict=True):
+    for name, images, sloppy, scenes in zip(names, on_images, on_sloppy, on_scenes, strict=True):
         changes = by_set(cases, list(images - on_images[0]))
         rows[f"Without {name}"] = {
             "images": changes["mean"],
             "worst set": min(changes.values()),
+            "sloppy strokes": by_set(cases, list(sloppy - on_sloppy[0]))["mean"],
             "scenes": np.mean(scenes - on_scenes[0]),
             "worst scene": np.min(scenes - on_scenes[0]),
         }

@@ -6,6 +6,7 @@ import pytest
 import tiledseg
 from benchmarks.cases import axes_of, load_cases, mean_iou
 from benchmarks.generated import scene
+from benchmarks.learning import regret
 
 SLACK = 0.01  # Another CPU or library version moves a set's score by less.
 RECORDED = {
@@ -43,3 +44,9 @@ def test_each_set_keeps_its_score(mode, name, data):
 
 def test_generated_scenes_keep_their_score():
     assert np.mean([score(scene(seed)) for seed in range(24)]) > RECORDED_ON_SCENES - SLACK
+
+
+def test_no_simple_classifier_is_far_ahead_on_any_layout_or_signal():
+    regrets = np.array([regret(seed) for seed in range(100, 120)])
+    assert regrets.max() < 0.15
+    assert np.mean(regrets > 0.05) <= 0.1

@@ -161,7 +161,7 @@ def _fit_classifier(
     border_shares = sum(one.border_shares for one in fitted)
     is_inside = (lesson.held_out_by > 0) & (uniform(labelled.hashes, 7) >= border_shares)
     unseen = np.where(is_inside, inside, at_borders)
-    values = fit_weights_robustly(unseen, labelled.classes, lesson.fits[0], usual, _WEIGHT_PENALTY)
+    values = fit_weights_robustly(unseen, labelled, lesson.fits[0], usual, _WEIGHT_PENALTY)
     names = [name for one in fitted for name in one.term.weight_names()]
     weights = dict(zip(names, values.astype(np.float32).tolist(), strict=True))
     terms = tuple(one.term for one in fitted)

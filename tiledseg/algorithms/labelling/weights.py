@@ -3,31 +3,37 @@
 import numpy as np
 
 from tiledseg.algorithms.propagation.logistic import softmax
+from tiledseg.algorithms.propagation.samples import LabelledPixels
 
 _LEAST_LOSS = 0.005  # Below this, a smaller loss on the strokes says nothing about the image.
 _NEWTON_ROUNDS = 10
 _STRAY = 0.67  # Of an even share. A pixel whose class gets this much counts half.
-_REWEIGHINGS = 2
+_LEAST_TRUST = 0.02
+_REWEIGHINGS = 3
 
 
 def fit_weights_robustly(
     terms: np.ndarray,
-    classes: np.ndarray,
+    labelled: LabelledPixels,
     importance: np.ndarray,
     usual: np.ndarray,
     penalty: float,
 ) -> np.ndarray:
-    """Do `fit_weights`, but give less say to the pixels that no weights get right.
+    """Do `fit_weights`, but give less say to the pixels and strokes that the weights get wrong.
 
-    Those are strokes that strayed over a border, and corrections, which are drawn just where the
-    terms fail. Taken at their word, they would talk down the terms that serve the rest best.
+    Such pixels have strayed over a border. Such strokes are corrections, which are drawn just where
+    the leading terms fail. Taken at their word, they would talk down the terms that serve best.
     """
+    classes = labelled.classes
+    _, strokes = np.unique(labelled.strokes, return_inverse=True)
     weights = fit_weights(terms, classes, importance, usual, penalty)
     for _ in range(_REWEIGHINGS):
         shares = softmax(np.tensordot(weights.astype(np.float32), terms, 1))
         own = shares[classes, np.arange(len(classes))]
-        trusted = importance * own / (own + _STRAY / len(shares))
-        weights = fit_weights(terms, classes, trusted / trusted.sum(), usual, penalty)
+        by_stroke = _LEAST_TRUST + np.bincount(strokes, own) / np.bincount(strokes)
+        trusted = importance * np.square(by_stroke[strokes]) * own / (own + _STRAY / len(shares))
+        trusted /= len(shares) * np.bincount(classes, trusted)[classes]
+        weights = fit_weights(terms, classes, trusted, usual, penalty)
     return weights
 
 

@@ -12,7 +12,7 @@ from tiledseg.algorithms.selection.novelty import nearest
 from tiledseg.algorithms.selection.pilot import PilotSet
 
 _BORDER_DISTANCES = (3.0, 45.0)  # Pixels.
-_LANDMARKS = 256
+_LANDMARKS = 384
 _SHRINKAGE = 0.1
 _DISCRIMINANT_WEIGHT = 0.7
 _PENALTY = 5e-5

@@ -43,8 +43,7 @@ class _Part(NamedTuple):
 _PARTS = {
     "colour": _Part(Group.OWN, Group.OWN, 16, 0.16),
     "fine": _Part(Group.OWN, Group.SLOPE, 12, 0.05),
-    "shape": _Part(Group.SLOPE, Group.TEXTURE, 8, 0.09),
-    "curvature": _Part(Group.CURVATURE, Group.CURVATURE, 8, 0.03),
+    "shape": _Part(Group.SLOPE, Group.TEXTURE, 8, 0.1),
     "joint": _Part(Group.OWN, Group.TEXTURE, 16, 0.03),
 }
 _PRIOR = 0.3  # The power of the classes' areas.
