@@ -170,28 +170,44 @@ class Measurements:
         """Return what each pixel would measure at a distance from a straight border with another.
 
         `breadths` ``(n, 4)`` are the shares of its contrast that each pixel's class keeps at each
-        blur. They are small for a thin class, whose pixels are all beside a border already.
+        blur. They are small for a thin class, whose pixels are all beside a border already. The
+        thinner a partner is, the less it acts like a step, and the more like a line.
         """
         levels = scales.levels[:_LEVELS]
         sigmas = np.hypot([0, levels[0].sigma, levels[1].sigma, levels[-1].sigma], _OPTICAL_BLUR)
-        away = distances[:, None] / sigmas
-        across = ndtr(-away)
+        from_step = distances[:, None] / sigmas
+        from_line = (distances[:, None] + 0.5) / sigmas
+        of_step = ndtr(-from_step)
+        of_line = np.exp(-np.square(from_line) / 2)
+        gaps = self.colours[partners] - self.colours
         # A thin partner's blurs understate its colour, but it can add no more than a line would.
-        of_a_line = np.exp(-np.square(away + 0.5 / sigmas) / 2) / (across + 1e-9)
-        scale = np.minimum(breadths / breadths[partners], np.maximum(of_a_line, 1))
-        steps = scale[..., None] * (self.colours[partners] - self.colours)
+        scale = np.minimum(breadths / breadths[partners], np.maximum(of_line / (of_step + 1e-9), 1))
+        steps = scale[..., None] * gaps
+        colours = self.colours + of_step[..., None] * steps
 
+        thin = np.maximum(1 - breadths[partners, 2] / breadths[:, 2], 0)
         derivatives = self.derivatives.copy()
         for number, level in enumerate(levels[:2]):
-            cell = level.stride[2] / sigmas[1 + number]
-            slope = steps[:, 1 + number, 0] * cell * _bell(away[:, 1 + number])
-            derivatives[:, number, 0] += slope * cell * away[:, 1 + number]
-            derivatives[:, number, 3] += slope
-        textures = self._textures_at_borders(partners, distances, steps[..., 0], levels)
-        return Measurements(self.colours + across[..., None] * steps, derivatives, textures)
+            at = 1 + number  # The colours start with the pixel's own.
+            cell = level.stride[2] / sigmas[at]
+            step_slope = (1 - thin) * steps[:, at, 0] * _bell(from_step[:, at]) * cell
+            line_slope = thin * gaps[:, at, 0] * from_line[:, at] * of_line[:, at] * cell
+            line_bend = thin * (1 - np.square(from_line[:, at])) * of_line[:, at]
+            derivatives[:, number, :3] += (
+                line_bend[:, None] * self.derivatives[partners, number, :3]
+            )
+            derivatives[:, number, 0] += step_slope * from_step[:, at] * cell
+            derivatives[:, number, 3] += step_slope + line_slope
+        textures = self._textures_at_borders(partners, distances, steps[..., 0], thin, levels)
+        return Measurements(colours, derivatives, textures)
 
     def _textures_at_borders(
-        self, partners: np.ndarray, distances: np.ndarray, steps: np.ndarray, levels: list[Level]
+        self,
+        partners: np.ndarray,
+        distances: np.ndarray,
+        steps: np.ndarray,
+        thin: np.ndarray,
+        levels: list[Level],
     ) -> np.ndarray:
         """Mix in the far side's texture, and add the band-pass of the step itself."""
         numbers = np.minimum(np.arange(TEXTURES), len(levels) - 2)
@@ -201,8 +217,10 @@ class Measurements:
         away = distances[:, None] / pooling
         # A step's band-pass has an area of sqrt(2 / pi) times the difference of the two blurs.
         areas = np.abs(steps[:, numbers]) * np.sqrt(2 / np.pi) * np.diff(sigmas)[numbers]
-        mixed = self.textures + ndtr(-away) * (self.textures[partners] - self.textures)
-        return mixed + areas * _bell(away) / pooling
+        gaps = self.textures[partners] - self.textures
+        by_step = ndtr(-away) * gaps + areas * _bell(away) / pooling
+        by_line = np.exp(-np.square(away) / 2) * gaps
+        return self.textures + by_step + thin[:, None] * (by_line - by_step)
 
 
 def _bell(values: np.ndarray) -> np.ndarray:

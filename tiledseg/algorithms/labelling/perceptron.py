@@ -15,6 +15,7 @@ _NOISE = 0.1  # Of each feature's spread. Strokes show less variety than their c
 _DECAY = 3e-4
 _ENOUGH_EXAMPLES = 700  # With fewer, as from single clicks, the decay must be stronger.
 _LEAST_SPREAD = 0.01  # In units where black to white is 100.
+_EPSILON = 5e-3  # Large, so that faint gradients take short steps, and a small edit changes little.
 _MOMENTUM = 0.9
 _MEMORY_OF_SQUARES = 0.98
 _NOISE_VALUES = 4096
@@ -137,6 +138,8 @@ def _descend(batches: _Batches, units: int, decay: float) -> tuple[np.ndarray, n
         mean += (1 - _MOMENTUM) * (gradient - mean)
         squares += (1 - _MEMORY_OF_SQUARES) * (np.square(gradient) - squares)
         rate = _LEARNING_RATE * min(1, 2 * (1 - step / _STEPS)) / (1 - _MOMENTUM ** (step + 1))
-        values -= rate * mean / (np.sqrt(squares / (1 - _MEMORY_OF_SQUARES ** (step + 1))) + 1e-6)
+        values -= (
+            rate * mean / (np.sqrt(squares / (1 - _MEMORY_OF_SQUARES ** (step + 1))) + _EPSILON)
+        )
     output = np.concatenate([shortcut.reshape(fits, count, size), mixing], axis=2)
     return hidden.reshape(fits, units, size), output
