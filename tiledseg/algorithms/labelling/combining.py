@@ -88,13 +88,21 @@ def combine(
     levels = [around.middle, around.wide, *around.textures]
     coarse = (*(level.planes for level in levels), curvatures(around.middle.planes[0], True))
     strides = (*(level.stride for level in levels), around.middle.stride)
-    padding = -len(context) % _AT_ONCE
-    ensemble = ensemble._replace(output=np.pad(ensemble.output, [(0, 0), (0, padding), (0, 0)]))
+    ensemble = _prepared(ensemble)
     classes = np.empty(core.shape, np.uint8)
     logits = np.empty((len(context) if with_logits else 0, *core.shape), np.float32)
     context = np.ascontiguousarray(context)
     _combine(context, stride, full, coarse, strides, core.start, ensemble, classes, logits)
     return classes, logits
+
+
+def _prepared(ensemble: Ensemble) -> Ensemble:
+    """Put the weightiest first, and score the classes against the first, which then costs nothing."""
+    order = np.argsort(-ensemble.weights, kind="stable")
+    hidden, output, spans, weights = (array[order] for array in ensemble)
+    others = output[:, 1:] - output[:, :1]
+    padding = -others.shape[1] % _AT_ONCE
+    return Ensemble(hidden, np.pad(others, [(0, 0), (0, padding), (0, 0)]), spans, weights)
 
 
 @kernel
@@ -117,9 +125,12 @@ def _combine(
     sums = scratch(count * rows, width).reshape(count, 1, rows, -1)
     enlarged = scratch(coarse_planes * rows, width).reshape(coarse_planes, 1, rows, -1)
     values = scratch(ensemble.output.shape[2], LANES)
-    scores = scratch(ensemble.output.shape[1], LANES)
-    # Where the context leads by more than this, the detail cannot change the class.
-    reach = np.float32(np.inf if len(logits) else FLOOR * ensemble.weights.sum() + 1e-3)
+    scores = scratch(1 + ensemble.output.shape[1], LANES)
+    # Where a class leads by more than this, a perceptron and those after it cannot change that.
+    reaches = np.full(len(ensemble.weights), np.inf, np.float32)
+    if not len(logits):
+        for net in range(len(reaches)):
+            reaches[net] = FLOOR * ensemble.weights[net:].sum() + 1e-3
     for z in range(depth):
         for top in range(0, height, rows):
             first_row = min(top, height - rows)  # The last band overlaps the one before it.
@@ -134,11 +145,15 @@ def _combine(
             for y in range(rows):
                 for x in range(0, width, LANES):
                     winner, lead = _leader(sums, y, x)
-                    if any_greater(reach, lead):
-                        at = (corner[0], corner[1] + y, corner[2] + x)
-                        _gather(full, at, enlarged, y, x, values)
-                        _add_perceptrons(ensemble, values, scores, sums, y, x)
-                        winner, _ = _leader(sums, y, x)
+                    for net in range(len(reaches)):
+                        if ensemble.weights[net] == 0 or not any_greater(reaches[net], lead):
+                            break
+                        if net == 0:
+                            at = (corner[0], corner[1] + y, corner[2] + x)
+                            _gather(full, at, enlarged, y, x, values)
+                        _perceive(ensemble, net, values, scores)
+                        _add_scores(scores, ensemble.weights[net], sums, y, x)
+                        winner, lead = _leader(sums, y, x)
                     store(classes, (z, first_row + y, x), winner)
                     for k in range(len(logits)):
                         store(logits, (k, z, first_row + y, x), load_whole(sums, (k, 0, y, x)))
@@ -193,36 +208,33 @@ def _gather(
 
 
 @inlined
-def _add_perceptrons(
-    ensemble: Ensemble, values: np.ndarray, scores: np.ndarray, sums: np.ndarray, y: int, x: int
-) -> None:
-    """Add each one's weighted score. Its units go into `values`, after the features."""
-    hidden, output, spans, weights = ensemble
+def _perceive(ensemble: Ensemble, net: int, values: np.ndarray, scores: np.ndarray) -> None:
+    """Score all classes but the first. The units go into `values`, after the features."""
+    hidden, output, spans, _ = ensemble
+    first, stop, units = spans[net, 0], spans[net, 1], spans[net, 2]
     intercept = hidden.shape[2] - 1
-    for net in range(len(weights)):
-        if weights[net] == 0:
-            continue
-        first, stop, units = spans[net, 0], spans[net, 1], spans[net, 2]
-        for row in range(0, units, _AT_ONCE):
-            four = _intercepts(hidden, net, row, intercept)
-            four = _add_products(four, hidden, net, row, values, first, stop)
-            for n in range(_AT_ONCE):
-                store_whole(values, (intercept + 1 + row + n, 0), larger(four[n], 0))
-        for row in range(0, len(scores), _AT_ONCE):
-            four = _intercepts(output, net, row, intercept)
-            four = _add_products(four, output, net, row, values, first, stop)
-            four = _add_products(
-                four, output, net, row, values, intercept + 1, intercept + 1 + units
-            )
-            for n in range(_AT_ONCE):
-                store_whole(scores, (row + n, 0), four[n])
-        best = load_whole(scores, (0, 0))
-        for k in range(1, len(sums)):
-            best = larger(best, load_whole(scores, (k, 0)))
-        for k in range(len(sums)):
-            score = larger(load_whole(scores, (k, 0)) - best, -FLOOR)
-            total = multiply_add(score, weights[net], load_whole(sums, (k, 0, y, x)))
-            store_whole(sums, (k, 0, y, x), total)
+    for row in range(0, units, _AT_ONCE):
+        four = _intercepts(hidden, net, row, intercept)
+        four = _add_products(four, hidden, net, row, values, first, stop)
+        for n in range(_AT_ONCE):
+            store_whole(values, (intercept + 1 + row + n, 0), larger(four[n], 0))
+    for row in range(0, output.shape[1], _AT_ONCE):
+        four = _intercepts(output, net, row, intercept)
+        four = _add_products(four, output, net, row, values, first, stop)
+        four = _add_products(four, output, net, row, values, intercept + 1, intercept + 1 + units)
+        for n in range(_AT_ONCE):
+            store_whole(scores, (1 + row + n, 0), four[n])
+
+
+@inlined
+def _add_scores(scores: np.ndarray, weight: float, sums: np.ndarray, y: int, x: int) -> None:
+    best = vector(0)
+    for k in range(1, len(sums)):
+        best = larger(best, load_whole(scores, (k, 0)))
+    for k in range(len(sums)):
+        score = larger(load_whole(scores, (k, 0)) - best, -FLOOR)
+        total = multiply_add(score, weight, load_whole(sums, (k, 0, y, x)))
+        store_whole(sums, (k, 0, y, x), total)
 
 
 @inlined
