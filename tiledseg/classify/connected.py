@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from tiledseg.algorithms.morphology.components import group
 from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of
@@ -68,7 +68,7 @@ def join_strokes(samples: Sequence[ChunkSample]) -> list[LabelledPixels]:
     ends = np.concatenate([np.c_[one.ends, 2 * one.end_classes] for one in samples])
     end_strokes = np.concatenate([one.end_strokes for one in samples])
     names, parts = np.unique(end_strokes, return_inverse=True)
-    touching = parts[KDTree(ends).query_pairs(1, np.inf, output_type="ndarray")]
+    touching = parts[scipy.spatial.KDTree(ends).query_pairs(1, np.inf, output_type="ndarray")]
     wholes = group(len(names), *touching.T)
     joined = names[np.unique(wholes, return_index=True)[1]][wholes]
 

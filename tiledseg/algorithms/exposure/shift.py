@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from tiledseg.algorithms.exposure.known import (
     QUANTILES,
@@ -246,7 +246,7 @@ def _peaks(colours: np.ndarray, span: np.ndarray) -> Peaks:
     while len(centres) < 2 and len(left) >= 10:
         # A peak grows from the densest place, until its own spread holds it.
         seeds = left[:: max(len(left) // _PEAK_SEEDS, 1)]
-        distances = cdist(seeds / span, left / span)
+        distances = scipy.spatial.distance.cdist(seeds / span, left / span)
         count = max(len(left) // 5, 5)
         densest = np.partition(distances, count, axis=1)[:, count].argmin()
         members = left[np.argsort(distances[densest])[:count]]

@@ -159,6 +159,7 @@ def _blur(stack: np.ndarray, taps: np.ndarray, steps: np.ndarray, out: np.ndarra
     row = scratch(1, width + 5 * LANES)[0]
     deep = (taps[0, 0], taps[0, 1], taps[0, 2])
     mixed = np.empty((1, 1, height if taps[0, 1] else 0, width), np.float32)
+    only = len(mixed) - 1  # A literal 0 would have `_blur_plane` compiled again.
     for index, z in np.ndindex(out.shape[:2]):
         if not taps[0, 1]:
             _blur_plane(stack, index, z * steps[0], taps, steps, row, out[index, z])
@@ -170,7 +171,7 @@ def _blur(stack: np.ndarray, taps: np.ndarray, steps: np.ndarray, out: np.ndarra
                 d, e = load(stack, (index, k[3], y, x)), load(stack, (index, k[4], y, x))
                 c = load(stack, (index, k[2], y, x))
                 store(mixed, (0, 0, y, x), _five(deep, a, b, c, d, e))
-        _blur_plane(mixed, 0, 0, taps, steps, row, out[index, z])
+        _blur_plane(mixed, only, only, taps, steps, row, out[index, z])
 
 
 @kernel

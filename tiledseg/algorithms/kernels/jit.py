@@ -18,7 +18,8 @@ Llvm: TypeAlias = Any
 # Serial and GIL-free, so that Dask supplies the parallelism. No fastmath: it lets a sum's order,
 # and so its bits, depend on where a pixel lies in its tile. The numpy error model drops the
 # zero-division branch that would keep loops from vectorising.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+# No kernel is passed as a value, so none needs a C wrapper, which takes time to compile.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:

@@ -97,7 +97,7 @@ def combine(
 
 
 def _prepared(ensemble: Ensemble) -> Ensemble:
-    """Put the weightiest first, and score the classes against the first, which then costs nothing."""
+    """Put the weightiest first, and score all classes against the first, which is then free."""
     order = np.argsort(-ensemble.weights, kind="stable")
     hidden, output, spans, weights = (array[order] for array in ensemble)
     others = output[:, 1:] - output[:, :1]
@@ -131,11 +131,12 @@ def _combine(
     if not len(logits):
         for net in range(len(reaches)):
             reaches[net] = FLOOR * ensemble.weights[net:].sum() + 1e-3
+    left = len(sums[0]) - 1  # A literal 0 would have `enlarge_into` compiled again.
     for z in range(depth):
         for top in range(0, height, rows):
             first_row = min(top, height - rows)  # The last band overlaps the one before it.
             corner = (start[0] + z, start[1] + first_row, start[2])
-            enlarge_into(context, stride, (z, first_row, 0), sums)
+            enlarge_into(context, stride, (z, first_row, left), sums)
             done = 0
             for level in range(len(coarse)):
                 enlarge_into(

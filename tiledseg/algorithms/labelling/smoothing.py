@@ -3,7 +3,6 @@
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -142,11 +141,13 @@ def _walk(
                     total += weights[step, margin + at[n] - side * jumps[step]]
                     edges[2 * step + side] = total
             if total > 0:
-                chosen = np.searchsorted(edges, lot * total, "right")
+                chosen = 0
+                for edge in edges:  # Without branches, which would be mispredicted.
+                    chosen += edge <= lot * total
                 at[n] += jumps[chosen // 2] * (1 - 2 * (chosen % 2))
 
 
-def _whole_vectors(count: Any) -> int:
+def _whole_vectors(count: int | np.integer) -> int:
     return -(-int(count) // LANES) * LANES
 
 

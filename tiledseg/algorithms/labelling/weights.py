@@ -31,7 +31,7 @@ def fit_weights_robustly(
         shares = softmax(np.tensordot(weights.astype(np.float32), terms, 1))
         own = shares[classes, np.arange(len(classes))]
         by_stroke = _LEAST_TRUST + np.bincount(strokes, own) / np.bincount(strokes)
-        trusted = importance * np.square(by_stroke[strokes]) * own / (own + _STRAY / len(shares))
+        trusted = importance * by_stroke[strokes] * own / (own + _STRAY / len(shares))
         trusted /= len(shares) * np.bincount(classes, trusted)[classes]
         weights = fit_weights(terms, classes, trusted, usual, penalty)
     return weights

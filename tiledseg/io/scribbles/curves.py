@@ -1,7 +1,7 @@
 """The curves that drawing tools store as a few points, as ``(n, 2)`` points along them."""
 
 import numpy as np
-from scipy import interpolate
+import scipy  # Loads `interpolate` only when it is used, which few commands need.
 
 _STEP = 2  # Pixels between the points along a curve.
 _FEWEST_STEPS = 8
@@ -10,7 +10,7 @@ _MOST_STEPS = 64
 
 def bezier(controls: np.ndarray) -> np.ndarray:
     """Return a Bézier curve of any degree."""
-    curve = interpolate.BPoly(controls[:, None], [0, 1])
+    curve = scipy.interpolate.BPoly(controls[:, None], [0, 1])
     return curve(np.linspace(0, 1, _MOST_STEPS + 1))
 
 
@@ -20,7 +20,9 @@ def cubic_spline(knots: np.ndarray, is_closed: bool) -> np.ndarray:
     if len(nodes) < 3:
         return knots
     times = _centripetal_times(nodes)
-    curve = interpolate.CubicSpline(times, nodes, bc_type="periodic" if is_closed else "natural")
+    curve = scipy.interpolate.CubicSpline(
+        times, nodes, bc_type="periodic" if is_closed else "natural"
+    )
     return curve(_samples(times))
 
 
@@ -35,7 +37,7 @@ def catmull_rom(knots: np.ndarray) -> np.ndarray:
     leaving = np.diff(nodes, axis=0) / span_after
     arriving = np.roll(leaving, 1, axis=0)
     slopes = (arriving * span_after + leaving * span_before) / (span_before + span_after)
-    curve = interpolate.CubicHermiteSpline(times, nodes, np.r_[slopes, slopes[:1]])
+    curve = scipy.interpolate.CubicHermiteSpline(times, nodes, np.r_[slopes, slopes[:1]])
     return curve(_samples(times))
 
 

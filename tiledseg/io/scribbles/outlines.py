@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import scipy
 import shapely
-from scipy.spatial import KDTree
 
 _LARGEST_GAP = 30  # Pixels, as in ASAP's importer of ImageScope's files.
 _ENDS_COMPARED = 8
@@ -42,7 +42,7 @@ def _meeting_ends(pieces: Sequence[np.ndarray], names: Sequence[str]) -> dict[in
     if not ends:
         return {}
     places = np.array([pieces[end // 2][-1 if end % 2 else 0] for end in ends])
-    tree = KDTree(places)
+    tree = scipy.spatial.KDTree(places)
     distances, neighbours = tree.query(places, _ENDS_COMPARED, distance_upper_bound=_LARGEST_GAP)
     rows, columns = np.nonzero(np.isfinite(distances))
     partners: dict[int, int] = {}
