@@ -17,6 +17,7 @@ from benchmarks import (
     plot,
     s3_requests,
     scaling,
+    slide,
     speed,
     viewer,
 )
@@ -31,6 +32,7 @@ SUITES = {
     "ablation": learning.ablation,
     "hard": hard_cases.run,
     "speed": speed.run,
+    "slide": slide.run,
     "plot": plot.run,
     "measuring": measuring.run,
     "cohort": cohort.run,
