@@ -1,5 +1,7 @@
 """What only the strokes show to matter, robust scaling, and stable corrections."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tifffile
@@ -9,6 +11,7 @@ from scipy import ndimage
 import tiledseg
 from benchmarks.cases import mean_iou
 from tests import scenes
+from tiledseg.classify.terms.detail import Detail
 
 
 def patches(rng, shape, sigma):
@@ -157,3 +160,15 @@ def test_any_stride_keeps_the_promises(stride, method):
     np.testing.assert_array_equal(first, second)
     np.testing.assert_array_equal(first == 0, gap)
     assert np.mean((first == scene.truth)[~gap]) > (0.8 if method else 0.97)
+
+
+@pytest.mark.parametrize("stride", [3, 4])
+@pytest.mark.parametrize("reach", [0.05, 0.3])
+def test_leaving_out_the_detail_where_it_cannot_matter_changes_no_label(scene, stride, reach):
+    index = tiledseg.build_index(scene.image, stride=stride)
+    strokes = tiledseg.read_strokes(scene.scribbles, index.image)
+    solution = index.propagate(strokes)
+    weights = solution.weights | dict.fromkeys(Detail.weight_names(), reach / 4)
+    result = index.label(strokes, dataclasses.replace(solution, weights=weights))
+    best = 1 + result.probabilities.compute().argmax(axis=0)
+    np.testing.assert_array_equal(result.labels.compute(), best)

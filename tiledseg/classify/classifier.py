@@ -21,7 +21,7 @@ from tiledseg.algorithms.kernels.interpolation import enlarge, fill_gaps
 from tiledseg.algorithms.labelling.context import WIDE_REACH
 from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.algorithms.propagation.logistic import softmax
-from tiledseg.box import Box, Triple
+from tiledseg.box import Box, Triple, triple
 from tiledseg.classify.prediction import Prediction
 from tiledseg.classify.solution import Solution
 from tiledseg.classify.terms import STORED
@@ -62,18 +62,11 @@ class Classifier(Solution):
         valid = view.block.valid_in(view.chunk)
 
         def probabilities() -> np.ndarray:
-            _, logits = self._at_pixels(coarse, view, with_logits=True)
+            _, logits = self._at_pixels(coarse, view, view.chunk, with_logits=True)
             shares = self._for_all_classes(softmax(logits * np.float32(self.sharpness)))
             return shares if valid is None else shares * valid
 
-        # Where one class leads everywhere by more than the detail can add, as on glass, it wins.
-        leader = int(coarse[:, 0, 0, 0].argmax())
-        reach = self._detail.reach * self._weights_of(self._detail).sum() if self._detail else 0
-        needed = coarse[leader] - reach - 1e-3
-        if all((plane < needed).all() for k, plane in enumerate(coarse) if k != leader):
-            classes = np.full(view.chunk.shape, leader + 1, np.uint8)
-        else:
-            classes, _ = self._at_pixels(coarse, view, with_logits=False)
+        classes = self._classes(coarse, view)
         if len(self.taught) < len(self.scores):
             classes = look_up(np.r_[0, 1 + self.taught].astype(np.uint8), classes)
         return Prediction(classes if valid is None else classes * valid, probabilities)
@@ -86,12 +79,31 @@ class Classifier(Solution):
     def _detail(self) -> PixelTerm | None:
         return next((term for term in self.terms if isinstance(term, PixelTerm)), None)
 
+    def _classes(self, coarse: np.ndarray, view: ChunkView) -> np.ndarray:
+        """Compute the detail only in the box around the cells where it could change the class."""
+        chunked, chunk = view.source.chunked, view.chunk
+        reach = self._detail.reach * self._weights_of(self._detail).sum() if self._detail else 0
+        classes, is_open = _leaders(coarse, reach)
+        for axis in (2, 1, 0):
+            classes = classes.repeat(chunked.stride[axis], axis)
+        classes = np.ascontiguousarray(classes[Box.of_shape(chunk.shape).slices])
+        if (cells := _around(is_open)) is None:
+            return classes
+        # A pixel is interpolated from the cells on both sides of it.
+        pixels = cells.grown((1, 1, 1)).scaled(chunked.stride).shifted(chunk.start) & chunk
+        unit = triple(np.lcm(chunked.stride, chunked.scales.levels[-1].stride))
+        box = Box(triple(np.floor_divide(pixels.start, unit) * unit), pixels.stop)
+        z, y, x = box.within(chunk).coarsened(chunked.stride).start
+        found, _ = self._at_pixels(coarse[:, z:, y:, x:], view, box, with_logits=False)
+        classes[box.within(chunk).slices] = found
+        return classes
+
     def _at_pixels(
-        self, coarse: np.ndarray, view: ChunkView, with_logits: bool
+        self, coarse: np.ndarray, view: ChunkView, box: Box, with_logits: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self._detail:
-            return self._detail.add_to(coarse, self._weights_of(self._detail), view, with_logits)
-        whole = Box.of_shape(view.chunk.shape)
+        if detail := self._detail:
+            return detail.add_to(coarse, self._weights_of(detail), view, box, with_logits)
+        whole = Box.of_shape(box.shape)
         logits = enlarge(coarse, view.source.chunked.stride, (0, 0, 0), whole)
         return (1 + logits.argmax(axis=0)).astype(np.uint8), logits
 
@@ -159,3 +171,27 @@ class Classifier(Solution):
             held_out=arrays["held_out"],
             by_image=arrays["by_image"],
         )
+
+
+def _leaders(sums: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return 1 + each cell's best class, and where another is in `reach` or leads beside it."""
+    needed = sums.max(axis=0) - np.float32(reach + 1e-3)
+    leaders = np.zeros(needed.shape, np.uint8)
+    rivals = np.zeros(needed.shape, np.uint8)
+    for number, plane in enumerate(sums, 1):
+        is_near = plane > needed
+        rivals += is_near
+        np.copyto(leaders, number, where=is_near)
+    is_open = rivals > 1
+    is_open[1:] |= leaders[1:] != leaders[:-1]
+    is_open[:, 1:] |= leaders[:, 1:] != leaders[:, :-1]
+    is_open[:, :, 1:] |= leaders[:, :, 1:] != leaders[:, :, :-1]
+    return leaders, is_open
+
+
+def _around(is_wanted: np.ndarray) -> Box | None:
+    """Return the smallest box that holds the wanted cells, if there are any."""
+    if not is_wanted.any():
+        return None
+    spans = [np.flatnonzero(is_wanted.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return Box(triple(span[0] for span in spans), triple(span[-1] + 1 for span in spans))

@@ -27,13 +27,13 @@ from tiledseg.pipeline.indexing.ids import IdSource
 
 _NODES_PER_CLASS = 400  # The graph gains nothing from more of the sample.
 _NODES_IN_ALL = 6000
-_AREA_FLOOR = 0.01
+_AREA_FLOOR = 0.005
 # Strokes make all classes look equally common, so rare ones would claim every doubtful pixel. The
 # full prior would instead lose them, which costs more in IoU. So powers of the areas are used.
 _PRIOR_IN_SCORES = 0.35
 _PRIOR_IN_BIAS = 0.12
 # A few strokes show all of a rare class, but not of a common one. So that gets what is unfamiliar.
-_PRIOR_WHEN_UNFAMILIAR = 4.0
+_PRIOR_WHEN_UNFAMILIAR = 4.5
 _HALF_UNFAMILIAR = 0.55
 _UNFAMILIAR_FLOOR = 0.15  # Added to the areas, so that none of several small classes is favoured.
 _WEIGHT_PENALTY = 0.35  # Strokes are few and easy, so they move the weights only a little.

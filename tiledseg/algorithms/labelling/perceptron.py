@@ -10,12 +10,12 @@ from tiledseg.algorithms.propagation.samples import uniform
 
 _STEPS = 120
 _BATCH = 512
-_LEARNING_RATE = 0.05
+_LEARNING_RATE = 0.08
 _NOISE = 0.1  # Of each feature's spread. Strokes show less variety than their classes have.
 _DECAY = 3e-4
 _ENOUGH_EXAMPLES = 700  # With fewer, as from single clicks, the decay must be stronger.
 _LEAST_SPREAD = 0.01  # In units where black to white is 100.
-_EPSILON = 5e-3  # Large, so that faint gradients take short steps, and a small edit changes little.
+_EPSILON = 7e-3  # Large, so that faint gradients take short steps, and a small edit changes little.
 _MOMENTUM = 0.9
 _MEMORY_OF_SQUARES = 0.98
 _NOISE_VALUES = 4096

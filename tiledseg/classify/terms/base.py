@@ -11,6 +11,7 @@ import numpy as np
 from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.features.scales import Scales
 from tiledseg.algorithms.propagation.samples import LabelledPixels, uniform
+from tiledseg.box import Box
 from tiledseg.classify.view import ChunkView
 from tiledseg.io.block import Block
 from tiledseg.options.groups import SolverOptions
@@ -128,11 +129,12 @@ class PixelTerm(Term):
 
     @abc.abstractmethod
     def add_to(
-        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, with_logits: bool
+        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, box: Box, with_logits: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Add the weighted parts to log scores ``(classes, z, y, x)`` over `view.part`.
+        """Add the weighted parts to log scores ``(classes, z, y, x)`` on the grid of ids.
 
-        Return 1 + the best class of each of the chunk's pixels and, if they are wanted, the sums.
+        They start where `box` does, which is a part of the chunk in whole cells of every level.
+        Return 1 + the best class of each of its pixels and, if they are wanted, the sums.
         """
 
 

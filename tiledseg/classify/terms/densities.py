@@ -41,26 +41,26 @@ class Densities(PixelTerm):
     linear: np.ndarray
 
     def add_to(
-        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, with_logits: bool
+        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, box: Box, with_logits: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Add the four parts."""
-        features = self._features(view)
+        features = self._features(view, box)
         own, fine, _, wide = np.split(features[: 4 * _PLANES], 4)
         larger, smaller, *coarser = features[4 * _PLANES :]
         inputs = [own, fine - wide, np.stack([larger, smaller, sum(coarser)])]
         parts = [*map(_log_densities, inputs, self.whitening, self.peaks)]
         parts.append(self.linear[:, :-1] @ features + self.linear[:, -1:])
-        whole = Box.of_shape(view.chunk.shape)
+        whole = Box.of_shape(box.shape)
         logits = enlarge(coarse, view.source.chunked.stride, (0, 0, 0), whole)
         for weight, scores in zip(weights, parts, strict=True):
             held_back = np.maximum(scores - scores.max(axis=0), -self.reach)
             logits += weight * held_back.reshape(logits.shape)
         return (1 + logits.argmax(axis=0)).astype(np.uint8), logits
 
-    def _features(self, view: ChunkView) -> np.ndarray:
+    def _features(self, view: ChunkView, box: Box) -> np.ndarray:
         """Return ``(16, pixels)``: three planes at four blurs, and the curvatures at two."""
         chunked = view.source.chunked
-        window = view.chunk.grown(detail_halo(chunked.scales)) & chunked.window(view.chunk)
+        window = box.grown(detail_halo(chunked.scales)) & chunked.window(view.chunk)
         basis = channel_basis(view.source.pilot.mix)
         projection = np.pad(self.projection, [(0, _PLANES - len(self.projection)), (0, 0)])
         planes = dataclasses.replace(basis, matrix=projection @ basis.matrix)(view.pixels(window))
@@ -73,7 +73,7 @@ class Densities(PixelTerm):
             (curvatures(fine.planes[0]), fine.stride),
             (curvatures(middle.planes[0]), middle.stride),
         ]
-        core = view.chunk.within(window)
+        core = box.within(window)
         features = [enlarge(values, stride, (0, 0, 0), core) for values, stride in levels]
         return np.concatenate(features).reshape(-1, core.size)
 

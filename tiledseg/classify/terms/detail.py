@@ -22,6 +22,7 @@ from tiledseg.algorithms.labelling.measurements import (
 from tiledseg.algorithms.labelling.perceptron import Perceptrons
 from tiledseg.algorithms.labelling.planes import breadths, channel_basis, choose_planes
 from tiledseg.algorithms.propagation.samples import hash_of, uniform
+from tiledseg.box import Box
 from tiledseg.classify.terms.base import Fitted, Learner, Lesson, PixelTerm
 from tiledseg.classify.view import ChunkView
 from tiledseg.io.block import Block
@@ -144,17 +145,17 @@ class Detail(PixelTerm, Learner):
         return cls(projection, hidden, output, np.array(spans))
 
     def add_to(
-        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, with_logits: bool
+        self, coarse: np.ndarray, weights: np.ndarray, view: ChunkView, box: Box, with_logits: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Measure the chunk, and `combine`."""
+        """Measure the box, and `combine`."""
         chunked = view.source.chunked
-        window = view.chunk.grown(detail_halo(chunked.scales)) & chunked.window(view.chunk)
+        window = box.grown(detail_halo(chunked.scales)) & chunked.window(view.chunk)
         basis = channel_basis(view.source.pilot.mix)
         mix = dataclasses.replace(basis, matrix=self.projection @ basis.matrix)
         planes = mix(view.pixels(window))
         around = Surroundings.of(planes, view.block.valid_in(window), chunked.scales)
         ensemble = Ensemble(self.hidden, self.output, self.spans, weights)
-        core = view.chunk.within(window)
+        core = box.within(window)
         return combine(coarse, chunked.stride, planes, around, core, ensemble, with_logits)
 
 

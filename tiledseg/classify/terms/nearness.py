@@ -7,7 +7,7 @@ import numpy as np
 from tiledseg.classify.terms.base import CellTerm, Term
 from tiledseg.classify.view import ChunkView
 
-_STRENGTH = 1.7
+_STRENGTH = 1.5
 
 
 def nearness_weight(terms: Sequence[Term], weights: Mapping[str, float]) -> float:
