@@ -26,6 +26,8 @@ WIDE_REACH = 3 * _WIDE_STRIDE * math.sqrt(_SPREAD_PER_ROUND * _WIDE_ROUNDS)
 """Pixels around a chunk that the wide context takes in."""
 
 _LOCAL_HEIGHT = 3.0  # At a stroke, the bonus nearly cancels the most that the context can object.
+_PEAK_HEIGHT = 3.0  # Right beside it, the bonus must overcome the detail too.
+_PEAK_POWER = 4
 _LOCAL_REACH = 160.0
 _SCORE_STEP = 100.0  # Pixels of distance for a change of 1 in the scores.
 _COLOUR_STEP = 0.2  # The same for colour, where black to white is 100.
@@ -102,7 +104,8 @@ class Cells:
             [np.float32(_SCORE_STEP) * narrow, np.float32(_COLOUR_STEP) * colour]
         )
         _sweep(planes, self._ids, offsets, lengths, np.float32(reach), distances)
-        return np.float32(_LOCAL_HEIGHT) * (1 - distances / np.float32(reach)) ** 4
+        near = np.square(np.square(1 - distances / np.float32(reach)))
+        return np.float32(_LOCAL_HEIGHT) * near + np.float32(_PEAK_HEIGHT) * near**_PEAK_POWER
 
     def _narrow(self, part: Box) -> "_Smoothing":
         around = part.grown([_NARROW_ROUNDS] * 3) & self._box
