@@ -142,7 +142,7 @@ class _Staged:
             classes=classes,
             areas=self.areas,
             totals=self._totals,
-            outlines=functools.partial(trace_outlines, labels, image, classes, self._executor),
+            outlines=functools.partial(trace_outlines, labels, image, self._executor),
             map=self._executor.map,
             places=self._places,
             sharded=self._outputs.sharded,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
-import shapely
 
 from tiledseg.classes import LabelClass
 from tiledseg.grid import Grid
@@ -14,6 +13,7 @@ from tiledseg.io.image import Image
 from tiledseg.io.images.timing import Timing
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.json_types import Record
+from tiledseg.polygons import Polygons
 
 SOFTWARE = "tiledseg"
 
@@ -84,17 +84,25 @@ class ClassArea:
 
 
 @dataclass(frozen=True)
-class Outline:
-    """A connected region of one class in one plane, in the working grid's ``(x, y)``.
+class Outlines:
+    """Some connected regions of one plane.
 
-    `area` is in the square of the grid's unit, or in pixels if it has none.
+    Attributes
+    ----------
+    time, z : int
+    polygons : Polygons
+        In the working grid's ``(x, y)``. Shells run anticlockwise if y points up.
+    values : ndarray of shape (polygons,)
+        Each one's class value.
+    areas : ndarray of shape (polygons,)
+        In the square of the grid's unit, or in pixels if it has none.
     """
 
-    label: LabelClass
     time: int
     z: int
-    polygon: shapely.Polygon
-    area: float
+    polygons: Polygons
+    values: np.ndarray
+    areas: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -127,7 +135,7 @@ class Export:
     classes: Sequence[LabelClass]
     areas: Sequence[ClassArea]
     totals: Sequence[Sequence[ClassArea]]
-    outlines: Callable[[], Iterable[Outline]]
+    outlines: Callable[[], Iterable[Outlines]]
     map: ParallelMap
     places: np.ndarray
     sharded: bool

@@ -1,10 +1,10 @@
 """Regions as a GeoPackage, in the image's own coordinate system."""
 
-import itertools
+import functools
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import shapely
@@ -13,11 +13,14 @@ from tiledseg.classes import LabelClass
 from tiledseg.grid import apply_matrix
 from tiledseg.io.extras import require
 from tiledseg.io.image import Image
-from tiledseg.io.outputs.base import Export, Outline
+from tiledseg.io.outputs.base import Export, Outlines
 from tiledseg.io.outputs.geojson import area_names
 from tiledseg.io.scribbles.geojson import OWN_TAG
+from tiledseg.polygons import Polygons
 
-_BATCH = 20_000
+_BATCH_POINTS = 2**21
+_NO_POLYGONS = Polygons(np.empty((0, 2)), np.zeros(1, np.intp), np.zeros(1, np.intp))
+_NO_OUTLINES = Outlines(time=0, z=0, polygons=_NO_POLYGONS, values=np.empty(0), areas=np.empty(0))
 
 
 def objection(image: Image, classes: Sequence[LabelClass]) -> None:
@@ -28,20 +31,12 @@ def objection(image: Image, classes: Sequence[LabelClass]) -> None:
 def write(export: Export, path: str) -> None:
     """Write the layer ``classes``, with a feature for each connected region."""
     pyogrio = require("pyogrio", "geo", "a GeoPackage")
-    to_map = export.grid.to_annotations
-    outlines = iter(export.outlines())
     named = f"{path}.gpkg"  # GDAL insists on the suffix.
-    for number in itertools.count():
-        batch = list(itertools.islice(outlines, _BATCH))
-        if not batch and number > 0:  # The first makes the layer, even if it is empty.
-            break
-        columns = _columns(batch, export)
-        polygons = np.array([outline.polygon for outline in batch], object)
-        polygons = shapely.transform(polygons, lambda points: apply_matrix(to_map, points))
+    for number, columns in enumerate(_batches(export)):
         with warnings.catch_warnings(action="ignore"):  # Of a slide's lack of a CRS.
             pyogrio.raw.write(
                 named,
-                geometry=shapely.to_wkb(polygons),
+                geometry=columns.pop("geometry"),
                 field_data=list(columns.values()),
                 fields=list(columns),
                 layer="classes",
@@ -53,17 +48,39 @@ def write(export: Export, path: str) -> None:
     os.replace(named, path)
 
 
-def _columns(outlines: list[Outline], export: Export) -> dict[str, np.ndarray]:
-    labels = [outline.label for outline in outlines]
+def _batches(export: Export) -> Iterator[dict[str, np.ndarray]]:
+    """Yield columns of many rows. There is always a batch, so that an empty layer is made too."""
+    parts = [_columns(_NO_OUTLINES, export)]
+    points = 0
+    for outlines in export.outlines():
+        if points > _BATCH_POINTS:
+            yield _joined(parts)
+            parts = []
+            points = 0
+        parts.append(_columns(outlines, export))
+        points += len(outlines.polygons.points)
+    yield _joined(parts)
+
+
+def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _columns(outlines: Outlines, export: Export) -> dict[str, np.ndarray]:
+    on_map = outlines.polygons.moved(functools.partial(apply_matrix, export.grid.to_annotations))
+    values = outlines.values.tolist()
+    names = {entry.value: entry.name for entry in export.classes}
+    colours = {entry.value: entry.hex_colour for entry in export.classes}
     columns = {
-        "class": np.array([label.name for label in labels], object),
-        "value": np.array([label.value for label in labels], np.int64),
-        "colour": np.array([label.hex_colour for label in labels], object),
-        area_names(export.grid).field: np.array([outline.area for outline in outlines], float),
-        "metadata": np.full(len(outlines), json.dumps({OWN_TAG: "result"}), object),
+        "geometry": shapely.to_wkb(on_map.geometries()),
+        "class": np.array([names[value] for value in values], object),
+        "value": np.array(values, np.int64),
+        "colour": np.array([colours[value] for value in values], object),
+        area_names(export.grid).field: outlines.areas,
+        "metadata": np.array([json.dumps({OWN_TAG: "result"})] * len(values), object),
     }
     if export.grid.ndim == 3:
-        columns["z"] = np.array([outline.z for outline in outlines], np.int64)
+        columns["z"] = np.full(len(values), outlines.z, np.int64)
     if export.image.times:
-        columns["time"] = np.array([outline.time for outline in outlines], np.int64)
+        columns["time"] = np.full(len(values), outlines.time, np.int64)
     return columns
