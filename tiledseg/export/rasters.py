@@ -84,12 +84,14 @@ class Rasters:
         """Return where one quantity is stored."""
         first = self.frames[0]
         chunked = first.source.chunked
+        dtype = np.dtype(np.uint8) if QUANTITIES[name].full_scale else first.dtype_of(name)
         return Pyramid(
             f"{self.location}/{name}",
             chunked.chunks,
             ndim=chunked.image.grid.ndim,
-            dtype="uint8" if QUANTITIES[name].full_scale else first.dtype_of(name).name,
-            compression="zstd",
+            dtype=dtype.name,
+            # zstd takes twice the time on probabilities, to save a twentieth of the room.
+            compression="lz4" if QUANTITIES[name].per_class else "zstd",
             channels=len(first.classes) if QUANTITIES[name].per_class else 0,
             frames=len(self.frames) if self.is_movie else 0,
         )

@@ -123,7 +123,10 @@ class ChunkFiles:
 
     @cached_property
     def _codec(self) -> numcodecs.Blosc:
-        return numcodecs.Blosc(self.compression, 1, numcodecs.Blosc.NOSHUFFLE, blocksize=2**19)
+        # Only the high bytes of floats repeat, and shuffling brings those together.
+        is_float = np.dtype(self.dtype).kind == "f"
+        shuffle = numcodecs.Blosc.SHUFFLE if is_float else numcodecs.Blosc.NOSHUFFLE
+        return numcodecs.Blosc(self.compression, 1, shuffle, blocksize=2**19)
 
 
 def decode(

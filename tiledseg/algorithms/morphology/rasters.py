@@ -29,13 +29,19 @@ def halve(values: np.ndarray, rule: str) -> np.ndarray:
         out = np.empty(even[..., ::2, ::2].shape, values.dtype)
         _commonest(np.ascontiguousarray(even), out)
         return out
-    corners = [even[..., y::2, x::2].astype(np.float32) for y in (0, 1) for x in (0, 1)]
-    has_data = [corner.reshape(-1, *corner.shape[-3:]).any(axis=0) for corner in corners]
-    count = sum(mask.astype(np.float32) for mask in has_data)
-    means = sum(corners) / np.maximum(count, 1)
+    has_data = (even != 0).reshape(-1, *even.shape[-3:]).any(axis=0)
+    means = _sum_of_four(even)
+    means /= np.maximum(_sum_of_four(has_data), 1)
     if values.dtype.kind != "f":
         means += 0.5  # The conversion rounds down.
-    return means.astype(values.dtype)
+    return means.astype(values.dtype, copy=False)
+
+
+def _sum_of_four(values: np.ndarray) -> np.ndarray:
+    total = np.add(values[..., ::2, ::2], values[..., ::2, 1::2], dtype=np.float32)
+    total += values[..., 1::2, ::2]
+    total += values[..., 1::2, 1::2]
+    return total
 
 
 @kernel

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -69,7 +70,24 @@ def _copy_chunks(levels: _Levels, task: _ChunkTask) -> None:
 def _copy(levels: _Levels, keys: list[str]) -> None:
     source = levels.pyramid.location
     pairs = [(f"{source}/{key}", f"{group}/{key}") for key in keys for group in levels.groups]
+    if not storage.is_remote(source) and not storage.is_remote(levels.groups[0]):
+        pairs = [pair for pair in pairs if not _link(*pair)]
     transfer.copy_present(pairs)  # A chunk outside all regions is not stored, and reads as 0.
+
+
+def _link(staged: str, target: str) -> bool:
+    """Give a staged file a second name in place of a copy, and return whether that was done.
+
+    It never gets a third, or a program that edits one array of the outputs would alter another.
+    """
+    try:
+        if os.stat(staged).st_nlink > 1:
+            return False
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.link(staged, target)
+    except OSError:  # As on another disk, or one that has no links.
+        return False
+    return True
 
 
 def write_shards(export: Export, groups: list[str]) -> None:
