@@ -11,15 +11,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.algorithms.kernels.jit import kernel
-from tiledseg.algorithms.labelling.smoothing import flat_jumps
+from tiledseg.algorithms.objects.edges import candidate_edges
 from tiledseg.algorithms.objects.spanning import (
-    FREE,
+    HEAD,
     ID_BITS,
+    NAME,
+    TAIL,
     UNREACHED,
+    WEIGHT,
+    Contraction,
     contract,
     minimax_distances,
-    order_by_weight,
+    terminals_first,
 )
 from tiledseg.box import Box, Triple
 
@@ -63,7 +66,7 @@ def contract_chunk(
 
     Parameters
     ----------
-    weights : ndarray of uint16, shape (z, y, x, len(offsets))
+    weights : ndarray of uint16, shape (len(offsets), z, y, x)
         Of the edge from each pixel along each offset, over `with_shared_border`; `UNREACHED`
         where it would leave that box.
     offsets : sequence of (z, y, x)
@@ -82,7 +85,7 @@ def contract_chunk(
     owners : ndarray of shape (z, y, x)
         The position in the tree's nodes that each pixel takes its label from.
     heights : ndarray of uint16, shape (z, y, x)
-        The minimax distance to that node, if `per_class`.
+        The minimax distance to that node.
     """
     box = with_shared_border(cell, shape)
 
@@ -97,25 +100,22 @@ def contract_chunk(
     drawn = seeds.ravel()[pixels].astype(np.int64)
     names = in_image(pixels) if per_class else np.where(drawn, -drawn, in_image(pixels))
     nodes, numbers = np.unique(names, return_inverse=True)
-    terminals = np.full(box.size, FREE, np.int32)
-    terminals[pixels] = numbers
+    # The other pixels come after the terminals, of which a class's strokes may share one.
+    shared = len(pixels) - len(nodes)
+    node_of = terminals_first(is_terminal.ravel()) - np.uint32(shared)
+    node_of[pixels] = numbers
 
-    flat = weights.ravel()
-    order = order_by_weight(flat)
-    jumps = flat_jumps(offsets, box.shape)
-    heads, tails = _ends(order, jumps)
-    owners, joined_by, links = contract(heads, tails, terminals, len(nodes))
-    edges = order[links[:, 2]]
-    ids = in_image(edges // len(offsets)) * len(offsets) + edges % len(offsets)
-    keys = flat[edges].astype(np.uint64) << np.uint64(ID_BITS) | ids.astype(np.uint64)
+    edges = candidate_edges(weights, offsets, node_of)
+    owners, heights, links = contract(edges, box.size - shared, len(nodes))
+    starts, steps = np.divmod(links[:, NAME], len(offsets))
+    ids = in_image(starts) * len(offsets) + steps
+    keys = links[:, WEIGHT].astype(np.uint64) << np.uint64(ID_BITS) | ids.astype(np.uint64)
 
     distances = np.full((len(nodes), classes if per_class else 0), UNREACHED, np.uint16)
-    heights = np.zeros(box.size, np.uint16)
     if per_class:
         distances[drawn > 0, drawn[drawn > 0] - 1] = 0
-        heights[joined_by >= 0] = flat[order[joined_by[joined_by >= 0]]]
-    tree = Tree(nodes, links[:, :2], keys, distances)
-    return tree, owners.reshape(box.shape), heights.reshape(box.shape)
+    tree = Tree(nodes, _ends_of(links), keys, distances)
+    return tree, owners.take(node_of).reshape(box.shape), heights.take(node_of).reshape(box.shape)
 
 
 class JoinedTrees:
@@ -130,6 +130,7 @@ class JoinedTrees:
         keys = np.concatenate([tree.keys for tree in trees])
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
+        self._weights = (self._keys >> np.uint64(ID_BITS)).astype(np.uint16)
         self._heads, self._tails = np.ascontiguousarray(ends[order].T, np.uint32)
         self._known = np.full((len(self._nodes), trees[0].distances.shape[1]), UNREACHED, np.uint16)
         for tree, at in placed:
@@ -141,9 +142,9 @@ class JoinedTrees:
 
     def contracted(self) -> Tree:
         """Return the tree over the pixels that `box` shares with the rest of the image."""
-        _, _, links = self._contract()
+        links = self._contract().tree
         distances = self._distances(self._known)[self._kept]
-        return Tree(self._nodes[self._kept], links[:, :2], self._keys[links[:, 2]], distances)
+        return Tree(self._nodes[self._kept], _ends_of(links), self._keys[links[:, NAME]], distances)
 
     def labels(self, outer: np.ndarray | None) -> list[np.ndarray]:
         """Return the labels of each part's nodes, from those of `contracted`'s.
@@ -158,29 +159,29 @@ class JoinedTrees:
             labels = self._distances(known)
         else:
             classes = (-self._nodes[self._kept]).astype(np.uint8) if outer is None else outer
-            owners, _, _ = self._contract()
-            labels = classes[owners]
+            labels = classes[self._contract().owners[terminals_first(self._kept)]]
         return [labels[at] for at in self._members]
 
-    def _contract(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        terminals = np.where(self._kept, np.cumsum(self._kept) - 1, FREE).astype(np.int32)
-        return contract(self._heads, self._tails, terminals, int(self._kept.sum()))
+    def _contract(self) -> Contraction:
+        node_of = terminals_first(self._kept)
+        edges = np.empty((len(self._keys), 4), np.uint32)
+        edges[:, HEAD] = node_of[self._heads]
+        edges[:, TAIL] = node_of[self._tails]
+        edges[:, WEIGHT] = self._weights
+        edges[:, NAME] = np.arange(len(edges))
+        return contract(edges, len(node_of), int(self._kept.sum()))
 
     def _distances(self, known: np.ndarray) -> np.ndarray:
-        weights = (self._keys >> np.uint64(ID_BITS)).astype(np.uint16)
-        return minimax_distances(self._heads, self._tails, weights, known) if known.size else known
+        if not known.size:
+            return known
+        return minimax_distances(self._heads, self._tails, self._weights, known)
+
+
+def _ends_of(edges: np.ndarray) -> np.ndarray:
+    return edges[:, [HEAD, TAIL]].astype(np.int32, order="C")
 
 
 def _shared_lines(box: Box, shape: Triple) -> list[tuple[int, int]]:
     """Return the axis and coordinate of each line or plane that `box` shares with a neighbour."""
     ends = [(axis, end[axis]) for axis in range(3) for end in (box.start, box.stop)]
     return [(axis, line) for axis, line in ends if 0 < line < shape[axis]]
-
-
-@kernel
-def _ends(edges: np.ndarray, jumps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    heads, tails = np.empty_like(edges), np.empty_like(edges)
-    for i in range(len(edges)):
-        heads[i], offset = divmod(edges[i], np.uint32(len(jumps)))
-        tails[i] = heads[i] + jumps[offset]
-    return heads, tails

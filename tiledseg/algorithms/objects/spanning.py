@@ -1,16 +1,15 @@
-"""Kruskal's algorithm, in the forms that let minimax distances and seeded forests be tiled.
+"""Borůvka's and Kruskal's algorithms, in forms that tile minimax distances and seeded forests.
 
 Weights are uint16. An edge's key is its weight followed by its global id, so edges are in one
 total order however the image is cut, and the minimum spanning forest is unique.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tiledseg.algorithms.kernels.jit import kernel
 from tiledseg.algorithms.kernels.union_find import find_root
-
-FREE = -1
-"""The terminal number of a node that is not one."""
 
 UNREACHED = np.iinfo(np.uint16).max
 """A distance beyond every weight; as a weight, no edge."""
@@ -18,79 +17,135 @@ UNREACHED = np.iinfo(np.uint16).max
 ID_BITS = 48
 
 
-@kernel
-def order_by_weight(weights: np.ndarray) -> np.ndarray:
-    """Return the stable order of the weights under `UNREACHED`, by counting."""
-    starts = np.zeros(UNREACHED + 2, np.uint32)
-    for i in range(len(weights)):
-        starts[np.uint32(weights[i]) + 1] += 1
-    for weight in range(UNREACHED + 1):
-        starts[weight + 1] += starts[weight]
-    count = starts[UNREACHED]
-    order = np.empty(len(weights), np.uint32)
-    for i in range(len(weights)):
-        order[starts[weights[i]]] = i
-        starts[weights[i]] += 1
-    return order[:count]
+HEAD, TAIL, WEIGHT, NAME = range(4)
+"""The columns of a list of edges. The last is for the caller to know an edge by."""
+
+_NO_EDGE = np.iinfo(np.uint64).max
 
 
-@kernel
-def contract(
-    heads: np.ndarray, tails: np.ndarray, terminals: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Contract a connected graph to a tree over its terminals.
+class Contraction(NamedTuple):
+    """A graph, contracted to a tree over its terminals.
 
-    Each other node joins the first terminal that Kruskal's algorithm connects it to. Those edges
-    are in the minimum spanning forest of any larger graph that meets this one only at terminals,
-    so the tree keeps both that forest and all minimax distances between terminals.
+    Attributes
+    ----------
+    owners : ndarray of shape (nodes,)
+        The terminal that each node joined.
+    heights : ndarray of uint16, shape (nodes,)
+        Its minimax distance to that terminal.
+    tree : ndarray of shape (n, 4)
+        Its edges, with terminals for their ends.
+    """
+
+    owners: np.ndarray
+    heights: np.ndarray
+    tree: np.ndarray
+
+
+def contract(edges: np.ndarray, nodes: int, terminals: int) -> Contraction:
+    """Contract a connected graph to a tree over its terminals, which are its first nodes.
+
+    In each round, every other node merges along its lightest edge. Those edges are in the minimum
+    spanning forest of any larger graph that meets this one only at terminals, so the tree keeps
+    both that forest and all minimax distances between terminals. Only the few edges that remain
+    between terminals are ever sorted.
 
     Parameters
     ----------
-    heads, tails : ndarray of uint32, shape (edges,)
-        In order of key.
-    terminals : ndarray of int32, shape (nodes,)
-        Each node's terminal number under `count`, or `FREE`. Nodes may share one.
-    count : int
-
-    Returns
-    -------
-    owners : ndarray of shape (nodes,)
-        The terminal that each node joined.
-    joined_by : ndarray of shape (nodes,)
-        The edge that did it, whose weight is their minimax distance; -1 for a terminal.
-    tree : ndarray of shape (n, 3)
-        Two terminals, and the edge that links them.
+    edges : ndarray of uint32, shape (n, 4)
+        Of equal weights, the earlier edge counts as the lighter. They are overwritten.
+    nodes, terminals : int
     """
-    parents = np.arange(len(terminals)).astype(np.uint32)
-    ranks = np.zeros(len(terminals), np.uint8)
-    owners = terminals.copy()
-    joined_by = np.full(len(terminals), -1, np.int32)
-    linked = np.arange(count).astype(np.uint32)
-    tree = np.empty((count, 3), np.int32)
-    size = 0
-    for edge in range(len(heads)):
-        a, b = find_root(parents, heads[edge]), find_root(parents, tails[edge])
-        first, second = owners[a], owners[b]
-        if first == second:
-            if first == FREE and a != b:
-                if ranks[a] < ranks[b]:
-                    a, b = b, a
-                parents[b] = a
-                ranks[a] += ranks[a] == ranks[b]
-        elif first == FREE:  # The set joins the terminal, and is not merged any further.
-            owners[a], joined_by[a] = second, edge
-        elif second == FREE:
-            owners[b], joined_by[b] = first, edge
-        else:
-            a, b = find_root(linked, np.uint32(first)), find_root(linked, np.uint32(second))
-            if a != b:
-                linked[max(a, b)] = min(a, b)
-                tree[size, 0], tree[size, 1], tree[size, 2] = first, second, edge
-                size += 1
-    for node in range(len(terminals)):
-        root = find_root(parents, np.uint32(node))
-        owners[node], joined_by[node] = owners[root], joined_by[root]
-    return owners, joined_by, tree[:size]
+    rounds = []
+    while nodes > max(terminals, 1):
+        targets, lightest = _lightest_edges(edges, nodes)
+        merged, nodes = _merge(targets, terminals)
+        edges = _renumber(edges, merged)
+        rounds.append((merged, lightest))
+    owners = np.arange(nodes, dtype=np.uint32)
+    heights = np.zeros(nodes, np.uint16)
+    for merged, lightest in reversed(rounds):
+        owners = owners.take(merged)
+        heights = np.maximum(heights.take(merged), lightest)
+        heights[:terminals] = 0
+    order = np.argsort(edges[:, WEIGHT].astype(np.uint16), kind="stable")
+    edges = edges.take(order, axis=0)
+    return Contraction(owners, heights, edges[_spanning_edges(edges, nodes)])
+
+
+def terminals_first(is_terminal: np.ndarray) -> np.ndarray:
+    """Return new numbers for nodes, by which the terminals come before the others."""
+    numbers = np.empty(len(is_terminal), np.uint32)
+    count = np.count_nonzero(is_terminal)
+    numbers[is_terminal] = np.arange(count, dtype=np.uint32)
+    numbers[~is_terminal] = np.arange(count, len(numbers), dtype=np.uint32)
+    return numbers
+
+
+@kernel
+def _lightest_edges(edges: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the other end of each node's lightest edge, and its weight."""
+    best = np.empty(nodes, np.uint64)
+    best[:] = _NO_EDGE
+    for i in range(len(edges)):
+        head, tail = edges[i, HEAD], edges[i, TAIL]
+        key = np.uint64(edges[i, WEIGHT]) << np.uint64(32) | np.uint64(i)
+        best[head] = min(best[head], key)
+        best[tail] = min(best[tail], key)
+    targets = np.empty(nodes, np.uint32)
+    lightest = np.empty(nodes, np.uint16)
+    for node in range(nodes):
+        if best[node] == _NO_EDGE:
+            raise ValueError("the graph is not connected")
+        i = np.uint32(best[node])
+        targets[node] = edges[i, HEAD] ^ edges[i, TAIL] ^ node
+        lightest[node] = best[node] >> np.uint64(32)
+    return targets, lightest
+
+
+@kernel
+def _merge(targets: np.ndarray, terminals: int) -> tuple[np.ndarray, int]:
+    """Number the sets that form when all nodes but the terminals join their targets."""
+    numbers = np.empty_like(targets)
+    count = 0
+    for node in range(terminals):
+        targets[node] = node
+    for node in range(len(targets)):
+        target = targets[node]
+        # Lightest edges form no circle, except where two nodes chose each other.
+        is_root = (targets[target] == node) & (node <= target)
+        targets[node] = node if is_root else target
+        numbers[node] = count
+        count += is_root
+    for _ in range(2):  # After these, nearly all point at their roots, and `find_root` is quick.
+        for node in range(len(targets)):
+            targets[node] = targets[targets[targets[node]]]
+    for node in range(len(targets)):
+        numbers[node] = numbers[find_root(targets, targets[node])]
+    return numbers, count
+
+
+@kernel
+def _renumber(edges: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """Give the edges' ends new numbers in place, and return those that still have two."""
+    count = np.uint64(0)
+    for i in range(len(edges)):
+        head, tail = numbers[edges[i, HEAD]], numbers[edges[i, TAIL]]
+        edges[count, HEAD], edges[count, TAIL] = head, tail
+        edges[count, WEIGHT], edges[count, NAME] = edges[i, WEIGHT], edges[i, NAME]
+        count += np.uint64(head != tail)  # Always written, to save a branch.
+    return edges[:count]
+
+
+@kernel
+def _spanning_edges(edges: np.ndarray, nodes: int) -> np.ndarray:
+    """Return which edges Kruskal's algorithm takes, in their order."""
+    sets = np.arange(nodes).astype(np.uint32)
+    is_taken = np.empty(len(edges), np.bool_)
+    for i in range(len(edges)):
+        a, b = find_root(sets, edges[i, HEAD]), find_root(sets, edges[i, TAIL])
+        sets[max(a, b)] = min(a, b)
+        is_taken[i] = a != b
+    return is_taken
 
 
 @kernel
