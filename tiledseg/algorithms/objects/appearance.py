@@ -76,7 +76,8 @@ def guided_weights(
         weight = None if valid is None else valid[None].astype(np.float32)
         yield from blur(colour, taps, weight)[:, *box.slices] * np.float32(1 / _COLOUR_SCALE)
         for row in table:
-            yield neighbourhood.propagate(look_up(row, ids), APPEARANCE_ROUNDS, ALPHA)[box.slices]
+            (plane,) = neighbourhood.propagate_all(row[None], APPEARANCE_ROUNDS, ALPHA, ids)
+            yield plane[box.slices]
 
     inside = None if valid is None else valid[box.slices]
     return edge_weights(planes(), inside, box.shape, forward_offsets(aspect))

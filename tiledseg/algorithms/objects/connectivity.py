@@ -85,7 +85,7 @@ def contract_chunk(
     owners : ndarray of shape (z, y, x)
         The position in the tree's nodes that each pixel takes its label from.
     heights : ndarray of uint16, shape (z, y, x)
-        The minimax distance to that node.
+        The minimax distance to that node, if `per_class`.
     """
     box = with_shared_border(cell, shape)
 
@@ -106,16 +106,20 @@ def contract_chunk(
     node_of[pixels] = numbers
 
     edges = candidate_edges(weights, offsets, node_of)
-    owners, heights, links = contract(edges, box.size - shared, len(nodes))
+    contraction = contract(edges, box.size - shared, len(nodes))
+    links = contraction.tree
     starts, steps = np.divmod(links[:, NAME], len(offsets))
     ids = in_image(starts) * len(offsets) + steps
     keys = links[:, WEIGHT].astype(np.uint64) << np.uint64(ID_BITS) | ids.astype(np.uint64)
 
     distances = np.full((len(nodes), classes if per_class else 0), UNREACHED, np.uint16)
+    heights = np.zeros(box.size, np.uint16)
     if per_class:
         distances[drawn > 0, drawn[drawn > 0] - 1] = 0
+        heights = contraction.heights().take(node_of)
     tree = Tree(nodes, _ends_of(links), keys, distances)
-    return tree, owners.take(node_of).reshape(box.shape), heights.take(node_of).reshape(box.shape)
+    owners = contraction.owners().take(node_of)
+    return tree, owners.reshape(box.shape), heights.reshape(box.shape)
 
 
 class JoinedTrees:
@@ -159,7 +163,7 @@ class JoinedTrees:
             labels = self._distances(known)
         else:
             classes = (-self._nodes[self._kept]).astype(np.uint8) if outer is None else outer
-            labels = classes[self._contract().owners[terminals_first(self._kept)]]
+            labels = classes[self._contract().owners()[terminals_first(self._kept)]]
         return [labels[at] for at in self._members]
 
     def _contract(self) -> Contraction:

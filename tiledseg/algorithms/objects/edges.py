@@ -63,7 +63,7 @@ def candidate_edges(
             is_kept[middle] &= (flat[middle] < flat[early]) | (flat[middle] <= flat[late])
             is_kept[late] &= flat[late] < np.maximum(flat[early], flat[middle])
     room = np.empty((np.count_nonzero(is_kept) + 1, 4), np.uint32)
-    return _listed(flat, is_kept, jumps, nodes, room)
+    return _listed(flat, is_kept, tuple(jumps.tolist()), nodes, room)
 
 
 def decode(weights: np.ndarray) -> np.ndarray:
@@ -86,10 +86,11 @@ def _add_squares(plane: np.ndarray, jumps: np.ndarray, squares: np.ndarray) -> N
 def _listed(
     weights: np.ndarray,
     is_kept: np.ndarray,
-    jumps: np.ndarray,
+    jumps: tuple[int, ...],
     nodes: np.ndarray,
     edges: np.ndarray,
 ) -> np.ndarray:
+    """Fill `edges`, and return the rows used. A tuple has its length compiled in, for speed."""
     count = np.uint64(0)
     last = len(nodes) - 1
     for pixel in range(len(nodes)):

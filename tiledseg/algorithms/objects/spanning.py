@@ -4,6 +4,7 @@ Weights are uint16. An edge's key is its weight followed by its global id, so ed
 total order however the image is cut, and the minimum spanning forest is unique.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,22 +24,43 @@ HEAD, TAIL, WEIGHT, NAME = range(4)
 _NO_EDGE = np.iinfo(np.uint64).max
 
 
-class Contraction(NamedTuple):
+class _Round(NamedTuple):
+    """For each node of a round: the node that it became, and the weight of its lightest edge."""
+
+    merged: np.ndarray
+    lightest: np.ndarray
+
+
+@dataclass(frozen=True)
+class Contraction:
     """A graph, contracted to a tree over its terminals.
 
     Attributes
     ----------
-    owners : ndarray of shape (nodes,)
-        The terminal that each node joined.
-    heights : ndarray of uint16, shape (nodes,)
-        Its minimax distance to that terminal.
     tree : ndarray of shape (n, 4)
         Its edges, with terminals for their ends.
+    terminals : int
+    rounds : list
     """
 
-    owners: np.ndarray
-    heights: np.ndarray
     tree: np.ndarray
+    terminals: int
+    rounds: list[_Round]
+
+    def owners(self) -> np.ndarray:
+        """Return the terminal that each node joined."""
+        owners = np.arange(self.terminals, dtype=np.uint32)
+        for merged, _ in reversed(self.rounds):
+            owners = owners.take(merged)
+        return owners
+
+    def heights(self) -> np.ndarray:
+        """Return each node's minimax distance to that terminal."""
+        heights = np.zeros(self.terminals, np.uint16)
+        for merged, lightest in reversed(self.rounds):
+            heights = np.maximum(heights.take(merged), lightest)
+            heights[: self.terminals] = 0
+        return heights
 
 
 def contract(edges: np.ndarray, nodes: int, terminals: int) -> Contraction:
@@ -60,16 +82,10 @@ def contract(edges: np.ndarray, nodes: int, terminals: int) -> Contraction:
         targets, lightest = _lightest_edges(edges, nodes)
         merged, nodes = _merge(targets, terminals)
         edges = _renumber(edges, merged)
-        rounds.append((merged, lightest))
-    owners = np.arange(nodes, dtype=np.uint32)
-    heights = np.zeros(nodes, np.uint16)
-    for merged, lightest in reversed(rounds):
-        owners = owners.take(merged)
-        heights = np.maximum(heights.take(merged), lightest)
-        heights[:terminals] = 0
+        rounds.append(_Round(merged, lightest))
     order = np.argsort(edges[:, WEIGHT].astype(np.uint16), kind="stable")
     edges = edges.take(order, axis=0)
-    return Contraction(owners, heights, edges[_spanning_edges(edges, nodes)])
+    return Contraction(edges[_spanning_edges(edges, nodes)], terminals, rounds)
 
 
 def terminals_first(is_terminal: np.ndarray) -> np.ndarray:
