@@ -242,3 +242,43 @@ def test_a_sharded_zarr_has_the_same_pixels_in_few_files(index, scene, volume, t
     assert tiledseg.evaluate(tmp_path / "a.zarr", result.labels.compute()).mean_iou == 1
     layers = napari_ome_zarr.napari_get_reader(str(tmp_path / "a.zarr"))()
     assert [kind for _, _, kind in layers] == ["image", "labels"]
+
+
+def test_no_two_arrays_of_the_outputs_share_a_file(tmp_path):
+    result = tiledseg.segment(SMALL.image, SMALL.scribbles)
+    result.save(tmp_path / "a.zarr", tmp_path / "b.zarr")
+    assert {path.stat().st_nlink for path in tmp_path.rglob("*") if path.is_file()} == {1}
+    for array in ("a.zarr/0", "a.zarr/labels/classes/0", "b.zarr/0"):
+        np.testing.assert_array_equal(zarr.open(tmp_path / array), result.labels)
+
+
+def test_a_zarr_is_written_on_a_disk_that_has_no_links(tmp_path, monkeypatch):
+    result = tiledseg.segment(SMALL.image, SMALL.scribbles)
+
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr("os.link", refuse)
+    result.save(tmp_path / "a.zarr")
+    np.testing.assert_array_equal(zarr.open(tmp_path / "a.zarr/0"), result.labels)
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [
+        ("EPSG:32633", (10, 0, 5e5, 0, -10, 6e6)),
+        ("EPSG:32633", (9.1, 3.3, 5e5, -3.3, 9.1, 6e6)),
+        # These have no code, and so are written in degrees, where their edges would be curved.
+        ("+proj=laea +lat_0=61 +lon_0=7 +ellps=WGS84", (9e3, 0, -6e5, 0, -9e3, 4e5)),
+        ("+proj=laea +lat_0=61 +lon_0=7 +ellps=WGS84", (9e3, 0, -6e5, 0, 9e3, -4e5)),
+    ],
+)
+def test_polygons_on_a_map_are_valid_and_run_anticlockwise(crs, transform, tmp_path):
+    mask = np.random.default_rng(0).choice(np.uint8([1, 2]), (96, 128))
+    mask[[0, -1]] = 1  # Long edges, with small rings just inside them.
+    path = scenes.write_geotiff(tmp_path / "a.tif", mask[None] * np.uint8(100), crs, transform)
+    tiledseg.segment(path, mask).save(tmp_path / "a.geojson")
+    shapes = [shape for _, shape in regions(tmp_path / "a.geojson")]
+    assert len(shapes) == len(list(rasterio.features.shapes(mask)))
+    assert shapely.is_valid(shapes).all()
+    assert shapely.equals_exact(shapes, shapely.orient_polygons(shapes)).all()
