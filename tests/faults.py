@@ -33,7 +33,8 @@ def _run(command, folder, trigger, signal_number):
     armed = [trigger]
 
     def watch(event, arguments):
-        if event == "os.rename" and any(armed) and re.search(trigger, str(arguments[1])):
+        is_placing = event in ("os.rename", "os.link")
+        if is_placing and any(armed) and re.search(trigger, str(arguments[1])):
             armed.clear()
             os.kill(os.getpid(), signal_number)
 

@@ -112,8 +112,8 @@ def _lightest_edges(edges: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarr
     for node in range(nodes):
         if best[node] == _NO_EDGE:
             raise ValueError("the graph is not connected")
-        i = np.uint32(best[node])
-        targets[node] = edges[i, HEAD] ^ edges[i, TAIL] ^ node
+        edge = np.uint32(best[node])
+        targets[node] = edges[edge, HEAD] ^ edges[edge, TAIL] ^ node
         lightest[node] = best[node] >> np.uint64(32)
     return targets, lightest
 
