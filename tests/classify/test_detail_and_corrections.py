@@ -172,3 +172,22 @@ def test_leaving_out_the_detail_where_it_cannot_matter_changes_no_label(scene, s
     result = index.label(strokes, dataclasses.replace(solution, weights=weights))
     best = 1 + result.probabilities.compute().argmax(axis=0)
     np.testing.assert_array_equal(result.labels.compute(), best)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_click_for_each_class_is_enough_where_they_differ_plainly(seed):
+    rng = np.random.default_rng(seed)
+    truth = 1 + (patches(rng, (200, 200), 12) > 0.6)
+    clicks = np.zeros_like(truth)
+    for value in (1, 2):
+        clicks[*rng.choice(np.argwhere(ndimage.minimum_filter(truth == value, 5)))] = value
+    assert score(rng.normal(8 * truth), clicks, truth) > 0.98
+
+
+def test_a_rare_class_keeps_objects_that_are_larger_than_any_that_was_drawn_on():
+    y, x = np.indices((400, 400))
+    truth = 1 + ((np.hypot(y - 50, x - 50) < 12) | (np.hypot(y - 250, x - 250) < 60))
+    scribbles = np.zeros_like(truth)
+    scribbles[48:52, 42:58] = 2
+    scribbles[[100, 350], 10:390] = 1
+    assert score(np.random.default_rng(0).normal(6 * truth), scribbles, truth) > 0.97

@@ -12,7 +12,12 @@ from tiledseg.algorithms.labelling.weights import fit_weights, fit_weights_robus
 from tiledseg.algorithms.propagation.familiarity import unfamiliarity
 from tiledseg.algorithms.propagation.graph import NeighbourGraph
 from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uniform
-from tiledseg.algorithms.propagation.solvers import solve_guided, solve_published, training_points
+from tiledseg.algorithms.propagation.solvers import (
+    colour_support,
+    solve_guided,
+    solve_published,
+    training_points,
+)
 from tiledseg.classify.classifier import Classifier
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.samples import SampleCache, balance, sample_frame
@@ -37,6 +42,7 @@ _PRIOR_WHEN_UNFAMILIAR = 4.5
 _HALF_UNFAMILIAR = 0.55
 _UNFAMILIAR_FLOOR = 0.15  # Added to the areas, so that none of several small classes is favoured.
 _WEIGHT_PENALTY = 0.35  # Strokes are few and easy, so they move the weights only a little.
+_UNTESTED_PENALTY = 3.0  # Added if no stroke can be held out, since flexible terms then look best.
 _SHARPNESS_PENALTY = 1.0
 _BORDER_SHARE = 0.15  # Of an image's pixels, for calibration.
 _LONE_STROKE_DOUBT = 0.75  # A few strokes resemble each other more than the rest of their class.
@@ -122,7 +128,9 @@ def solve(
         areas = _areas(mapped, classes)
         fits = labelled.balanced(kept)
         unfamiliar = unfamiliarity(graph.points, points, pilot.delta)
-        scores = by_id(_with_priors(spread[0], areas, unfamiliar))
+        own_points = points[: len(nodes.classes)]
+        support = colour_support(graph.points, own_points, nodes.classes, pilot.embedding.colours)
+        scores = by_id(_with_priors(spread[0], areas, unfamiliar, support, labelled.scarcity))
         lesson = Lesson(
             labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix, options
         )
@@ -138,11 +146,24 @@ def _areas(mapped: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return evidence / evidence.sum() + _AREA_FLOOR
 
 
-def _with_priors(shares: np.ndarray, areas: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
-    """Favour the common classes, and more so for representatives that are unlike every stroke."""
+def _with_priors(
+    shares: np.ndarray,
+    areas: np.ndarray,
+    unfamiliar: np.ndarray,
+    support: np.ndarray,
+    scarcity: float,
+) -> np.ndarray:
+    """Favour the common classes, and more so for representatives that are unlike every stroke.
+
+    A class gets such a one only as far as its strokes have the colour, by `colour_support`. A
+    colony that has outgrown all that were drawn on is unfamiliar, but plainly no background.
+    """
     far = 1 / (1 + (_HALF_UNFAMILIAR / np.maximum(unfamiliar, 1e-3)) ** 4)
+    far *= 1 - scarcity  # Beside a few clicks all is unfamiliar, and the areas are guesses.
+    plausible = np.sqrt(support / support.max(axis=1, keepdims=True))
+    lead = (areas + _UNFAMILIAR_FLOOR) / (areas.min() + _UNFAMILIAR_FLOOR)
     weighted = shares * areas**_PRIOR_IN_SCORES
-    weighted *= (areas + _UNFAMILIAR_FLOOR) ** (_PRIOR_WHEN_UNFAMILIAR * far[:, None])
+    weighted *= lead ** (_PRIOR_WHEN_UNFAMILIAR * far[:, None] * plausible)
     return weighted / weighted.sum(axis=1, keepdims=True)
 
 
@@ -161,7 +182,8 @@ def _fit_classifier(
     border_shares = sum(one.border_shares for one in fitted)
     is_inside = (lesson.held_out_by > 0) & (uniform(labelled.hashes, 7) >= border_shares)
     unseen = np.where(is_inside, inside, at_borders)
-    values = fit_weights_robustly(unseen, labelled, lesson.fits[0], usual, _WEIGHT_PENALTY)
+    penalty = _WEIGHT_PENALTY + _UNTESTED_PENALTY * lesson.fits[0] @ (lesson.held_out_by == 0)
+    values = fit_weights_robustly(unseen, labelled, lesson.fits[0], usual, penalty)
     names = [name for one in fitted for name in one.term.weight_names()]
     weights = dict(zip(names, values.astype(np.float32).tolist(), strict=True))
     terms = tuple(one.term for one in fitted)

@@ -12,6 +12,7 @@ import numpy as np
 
 FOLDS = 4
 
+_SCARCE_PIXELS = 40
 _FOLDS_OF_IMAGES = 10
 _PER_PIXEL = ("classes", "hashes", "strokes", "priorities", "features", "surroundings", "images")
 _MOST_CLASSES_HELD_OUT = 24  # Each fold costs a solve, and so many classes have few strokes each.
@@ -28,6 +29,14 @@ def hash_of(values: np.ndarray, salt: int = 0) -> np.ndarray:
 def uniform(hashes: np.ndarray, salt: int) -> np.ndarray:
     """Return a number between 0 and 1 for each hash; another `salt` gives independent ones."""
     return ((hash_of(hashes, salt) >> np.uint64(11)) + 0.5) * 2.0**-53
+
+
+def partners_by(hashes: np.ndarray) -> np.ndarray:
+    """Return for each hash the position of the one before it in their order."""
+    order = np.argsort(hashes, kind="stable")
+    partners = np.empty_like(order)
+    partners[order] = np.roll(order, 1)
+    return partners
 
 
 @dataclass(frozen=True)
@@ -92,10 +101,14 @@ class LabelledPixels:
 
     @property
     def partners(self) -> np.ndarray:
-        """For each pixel, another at random: the next in the order of their hashes."""
-        order, partners = np.argsort(self.hashes, kind="stable"), np.empty_like(self.classes)
-        partners[order] = np.roll(order, 1)
-        return partners
+        """For each pixel, another at random."""
+        return partners_by(self.hashes)
+
+    @property
+    def scarcity(self) -> float:
+        """From 0 for plenty of pixels in a class, on average, to 1 for a click in each."""
+        each = len(self.classes) / (self.classes.max() + 1)
+        return 1 / (1 + (each / _SCARCE_PIXELS) ** 2)
 
     @property
     def is_cohort(self) -> bool:

@@ -5,6 +5,7 @@ learns the strokes best, but those that see few carry over best to the rest of t
 """
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -21,7 +22,7 @@ from tiledseg.algorithms.labelling.measurements import (
 )
 from tiledseg.algorithms.labelling.perceptron import Perceptrons
 from tiledseg.algorithms.labelling.planes import breadths, channel_basis, choose_planes
-from tiledseg.algorithms.propagation.samples import hash_of, uniform
+from tiledseg.algorithms.propagation.samples import hash_of, partners_by, uniform
 from tiledseg.box import Box
 from tiledseg.classify.terms.base import Fitted, Learner, Lesson, PixelTerm
 from tiledseg.classify.view import ChunkView
@@ -51,6 +52,8 @@ _PRIOR = 0.3  # The power of the classes' areas.
 _BORDER_SHARE = 0.35  # Of the examples. People draw in the middle of regions.
 _NEAREST_BORDER = 0.3  # Pixels.
 _FARTHEST_BORDER = 4.0
+_FEWEST_BORDERS = 300
+_MOST_TURNS = 12
 _BESIDE_THIN = 1.2  # How quickly a thin class makes borders the rule for its neighbours.
 _CHANNELS_AT_ONCE = 8  # Hundreds would not fit in memory.
 
@@ -104,18 +107,23 @@ class Detail(PixelTerm, Learner):
         broad = breadths(measured.colours, classes, lesson.fits[0])[classes]
 
         inside = measured.features
-        distances = _NEAREST_BORDER * (_FARTHEST_BORDER / _NEAREST_BORDER) ** uniform(hashes, 5)
-        near = measured.at_borders(partners[partners], distances, broad, lesson.scales).features
         touching = measured.at_borders(partners, 0.5 + uniform(hashes, 2), broad, lesson.scales)
         at_borders = touching.features
-        examples = np.r_[inside, near]
-        weights = np.c_[(1 - _BORDER_SHARE) * lesson.fits, _BORDER_SHARE * lesson.fits]
-        lots = np.r_[hashes, hash_of(hashes, 6)]
+        # Few pixels are each put at several borders, or most pairs of classes would never meet.
+        turns = range(min(math.ceil(_FEWEST_BORDERS / len(classes)), _MOST_TURNS))
+        near = [_near_borders(measured, broad, lesson, turn) for turn in turns]
+        examples = np.concatenate([inside, *near])
+        of_examples = np.tile(classes, 1 + len(near))
+        shares = [1 - _BORDER_SHARE, *[_BORDER_SHARE / len(near)] * len(near)]
+        weights = np.concatenate([share * lesson.fits for share in shares], axis=1)
+        lots = np.concatenate([hashes, *(hash_of(hashes, 100 + turn) for turn in turns)])
 
         nets, scores_inside, scores_at_borders = [], [], []
         for part in _PARTS.values():
             seen = part.features(len(projection))
-            net = Perceptrons.fit(examples[:, seen], np.tile(classes, 2), weights, lots, part.units)
+            net = Perceptrons.fit(
+                examples[:, seen], of_examples, weights, lots, part.units, labelled.scarcity
+            )
             nets.append(net)
             scores_inside.append(_unseen(net, inside[:, seen], lesson))
             scores_at_borders.append(_unseen(net, at_borders[:, seen], lesson))
@@ -157,6 +165,15 @@ class Detail(PixelTerm, Learner):
         ensemble = Ensemble(self.hidden, self.output, self.spans, weights)
         core = box.within(window)
         return combine(coarse, chunked.stride, planes, around, core, ensemble, with_logits)
+
+
+def _near_borders(
+    measured: Measurements, broad: np.ndarray, lesson: Lesson, turn: int
+) -> np.ndarray:
+    """Return the features of each pixel near a border with another, which each `turn` changes."""
+    lots = hash_of(lesson.labelled.hashes, 200 + turn)
+    distances = _NEAREST_BORDER * (_FARTHEST_BORDER / _NEAREST_BORDER) ** uniform(lots, 5)
+    return measured.at_borders(partners_by(lots), distances, broad, lesson.scales).features
 
 
 def _unseen(nets: Perceptrons, features: np.ndarray, lesson: Lesson) -> np.ndarray:
