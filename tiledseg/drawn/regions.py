@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -19,9 +20,16 @@ from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import list_skipped
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.placement import Placement
-from tiledseg.io.scribbles.shapes import footprint, paint
+from tiledseg.io.scribbles.shapes import Parts, footprint, paint, window_of
 from tiledseg.options.groups import RegionOptions
 from tiledseg.progress import Note, Progress
+
+
+class RegionMask(NamedTuple):
+    """The rows and columns of a box that a region spans, and which of those pixels it holds."""
+
+    window: tuple[slice, ...]
+    mask: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -73,47 +81,47 @@ class Regions:
         """A hash of the names and the shapes."""
         return digest(self.names, [area.wkb_hex for area in self.areas])
 
-    def touching(self, box: Box) -> list[int]:
-        """Return the numbers of the regions that reach into a box."""
-        _, top, left = box.start
-        _, bottom, right = box.stop
-        outline = shapely.box(left, top, right, bottom)
-        return sorted(self._tree.query(outline, "intersects").tolist())
+    def touches(self, box: Box) -> bool:
+        """Return whether any region reaches into a box."""
+        return bool(self._parts.touching(box))
 
-    def masks(self, box: Box) -> dict[int, np.ndarray]:
-        """Return, by number, the ``(y, x)`` mask of each region that reaches into a box."""
-        masks = {number: np.zeros(box.shape[1:], np.bool_) for number in self.touching(box)}
-        for number, mask in masks.items():
-            paint(mask, self.areas[number], box)
+    def masks(self, box: Box) -> dict[int, RegionMask]:
+        """Return, by number, the mask of each region that reaches into a box."""
+        masks = {}
+        for number, parts in self._parts.touching(box).items():
+            window = window_of(parts, box)
+            mask = np.zeros(window.shape[1:], np.bool_)
+            for part in parts:
+                paint(mask, part, window)
+            masks[number] = RegionMask(window.within(box).slices[1:], mask)
         return masks
 
     def chunks_near(self, chunks: Tiling, margin: Triple) -> list[int]:
         """Return the numbers of the chunks within `margin` of any region."""
-        near = set()
-        for area in self.areas:
-            left, top, right, bottom = map(int, area.bounds)
-            bounds = Box((0, top, left), (chunks.shape[0], bottom + 1, right + 1)).grown(margin)
-            for number in chunks.touching(bounds):
-                if self.touching(chunks[number].grown(margin)):
-                    near.add(number)
-        return sorted(near)
+        candidates: set[int] = set()
+        for left, top, right, bottom in shapely.bounds(self.areas).astype(int).tolist():
+            bounds = Box((0, top, left), (chunks.shape[0], bottom + 1, right + 1))
+            candidates.update(chunks.touching(bounds.grown(margin)))
+        return [n for n in sorted(candidates) if self.touches(chunks[n].grown(margin))]
 
     def hold(self, box: Box, stride: Sequence[int]) -> np.ndarray:
         """Return the ``(y, x)`` mask of all regions, for a box on the grid of every `stride`."""
         steps = np.array(stride[:0:-1])
         mask = np.zeros(box.shape[1:], np.bool_)
-        for number in self.touching(box.scaled(stride)):
-            area = shapely.transform(self.areas[number], lambda xy: (xy - 0.5) / steps + 0.5)
-            paint(mask, area, box)
+        for parts in self._parts.touching(box.scaled(stride)).values():
+            for part in parts:
+                paint(mask, shapely.transform(part, lambda xy: (xy - 0.5) / steps + 0.5), box)
         return mask
 
     def of_points(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-        """Return ``(2, n)`` pairs of a pixel and a region that holds it, or else the nearest."""
-        return self._tree.query_nearest(shapely.points(x + 0.5, y + 0.5))
+        """Return sorted ``(2, n)`` pairs of a pixel and a region that holds it, or the nearest."""
+        points, parts = self._parts.tree.query_nearest(shapely.points(x + 0.5, y + 0.5))
+        pairs = np.unique(points * len(self.areas) + self._parts.owners[parts])
+        return np.array(np.divmod(pairs, len(self.areas)))
 
     @cached_property
-    def _tree(self) -> shapely.STRtree:
-        return shapely.STRtree(self.areas)
+    def _parts(self) -> Parts:
+        return Parts(self.areas)
 
 
 def _polygons_by_feature(

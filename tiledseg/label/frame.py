@@ -89,7 +89,7 @@ class LabelledFrame:
 
     def is_labelled(self, box: Box) -> bool:
         """Return whether any of a box lies in a region."""
-        return self.regions is None or bool(self.regions.touching(box))
+        return self.regions is None or self.regions.touches(box)
 
     def chunks_in(self, tile: Box) -> Iterator["ChunkPixels"]:
         """Yield the chunks of a tile. They share one read, made when it is first needed."""
@@ -231,8 +231,8 @@ class ChunkPixels(Pixels):
     Attributes
     ----------
     chunk : Box
-    masks : dict of ndarray
-        The ``(y, x)`` mask of each region that reaches into the chunk, by its number.
+    masks : dict of RegionMask
+        That of each region that reaches into the chunk, by its number.
     cleaned : ndarray or None
         The classes after any clean-up, and before the edits.
     """
@@ -321,7 +321,14 @@ class ChunkPixels(Pixels):
             return np.zeros(self.chunk.shape, dtype)
         if not self.masks:
             return compute()
-        return compute() * functools.reduce(np.logical_or, self.masks.values())
+        return compute() * self._in_any_region
+
+    @functools.cached_property
+    def _in_any_region(self) -> np.ndarray:
+        inside = np.zeros(self.chunk.shape[1:], np.bool_)
+        for window, mask in self.masks.values():
+            inside[window] |= mask
+        return inside
 
 
 def _drawn_over(classes: np.ndarray, drawn: np.ndarray | None) -> np.ndarray:

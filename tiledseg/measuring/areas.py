@@ -20,20 +20,24 @@ PIXELS, MEASURES = range(2)
 def tally(pixels: ChunkPixels, grid: Grid, classes: int) -> dict[int, np.ndarray]:
     """Return a chunk's pixels and measures, as ``(2, classes)``, for `WHOLE` and by region."""
     labels = pixels.classes()
-    tallies: dict[int, np.ndarray] = {}
     areas = geo.pixel_areas(grid, pixels.chunk) if labels.any() else 0.0
-    for region, mask in {WHOLE: None, **pixels.masks}.items():
-        if region != WHOLE and len(pixels.masks) == 1:  # All that is labelled lies in this one.
+    tallies = {WHOLE: _tally_of(labels, areas, classes)}
+    for region, (window, mask) in pixels.masks.items():
+        if len(pixels.masks) == 1:  # All that is labelled lies in this one.
             tallies[region] = tallies[WHOLE]
             continue
-        inside = labels if mask is None else labels * mask
-        counts = count_values(inside, classes + 1)
-        if isinstance(areas, float):
-            measures = counts * areas
-        else:
-            measures = np.bincount(inside.ravel(), areas.ravel(), classes + 1)
-        tallies[region] = np.array([counts, measures])[:, 1:]
+        own_areas = areas if isinstance(areas, float) else areas[..., *window]
+        tallies[region] = _tally_of(labels[:, *window] * mask, own_areas, classes)
     return tallies
+
+
+def _tally_of(labels: np.ndarray, areas: np.ndarray | float, classes: int) -> np.ndarray:
+    counts = count_values(labels, classes + 1)
+    if isinstance(areas, float):
+        measures = counts * areas
+    else:
+        measures = np.bincount(labels.ravel(), areas.ravel(), classes + 1)
+    return np.array([counts, measures])[:, 1:]
 
 
 def class_areas(

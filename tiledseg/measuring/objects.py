@@ -255,10 +255,10 @@ def _region_names(regions: Regions, y: np.ndarray, x: np.ndarray) -> np.ndarray:
     """Return, for each point, the names of all regions that hold it."""
     names = np.full(len(y), "", object)
     points, within = regions.of_points(y, x)
-    for number in np.unique(within):
-        members = points[within == number]
-        separators = np.where(names[members] == "", "", "; ").astype(object)
-        names[members] += separators + regions.names[number]
+    is_first = np.diff(points, prepend=-1) != 0
+    texts = np.array(regions.names, object)[within]
+    texts[~is_first] = "; " + texts[~is_first]
+    np.add.at(names, points, texts)
     return names
 
 

@@ -28,6 +28,32 @@ class _Shape(NamedTuple):
     is_point: bool
 
 
+class Parts:
+    """Finds the parts of some areas by place, so that an area of many costs only those nearby.
+
+    Attributes
+    ----------
+    tree : shapely.STRtree
+    owners : ndarray of shape (parts,)
+        The number of each part's area.
+    """
+
+    def __init__(self, areas: Sequence[shapely.Geometry]) -> None:
+        parts, self.owners = shapely.get_parts(np.array(areas, object), return_index=True)
+        self.tree = shapely.STRtree(parts)
+
+    def touching(self, box: Box) -> dict[int, list[shapely.Geometry]]:
+        """Return the parts that reach into a box, by the numbers of their areas, in order."""
+        _, top, left = box.start
+        _, bottom, right = box.stop
+        numbers = np.sort(self.tree.query(shapely.box(left, top, right, bottom), "intersects"))
+        by_area = defaultdict(list)
+        parts = self.tree.geometries[numbers]
+        for owner, part in zip(self.owners[numbers].tolist(), parts, strict=True):
+            by_area[owner].append(part)
+        return by_area
+
+
 class ShapeScribbles:
     """Annotations on a grid. A pixel belongs to a shape if its centre does."""
 
@@ -58,7 +84,7 @@ class ShapeScribbles:
                     self._points.append((triple((z, y, x)), key))
         # Small shapes go on top, so that a stroke inside a large polygon corrects it.
         self._shapes.sort(key=lambda shape: (-shape.area.area, shape.key))
-        self._tree = shapely.STRtree([shape.area for shape in self._shapes])
+        self._parts = Parts([shape.area for shape in self._shapes])
 
     def areas(self) -> Iterator[tuple[shapely.Geometry, int, str]]:
         """Yield what each shape covers, its plane, and its class's name."""
@@ -68,30 +94,27 @@ class ShapeScribbles:
     def take_points(self) -> list[tuple[Triple, int]]:
         """Remove the points, and return each one's pixel and class, though they share a pixel."""
         self._shapes = [shape for shape in self._shapes if not shape.is_point]
-        self._tree = shapely.STRtree([shape.area for shape in self._shapes])
+        self._parts = Parts([shape.area for shape in self._shapes])
         return self._points
 
     def cells(self, tiling: Tiling) -> Mapping[int, Hashable]:
         """Return the shapes that touch each cell."""
-        wkbs = shapely.to_wkb(self._tree.geometries)
-        contents = [
-            (wkb, shape.z, shape.key) for wkb, shape in zip(wkbs, self._shapes, strict=True)
-        ]
+        wkbs = shapely.to_wkb(self._parts.tree.geometries)
         touching = defaultdict(list)
-        for number, (y, x) in sorted(self._contacts(tiling)):
-            cell = tiling.number((self._shapes[number].z, y, x))
-            touching[cell].append(contents[number])
+        for part, (y, x) in sorted(self._contacts(tiling)):
+            shape = self._shapes[self._parts.owners[part]]
+            touching[tiling.number((shape.z, y, x))].append((wkbs[part], shape.z, shape.key))
         return {cell: tuple(touching[cell]) for cell in sorted(touching)}
 
     def read(self, box: Box) -> np.ndarray:
         """Return each pixel's class number."""
         keys = np.full(box.shape, UNSCRIBBLED, np.int16)
-        front, top, left = box.start
-        back, bottom, right = box.stop
-        for number in np.sort(self._tree.query(shapely.box(left, top, right, bottom))):
+        front, back = box.start[0], box.stop[0]
+        for number, parts in self._parts.touching(box).items():
             shape = self._shapes[number]
             if front <= shape.z < back:
-                paint(keys[shape.z - front], shape.area, box, shape.key)
+                for part in parts:
+                    paint(keys[shape.z - front], part, box, shape.key)
         return keys
 
     def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
@@ -99,7 +122,7 @@ class ShapeScribbles:
         return dict(enumerate(self._classes))
 
     def _contacts(self, tiling: Tiling) -> Iterator[tuple[int, list[int]]]:
-        """Return pairs of a shape's number and the first ``(y, x)`` of a cell that it touches.
+        """Return pairs of a part's number and the first ``(y, x)`` of a cell that it touches.
 
         Squares of cells are quartered only where a shape touches them, so far cells cost nothing.
         """
@@ -110,9 +133,10 @@ class ShapeScribbles:
         while True:
             top, left = (corners * cell).T
             bottom, right = ((corners + side) * cell).T
-            squares, shapes = self._tree.query(shapely.box(left, top, right, bottom), "intersects")
+            outlines = shapely.box(left, top, right, bottom)
+            squares, parts = self._parts.tree.query(outlines, "intersects")
             if side == 1:
-                return zip(shapes.tolist(), (corners[squares] * cell).tolist(), strict=True)
+                return zip(parts.tolist(), (corners[squares] * cell).tolist(), strict=True)
             side //= 2
             corners = (corners[np.unique(squares), None] + side * _QUARTERS).reshape(-1, 2)
             corners = corners[(corners < counts).all(axis=1)]
@@ -147,18 +171,32 @@ def footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
     return area.intersection(image)
 
 
+def window_of(areas: Sequence[shapely.Geometry], box: Box) -> Box:
+    """Return the part of a box that holds all of its pixels in some areas."""
+    bounds = shapely.bounds(areas)
+    left, top = triple(bounds[:, :2].min(axis=0))
+    right, bottom = triple(bounds[:, 2:].max(axis=0))
+    return Box((box.start[0], top, left), (box.stop[0], bottom + 1, right + 1)) & box
+
+
 def _covered(area: shapely.Geometry, box: Box) -> Iterator[tuple[np.ndarray | slice, ...]]:
     """Yield indices into a plane of `box` that together are the pixels of `area`."""
     _, top, left = box.start
     _, bottom, right = box.stop
     area = shapely.from_wkb(area.wkb)  # A prepared geometry cannot be shared between threads.
     shapely.prepare(area)
-    if area.covers(shapely.box(left, top, right, bottom)):
-        yield (slice(None),)
-        return
     x0, y0, x1, y1 = map(int, area.bounds)
     rows = slice(max(y0, top), min(y1 + 1, bottom), _PATCH)
     columns = slice(max(x0, left), min(x1 + 1, right), _PATCH)
+    if (y1 - y0) * (x1 - x0) <= _PATCH**2:  # Too few pixels to be worth sorting into patches.
+        ys = np.arange(rows.start, rows.stop)
+        xs = np.arange(columns.start, columns.stop)
+        at_y, at_x = np.nonzero(shapely.intersects_xy(area, xs + 0.5, ys[:, None] + 0.5))
+        yield ys[at_y] - top, xs[at_x] - left
+        return
+    if area.covers(shapely.box(left, top, right, bottom)):
+        yield (slice(None),)
+        return
     ys, xs = np.mgrid[rows, columns].reshape(2, -1)
     patches = shapely.box(xs, ys, xs + _PATCH, ys + _PATCH)
     full = shapely.covers(area, patches)
