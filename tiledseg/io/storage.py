@@ -287,6 +287,19 @@ def stamp(location: str) -> str:
     return digest(sorted((s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses))
 
 
+def file_stamp(location: str) -> tuple[int | str, ...] | None:
+    """Do the job of `stamp` for one file, and quickly. A missing one gives None."""
+    try:
+        if is_remote(location):
+            with asking(location) as (system, path):
+                facts = system.info(path, refresh=True)
+            return facts["size"], str(facts.get("mtime", facts.get("ETag")))
+        status = os.stat(location)
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def open_binary(location: str) -> io.BufferedReader:
     """Open a file for reading."""
     if is_remote(location):

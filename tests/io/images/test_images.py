@@ -268,7 +268,7 @@ ZARR_LAYOUTS = {
     "left to zarr: filtered": {"zarr_format": 2, "filters": [numcodecs.Delta("<u2")]},
     "left to zarr: transposed": {"filters": [codecs.TransposeCodec(order=(1, 0, 2))]},
     "left to zarr: checksummed": {"compressors": [codecs.ZstdCodec(), codecs.Crc32cCodec()]},
-    "left to zarr: sharded": {"shards": (74, 100, 2)},
+    "sharded": {"shards": (74, 100, 2)},
 }
 
 
@@ -277,9 +277,9 @@ def test_chunk_files_read_as_zarr_reads_them(layout, tmp_path):
     options = {"dtype": "<u2", "fill_value": 7, "chunks": (37, 50, 2)} | ZARR_LAYOUTS[layout]
     zarr.create_array(tmp_path, shape=SCENE.image.shape, **options)[:100] = SCENE.image[:100]
     array = zarr.open_array(tmp_path, mode="r")
-    assert isinstance(direct(array), zarr.Array) == layout.startswith("left to zarr")
+    assert isinstance(direct(array, None), zarr.Array) == layout.startswith("left to zarr")
     for window in (np.s_[:, :, :], np.s_[36:140, 50:100, 1:3], np.s_[149:, 202:999, 2:]):
-        np.testing.assert_array_equal(direct(array)[window], array[window])
+        np.testing.assert_array_equal(direct(array, None)[window], array[window])
 
 
 BLOSC = codecs.BloscCodec(clevel=0)

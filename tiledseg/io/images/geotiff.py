@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib.util
 import io
+import math
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import s3, storage
 from tiledseg.io.extras import require
 from tiledseg.io.images import calibration
+from tiledseg.io.images.chunked import LARGE_CHUNK_BYTES, Position, keeping_chunks
 from tiledseg.io.images.failures import fetching, watched
 from tiledseg.io.images.series import require_first_series
 from tiledseg.io.images.source import LazyArray, Source, Window, spans_of
@@ -84,8 +87,11 @@ def _as_area(rows: range, columns: range) -> tuple[tuple[int, int], tuple[int, i
     return (rows.start, rows.stop), (columns.start, columns.stop)
 
 
-def open_geotiff(location: str) -> Source:
-    """Open a raster with its overviews, mask and position."""
+def open_geotiff(location: str, block_shape: tuple[int, int] | None = None) -> Source:
+    """Open a raster with its overviews, mask and position.
+
+    `block_shape` corrects GDAL's, which for a single strip is a row that it decodes from the top.
+    """
     opener = opener_of(location)
     with opener(0) as dataset:
         dtype = np.result_type(*dataset.dtypes)
@@ -100,9 +106,19 @@ def open_geotiff(location: str) -> Source:
             rgb=tuple(map(roles.index, _PRIMARIES)) if set(_PRIMARIES) <= set(roles) else None,
             alpha=roles.index("alpha") if "alpha" in roles else None,
             channel_names=tuple(name or "" for name in dataset.descriptions),
-            block_shape=dataset.block_shapes[0],
+            block_shape=block_shape or dataset.block_shapes[0],
         )
-        return _placed(source, dataset, location)
+        source = _placed(source, dataset, location)
+        block = (dataset.count, *source.block_shape)
+    if math.prod(block) * dtype.itemsize < LARGE_CHUNK_BYTES:
+        return source
+    stamp = functools.partial(_stamp, (location, *source.parts))
+    full_size = keeping_chunks(levels[0], block, stamp)
+    return dataclasses.replace(source, levels=[full_size, *levels[1:]])
+
+
+def _stamp(files: tuple[str, ...], _: Position) -> Hashable:
+    return tuple(map(storage.file_stamp, files))
 
 
 def if_readable(location: str, series: int | None) -> Source | None:

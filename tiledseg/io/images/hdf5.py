@@ -15,6 +15,7 @@ from tiledseg.io.extras import require
 from tiledseg.io.images import calibration, imaris
 from tiledseg.io.images.attributes import as_names, nodata_in
 from tiledseg.io.images.axes import axis_letters
+from tiledseg.io.images.chunked import keeping_chunks
 from tiledseg.io.images.failures import open_for_library
 from tiledseg.io.images.planes import Planes
 from tiledseg.io.images.series import choose_series
@@ -139,7 +140,7 @@ def _describe(dataset: "h5py.Dataset") -> Source:
     if dataset.chunks:
         block = [dataset.chunks[letters.index(letter)] for letter in "yx" if letter in letters]
     return Source(
-        [dataset],
+        [keeping_chunks(dataset, dataset.chunks)],
         letters,
         channel_names=as_names(np.ravel(dataset.attrs.get("channel_names", ()))),
         nodata=nodata_in(dataset.attrs),
@@ -151,9 +152,10 @@ def _describe(dataset: "h5py.Dataset") -> Source:
 
 def _from_matlab(dataset: "h5py.Dataset") -> Source:
     """Reverse the axes, since MATLAB stores its first one fastest."""
+    stored = keeping_chunks(dataset, dataset.chunks)
 
     def read(_: tuple[int, ...], window: Window) -> np.ndarray:
-        return dataset[window[::-1]].T
+        return stored[window[::-1]].T
 
     turned = Planes(dataset.shape[::-1], dataset.dtype, leading=0, read=read)
     return Source([turned], "?" * dataset.ndim)

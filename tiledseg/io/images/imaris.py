@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tiledseg.io.images import calibration
+from tiledseg.io.images.chunked import keeping_chunks
 from tiledseg.io.images.planes import Planes
 from tiledseg.io.images.series import choose_unnamed
-from tiledseg.io.images.source import Source
+from tiledseg.io.images.source import LazyArray, Source
 from tiledseg.io.images.timing import Timing, stamped
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _NO_NAME = "(name not specified)"
 _OPEN_DATASETS = 64  # Each keeps a cache of its chunks.
+_READ_DATASETS = 8  # These also keep whole chunks, if they are far larger than the windows.
 
 
 def is_imaris(file: "h5py.File") -> bool:
@@ -41,6 +43,11 @@ def open_imaris(
         place = f"ResolutionLevel {level}/TimePoint {time}/Channel {channel}"
         return dataset_at(f"DataSet{number}/{place}/Data")
 
+    @functools.lru_cache(_READ_DATASETS)
+    def values(level: int, time: int, channel: int) -> LazyArray:
+        dataset = volume(level, time, channel)
+        return keeping_chunks(dataset, dataset.chunks)
+
     def about(group: str, attribute: str) -> str:
         return _text(file.get(f"DataSetInfo{number}/{group}"), attribute)
 
@@ -54,7 +61,7 @@ def open_imaris(
         channel = volume(level).parent
         sizes = [_text(channel, f"ImageSize{axis}") or about("Image", axis) for axis in "ZYX"]
         shape = (frames, channels, *map(int, sizes))
-        return Planes(shape, dtype, 2, lambda place, window: volume(level, *place)[window])
+        return Planes(shape, dtype, 2, lambda place, window: values(level, *place)[window])
 
     levels = [planes(0)]
     for level in range(1, _count(file[f"DataSet{number}"], "ResolutionLevel")):

@@ -89,7 +89,10 @@ def _open_multiscale(
     colours = tuple(str(channel.get("color", "")).upper() for channel in channels)
     names = [str(channel.get("label") or "") for channel in channels]
     source = Source(
-        [direct(level) for level in levels],
+        [
+            direct(level, f"{location}/{entry['path']}")
+            for level, entry in zip(levels, datasets, strict=True)
+        ],
         letters,
         # Fluorescence is often shown in the primaries too, so those leave the question open.
         rgb=None if colours in ((), _PRIMARIES) else (),

@@ -108,7 +108,12 @@ def _describe(
     has_mask = any(entry.keyframe.is_mask for entry in file.series[1:])
     needs_gdal = is_placed or has_mask or page.compression == _LERC  # LERC has its own mask.
     is_read_by_gdal = needs_gdal and series.size == page.size and not number
-    source = geotiff.open_geotiff(location) if is_read_by_gdal else _from_tags(levels, location)
+    if is_read_by_gdal:
+        is_packed_strip = not (series.dataoffset or page.is_tiled)
+        block_shape = _block_shape(series, location) if is_packed_strip else None
+        source = geotiff.open_geotiff(location, block_shape)
+    else:
+        source = _from_tags(levels, location)
     source = dataclasses.replace(source, timing=timing)
     if not source.georeference:
         source = dataclasses.replace(source, **calibration.from_sizes(sizes))

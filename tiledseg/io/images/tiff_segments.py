@@ -4,20 +4,19 @@ tifffile's zarr store reads a tile that was never written as zeros, which would 
 pixels, and does not show a tile's JPEG 2000 header, which says whether it is still YCbCr.
 """
 
-import functools
 import itertools
 import math
 
 import numpy as np
 from tifffile import TiffFrame, TiffPage, TiffPageSeries
 
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Tiling
 from tiledseg.errors import InputError
+from tiledseg.io.images.chunked import ChunkedArray, Decode, Position
 from tiledseg.io.images.source import Window, spans_of
 from tiledseg.io.images.tiff_colour import is_still_ycbcr, ycbcr_to_rgb
 
 MAX_SEGMENT_BYTES = 2**30
-_STRIP_CACHE_BYTES = 2**27
 
 
 class SegmentedArray:
@@ -26,6 +25,41 @@ class SegmentedArray:
     def __init__(self, series: TiffPageSeries, location: str) -> None:
         self.shape = series.shape
         self.dtype = series.dtype
+        self._page_shape = series.keyframe.shaped
+        segments = _Segments(series, location)
+        shape = (math.prod(self.shape) // math.prod(self._page_shape), *self._page_shape)
+        self._pages = ChunkedArray(shape, self.dtype, segments.cell, segments, fill=None)
+
+    def __getitem__(self, window: Window) -> np.ndarray:
+        spans = spans_of(window, self.shape)
+        pages, in_page = self._pages_and_window(spans)
+        runs = np.split(pages, np.flatnonzero(np.diff(pages) != 1) + 1)
+        parts = [self._pages[slice(run[0], run[-1] + 1), *in_page] for run in runs]
+        join = np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate
+        values = parts[0] if len(parts) == 1 else join(parts)
+        return values.reshape([len(span) for span in spans])
+
+    def _pages_and_window(self, spans: list[range]) -> tuple[list[int], Window]:
+        """Return the pages of a window, and its part along the five axes of tifffile's pages.
+
+        Axes of one pixel aside, the series' last axes are the page's, and the rest count pages.
+        """
+        outer = [axis for axis, size in enumerate(self.shape) if size > 1]
+        in_page: Window = ()
+        for size in reversed(self._page_shape):
+            span = spans[outer.pop()] if size > 1 else range(1)
+            in_page = (slice(span.start, span.stop), *in_page)
+        if not outer:
+            return [0], in_page
+        outer_shape = [self.shape[axis] for axis in outer]
+        places = itertools.product(*(spans[axis] for axis in outer))
+        return [int(np.ravel_multi_index(place, outer_shape)) for place in places], in_page
+
+
+class _Segments:
+    """The tiles or strips as `Chunks` of the shape `cell`: by page, and a page's five axes."""
+
+    def __init__(self, series: TiffPageSeries, location: str) -> None:
         self._series = series
         self._location = location
         self._keyframe = keyframe = series.keyframe
@@ -38,8 +72,9 @@ class SegmentedArray:
             cell = (keyframe.tiledepth, keyframe.tilelength, keyframe.tilewidth)
         else:
             cell = (1, keyframe.rowsperstrip or height, width)
-        self._tiling = Tiling((depth, height, width), cell)
-        size = math.prod(cell) * samples * self.dtype.itemsize
+        self._counts = Tiling((depth, height, width), cell).counts
+        self.cell = (1, 1, *cell, samples)
+        size = math.prod(self.cell) * series.dtype.itemsize
         if size > MAX_SEGMENT_BYTES:
             raise InputError(
                 f"{location} is stored in pieces of {size:,} bytes, and at most "
@@ -51,43 +86,12 @@ class SegmentedArray:
                 raise InputError(
                     f"{location} is truncated: its pixels run past the end of the file"
                 )
-        # Neighbouring windows need the same full-width strips.
-        keep = max(_STRIP_CACHE_BYTES // size, 1) if cell[2] >= width else 0
-        self._segment = functools.lru_cache(keep)(self._read_segment)
 
-    def __getitem__(self, window: Window) -> np.ndarray:
-        spans = spans_of(window, self.shape)
-        pages, (planes, slices, rows, columns, samples) = self._pages_and_spans(spans)
-        box = Box((slices.start, rows.start, columns.start), (slices.stop, rows.stop, columns.stop))
-        values = np.zeros((len(pages), len(planes), *box.shape, len(samples)), self.dtype)
-        for (i, page), (j, plane) in itertools.product(enumerate(pages), enumerate(planes)):
-            for number in self._tiling.touching(box):
-                segment = self._segment(page, plane * len(self._tiling) + number)
-                cell = self._tiling[number]
-                overlap = cell & box
-                z, y, x = overlap.within(box).slices
-                if segment is None:
-                    values = np.ma.asarray(values)
-                    values[i, j, z, y, x] = np.ma.masked
-                else:
-                    inside = overlap.within(cell).slices
-                    values[i, j, z, y, x] = segment[*inside, samples.start : samples.stop]
-        return values.reshape([len(span) for span in spans])
+    def decoder(self) -> Decode:
+        return self._read_segment
 
-    def _pages_and_spans(self, spans: list[range]) -> tuple[list[int], list[range]]:
-        """Return the pages of a window, and its spans along the five axes of tifffile's pages.
-
-        Axes of one pixel aside, the series' last axes are the page's, and the rest count pages.
-        """
-        outer = [axis for axis, size in enumerate(self.shape) if size > 1]
-        in_page: list[range] = []
-        for size in reversed(self._keyframe.shaped):
-            in_page.insert(0, spans[outer.pop()] if size > 1 else range(1))
-        if not outer:
-            return [0], in_page
-        outer_shape = [self.shape[axis] for axis in outer]
-        places = itertools.product(*(spans[axis] for axis in outer))
-        return [int(np.ravel_multi_index(place, outer_shape)) for place in places], in_page
+    def stamp(self, position: Position) -> None:
+        """Return nothing, since a file is opened again when it changes."""
 
     def _page(self, number: int) -> TiffPage | TiffFrame:
         page = self._series[number]
@@ -95,7 +99,10 @@ class SegmentedArray:
             raise InputError(f"{self._location} is incomplete: plane {number} is missing")
         return page
 
-    def _read_segment(self, page_number: int, number: int) -> np.ndarray | None:
+    def _read_segment(self, position: Position) -> np.ndarray | None:
+        page_number, plane, z, y, x, _ = position
+        depth, rows, columns = self._counts
+        number = ((plane * depth + z) * rows + y) * columns + x
         with self._lock:
             page = self._page(page_number)
             size = page.databytecounts[number]
@@ -117,4 +124,6 @@ class SegmentedArray:
         tables = {"jpegtables": page.jpegtables, "jpegheader": self._keyframe.jpegheader}
         segment, _, _ = self._decode(data, number, **tables)
         assert segment is not None
-        return ycbcr_to_rgb(segment) if is_still_ycbcr(self._keyframe, data) else segment
+        if is_still_ycbcr(self._keyframe, data):
+            segment = ycbcr_to_rgb(segment)
+        return segment[None, None]

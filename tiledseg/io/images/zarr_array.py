@@ -52,7 +52,7 @@ def wrap_zarr(array: zarr.Array, location: str | None) -> Source:
     """Describe an array. Without a `location`, nothing beside it can be found."""
     names: Json = getattr(array.metadata, "dimension_names", None)
     names = names or array.attrs.get("_ARRAY_DIMENSIONS") or "?" * array.ndim
-    source = Source([direct(array)], axis_letters(names))
+    source = Source([direct(array, location)], axis_letters(names))
     if location is not None:
         source = with_storage(source, array, location)
     known: Json = array.attrs.get("tiledseg")
@@ -79,7 +79,7 @@ def _as_copy(source: Source, known: Record, location: str | None) -> Source:
     fields = dict(known)
     if location and storage.exists(f"{location}/{MASK}"):
         mask = cast(zarr.Array, open_node(f"{location}/{MASK}"))
-        fields["levels"] = [_WithMask(source.levels[0], direct(mask))]
+        fields["levels"] = [_WithMask(source.levels[0], direct(mask, f"{location}/{MASK}"))]
     if fields.get("georeference"):
         crs, transform = fields["georeference"]
         fields["georeference"] = Georeference(crs, tuple(transform))

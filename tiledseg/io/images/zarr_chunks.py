@@ -4,8 +4,11 @@ zarr passes each chunk through an event loop and a pool of threads. That doubles
 read, and adds a tenth to a whole command.
 """
 
-import itertools
-from typing import Any, Literal, NamedTuple
+import functools
+import math
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numcodecs
 import numpy as np
@@ -14,11 +17,19 @@ from zarr.codecs import BytesCodec
 
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import decode
-from tiledseg.io.images.source import LazyArray, Window, spans_of
-from tiledseg.io.images.zarr_truncation import refusing_truncation
+from tiledseg.io.images.chunked import (
+    LARGE_CHUNK_BYTES,
+    ChunkedArray,
+    Decode,
+    Position,
+    keeping_chunks,
+)
+from tiledseg.io.images.source import LazyArray
+from tiledseg.io.images.zarr_truncation import NO_CHUNK, refusing_truncation
 from tiledseg.json_types import Json
 
 _COMPRESSORS = {"blosc", "gzip", "zlib", "zstd"}  # These decode without their settings.
+_INDEX_CODECS = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
 
 class _Encoding(NamedTuple):
@@ -29,21 +40,35 @@ class _Encoding(NamedTuple):
     order: Literal["C", "F"]
 
 
-class _Piece(NamedTuple):
-    """Along one axis: a chunk, the part of it that is wanted, and where that goes."""
-
-    position: int
-    in_chunk: slice
-    in_window: slice
-
-
-def direct(array: zarr.Array) -> LazyArray:
-    """Return a faster reader if each chunk is a local file of plain values, and else zarr's."""
-    if isinstance(array.store, zarr.storage.LocalStore) and not (array.shards or array.filters):
+def direct(array: zarr.Array, location: str | None) -> LazyArray:
+    """Return a faster reader if the chunks are plain values in local files, and else zarr's."""
+    if isinstance(array.store, zarr.storage.LocalStore) and not array.filters:
         encoding = _encoding(array)
-        if encoding and set(encoding.compressors) <= _COMPRESSORS:
-            return ChunkedArray(array, str(array.store.root / array.path), encoding)
-    return refusing_truncation(array)
+        if encoding and set(encoding.compressors) <= _COMPRESSORS and _has_plain_index(array):
+            files = (_Shards if array.shards else _Files)(array, array.store, encoding)
+            fill = array.fill_value or 0
+            return ChunkedArray(array.shape, array.dtype, array.chunks, files, fill)
+    checked = refusing_truncation(array)
+    if location is None or math.prod(array.chunks) * array.dtype.itemsize < LARGE_CHUNK_BYTES:
+        return checked
+    return keeping_chunks(checked, array.chunks, functools.partial(_stamp, array, location))
+
+
+def _stamp(array: zarr.Array, folder: str, position: Position) -> Hashable:
+    """Return the stamp of the file that holds a chunk, or None if there is none."""
+    per_file = np.floor_divide(array.shards or array.chunks, array.chunks)
+    key = array.metadata.encode_chunk_key(tuple((position // per_file).tolist()))
+    return storage.file_stamp(f"{folder}/{key}")
+
+
+def _sharding(array: zarr.Array) -> Json:
+    described: Json = array.metadata.to_dict()
+    return described["codecs"][0]["configuration"]
+
+
+def _has_plain_index(array: zarr.Array) -> bool:
+    """Return whether an array has no shards, or shards with the usual index of their chunks."""
+    return not array.shards or list(_sharding(array)["index_codecs"]) == _INDEX_CODECS
 
 
 def _encoding(array: zarr.Array) -> _Encoding | None:
@@ -57,46 +82,96 @@ def _encoding(array: zarr.Array) -> _Encoding | None:
     return _Encoding([codec.to_dict()["name"] for codec in codecs], dtype, "C")
 
 
-class ChunkedArray:
-    """A `LazyArray` of the chunk files in `folder`."""
+class _Files:
+    """The `Chunks` of an array that has a file for each."""
 
-    def __init__(self, array: zarr.Array, folder: str, encoding: _Encoding) -> None:
-        self.shape = array.shape
-        self.dtype = array.dtype
+    def __init__(
+        self, array: zarr.Array, store: zarr.storage.LocalStore, encoding: _Encoding
+    ) -> None:
         self._chunk_shape = array.chunks
         self._key = array.metadata.encode_chunk_key
-        self._fill = array.fill_value or 0
-        self._folder = folder
+        self._folder = str(store.root / array.path)
         self._encoding = encoding
         self._codecs = [numcodecs.get_codec({"id": name}) for name in encoding.compressors]
 
-    def __getitem__(self, window: Window) -> np.ndarray:
-        spans = spans_of(window, self.shape)
-        values = np.empty([len(span) for span in spans], self.dtype)
-        for pieces in itertools.product(*map(_pieces, spans, self._chunk_shape)):
-            position, in_chunk, in_window = zip(*pieces, strict=True)
-            chunk = self._read_chunk(position)
-            values[in_window] = self._fill if chunk is None else chunk[in_chunk]
-        return values
+    def decoder(self) -> Decode:
+        return self._read_file
 
-    def _read_chunk(self, position: tuple[int, ...]) -> np.ndarray | None:
-        content: bytes | np.ndarray
+    def stamp(self, position: Position) -> Hashable:
+        return storage.file_stamp(self._path(position))
+
+    def _path(self, position: Position) -> str:
+        return f"{self._folder}/{self._key(position)}"
+
+    def _read_file(self, position: Position) -> np.ndarray | None:
         try:
-            content = storage.read_bytes(f"{self._folder}/{self._key(position)}")
+            content = storage.read_bytes(self._path(position))
         except FileNotFoundError:
             return None
+        return self._values(content)
+
+    def _values(self, content: bytes | np.ndarray) -> np.ndarray:
         for codec in reversed(self._codecs):
             content = decode(codec, content)
         values = np.frombuffer(content, self._encoding.dtype)
         return values.reshape(self._chunk_shape, order=self._encoding.order)
 
 
-def _pieces(span: range, step: int) -> list[_Piece]:
-    pieces = []
-    for origin in range(span.start - span.start % step, span.stop, step):
-        start = max(span.start, origin)
-        stop = min(span.stop, origin + step)
-        in_chunk = slice(start - origin, stop - origin)
-        in_window = slice(start - span.start, stop - span.start)
-        pieces.append(_Piece(origin // step, in_chunk, in_window))
-    return pieces
+class _Index(NamedTuple):
+    """A shard's file, and each of its chunks' offset and length there."""
+
+    path: str
+    entries: np.ndarray
+
+
+class _Shards(_Files):
+    """The `Chunks` of an array that has a file for each group of them."""
+
+    def __init__(
+        self, array: zarr.Array, store: zarr.storage.LocalStore, encoding: _Encoding
+    ) -> None:
+        super().__init__(array, store, encoding)
+        assert array.shards
+        self._counts = tuple(np.floor_divide(array.shards, array.chunks).tolist())
+        self._is_index_first = _sharding(array).get("index_location") == "start"
+
+    def decoder(self) -> Decode:
+        return functools.partial(self._read_part, functools.cache(self._read_index))
+
+    def stamp(self, position: Position) -> Hashable:
+        shard, _ = zip(*map(divmod, position, self._counts), strict=True)
+        return super().stamp(shard)
+
+    def _read_index(self, shard: Position) -> _Index | None:
+        path = self._path(shard)
+        size = 16 * math.prod(self._counts) + 4
+        try:
+            with open(path, "rb") as file:
+                if not self._is_index_first:
+                    file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+                content = _read_exactly(file, size)
+        except FileNotFoundError:
+            return None
+        checked = numcodecs.get_codec({"id": "crc32c", "location": "end"}).decode(content)
+        return _Index(path, np.frombuffer(checked, "<u8").reshape(*self._counts, 2))
+
+    def _read_part(
+        self, index_of: Callable[[Position], _Index | None], position: Position
+    ) -> np.ndarray | None:
+        shard, in_shard = zip(*map(divmod, position, self._counts), strict=True)
+        index = index_of(shard)
+        if index is None:
+            return None
+        offset, size = index.entries[in_shard].tolist()
+        if offset == NO_CHUNK:
+            return None
+        with open(index.path, "rb", buffering=0) as file:
+            file.seek(offset)
+            return self._values(_read_exactly(file, size))
+
+
+def _read_exactly(file: BinaryIO, size: int) -> bytes:
+    content = file.read(size)
+    if len(content) < size:
+        raise ValueError("a shard is cut short")
+    return content

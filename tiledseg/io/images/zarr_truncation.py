@@ -12,7 +12,8 @@ from zarr.storage import StorePath
 from tiledseg.io.chunk_files import require_whole_blosc
 from tiledseg.json_types import Json
 
-_NO_CHUNK = 2**64 - 1  # In a shard's index.
+NO_CHUNK = 2**64 - 1
+"""The offset, in a shard's index, of a chunk that was never written."""
 
 
 def refusing_truncation(array: zarr.Array) -> zarr.Array:
@@ -55,7 +56,7 @@ class _CheckedStore(Store):
             needed = byte_range.end - byte_range.start
         elif self._entries and byte_range is None:
             index = np.frombuffer(content, "<u8", 2 * self._entries).reshape(-1, 2)
-            needed = index[index[:, 0] != _NO_CHUNK].sum(axis=1).max(initial=1)
+            needed = index[index[:, 0] != NO_CHUNK].sum(axis=1).max(initial=1)
         elif self._is_blosc:
             require_whole_blosc(content)
         if len(content) < needed:
