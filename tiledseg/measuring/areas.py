@@ -26,7 +26,7 @@ def tally(pixels: ChunkPixels, grid: Grid, classes: int) -> dict[int, np.ndarray
         if len(pixels.masks) == 1:  # All that is labelled lies in this one.
             tallies[region] = tallies[WHOLE]
             continue
-        own_areas = areas if isinstance(areas, float) else areas[..., *window]
+        own_areas = areas if isinstance(areas, float) else areas[window]
         tallies[region] = _tally_of(labels[:, *window] * mask, own_areas, classes)
     return tallies
 

@@ -110,7 +110,7 @@ class PieceFinder:
 
     def _keys(self, labels: np.ndarray) -> np.ndarray:
         """Return a raster whose components are the objects."""
-        keys = labels.astype(np.int64) if self.split else labels
+        keys = labels.astype(np.result_type(labels, np.int32)) if self.split else labels
         for entry in self.split:
             mask = labels == entry.value
             if mask.any() and not mask.all():

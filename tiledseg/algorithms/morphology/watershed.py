@@ -1,15 +1,17 @@
 """Parting objects that touch, by a watershed on their distance transform."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
-from tiledseg.algorithms.kernels.jit import kernel
+from tiledseg.algorithms.kernels.jit import inlined, kernel
 from tiledseg.algorithms.kernels.union_find import find_root
 
 _DEPTH = 0.5  # A peak must rise by this many pixels, and by this share, over the neck beside it.
 _SHARE = 0.05
+_OUTSIDE = -1.0  # The height of what is not in the mask.
 
 
 def split_touching(mask: np.ndarray, aspect: Sequence[float], least: float = 0) -> np.ndarray:
@@ -18,19 +20,49 @@ def split_touching(mask: np.ndarray, aspect: Sequence[float], least: float = 0) 
     `aspect` is a pixel's size along each axis, in pixels of the finest; 0 for a flat axis.
     No object is cut into a part of under `least` pixels.
     """
-    squares = np.where(mask, np.float32(max(mask.shape) * max(aspect)) ** 2, np.float32(0))
-    for axis in np.flatnonzero(aspect).tolist():
-        _envelope(np.moveaxis(squares, axis, 2), float(aspect[axis]) ** 2)
     taps = tuple(BINOMIAL if 0 < size < 2 else IDENTITY for size in aspect)
-    height = np.ascontiguousarray(blur(np.sqrt(squares)[None], taps)[0])
-    # A positive float's bits sort as it does, so one sort of integers orders height and position.
-    inside = np.flatnonzero(mask)
-    keys = -(height.ravel()[inside].view(np.int32).astype(np.int64) << 32) | inside
+    height = np.ascontiguousarray(blur(_distances(mask, aspect)[None], taps)[0])
+    height[~mask] = _OUTSIDE
+    peaks = _climb(height)
+    # Basins can join only where they meet, so no other pixel needs a place in the order. A
+    # positive float's bits sort as it does, so one sort of integers orders height and position.
+    borders = _borders(peaks)
+    keys = -(height.ravel()[borders].view(np.int32).astype(np.int64) << 32) | borders
     order = np.sort(keys).astype(np.int32)
-    basins = _basins(height, order, _DEPTH, _SHARE)
+    _join_shallow(peaks, height, order, _DEPTH, _SHARE)
     if least:
-        _join_small(basins, order, least)
-    return basins
+        _join_small(peaks, height, order, least)
+    return peaks + 1
+
+
+def _distances(mask: np.ndarray, aspect: Sequence[float]) -> np.ndarray:
+    """Return each pixel's distance to the nearest outside a mask, as float32."""
+    farthest = float(np.float32(max(mask.shape) * max(aspect)) ** 2)
+    first, *others = np.flatnonzero(aspect).tolist()
+    squares = np.empty(mask.shape, np.float32)
+    lines = (math.prod(mask.shape[:first]), mask.shape[first], -1)
+    _sweep(mask.reshape(lines), float(aspect[first]) ** 2, farthest, squares.reshape(lines))
+    for axis in others:
+        _envelope(np.moveaxis(squares, axis, 2), float(aspect[axis]) ** 2)
+    return np.sqrt(squares, out=squares)
+
+
+@kernel
+def _sweep(mask: np.ndarray, step: float, farthest: float, squares: np.ndarray) -> None:
+    """Write the squared distances along the middle axis, by counting down it and then up it."""
+    for plane in range(mask.shape[0]):
+        count = np.full(mask.shape[2], np.inf, np.float32)
+        for y in range(mask.shape[1]):
+            inside, row = mask[plane, y], squares[plane, y]
+            for x in range(len(row)):
+                count[x] = count[x] + np.float32(1) if inside[x] else np.float32(0)
+                row[x] = count[x]
+        count[:] = np.inf
+        for y in range(mask.shape[1] - 1, -1, -1):
+            row = squares[plane, y]
+            for x in range(len(row)):
+                count[x] = min(count[x] + np.float32(1), row[x])
+                row[x] = min(step * count[x] * count[x], farthest)
 
 
 @kernel
@@ -45,83 +77,137 @@ def _envelope(squares: np.ndarray, step: float) -> None:
     line = np.empty(width)
     for z in range(squares.shape[0]):
         for y in range(squares.shape[1]):
-            line[:] = squares[z, y]
-            top = 0
-            sites[0], ends[0] = 0, -np.inf
-            for x in range(1, width):
-                if line[x] == 0 and line[x - 1] == 0 and x + 1 < width and line[x + 1] == 0:
-                    continue  # Only the background's border can be nearest to the mask.
-                while True:
-                    at = sites[top]
-                    meet = ((line[x] - line[at]) / step + x * x - at * at) / (2 * (x - at))
-                    if meet > ends[top]:
-                        break
-                    top -= 1
-                top += 1
-                sites[top], ends[top] = x, meet
-            for x in range(width - 1, -1, -1):
-                while ends[top] > x:
-                    top -= 1
-                if line[x]:
-                    squares[z, y, x] = step * (x - sites[top]) ** 2 + line[sites[top]]
+            row = squares[z, y]
+            stop = 0
+            while stop < width:
+                # Nothing beyond the zeros at the ends of a run can be nearest to it.
+                start = stop
+                while start < width and row[start] == 0:
+                    start += 1
+                stop = start
+                while stop < width and row[stop] != 0:
+                    stop += 1
+                first = max(start - 1, 0)
+                line[first] = row[first]
+                top = 0
+                sites[0], ends[0] = first, -np.inf
+                for x in range(first + 1, min(stop + 1, width)):
+                    line[x] = row[x]
+                    while True:
+                        at = sites[top]
+                        meet = ((line[x] - line[at]) / step + x * x - at * at) / (2 * (x - at))
+                        if meet > ends[top]:
+                            break
+                        top -= 1
+                    top += 1
+                    sites[top], ends[top] = x, meet
+                for x in range(stop - 1, start - 1, -1):
+                    while ends[top] > x:
+                        top -= 1
+                    row[x] = step * (x - sites[top]) ** 2 + line[sites[top]]
+
+
+@inlined
+def _steps(z: int, y: int, x: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the flat steps to a pixel's six neighbours, with 0 for those that it lacks."""
+    planes, rows, columns = shape
+    return (
+        -1 if x > 0 else 0,
+        1 if x < columns - 1 else 0,
+        -columns if y > 0 else 0,
+        columns if y < rows - 1 else 0,
+        -rows * columns if z > 0 else 0,
+        rows * columns if z < planes - 1 else 0,
+    )
+
+
+@inlined
+def _steps_at(here: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    z, rest = divmod(here, shape[1] * shape[2])
+    y, x = divmod(rest, shape[2])
+    return _steps(z, y, x, shape)
+
+
+@inlined
+def _is_above(height: np.ndarray, other: int, here: int) -> bool:
+    """Order pixels by height, and those of one height by position."""
+    return (height[other] > height[here]) | ((height[other] == height[here]) & (other < here))
 
 
 @kernel
-def _basins(height: np.ndarray, order: np.ndarray, depth: float, share: float) -> np.ndarray:
-    """Flood from the peaks downwards, and join two basins where the lesser is too shallow.
-
-    The root of a basin's set is its peak.
-    """
-    planes, rows, columns = height.shape
+def _climb(height: np.ndarray) -> np.ndarray:
+    """Return the flat position of the peak that each pixel's steepest way leads to, or -1."""
     flat = height.ravel()
     parents = np.full(len(flat), -1, np.int32)
-    for here in order:
-        z, rest = divmod(here, rows * columns)
-        y, x = divmod(rest, columns)
-        steps = (
-            (-1, x > 0),
-            (1, x < columns - 1),
-            (-columns, y > 0),
-            (columns, y < rows - 1),
-            (-rows * columns, z > 0),
-            (rows * columns, z < planes - 1),
-        )
-        highest = here
-        for step, exists in steps:
-            is_flooded = exists and parents[here + step] >= 0
-            if is_flooded and (highest == here or flat[here + step] > flat[highest]):
-                highest = here + step
-        parents[here] = highest
-        for step, exists in steps:
-            if exists and parents[here + step] >= 0:
-                a, b = find_root(parents, here), find_root(parents, here + step)
-                lesser, greater = (a, b) if (flat[a], b) < (flat[b], a) else (b, a)
-                if flat[lesser] - flat[here] < max(depth, share * flat[lesser]):
-                    parents[lesser] = greater
-    basins = np.zeros(len(flat), np.int32)
-    for here in np.flatnonzero(parents >= 0):
-        basins[here] = 1 + find_root(parents, here)
-    return basins.reshape(height.shape)
+    for z in range(height.shape[0]):
+        for y in range(height.shape[1]):
+            offset = (z * height.shape[1] + y) * height.shape[2]
+            for x in range(height.shape[2]):
+                here = offset + x
+                if flat[here] == _OUTSIDE:
+                    continue
+                highest = here
+                top = np.float32(_OUTSIDE)
+                for step in _steps(z, y, x, height.shape):
+                    is_higher = _is_above(flat, here + step, here) & (flat[here + step] > top)
+                    highest = here + step if is_higher else highest
+                    top = flat[here + step] if is_higher else top
+                parents[here] = highest
+    _flatten(parents)
+    return parents.reshape(height.shape)
 
 
 @kernel
-def _join_small(basins: np.ndarray, order: np.ndarray, least: float) -> None:
-    """Join each small basin to the neighbour with which it has the highest neck, in place."""
-    _, rows, columns = basins.shape
-    flat = basins.ravel()
-    parents = np.arange(len(flat) + 1).astype(np.int32)
-    sizes = np.zeros(len(flat) + 1, np.int32)
+def _flatten(parents: np.ndarray) -> None:
+    for here in range(len(parents)):
+        if parents[here] >= 0:
+            parents[here] = find_root(parents, here)
+
+
+def _borders(peaks: np.ndarray) -> np.ndarray:
+    """Return the flat positions of the pixels that lie beside another basin."""
+    is_border = np.zeros(peaks.shape, np.bool_)
+    is_inside = peaks >= 0
+    for axis in range(3):
+        before = (*[slice(None)] * axis, slice(None, -1))
+        after = (*[slice(None)] * axis, slice(1, None))
+        differs = (peaks[before] != peaks[after]) & is_inside[before] & is_inside[after]
+        is_border[before] |= differs
+        is_border[after] |= differs
+    return np.flatnonzero(is_border)
+
+
+@kernel
+def _join_shallow(
+    peaks: np.ndarray, height: np.ndarray, order: np.ndarray, depth: float, share: float
+) -> None:
+    """Flood from the peaks downwards, and join two basins where the lesser is too shallow."""
+    flat = height.ravel()
+    parents = peaks.ravel()
     for here in order:
-        sizes[flat[here]] += 1
-    is_flooded = np.zeros(len(flat), np.bool_)
+        for step in _steps_at(here, height.shape):
+            if _is_above(flat, here + step, here):
+                a, b = find_root(parents, here), find_root(parents, here + step)
+                lesser, greater = (a, b) if _is_above(flat, b, a) else (b, a)
+                if flat[lesser] - flat[here] < max(depth, share * flat[lesser]):
+                    parents[lesser] = greater
+    _flatten(parents)
+
+
+@kernel
+def _join_small(peaks: np.ndarray, height: np.ndarray, order: np.ndarray, least: float) -> None:
+    """Join each small basin to the neighbour with which it has the highest neck."""
+    flat = height.ravel()
+    parents = peaks.ravel()
+    sizes = np.zeros(len(flat), np.int32)
+    for peak in parents:
+        if peak >= 0:
+            sizes[peak] += 1
     for here in order:
-        is_flooded[here] = True
-        for step, period in ((1, columns), (columns, rows * columns), (rows * columns, len(flat))):
-            for other in (here - step, here + step):
-                if other // period == here // period and is_flooded[other]:
-                    a, b = find_root(parents, flat[here]), find_root(parents, flat[other])
-                    if a != b and min(sizes[a], sizes[b]) < least:
-                        parents[a] = b
-                        sizes[b] += sizes[a]
-    for here in order:
-        flat[here] = find_root(parents, flat[here])
+        for step in _steps_at(here, height.shape):
+            if _is_above(flat, here + step, here):
+                a, b = find_root(parents, here), find_root(parents, here + step)
+                if a != b and min(sizes[a], sizes[b]) < least:
+                    parents[a] = b
+                    sizes[b] += sizes[a]
+    _flatten(parents)
