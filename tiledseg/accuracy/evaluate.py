@@ -15,9 +15,9 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.names import bare_name, namesake
 from tiledseg.io.outputs.legend import read_legend
-from tiledseg.io.scribbles import check_options, open_scribbles
-from tiledseg.io.scribbles.base import ClassKey, Scribbles, list_skipped
-from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.io.scribbles import annotations_on, check_options, is_document, open_scribbles
+from tiledseg.io.scribbles.base import Canvas, ClassKey, Scribbles, list_skipped
+from tiledseg.io.scribbles.mask import MaskScribbles, handle_of
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
@@ -77,6 +77,9 @@ def _evaluate_image(
 ) -> Evaluation:
     check_options(options, given, exclude)
     frames = frames_of(result)
+    given = _for_all_frames(given, frames[0].canvas, options)
+    if exclude is not None:
+        exclude = _for_all_frames(exclude, frames[0].canvas, options)
     counts = Counts()
     pixels = 0
     for labels in frames:
@@ -116,6 +119,13 @@ def _evaluate_image(
         pins=pins,
     )
     return _matrix(counts, pairing, progress)
+
+
+def _for_all_frames(given: object, canvas: Canvas, options: ScribbleOptions) -> object:
+    """Read annotations, or open a mask, once."""
+    if is_document(given):
+        return annotations_on(given, canvas, options)
+    return handle_of(given, canvas)
 
 
 def _require_few_values(counts: Counts, truth: Scribbles) -> None:

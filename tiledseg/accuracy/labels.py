@@ -15,7 +15,7 @@ from tiledseg.io import storage
 from tiledseg.io.image import Image
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, Scribbles
-from tiledseg.io.scribbles.mask import MaskScribbles
+from tiledseg.io.scribbles.mask import MaskScribbles, handle_of
 from tiledseg.options.groups import ImageOptions
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.results.result import Result, labelled_image
@@ -43,9 +43,11 @@ class Labels:
         values = np.zeros(len(pixels), np.int64)
         inside = np.flatnonzero(((pixels >= 0) & (pixels < self.chunks.shape)).all(axis=1))
         numbers = np.ravel_multi_index((pixels[inside] // self.chunks.cell).T, self.chunks.counts)
-        for number in np.unique(numbers).tolist():
+        order = np.argsort(numbers)
+        present, firsts = np.unique(numbers[order], return_index=True)
+        by_chunk = np.split(inside[order], firsts[1:])
+        for number, members in zip(present.tolist(), by_chunk, strict=False):
             chunk = self.chunks[number]
-            members = inside[numbers == number]
             z, y, x = (pixels[members] - chunk.start).T
             values[members] = self.counted(chunk)[z, y, x]
         return values
@@ -82,7 +84,8 @@ def _saved_frames(location: str) -> Iterator[Labels]:
         canvas = dataclasses.replace(
             canvas, axes=axes, shape=(legend["frames"], *grid.spatial_shape)
         )
+    handle = handle_of(location, Canvas(raster.grid))
     for number, time in enumerate(legend.get("times", [legend["time"]])):
         in_raster = Canvas(raster.grid, number, raster.axes, raster.stored_shape)
-        mask = MaskScribbles(location, in_raster, unlabelled=None)
+        mask = MaskScribbles(handle, in_raster, unlabelled=None)
         yield Labels(mask.read, dataclasses.replace(canvas, time=time), classes, chunks)

@@ -24,6 +24,7 @@ from tiledseg.progress import Note
 
 _PATCHES = 8000
 _CHUNKS = 16
+_FRAMES_AT_ONCE = 64
 _WHITES = (1, 255, 4095, 65535)  # What pictures are scaled to, in whatever type.
 _TYPE_GAINS = sorted({a / b for a in _WHITES for b in _WHITES}, key=lambda gain: abs(np.log(gain)))
 
@@ -101,8 +102,11 @@ class Adaptation:
         outwards from the frame `first`. One without data has no sample.
         """
         decisions = [Decision(start)] * len(samples)
-        reference = next(filter(None, samples[first:]), None)
-        if adapt == "never" or reference is None:
+        if adapt == "never":
+            return decisions
+        onwards = (samples[frame] for frame in range(first, len(samples)))
+        reference = next(filter(None, onwards), None)
+        if reference is None:
             return decisions
         if adapt == "always":
             return [Decision(one) for one in self._matched(samples, reference, start, first)]
@@ -203,6 +207,34 @@ def sample_images(images: Sequence[ChunkedImage], executor: Executor) -> list[Pa
     if is_cut or max(len(chunked.chunks) for chunked in images) > 4 * _CHUNKS:
         return [sample_image(chunked, executor) for chunked in images]
     return list(executor.map("Sampling", _sample_alone, None, images))
+
+
+class FrameSamples(Sequence[Patches | None]):
+    """The `sample_images` of a movie's frames. A sample may outweigh its frame, so few are held."""
+
+    def __init__(self, frames: Sequence[ChunkedImage], executor: Executor) -> None:
+        self._frames = frames
+        self._executor = executor
+        self._held: dict[int, Patches | None] = {}
+        self._has_data: dict[int, bool] = {}
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, number: int) -> Patches | None:  # type: ignore[override]
+        if number >= len(self):
+            raise IndexError(number)
+        if number not in self._held:
+            self._held.clear()
+            start = number - number % _FRAMES_AT_ONCE
+            batch = sample_images(self._frames[start : start + _FRAMES_AT_ONCE], self._executor)
+            self._held.update(enumerate(batch, start))
+            self._has_data |= {frame: bool(patches) for frame, patches in self._held.items()}
+        return self._held[number]
+
+    def has_data(self, number: int) -> bool:
+        """Return whether a frame has a sample, without taking it again."""
+        return self._has_data[number] if number in self._has_data else bool(self[number])
 
 
 def _sample_alone(_: None, chunked: ChunkedImage) -> Patches | None:

@@ -1,6 +1,7 @@
 """Edits: shapes that set the labels where they are drawn, and teach nothing."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeGuard
@@ -23,8 +24,10 @@ from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress
 
+_KEPT_CHUNKS = 16
+
 _Drawn = Iterable[tuple[Box, np.ndarray]]
-"""Windows, and which of their pixels an edit covers."""
+"""Windows, each within one chunk, and which of their pixels an edit covers."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,37 @@ class Edits:
         """Refuse an edit that reaches no labelled pixel, since its user expects a change."""
         times = (image.times or [image.time]) if self.time is None else [self.time]
         frames = [image.at_time(time) for time in times]
+        chunks = raster_of(self.strokes).tiling
+
+        @functools.lru_cache(_KEPT_CHUNKS)
+        def valid_in(frame_number: int, chunk: Box) -> np.ndarray | None:
+            return frames[frame_number].read(chunk).valid
+
+        def is_labelled(box: Box, drawn: np.ndarray) -> bool:
+            if regions:
+                drawn = drawn & regions.hold(box, (1, 1, 1))
+            if not drawn.any():
+                return False
+            chunk = chunks[chunks.number(box.start)]
+            masks = (valid_in(number, chunk) for number in range(len(frames)))
+            part = box.within(chunk).slices
+            return any(valid is None or (valid[part] & drawn).any() for valid in masks)
+
         for name, windows in self._each():
-            if not any(_is_labelled(box, drawn, frames, regions) for box, drawn in windows):
+            if not any(is_labelled(box, drawn) for box, drawn in windows):
                 raise _without_effect(self.strokes.location, f"an edit of the class {name}")
 
     def _each(self) -> Iterator[tuple[str, _Drawn]]:
         if self.shapes:
-            for area, z, name in self.shapes.areas():
+            chunks = raster_of(self.strokes).tiling
+
+            def first_chunk(shape: tuple[shapely.Geometry, int, str]) -> int:
+                area, z, _ = shape
+                left, top, _, _ = area.bounds
+                return chunks.number((z, top, left))
+
+            # Neighbours follow each other, so that one read of a chunk serves them all.
+            for area, z, name in sorted(self.shapes.areas(), key=first_chunk):
                 yield name, self._under(area, z)
             return
         for number, entry in enumerate(self.strokes.classes, 1):
@@ -91,7 +118,7 @@ def read_edits(
     times = image.times if image.times and mask.has_frames else [None]
     edits = []
     for time in times:
-        strokes = _rasterized(given, image, time, options, progress)
+        strokes = _rasterized(mask.handle, image, time, options, progress)
         if strokes.classes:
             edits.append(Edits(time, strokes, shapes=None))
     if not edits:
@@ -107,7 +134,8 @@ def _of_document(
     progress: Progress,
 ) -> list[Edits]:
     wanted = {None, *(image.times or [image.time])}
-    named = {shape.time for shape in document.shapes}
+    by_time = document.by_time()
+    named = by_time.keys()
     others = sorted(time for time in named if time is not None and time not in wanted)
     if others and (others[-1] >= image.frame_count or not named & wanted):
         raise _without_effect(location, f"the edit at time point {others[-1]}")
@@ -118,8 +146,7 @@ def _of_document(
     # A frame's own edits come after those for all frames.
     for time in sorted(named & wanted, key=lambda time: -1 if time is None else time):
         frame = image.time if time is None else time
-        drawn = [shape for shape in document.shapes if shape.time == time]
-        shapes = [dataclasses.replace(shape, time=frame) for shape in drawn]
+        shapes = [dataclasses.replace(shape, time=frame) for shape in by_time[time].shapes]
         of_frame = dataclasses.replace(document, shapes=shapes)
         placed = ShapeScribbles(of_frame, image.grid, frame)
         if placed.skipped["off the image"]:
@@ -136,15 +163,6 @@ def _rasterized(
 ) -> Strokes:
     frame = image.at_time(image.time if time is None else time)
     return strokes_on_frame(source, ChunkedImage.of(frame), options, progress, fewest_classes=0)
-
-
-def _is_labelled(box: Box, drawn: np.ndarray, frames: list[Image], regions: Regions | None) -> bool:
-    if regions:
-        drawn = drawn & regions.hold(box, (1, 1, 1))
-    if not drawn.any():
-        return False
-    masks = (frame.read(box).valid for frame in frames)
-    return any(valid is None or (valid & drawn).any() for valid in masks)
 
 
 def _without_effect(location: str | None, what: str) -> InputError:

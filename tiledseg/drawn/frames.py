@@ -45,15 +45,15 @@ def _scribbles_by_time(
     canvas = Canvas.of(movie.at_time(0))
     if is_document(scribbles):
         document = annotations_on(scribbles, canvas, options)
-        drawn = sorted({shape.time or 0 for shape in document.shapes})
-        return document.name, {time: document.at_time(time) for time in drawn if time in times}
+        by_time = document.by_time()
+        return document.name, {time: by_time[time] for time in times if time in by_time}
     mask = MaskScribbles(scribbles, canvas, options.unlabelled)
     if len(times) > 1 and not mask.has_frames:
         raise InputError(
             f"{mask.name} has no time axis, so it does not say which frame it was drawn on; "
             "give it a plane for each frame of the movie, or choose one frame with `time=`"
         )
-    return mask.name, dict.fromkeys(times, scribbles)
+    return mask.name, dict.fromkeys(times, mask.handle)
 
 
 def join_classes(strokes: Sequence[Strokes], pinned: Mapping[str, int]) -> tuple[LabelClass, ...]:

@@ -259,7 +259,11 @@ def strokes_on_frame(
         mask = source.handle.open()
         if hasattr(mask.levels[0], "dask"):
             folder = TempDir()
-            copy_source(mask, source.layout.axes, f"{folder.location}/mask.zarr")
+            axes = source.layout.axes
+            frame = slice(source.time, source.time + 1)
+            sizes = zip(axes, mask.shape, strict=True)
+            window = tuple(frame if letter == "t" else slice(0, size) for letter, size in sizes)
+            copy_source(mask, axes, f"{folder.location}/mask.zarr", [window])
             source = open_scribbles(f"{folder.location}/mask.zarr", canvas, options)
             source.name = "the mask"
     # Reading an array here costs less than sending it to a cluster.

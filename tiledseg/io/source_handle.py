@@ -1,5 +1,7 @@
 """A file or array that any process can open, and the reading of its windows."""
 
+import copy
+import dataclasses
 import functools
 import os
 import threading
@@ -50,6 +52,12 @@ class SourceHandle:
     def name(self) -> str:
         """What to call it in a message."""
         return self.location or "the array"
+
+    def holding(self, array: LazyArray) -> "SourceHandle":
+        """Return the handle of an array in memory, with another of the same values in its place."""
+        handle = copy.copy(self)
+        handle._held = dataclasses.replace(self._held, levels=[array])
+        return handle
 
     def open(self) -> Source:
         """Return the source, reopened if the file has changed."""

@@ -7,13 +7,14 @@ as they are needed. A model brings its own representatives and solution.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tiledseg.algorithms.exposure.tones import Exposure, Patches
+from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.classify.codebook import Codebook
-from tiledseg.classify.exposure import Adaptation, Decision, class_colours, doubts, sample_images
+from tiledseg.classify.exposure import Adaptation, Decision, FrameSamples, class_colours, doubts
 from tiledseg.classify.fit import fit
 from tiledseg.classify.prediction import Predictor
 from tiledseg.classify.solution import Solution
@@ -25,6 +26,7 @@ from tiledseg.errors import InputError
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, image_with
 from tiledseg.io.scribbles import check_options
+from tiledseg.jobs import lazy_input
 from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.stages import index_for, repairing
 from tiledseg.jobs.stored_index import StoredIndex
@@ -149,6 +151,14 @@ class Job:
         self, progress: Progress, index: StoredIndex | None = None, solution: Solution | None = None
     ) -> Result:
         """Return the lazy result. What is given is not built or solved again."""
+        label = functools.partial(self._labelled, progress, index, solution)
+        # Even finding its exposure would compute much of a lazy input, so a model waits with that.
+        waits = self.model and lazy_input.is_lazy(self.image)
+        return Result(self.image, self.finishing.classes, label if waits else label())
+
+    def _labelled(
+        self, progress: Progress, index: StoredIndex | None, solution: Solution | None
+    ) -> LabelledImage:
         executor = Executor(progress)
         if self.uses_index:
             index = index or self.index(progress)
@@ -187,7 +197,7 @@ class Job:
             )
             frames.append(frame)
 
-        labelled = LabelledImage(
+        return LabelledImage(
             self.image,
             frames,
             self.finishing,
@@ -195,7 +205,6 @@ class Job:
             tile=self.options.tile,
             id_pyramid=index.id_pyramid if index else None,
         )
-        return Result(labelled)
 
     def run_repairing(
         self, work: Callable[[Result], Outcome], progress: Progress, rebuild: bool
@@ -234,7 +243,7 @@ class Job:
         """Return the ids of each frame that is labelled or drawn on, at its own exposure."""
         times = sorted({*self.times, *self.strokes})
         movie = self.image.at_times(times) if self.image.times else self.image
-        shared = staging.shareable(movie)
+        shared = lazy_input.readable(movie)
         first = self.chunked.with_images([shared.at_time(times[0])])
         if not self.model:
             first = ChunkedImage.of(first.image, self.options.features, self.options.stride)
@@ -248,7 +257,7 @@ class Job:
             images = list(frames.values())
             decisions = self.model.exposures(images, self.options.adapt, executor, self.exposure)
         else:
-            samples = dict(zip(times, sample_images(list(frames.values()), executor), strict=True))
+            samples = FrameSamples(list(frames.values()), executor)
             decisions = self._movie_exposures(frames, samples)
         for note in doubts(decisions, movie):
             executor.progress(note)
@@ -258,17 +267,18 @@ class Job:
         if self.model:
             codebook = self.model.codebook
         else:
-            with_data = {time: frames[time] for time in times if samples[time]}
+            with_data = {time: frames[time] for n, time in enumerate(times) if samples.has_data(n)}
             codebook = self._movie_codebook(with_data, executor)
         name = staging.identity(self.image)
         return {time: codebook.ids_of(frames[time], digest(name, time)) for time in times}
 
     def _movie_exposures(
-        self, frames: dict[int, ChunkedImage], samples: dict[int, Patches | None]
+        self, frames: dict[int, ChunkedImage], samples: FrameSamples
     ) -> list[Decision]:
         """Judge each frame against the first that has strokes."""
         reference = min(self.strokes)
-        patches = samples[reference]
+        first = list(frames).index(reference)
+        patches = samples[first]
         if patches is None:
             raise InputError(f"time point {reference} has strokes, but no pixel with data")
         same = Exposure.uniform(len(self.image.channels))
@@ -276,7 +286,7 @@ class Job:
         colours = class_colours(scribbled, self._strokes_on(frames), [same] * len(scribbled))
         adaptation = Adaptation.of([patches], colours)
         adapt = self.options.adapt or "auto"
-        return adaptation.decide(list(samples.values()), same, adapt, list(frames).index(reference))
+        return adaptation.decide(samples, same, adapt, first)
 
     def _movie_codebook(self, frames: dict[int, ChunkedImage], executor: Executor) -> Codebook:
         """Select in those of some frames that have strokes, and in a few at even steps."""

@@ -11,7 +11,7 @@ import numpy as np
 from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.classes import LabelClass
 from tiledseg.classify.codebook import Codebook
-from tiledseg.classify.exposure import Adaptation, Decision, sample_images, type_gain
+from tiledseg.classify.exposure import Adaptation, Decision, FrameSamples, type_gain
 from tiledseg.classify.solution import Solution
 from tiledseg.errors import InputError
 from tiledseg.io.hashing import checksum, digest
@@ -140,12 +140,12 @@ class TrainedModel:
 
     def _sample(
         self, frames: Sequence[ChunkedImage], adapt: Adapt | None, executor: Executor
-    ) -> list[Patches | None]:
+    ) -> Sequence[Patches | None]:
         """Return what `_decide` needs of each frame. If that is nothing, no pixel is read."""
         is_same_type = frames[0].image.dtype.name == self.input_spec.dtype
         if is_same_type and (self.adaptation is None or (adapt or self.adapt) == "never"):
             return [None] * len(frames)
-        return sample_images(frames, executor)
+        return FrameSamples(frames, executor)
 
     def _decide(
         self, samples: Sequence[Patches | None], image: Image, adapt: Adapt | None

@@ -99,9 +99,11 @@ class LabelledFrame:
         @functools.cache
         def readers() -> _Readers:
             box = chunks.around(numbers)
-            block = self.source.read(box)
+            # The tables that a source prepares go with this copy. A movie would keep each frame's.
+            source = dataclasses.replace(self.source)
+            block = source.read(box)
             return _Readers(
-                ids=self.source.of_block(block, self.predictor.margin),
+                ids=source.of_block(block, self.predictor.margin),
                 predict=self.predictor.of_block(block, box),
             )
 

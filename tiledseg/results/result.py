@@ -3,17 +3,19 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tiledseg.box import Tiling
+from tiledseg.classes import LabelClass
 from tiledseg.classify.solution import ClassPredictor
 from tiledseg.export.outputs import Outputs, classes_to_split
 from tiledseg.export.rasters import Rasters
 from tiledseg.export.save import save
 from tiledseg.io import storage
-from tiledseg.io.image import with_coordinates
+from tiledseg.io.image import Image, with_coordinates
 from tiledseg.io.outputs.base import ClassArea
 from tiledseg.io.pyramid import halvings
 from tiledseg.label.figures import Figures
@@ -67,13 +69,19 @@ class Result:
     ((64, 64), (2, 64, 64))
     """
 
-    def __init__(self, labelled: LabelledImage) -> None:
-        self.classes = labelled.finishing.classes
-        self.times = labelled.image.times
-        self.image = labelled.image
-        self.grid = labelled.image.grid
-        self._labelled = labelled
-        self._view_tiles = choose_tiles(labelled.chunked, labelled.tile, VIEW_PIXELS)
+    def __init__(
+        self,
+        image: Image,
+        classes: tuple[LabelClass, ...],
+        labelled: LabelledImage | Callable[[], LabelledImage],
+    ) -> None:
+        self.classes = classes
+        self.times = image.times
+        self.image = image
+        self.grid = image.grid
+        self._source = labelled  # A function is called at the first use.
+        if isinstance(labelled, LabelledImage):
+            self._view_tiles  # noqa: B018  It refuses tiles that will not fit.
 
     @functools.cached_property
     def labels(self) -> LazyArray:
@@ -194,7 +202,7 @@ class Result:
         """
         given = Options.allowing([ResultOptions], options)
         finishing = self._labelled.finishing.updated(given, options, self.image, progress)
-        return Result(self._labelled.with_finishing(finishing))
+        return Result(self.image, finishing.classes, self._labelled.with_finishing(finishing))
 
     def instances(
         self, split: str | Sequence[str] | None = None, progress: Progress = silent
@@ -290,6 +298,20 @@ class Result:
         result = self.refined(progress=progress, **changes) if changes else self
         outputs = Outputs.of(paths, OutputOptions.among(options), overwrite)
         return save(outputs, result._labelled, progress)
+
+    def __getstate__(self) -> dict[str, object]:
+        labelled_image(self)  # Or each copy would prepare its own, and compute a lazy input again.
+        return vars(self)
+
+    @property
+    def _labelled(self) -> LabelledImage:
+        if not isinstance(self._source, LabelledImage):
+            self._source = self._source()
+        return self._source
+
+    @functools.cached_property
+    def _view_tiles(self) -> Tiling:
+        return choose_tiles(self._labelled.chunked, self._labelled.tile, VIEW_PIXELS)
 
     def _lazy(self, quantity: str) -> "dask.array.Array":
         frame = self._labelled.frames[-1]

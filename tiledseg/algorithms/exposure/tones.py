@@ -197,8 +197,12 @@ class Tones:
         is_flat = patches.is_flat | self.is_blank(patches, start)
         # Where a channel's tones hardly differ, its gain stays as it was.
         ridge = _RIDGE * np.square(self.span / 4 / start.gain)
+        before = np.empty(0, np.intp)
         for _ in range(_ROUNDS):
             tones, distances = _nearest(exposure(colours), self.centres, self.limits)
+            if np.array_equal(tones, before):  # Every further round would be the same.
+                break
+            before = tones
             medians, shares = _medians(colours, 2 * tones + is_flat, len(self.shares))
             shares = np.minimum(shares, self.shares)
             weights = shares / (shares + _ENOUGH)

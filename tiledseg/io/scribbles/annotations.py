@@ -1,7 +1,7 @@
 """Drawn shapes with their classes, as every annotation format yields them."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from xml.etree.ElementTree import Element
@@ -94,9 +94,12 @@ class Annotations:
             shapes.append(replace(shape, z=z, time=time, stack_position=None))
         return replace(self, shapes=shapes)
 
-    def at_time(self, time: int) -> "Annotations":
-        """Return the shapes on one frame."""
-        return replace(self, shapes=[shape for shape in self.shapes if shape.time == time])
+    def by_time(self) -> dict[int | None, "Annotations"]:
+        """Return the shapes on each frame that has any."""
+        frames = defaultdict(list)
+        for shape in self.shapes:
+            frames[shape.time].append(shape)
+        return {time: replace(self, shapes=shapes) for time, shapes in frames.items()}
 
 
 def vertices(points: Json) -> np.ndarray:

@@ -24,11 +24,18 @@ _GREY = 0x010101
 _DARKEST_PAINT = 64
 
 
+def handle_of(mask: object, canvas: Canvas) -> SourceHandle:
+    """Return what can stand for a mask in all frames, so that it is not opened again for each."""
+    if isinstance(mask, SourceHandle):
+        return mask
+    return SourceHandle(mask, orientation=canvas.grid.orientation, is_mask=True)
+
+
 class MaskScribbles:
     """A mask of the whole image at any one scale, or of the working grid's region."""
 
     def __init__(self, mask: object, canvas: Canvas, unlabelled: int | str | None) -> None:
-        self.handle = SourceHandle(mask, orientation=canvas.grid.orientation, is_mask=True)
+        self.handle = handle_of(mask, canvas)
         self.name = self.handle.location or "the mask"
         self.skipped: Counter[str] = Counter()
         source = self.handle.open()
@@ -37,7 +44,7 @@ class MaskScribbles:
         self.layout = MaskLayout.of(source, canvas, self.name)
         sizes = dict(zip(self.layout.axes, source.shape, strict=True))
         self.has_frames = sizes.get("t", 1) > 1
-        self._time = canvas.time if self.has_frames else 0
+        self.time = canvas.time if self.has_frames else 0
         planes = sizes.get("c", 1)
         self._by_channel = planes > 1 and planes == canvas.size("c") and self._holds_values(source)
         self._in_colour = planes > 2 and not self._by_channel
@@ -55,6 +62,9 @@ class MaskScribbles:
         numbers: set[int] = set()
         for window in source.stored():
             by_letter = dict(zip(layout.axes, window, strict=True))
+            frames = by_letter.get("t", slice(0, 1))
+            if not frames.start <= self.time < frames.stop:
+                continue
             spans = [by_letter.get(letter, slice(0, 1)) for letter in "zyx"]
             start = np.floor(np.divide([span.start for span in spans], layout.factors))
             stop = np.ceil(np.divide([span.stop for span in spans], layout.factors))
@@ -136,7 +146,7 @@ class MaskScribbles:
         level = self.handle.open().levels[0]
         if self.layout.flips:
             level = Reoriented(level, self.layout.flips)
-        return read_window(level, self.layout.axes, box, self._time)
+        return read_window(level, self.layout.axes, box, self.time)
 
     def _holds_values(self, source: Source) -> bool:
         """Tell napari's plane of labels for each channel from a colour mask with as many planes."""
