@@ -14,6 +14,7 @@ import tifffile
 import tiledseg
 from tiledseg.accuracy.labels import Labels
 from tiledseg.box import Box
+from tiledseg.cli.display import print_table
 from tiledseg.drawn.regions import Regions
 from tiledseg.io import source_handle
 from tiledseg.io.reader import Reader
@@ -153,3 +154,10 @@ def test_a_truth_on_another_grid_reads_each_label_once(size, turn, monkeypatch, 
     )
     np.testing.assert_array_equal(scores.confusion, expected)
     assert len(reads) == 1
+
+
+def test_a_long_table_is_cut_short_and_says_so(capsys):
+    print_table([{"region": str(number)} for number in range(5000)])
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) < 210
+    assert "200 of 5,000 rows" in lines[-1]

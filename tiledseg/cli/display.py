@@ -16,6 +16,7 @@ from tiledseg.progress import Note, Progress, Step
 
 _FIRST_LINE_SECONDS = 10.0
 _LONGEST_SILENCE_SECONDS = 900
+_MOST_ROWS = 200  # Nobody reads more, and laying them out can take longer than the labelling.
 
 
 @contextlib.contextmanager
@@ -73,9 +74,11 @@ def print_table(rows: Sequence[Mapping[str, object]]) -> None:
     for name, value in rows[0].items():
         is_text = isinstance(value, str)
         table.add_column(Text(name), justify="left" if is_text else "right", overflow="fold")
-    for row in rows:
+    for row in rows[:_MOST_ROWS]:
         table.add_row(*(Text(_cell(value)) for value in row.values()))
     Console(width=None if sys.stdout.isatty() else 240).print(table)
+    if len(rows) > _MOST_ROWS:
+        print(f"These are {_MOST_ROWS:,} of {len(rows):,} rows. A .csv output and --json have all.")
 
 
 def print_facts(facts: Mapping[str, object], as_json: bool) -> None:
