@@ -138,3 +138,25 @@ def test_a_truncated_chunk_on_s3_is_an_error(minio, tmp_path):
     scenes.as_zarr(SCENE.image, tmp_path / "a.zarr", compressors=zarr.codecs.BloscCodec(clevel=0))
     os.truncate(tmp_path / "a.zarr/c/0/1/0", 100_000)
     assert "truncated" in Bucket(minio, tmp_path).run("info @/in/a.zarr")
+
+
+READ_HUGE_CHUNK = """
+import sys, tiledseg, zarr
+from tiledseg.box import Box
+from tiledseg.io.images.zarr_truncation import _CheckedStore
+fetches, get = [], _CheckedStore.get
+_CheckedStore.get = lambda *given, **named: fetches.append(1) or get(*given, **named)
+array = zarr.create_array(sys.argv[1], shape=(2048, 2048), chunks=(2048, 2048), dtype="u1")
+image = tiledseg.open_image(sys.argv[1])
+for value in (0, 5, 7):
+    array[:] = value
+    for _ in range(3):
+        assert (image.read(Box.of_shape((1, 9, 9))).pixels == value).all()
+print(len(fetches))
+"""
+
+
+def test_a_huge_chunk_is_fetched_again_only_when_it_has_changed(moto, tmp_path):
+    process = Bucket(moto, tmp_path).start("-c", READ_HUGE_CHUNK, "@/huge.zarr")
+    out, err = process.communicate(timeout=100)
+    assert out.split() == ["3"], err
