@@ -12,11 +12,16 @@ demo: $(VENV)/has-examples
 test: $(EXTRAS:%=$(VENV)/has-%)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(TESTS)
 
-lint: $(VENV)/has-lint $(VENV)/has-test
+lint: $(VENV)/has-lint $(VENV)/has-test node_modules
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	npm run --silent lint
+
+node_modules: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
 
 benchmarks: $(VENV)/has-benchmarks $(VENV)/has-pretrained
 	$(BIN)/python -m benchmarks

@@ -17,6 +17,19 @@ MAX_VALUE = 2**32 - 1
 IGNORED = "Ignore*"
 """QuPath's class for what is no part of the sample, such as a fold."""
 
+# Okabe and Ito's colours, and two of Paul Tol's, which stay apart for colour-blind readers.
+_PALETTE = (
+    "0072b2",
+    "e69f00",
+    "009e73",
+    "cc79a7",
+    "56b4e9",
+    "d55e00",
+    "f0e442",
+    "332288",
+    "882255",
+)
+
 Colour = tuple[int, ...]
 """Red, green and blue, from 0 to 255."""
 
@@ -61,10 +74,12 @@ def class_from_record(record: Record) -> LabelClass:
 
 
 def default_colour(number: int) -> Colour:
-    """Return the colour of class `number`; golden-angle hues keep any run of them apart."""
+    """Return the colour of class `number`. Past the palette, golden-angle hues keep them apart."""
+    if 1 <= number <= len(_PALETTE):
+        return tuple(bytes.fromhex(_PALETTE[number - 1]))
     hue = (0.6 + 0.381966 * (number - 1)) % 1
     is_dark = (number - 1) // 5 % 2 == 1  # Every other run of five.
-    rgb = colorsys.hsv_to_rgb(hue, 0.85, 0.7 if is_dark else 1.0)
+    rgb = colorsys.hsv_to_rgb(hue, 0.65, 0.65 if is_dark else 0.95)
     return tuple(round(255 * share) for share in rgb)
 
 

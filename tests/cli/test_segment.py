@@ -202,7 +202,7 @@ def test_the_skin_slide(data, cli, tmp_path):
 def test_the_viewer_says_when_there_is_no_display(workdir, cli, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM", "NAPARI_ASYNC"):
         monkeypatch.setenv(name, "")
-    outcome = cli("view image.tif")
+    outcome = cli("view image.tif --napari")
     assert (outcome.status, "no display" in outcome.err) == (2, True)
 
 

@@ -14,8 +14,9 @@ from tiledseg.box import Box
 from tiledseg.options.groups import Options
 from tiledseg.progress import Note, silent
 from tiledseg.viewer.drawing import brush_area
+from tiledseg.viewer.events import Figures, Picture, Shown
 from tiledseg.viewer.refining import RefiningPyramid, Viewport
-from tiledseg.viewer.session import Figures, Picture, Session, Shown
+from tiledseg.viewer.session import Session
 
 SCENE = scenes.halves((600, 1100))
 WHOLE = Viewport(0, Box.of_shape((1, 600, 1100)), 0)
@@ -49,10 +50,14 @@ def test_a_newer_stroke_supersedes_a_solve(image):
     draw(session, a=50, b=1000)
     draw(session, a=90)
     found = events(session)
-    (picture,) = (event for event in found if isinstance(event, Picture))
+    assert found.count(Picture()) == 1
     (shown,) = (event for event in found if isinstance(event, Shown))
-    assert [level.shape[1:] for level in picture.levels] == [level.shape for level in shown.levels]
-    np.testing.assert_array_equal(np.dstack(picture.levels[2].compute()), SCENE.image[::4, ::4])
+    assert [level.shape[1:] for level in session.picture.arrays()] == [
+        level.shape for level in shown.levels
+    ]
+    np.testing.assert_array_equal(
+        np.dstack(session.picture.arrays()[2].compute()), SCENE.image[::4, ::4]
+    )
     assert np.mean(shown.levels[0][:] == SCENE.truth) > 0.99
     (figures,) = (event for event in found if isinstance(event, Figures))
     assert (figures.shares["a"], figures.scores["b"]) == (pytest.approx(0.5, abs=0.01), None)

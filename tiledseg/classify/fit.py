@@ -54,9 +54,10 @@ _thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries t
 
 @dataclass
 class Memory:
-    """What one fit leaves for the next on the same index, so that a correction is quick."""
+    """What one fit leaves for the next on the same frames, so that a correction is quick."""
 
     samples: SampleCache = field(default_factory=dict)
+    later_samples: dict[int, SampleCache] = field(default_factory=dict)
     graph: NeighbourGraph | None = None
 
 
@@ -76,7 +77,8 @@ def fit(
     memory = memory or Memory()
     samples = []
     for number, (source, drawn) in enumerate(zip(sources, strokes, strict=True)):
-        for one in sample_frame(source, drawn, executor, {} if number else memory.samples):
+        cache = memory.later_samples.setdefault(number, {}) if number else memory.samples
+        for one in sample_frame(source, drawn, executor, cache):
             samples.append(_on_frame(one, number, is_cohort))
     first, classes = sources[0], strokes[0].classes
     memory.graph = memory.graph or NeighbourGraph.of(first.representatives)

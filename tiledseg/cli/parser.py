@@ -31,7 +31,7 @@ class _Command:
                     add = self._section(kind.title)
                     _add_option(add, field.name, field.metadata["option"], field.default)
 
-    def running(self, with_dry_run: bool = True) -> None:
+    def scheduler(self) -> None:
         add = self._section(groups.TileOptions.title)
         add(
             "--scheduler",
@@ -45,8 +45,11 @@ class _Command:
             metavar="N",
             help="default: the cores and memory that this job has",
         )
+
+    def running(self, with_dry_run: bool = True) -> None:
+        self.scheduler()
         if with_dry_run:
-            add(
+            self._section(groups.TileOptions.title)(
                 "--dry-run",
                 action="store_true",
                 help="check the input, estimate the run, write nothing",
@@ -167,13 +170,18 @@ def _evaluate(command: _Command) -> None:
 
 
 def _view(command: _Command) -> None:
-    """Draw, see and correct in napari."""
-    command.add("image", nargs="?", help=f"{_IMAGE}; or the folder of a cohort")
+    """Draw, see and correct, in a browser."""
+    command.add("image", nargs="?", help=f"{_IMAGE}; or a folder of images, or of a cohort")
     command.add(
         "scribbles", nargs="?", help="GeoJSON to load and keep saving to; default: beside the image"
     )
     command.add("--model", metavar="PATH", help="show a model's labels")
+    command.add("--port", type=int, metavar="N", help="default: 8765 or the next; 0: any free one")
+    command.add("--host", default="127.0.0.1", metavar="H", help="default: only this machine")
+    command.switch("--no-browser", "only print the address")
+    command.switch("--napari", "open napari's window instead")
     command.options(*groups.FOR_VIEWING)
+    command.scheduler()
 
 
 def _info(command: _Command) -> None:

@@ -11,7 +11,9 @@ def remember_training(
     model: str, pairs: Sequence[Sequence[str]], options: Mapping[str, object]
 ) -> None:
     """Record `train`'s arguments. They lie beside the model, which is shared without any paths."""
-    recipe = {"pairs": [[*map(storage.locate, pair)] for pair in pairs], "options": options}
+    located = [[*map(storage.locate, pair)] for pair in pairs]
+    signatures = {strokes: storage.signature(strokes) for _, strokes in located}
+    recipe = {"pairs": located, "signatures": signatures, "options": options}
     stored = model_record(model) or {}
     storage.write_record(_beside(model), recipe | {"name": stored["name"]})
 

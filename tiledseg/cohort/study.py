@@ -3,14 +3,15 @@
 import itertools
 import os
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tiledseg.cohort.apply import apply
 from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.recipes import remember_training, training_of
-from tiledseg.cohort.records import applying_of, finished_images, worst_row
+from tiledseg.cohort.records import applying_of, finished_images, state_path, worst_row
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.outputs.areas import as_csv
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.jobs.model_file import read_model
 from tiledseg.jobs.train import train
@@ -18,13 +19,59 @@ from tiledseg.json_types import Record
 from tiledseg.options.command import command
 from tiledseg.progress import Note, Progress
 
+VERDICTS = ("accepted", "rejected")
 
-class Retraining(NamedTuple):
-    """The arguments of `train`, and a free name for the new model."""
+
+@dataclass(frozen=True)
+class Round:
+    """Training a model, and labelling some images with it.
+
+    Attributes
+    ----------
+    pairs : list of [image, strokes]
+    training, applying : dict
+        The options of `train` and of `apply`.
+    model, folder : str
+        Where the model and the labels go.
+    images : list of str
+    """
 
     pairs: list[list[str]]
-    options: Record
-    location: str
+    training: Record
+    model: str
+    images: list[str]
+    folder: str
+    applying: Record
+
+    def commands(self) -> str:
+        """Return the two commands that do what `run` would."""
+        flags = [word for pair in self.pairs for word in ("--pair", *pair)]
+        training = ["train", *flags, "-o", self.model]
+        applying = ["apply", self.model, *self.images, "-o", self.folder, "--overwrite"]
+        return f"{command(training, self.training)}\n{command(applying, self.applying)}"
+
+    def run(self, progress: Progress) -> "Study":
+        """Write the model, label the images with it, and return their folder."""
+        pairs = [(image, strokes) for image, strokes in self.pairs]
+        train(pairs, progress=progress, **self.training).save(self.model)
+        remember_training(self.model, self.pairs, self.training)
+        cohort = apply(
+            self.model, self.images, self.folder, overwrite=True, progress=progress, **self.applying
+        )
+        for image, reason in cohort.failed.items():
+            progress(Note(f"{image} failed: {reason}", is_warning=True))
+        study = Study(self.folder)
+        if storage.exists(storage.join(self.folder, "review.csv")):
+            study.write_review()  # The verdicts on the last model's labels no longer hold.
+        return study
+
+
+def next_version(model: str) -> str:
+    """Return the first free one of a model's name, ``NAME-v2``, ``NAME-v3`` and so on."""
+    stem, suffix = os.path.splitext(model)
+    stem = re.sub(r"-v\d+$", "", stem)
+    later = (f"{stem}-v{number}{suffix}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([model], later) if not storage.exists(name))
 
 
 class Study:
@@ -48,11 +95,11 @@ class Study:
             )
         self.model = recipe["model"]
         self.options = recipe["options"]
-        content_hash = read_model(self.model).content_hash
+        self.content_hash = read_model(self.model).content_hash
         self.images = [
             (record["image"], worst_row(record["rows"])["expected_error_percent"])
             for record in finished_images(self.folder)
-            if record["model"] == content_hash
+            if record["model"] == self.content_hash
         ]
         if not self.images:
             raise InputError(
@@ -65,7 +112,7 @@ class Study:
         recipe = training_of(self.model)
         return recipe["options"].get("class_field") if recipe else None
 
-    def retraining(self) -> Retraining:
+    def next_round(self) -> Round:
         """Return how to train again, with the pairs that were drawn since."""
         recipe = training_of(self.model)
         if not recipe:
@@ -79,11 +126,45 @@ class Study:
             is_new = [image, strokes] not in recipe["pairs"]
             if is_new and storage.exists(strokes) and read_annotations(strokes).shapes:
                 pairs.append([image, strokes])
-        stem, suffix = os.path.splitext(self.model)
-        stem = re.sub(r"-v\d+$", "", stem)
-        names = (f"{stem}-v{number}{suffix}" for number in itertools.count(2))
-        location = next(name for name in names if not storage.exists(name))
-        return Retraining(pairs, recipe["options"], location)
+        images = sorted(dict(self.images))
+        model = next_version(self.model)
+        return Round(pairs, recipe["options"], model, images, self.folder, self.applying())
+
+    def has_learned(self, image: str, strokes: str) -> bool:
+        """Return whether the model was trained on a file of strokes, as it is now."""
+        recipe = training_of(self.model) or {}
+        signature = recipe.get("signatures", {}).get(strokes)
+        return [image, strokes] in recipe.get("pairs", ()) and signature == storage.signature(
+            strokes
+        )
+
+    def verdicts(self) -> dict[str, str]:
+        """Return what review has said of some images, as this model labelled them."""
+        stored = storage.read_record(state_path(self.folder, "review.json")) or {}
+        return stored["verdicts"] if stored.get("model") == self.content_hash else {}
+
+    def judge(self, image: str, verdict: str | None) -> None:
+        """Record one of `VERDICTS` for an image, or take it back."""
+        verdicts = {
+            name: said for name, said in (self.verdicts() | {image: verdict}).items() if said
+        }
+        record = {"model": self.content_hash, "verdicts": verdicts}
+        storage.write_record(state_path(self.folder, "review.json"), record)
+        self.write_review()
+
+    def write_review(self) -> None:
+        """Write ``review.csv``, with a row for each image."""
+        verdicts = self.verdicts()
+        rows = [
+            {
+                "image": storage.stem(image),
+                "verdict": verdicts.get(image),
+                "expected_error_percent": error,
+                "model": storage.split(self.model)[1],
+            }
+            for image, error in self.images
+        ]
+        storage.write_bytes(storage.join(self.folder, "review.csv"), as_csv(rows))
 
     def applying(self) -> Record:
         """Return `options`, with the folders of the edits that were drawn in review."""
@@ -94,25 +175,3 @@ class Study:
         folders = [storage.split(edits)[0] for edits in drawn if storage.exists(edits)]
         sources = list(dict.fromkeys([*given, *folders]))
         return self.options | {"edits": sources or None}
-
-    def commands(self) -> str:
-        """Return the two commands that do what `retrain` would."""
-        pairs, options, location = self.retraining()
-        flags = [word for pair in pairs for word in ("--pair", *pair)]
-        training = ["train", *flags, "-o", location]
-        applying = ["apply", location, *sorted(dict(self.images)), "-o", self.folder, "--overwrite"]
-        return f"{command(training, options)}\n{command(applying, self.applying())}"
-
-    def retrain(self, progress: Progress) -> "Study":
-        """Write a new model beside the old one, label the folder with it, and return the folder."""
-        pairs, options, location = self.retraining()
-        model = train([(image, strokes) for image, strokes in pairs], progress=progress, **options)
-        model.save(location)
-        remember_training(location, pairs, options)
-        images = sorted(dict(self.images))
-        cohort = apply(
-            location, images, self.folder, overwrite=True, progress=progress, **self.applying()
-        )
-        for image, reason in cohort.failed.items():
-            progress(Note(f"{image} failed: {reason}"))
-        return Study(self.folder)

@@ -1,9 +1,12 @@
 """Where the commands and the viewers keep an index."""
 
+import dataclasses
+
+from tiledseg.algorithms.features.scales import Scales
 from tiledseg.drawn.regions import Regions
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
-from tiledseg.io.image import Image
+from tiledseg.io.image import Image, reopened
 from tiledseg.options.groups import Options
 from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.indexing.store import IndexStore
@@ -19,8 +22,19 @@ def default_location(image: Image, options: Options, folder: str) -> str:
         settings.append(("features", options.features.digest))
     if isinstance(options.regions, Regions):
         settings.append(("regions", options.regions.content_hash))
-    name = digest(image.location, image.options.given(), options.delta, *settings)[:8]
+    reading = image.options.given()
+    if _is_only_a_unit(image):
+        del reading["spacing"]
+    name = digest(image.location, reading, options.delta, *settings)[:8]
     return storage.join(folder, f"{storage.stem(image.name)}-{name}.tsindex")
+
+
+def _is_only_a_unit(image: Image) -> bool:
+    """Return whether a pixel size was given, and changes neither the pixels nor their shape."""
+    if not image.options.spacing or image.options.mpp:
+        return False
+    plain = reopened(image, dataclasses.replace(image.options, spacing=None)).grid
+    return Scales.fit(plain.shape, plain.spacing) == Scales.fit(plain.shape, image.grid.spacing)
 
 
 def options_of_index(location: str) -> Options | None:

@@ -12,9 +12,10 @@ from tiledseg.napari.dialogs import Dialogs
 from tiledseg.napari.layers import Layers, Style
 from tiledseg.napari.overlay import Overlay
 from tiledseg.napari.panel import TOOLS, VIEWS, Panel, fill
-from tiledseg.viewer.drawing import Drawing, Kind, State
-from tiledseg.viewer.session import Figures, Session
-from tiledseg.viewer.sketch import Mark, Plane
+from tiledseg.viewer.drawing import Drawing, Kind
+from tiledseg.viewer.events import Figures
+from tiledseg.viewer.session import Session
+from tiledseg.viewer.sketch import Plane
 
 _KINDS: tuple[Kind, ...] = ("strokes", "edits", "regions")
 _BRUSH_STEP = 1.25
@@ -101,13 +102,10 @@ class DrawingControls:
                 drawing.erase(self.kind, names, area, self._layers.plane)
             return
         with self._changing() as drawing:
-            # Each lasso makes a region of its own. The brush adds to the one in hand.
-            is_taken = any(mark.name == self.chosen for mark in drawing.state["regions"].marks)
-            is_new = self.kind == "regions" and self._overlay.tool == "lasso" and is_taken
-            name = drawing.new_name(self.kind) if is_new or not self.chosen else self.chosen
+            is_outline = self._overlay.tool == "lasso"
+            name = drawing.paint_with(self.kind, self.chosen, area, self._layers.plane, is_outline)
             self._take(name)
             self._hidden.discard(name)
-            drawing.paint(self.kind, name, area, self._layers.plane)
 
     def _connect(self) -> None:
         panel = self._panel
@@ -149,11 +147,11 @@ class DrawingControls:
     def _changing(self) -> Iterator[Drawing]:
         """Yield the drawing, and afterwards solve if a change to it alters the labels."""
         drawing = self._session.drawing
-        before = drawing.state
+        before = drawing.what_counts()
         try:
             yield drawing
         finally:
-            if _what_counts(before) != _what_counts(drawing.state):
+            if drawing.what_counts() != before:
                 self._overlay.place = None
                 self._session.solve()
             self._on_change()
@@ -242,11 +240,3 @@ class DrawingControls:
             hidden=frozenset(self._hidden),
         )
         self._layers.restyle(style)
-
-
-def _what_counts(state: State) -> list[list[tuple[Mark, Colour]]]:
-    """Return the marks and their colours. An empty class changes no label."""
-    return [
-        [(mark, contents.colours[mark.name]) for mark in contents.marks]
-        for contents in state.values()
-    ]

@@ -10,8 +10,8 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from tiledseg.box import Box, triple
 from tiledseg.io.image import Image
+from tiledseg.viewer.events import Shown
 from tiledseg.viewer.refining import Viewport
-from tiledseg.viewer.session import Shown
 from tiledseg.viewer.sketch import Plane
 
 Lazy: TypeAlias = Any
@@ -48,7 +48,7 @@ class Layers:
         self._viewer = viewer
         self._image = image
         self._pictures: list[napari.layers.Image] = []
-        self._shown = Shown("labels", [])
+        self._shown = Shown("labels")
         self._style = Style()
 
     @property

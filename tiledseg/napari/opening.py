@@ -10,7 +10,7 @@ from tiledseg.errors import ChoiceNeededError
 from tiledseg.io import storage
 from tiledseg.napari.dialogs import Dialogs, FileMode, ReadingDialog
 from tiledseg.napari.panel import Panel, fill
-from tiledseg.options.groups import FOR_APPLYING, Options, ResultOptions
+from tiledseg.options.groups import Options, ResultOptions
 from tiledseg.viewer.session import Session
 
 
@@ -82,11 +82,8 @@ class OpeningControls:
 
     def open_study(self, study: Study, number: int = 0) -> None:
         """Show one of a cohort's images with the model's labels."""
-        options = Options.among(study.options).only(*FOR_APPLYING).updated(regions=None, edits=None)
         image, _ = study.images[number % len(study.images)]
-        session = Session(image, options=options, model=study.model)
-        session.drawing.sketches["strokes"].class_field = study.class_field
-        self._on_open(session, study)
+        self._on_open(Session.reviewing(study, image), study)
 
     def _add_entry(self, text: str, mode: FileMode, action: Callable[[str], None]) -> QtGui.QAction:
         choose = functools.partial(self._dialogs.choose_path, text.replace("&", ""), mode, action)
@@ -135,6 +132,6 @@ class OpeningControls:
 
     def _retrain(self) -> None:
         if study := self._study:
-            self._panel.command.setText(study.commands().replace("\n", " && "))
+            self._panel.command.setText(study.next_round().commands().replace("\n", " && "))
             question = f"Train a new model, and replace the results in {study.folder}?"
             self._dialogs.confirm(question, lambda: self._session.retrain(study))

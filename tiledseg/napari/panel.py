@@ -7,7 +7,7 @@ from napari.resources import get_icon_path
 from qtpy import QtCore, QtGui, QtWidgets
 
 from tiledseg.classes import Colour
-from tiledseg.viewer.session import Figures
+from tiledseg.viewer.events import Figures
 
 Qt = QtCore.Qt
 Widget = TypeVar("Widget")

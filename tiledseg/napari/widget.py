@@ -19,16 +19,8 @@ from tiledseg.napari.opening import OpeningControls
 from tiledseg.napari.overlay import Overlay
 from tiledseg.napari.panel import Panel
 from tiledseg.progress import Note, Step
-from tiledseg.viewer.session import (
-    Event,
-    Exported,
-    Figures,
-    Picture,
-    Place,
-    Refined,
-    Session,
-    Shown,
-)
+from tiledseg.viewer.events import Event, Exported, Figures, Picture, Place, Refined, Shown
+from tiledseg.viewer.session import Session
 
 _POLL_MILLISECONDS = 15
 _PROGRESS_SECONDS = 0.7
@@ -161,8 +153,8 @@ class SegmentWidget(QtWidgets.QScrollArea):
                 self._step = event
             case Note(text):
                 self.panel.status.setText(text)
-            case Picture(levels):
-                self.layers.show_picture(levels)
+            case Picture():
+                self.layers.show_picture(self.session.picture.arrays())
             case Shown():
                 self.layers.show(event)
             case Refined():

@@ -1,7 +1,7 @@
 """All that is drawn on an image, with one history of undo and redo."""
 
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import shapely
 from tiledseg.classes import IGNORED, Colour
 from tiledseg.cohort.names import beside_strokes
 from tiledseg.io.image import Image
-from tiledseg.viewer.sketch import Contents, Plane, Sketch, checked_name
+from tiledseg.viewer.sketch import Contents, Mark, Plane, Sketch, checked_name
 
 Kind = Literal["strokes", "edits", "regions"]
 State = dict[Kind, Contents]
@@ -58,6 +58,19 @@ class Drawing:
             {mark.plane for mark in self.state["strokes"].marks + self.state["edits"].marks}
         )
 
+    def what_counts(self) -> list[list[tuple[Mark, Colour]]]:
+        """Return the marks and their colours. An empty class changes no label."""
+        return [
+            [(mark, contents.colours[mark.name]) for mark in contents.marks]
+            for contents in self.state.values()
+        ]
+
+    def offer(self, colours: Mapping[str, Colour]) -> None:
+        """List some more classes, which are saved with the next change."""
+        strokes = self.sketches["strokes"]
+        for name, colour in colours.items():
+            strokes.contents = strokes.contents.with_name(name, colour)
+
     def new_name(self, kind: Kind) -> str:
         """Return a numbered name for a class or a region that is not taken."""
         word, taken = "Region" if kind == "regions" else "Class", self.colours(kind)
@@ -96,6 +109,19 @@ class Drawing:
             return contents.painted(name, area, plane)
 
         self._change([kind], painted)
+
+    def paint_with(
+        self, kind: Kind, name: str | None, area: shapely.Geometry, plane: Plane, is_outline: bool
+    ) -> str:
+        """Paint with the class or region in hand, or else a new one, and return its name.
+
+        Each outline makes a region of its own. The brush adds to the one in hand.
+        """
+        is_taken = any(mark.name == name for mark in self.state["regions"].marks)
+        if not name or (kind == "regions" and is_outline and is_taken):
+            name = self.new_name(kind)
+        self.paint(kind, checked_name(name), area, plane)
+        return name
 
     def erase(
         self, kind: Kind, names: Collection[str], area: shapely.Geometry, plane: Plane
@@ -141,6 +167,16 @@ def lasso_area(points: np.ndarray) -> shapely.Geometry:
     """Return what an outline encloses, though it may cross itself."""
     outline = shapely.Polygon(np.r_[points, points[-1:], points[-1:], points[:1]])
     return shapely.make_valid(outline, method="structure", keep_collapsed=False)
+
+
+def rectangle_area(points: np.ndarray) -> shapely.Geometry:
+    """Return the whole pixels between the first point and the last."""
+    return shapely.envelope(shapely.multipoints(np.rint(points[[0, -1]])))
+
+
+def circle_area(points: np.ndarray) -> shapely.Geometry:
+    """Return the disc around the first point that reaches the last."""
+    return shapely.Point(points[0]).buffer(np.linalg.norm(points[-1] - points[0]), quad_segs=32)
 
 
 def _sharing_names(kind: Kind) -> list[Kind]:

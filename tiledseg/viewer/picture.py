@@ -1,14 +1,15 @@
 """Any image as a lazy pyramid for a viewer, on the same levels as `Result.pyramid`."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tiledseg.box import Box
 from tiledseg.io.image import Image, reduced
-from tiledseg.io.pyramid import Pyramid
+from tiledseg.io.pyramid import Pyramid, halvings
 from tiledseg.pipeline.execution.dask_array import lazy_tiles, over_time
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels, read_halved
@@ -16,56 +17,103 @@ from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Progress, silent
 
-_MOST_SHOWN = 4
+if TYPE_CHECKING:
+    import dask.array
+
+Read = Callable[[Box], np.ndarray]
+
+_MOST_IN_ARRAYS = 4
 _NEAR_LEVEL = 2.1  # Reading more than this many stored pixels along each shown one is too slow.
 
 
-def image_pyramid(image: Image, progress: Progress = silent) -> list[Any]:
-    """Return dask arrays ``(channels, [t,] [z,] y, x)``, of at most four channels spread over all.
+class ImagePyramid:
+    """An image and its halvings in y and x. Coarse levels that the file lacks need `prepare`.
 
-    Coarse levels that the file lacks are made now, in a temporary folder.
+    Attributes
+    ----------
+    image : Image
+    levels : list of Tiling
+    ready : int
+        How many levels, from the finest on, can be read now.
     """
-    if image.times:
-        frames = [image_pyramid(image.at_time(time), progress) for time in image.times]
-        return [
-            over_time(list(level), image.times).swapaxes(0, 1)
-            for level in zip(*frames, strict=True)
-        ]
-    count, grid, folder = len(image.channels), image.grid, TempDir()
-    shown, dtype = np.linspace(0, count - 1, min(count, _MOST_SHOWN), dtype=int), image.read_dtype
-    own_scales = [grid.level_shapes[0][2] / shape[2] / grid.scale[2] for shape in grid.level_shapes]
-    made = Pyramid(folder.location, ChunkedImage.of(image).chunks, 3, dtype.str, "lz4", len(shown))
-    read: Callable[[Box], np.ndarray] = functools.partial(_read, image, shown, dtype)
-    arrays, last_in_file, is_built = [], 0, False
-    for level, chunks in enumerate(made.levels):
-        if any(scale > 1.5 and 1 / _NEAR_LEVEL < scale / 2**level < 1.01 for scale in own_scales):
-            read, last_in_file = (
-                functools.partial(_read, reduced(image, 2**level), shown, dtype),
-                level,
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self._times = image.times or (image.time,)
+        self.levels = halvings(ChunkedImage.of(image.at_time(self._times[0])).chunks)
+        self._folder = TempDir()
+        numbers = range(len(self.levels))
+        # The level after one in the file is halved as it is read.
+        missing = (n for n in numbers if not (self._is_in_file(n) or self._is_in_file(n - 1)))
+        self.ready = next(missing, len(self.levels))
+
+    def prepare(self, progress: Progress = silent) -> None:
+        """Make the missing levels, in a temporary folder."""
+        first = self.ready
+        if first == len(self.levels):
+            return
+        executor = Executor(progress, locally=True)
+        for time in self._times:
+            finer = self._reader(first - 1, time)
+            build_levels(self._made(time), "first", executor, "Preparing the view", first, finer)
+        self.ready = len(self.levels)
+
+    def read(self, level: int, time: int, box: Box) -> np.ndarray:
+        """Return ``(channels, z, y, x)`` of a level that is ready; 0 where there is no data."""
+        return self._reader(level, time)(box)
+
+    def arrays(self) -> list["dask.array.Array"]:
+        """Return the levels as ``(channels, [t,] [z,] y, x)``, with at most four channels."""
+        count = len(self.image.channels)
+        shown = np.linspace(0, count - 1, min(count, _MOST_IN_ARRAYS), dtype=int)
+
+        def array(level: int, time: int) -> "dask.array.Array":
+            return lazy_tiles(
+                "preview",
+                (self._folder.location, level, time),
+                functools.partial(_some_channels, self._reader(level, time), shown),
+                self.levels[level],
+                self.image.grid.ndim,
+                self.image.read_dtype,
+                (len(shown),),
             )
-        elif level == last_in_file + 1:
-            read = functools.partial(read_halved, read, made.levels[level - 1], "first")
-        elif level:
-            if not is_built:
-                build_levels(made, "first", Executor(progress), "Preparing the view", level, read)
-            read, is_built = functools.partial(_read_made, made, level, folder), True
-        arrays.append(
-            lazy_tiles(
-                "preview", (folder.location, level), read, chunks, grid.ndim, dtype, (len(shown),)
-            )
+
+        frames = [[array(n, time) for time in self._times] for n in range(len(self.levels))]
+        if not self.image.times:
+            return [level[0] for level in frames]
+        return [over_time(level, self.image.times).swapaxes(0, 1) for level in frames]
+
+    def _is_in_file(self, level: int) -> bool:
+        grid = self.image.grid
+        scales = [grid.level_shapes[0][2] / shape[2] / grid.scale[2] for shape in grid.level_shapes]
+        return level == 0 or any(
+            scale > 1.5 and 1 / _NEAR_LEVEL < scale / math.pow(2, level) < 1.01 for scale in scales
         )
-    return arrays
+
+    def _reader(self, level: int, time: int) -> Read:
+        if self._is_in_file(level):
+            frame = self.image.at_time(time)
+            return functools.partial(_read, reduced(frame, 2**level) if level else frame)
+        if self._is_in_file(level - 1):
+            finer = self._reader(level - 1, time)
+            return functools.partial(read_halved, finer, self.levels[level - 1], "first")
+        return functools.partial(_read_made, self._made(time), level, self._folder)
+
+    def _made(self, time: int) -> Pyramid:
+        location = f"{self._folder.location}/{time}"
+        dtype = self.image.read_dtype.str
+        return Pyramid(location, self.levels[0], 3, dtype, "lz4", len(self.image.channels))
 
 
-def _read(image: Image, shown: np.ndarray, dtype: np.dtype, box: Box) -> np.ndarray:
+def _read(image: Image, box: Box) -> np.ndarray:
     block = image.read(box)
-    pixels = (
-        block.pixels[shown]
-        if block.valid is None
-        else np.where(block.valid, block.pixels[shown], 0)
-    )
-    return pixels.astype(dtype, copy=False)
+    pixels = block.pixels if block.valid is None else np.where(block.valid, block.pixels, 0)
+    return pixels.astype(image.read_dtype, copy=False)
 
 
 def _read_made(made: Pyramid, level: int, owner: TempDir, box: Box) -> np.ndarray:
     return made.read(level, box)
+
+
+def _some_channels(read: Read, shown: np.ndarray, box: Box) -> np.ndarray:
+    return read(box)[shown]

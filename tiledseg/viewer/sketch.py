@@ -4,7 +4,7 @@ import collections
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import shapely
 
@@ -91,6 +91,23 @@ class Contents:
             kept = [p for p in parts if not (p.is_empty or 0 < p.area < _LEAST_AREA)]
             marks += [replace(mark, geometry=shapely.union_all(kept))] if kept else []
         return replace(self, marks=tuple(marks))
+
+
+class Listing(NamedTuple):
+    """A file's classes or regions with their colours, and those of them that have marks."""
+
+    colours: dict[str, Colour]
+    drawn: frozenset[str]
+
+
+def listing_of(location: str, are_regions: bool = False) -> Listing:
+    """Return what a file holds, without opening its image."""
+    header, features = _load(location, are_regions)
+    shapes = read_annotations(header | {"features": features}, None, are_regions).shapes
+    contents = Contents()
+    for key in [*_listed_classes(header), *(shape.key for shape in shapes)]:
+        contents = contents.with_name(key.name, key.colour)
+    return Listing(contents.colours, frozenset(shape.key.name for shape in shapes))
 
 
 def checked_name(text: str) -> str:

@@ -1,0 +1,274 @@
+"""An open image: its session, and all that the page is told about it."""
+
+import time
+import uuid
+from dataclasses import dataclass, field
+
+import numpy as np
+import shapely
+
+from tiledseg.browser import settings
+from tiledseg.browser.pictures import as_hex, default_channels
+from tiledseg.cohort.study import Study
+from tiledseg.io import storage
+from tiledseg.io.outputs.areas import area_rows
+from tiledseg.json_types import Record
+from tiledseg.progress import Note, Step
+from tiledseg.viewer.drawing import Kind
+from tiledseg.viewer.events import Event, Exported, Failure, Figures, Place, Refined, Shown, Solved
+from tiledseg.viewer.session import Session
+from tiledseg.viewer.sketch import Mark, Plane
+
+_STEP_SECONDS = 0.3  # The page hears of progress no more often.
+_MEASURE_UNITS = {"area_um2": "µm²", "area_m2": "m²", "volume_um3": "µm³", "volume_m3": "m³"}
+
+
+@dataclass
+class Reports:
+    """What a job's events have said so far. `version` grows with each change worth sending."""
+
+    version: int = 0
+    step: Step | None = None
+    note: str = ""
+    warnings: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    _step_due: float = 0
+
+    def take(self, event: Event) -> None:
+        """Take in a step or a note, and count any event."""
+        match event:
+            case Step():
+                self.step = event
+                if time.monotonic() < self._step_due:
+                    return
+                self._step_due = time.monotonic() + _STEP_SECONDS
+            case Failure():
+                self.failures[event.during] = event.text.removeprefix("Error: ")
+            case Solved():
+                self.note = ""
+            case Note(text, is_warning=True):
+                self.warnings = list(dict.fromkeys([*self.warnings, text]))
+            case Note(text):
+                self.note = text
+        self.version += 1
+
+    def clear(self, lane: str) -> None:
+        """Forget what went wrong in some work that starts again."""
+        self.failures.pop(lane, None)
+        self.warnings = []
+        self.step = None
+        self.version += 1
+
+    @property
+    def record(self) -> Record:
+        """It as the page has it."""
+        step = vars(self.step) if self.step else None
+        texts = {"note": self.note, "warnings": self.warnings, "failures": dict(self.failures)}
+        return {"step": step, **texts}
+
+
+class Document:
+    """One image, which any number of tabs share.
+
+    Attributes
+    ----------
+    name : str
+        Random. The page drops all that it holds when this changes.
+    session : Session
+    study : Study or None
+        The cohort, if the image is under review.
+    drawing_version, labels_version : int
+    """
+
+    def __init__(self, session: Session, study: Study | None = None) -> None:
+        self.name = uuid.uuid4().hex[:12]
+        self.session = session
+        self.study = study
+        self.reports = Reports()
+        self.shown = Shown("labels")
+        self.exported: Exported | None = None
+        self.drawing_version = 0
+        self.labels_version = 0
+        self.is_closed = False
+        self.display = settings.load_settings(self.strokes).values.get("display")
+        self._channels = default_channels(session.picture)
+        self._figures = Figures()
+        self._is_preview = False
+        self._place: Record | None = None
+
+    @property
+    def strokes(self) -> str:
+        """Where the strokes are saved."""
+        return self.session.drawing.sketches["strokes"].location
+
+    def close(self) -> None:
+        """Stop its work, and tell the tabs that wait for it."""
+        self.is_closed = True
+        self.session.close()
+
+    def solve(self) -> None:
+        """Label the image as it is drawn and set now."""
+        self._place = None
+        self.session.solve()
+        self.reports.clear("solve")
+
+    def mark_change(self) -> Record:
+        """Return by what a page can tell that a `state` is from after a change of its own."""
+        self.drawing_version += 1
+        return {"document": self.name, "version": self.drawing_version}
+
+    def stamp(self) -> str:
+        """Take in the session's events, and return a text that changes whenever `state` does."""
+        version = self.drawing_version
+        lanes = self._running()  # Before the events, so that all those of finished work are taken.
+        while not self.session.events.empty():
+            self._take(self.session.events.get())
+        return f"{self.name}-{self.reports.version}-{version}-{'-'.join(lanes)}"
+
+    def state(self) -> Record:
+        """Return all that the page shows, but for the pictures and the marks."""
+        version = self.drawing_version  # First, so that the state never claims more than it holds.
+        stamp = self.stamp()
+        session = self.session
+        drawing = session.drawing
+        return {
+            "name": self.name,
+            "stamp": stamp,
+            "running": [lane for lane in ("solve", "refine", "export") if lane in stamp.split("-")],
+            "isStopped": session.is_stopped,
+            **self.reports.record,
+            "image": self._image(),
+            "options": settings.texts_of(session.options),
+            "display": self.display,
+            "strokesFile": self.strokes,
+            "model": session.model_location,
+            "isReview": self.study is not None,
+            "isPreview": self._is_preview,
+            "usesIndex": session.uses_index,
+            "hasResult": session.has_result,
+            "quantity": self.shown.quantity,
+            "drawingVersion": version,
+            "labelsVersion": self.labels_version,
+            "canUndo": drawing.can_undo,
+            "canRedo": drawing.can_redo,
+            "planes": drawing.planes(),
+            "names": {kind: self._names(kind) for kind in drawing.sketches},
+            "place": self._place,
+            "exportStem": self._export_stem(),
+            "exported": self._export(),
+        }
+
+    def marks(self, plane: Plane) -> Record:
+        """Return what is drawn on a plane, with each mark as rings, lines or single points."""
+        version = self.drawing_version  # First, so that it never claims more than it holds.
+        marks = [
+            {"kind": kind, "name": mark.name, **_paths(mark)}
+            for kind, contents in self.session.drawing.state.items()
+            for mark in contents.marks
+            if kind == "regions" or mark.is_on(plane)
+        ]
+        return {"version": version, "marks": marks}
+
+    def _running(self) -> list[str]:
+        return [lane for lane in ("solve", "refine", "export") if self.session.is_running(lane)]
+
+    def _take(self, event: Event) -> None:
+        self.reports.take(event)
+        match event:
+            case Shown():
+                self.shown = event
+                self.labels_version += 1
+            case Refined():
+                self.labels_version += 1
+            case Figures():
+                self._figures = event
+            case Solved():
+                self._is_preview = event.is_preview
+                self.reports.failures.pop("solve", None)
+                self.reports.failures.pop("refine", None)
+            case Exported():
+                self.exported = event
+            case Place(position):
+                image = self.session.image
+                *leading, y, x = position.tolist()
+                self._place = {
+                    "number": self.reports.version,
+                    "time": leading[0] if image.times else image.time,
+                    "z": leading[-1] if image.grid.ndim == 3 else 0,
+                    "y": y,
+                    "x": x,
+                }
+
+    def _names(self, kind: Kind) -> list[Record]:
+        drawing = self.session.drawing
+        drawn = {mark.name for mark in drawing.state[kind].marks}
+        figures = Figures() if kind == "regions" else self._figures
+        return [
+            {
+                "name": name,
+                "colour": as_hex(colour),
+                "isDrawn": name in drawn,
+                "share": figures.shares.get(name),
+                "score": figures.scores.get(name),
+            }
+            for name, colour in drawing.colours(kind).items()
+        ]
+
+    def _image(self) -> Record:
+        image, picture = self.session.image, self.session.picture
+        grid = image.grid
+        names = dict(enumerate(image.channel_names))
+        folder, name = storage.split(image.name)
+        depth, height, width = grid.shape
+        return {
+            "path": image.name,
+            "folder": folder,
+            "name": name,
+            "width": width,
+            "height": height,
+            "depth": depth,
+            "times": list(image.times or [image.time]),
+            "levels": len(picture.levels),
+            "readyLevels": picture.ready,
+            "pixelWidth": grid.spacing[2],
+            "pixelHeight": grid.spacing[1],
+            "unit": grid.unit,
+            "measureUnit": _MEASURE_UNITS.get(grid.measure_name or "", "pixels"),
+            "toMap": self._to_map(),
+            "channelNames": [names.get(number) or f"Channel {number}" for number in image.channels],
+            "channels": [channel.record for channel in self._channels],
+        }
+
+    def _to_map(self) -> list[float] | None:
+        grid = self.session.image.grid
+        if not grid.georeference:
+            return None
+        return (grid.georeference.matrix @ grid.to_level0)[:2].ravel().tolist()
+
+    def _export_stem(self) -> str:
+        folder, _ = storage.split(self.strokes)
+        return storage.join(folder, f"{storage.stem(self.session.image.name)}-labels")
+
+    def _export(self) -> Record | None:
+        if self.exported is None:
+            return None
+        files = [
+            {"path": path, "name": storage.split(path)[1], "isFile": not path.endswith(".zarr")}
+            for path in self.exported.paths
+        ]
+        return {"rows": area_rows(self.exported.areas, self.session.image.grid), "files": files}
+
+
+def _paths(mark: Mark) -> Record:
+    rings: list[list[float]] = []
+    lines = []
+    for part in shapely.get_parts(shapely.get_parts(mark.geometry)):
+        if isinstance(part, shapely.Polygon):
+            rings += map(_flat, shapely.get_rings(part))
+        else:
+            lines.append(_flat(part))
+    return {"rings": rings, "lines": lines}
+
+
+def _flat(geometry: shapely.Geometry) -> list[float]:
+    return np.round(shapely.get_coordinates(geometry), 2).ravel().tolist()

@@ -1,0 +1,210 @@
+"""A folder of images as a study: one list of classes, training, applying and review."""
+
+import importlib.util
+import re
+
+from tiledseg.browser import settings
+from tiledseg.browser.access import Access
+from tiledseg.browser.document import Reports
+from tiledseg.browser.pictures import as_hex
+from tiledseg.classes import Colour
+from tiledseg.cohort.names import beside_strokes, strokes_beside
+from tiledseg.cohort.records import applying_of
+from tiledseg.cohort.study import Round, Study, next_version
+from tiledseg.errors import InputError, TiledsegError, with_flags
+from tiledseg.io import storage
+from tiledseg.json_types import Record
+from tiledseg.options.groups import ImageOptions, Options, ResultOptions
+from tiledseg.viewer.sketch import Listing, listing_of
+from tiledseg.viewer.work import Report, Work
+
+RESULTS = "tiledseg-results"
+MODEL = "tiledseg-model.tsmodel"
+HAS_PRETRAINED = all(map(importlib.util.find_spec, ("torch", "transformers")))
+
+_MOST_ENTRIES = 20_000
+_IMAGE = re.compile(
+    r"\.(tiff?|btf|zarr|png|jpe?g|jp2|svs|ndpi|mrxs|scn|bif|vms|qptiff|dcm|czi|nd2|lif|lsm|ims"
+    r"|mrc|rec|nii|nii\.gz|h5|hdf5|nc|npy|vrt|img)$",
+    re.IGNORECASE,
+)
+_OUR_OWN = re.compile(rf"-labels(-objects)?\.|\.(tsindex|tsmodel|draft|lock)$|^\.|^{RESULTS}$")
+
+
+class Folder:
+    """A plain folder, whose results lie in `RESULTS`; or a cohort's folder, with just its images.
+
+    `given` are the command's options, which hold for all of its images.
+    """
+
+    def __init__(self, location: str, access: Access, given: Options) -> None:
+        if not storage.is_plain_folder(location):
+            raise InputError(f"{location} is not a folder")
+        self.location = location
+        self.work = Work()
+        self.reports = Reports()
+        self.study: Study | None = None
+        self._access = access
+        self._given = given
+        self._is_cohort = bool(applying_of(location))
+        self._results = location if self._is_cohort else storage.join(location, RESULTS)
+        self._commands = ""
+        self._listings: dict[str, tuple[str, Listing]] = {}
+        self.load_study()
+
+    def load_study(self) -> None:
+        """Read the results as they are now, which another program may have written."""
+        try:
+            if recipe := applying_of(self._access.checked(self._results)):
+                self._access.checked(recipe["model"])
+                study = Study(self._results)
+                if not self.study or vars(study) != vars(self.study):
+                    self.study = study
+        except TiledsegError as error:
+            self.reports.failures["export"] = with_flags(error)
+
+    def images(self) -> list[str]:
+        """Return the images, by name."""
+        if self._is_cohort:
+            found = sorted(dict(self.study.images)) if self.study else []
+        else:
+            found = [path for path in self._entries() if _IMAGE.search(path)]
+        return list(filter(self._access.allows, found))
+
+    def classes(self) -> dict[str, Colour]:
+        """Return the classes of all its images, each with the colour that it has in the first."""
+        colours: dict[str, Colour] = {}
+        for image in self.images():
+            for name, colour in self._listing(image).colours.items():
+                colours.setdefault(name, colour)
+        return colours
+
+    def with_class(self, name: str) -> list[str]:
+        """Return the images that list a class."""
+        return [image for image in self.images() if name in self._listing(image).colours]
+
+    def stamp(self) -> str:
+        """Take in the work's events, and return a text that changes whenever its progress does."""
+        is_running = self.work.is_running()
+        while not self.work.events.empty():
+            event = self.work.events.get()
+            self.reports.take(event)
+            if isinstance(event, Study):
+                self.study = event
+                self.reports.note = "Every image is labelled. Review them from the first on."
+        return f"{id(self)}-{self.reports.version}-{'running' if is_running else 'idle'}"
+
+    def state(self, stamp: str) -> Record:
+        """Return all that the page shows. Images under review come from the least trusted on."""
+        study = self.study
+        errors = dict(study.images) if study else {}
+        verdicts = study.verdicts() if study else {}
+        images = [
+            {
+                "path": image,
+                "name": storage.split(image)[1],
+                "drawn": sorted(self._listing(image).drawn),
+                "error": errors.get(image),
+                "verdict": verdicts.get(image),
+            }
+            for image in sorted(self.images(), key=lambda image: -errors.get(image, -1))
+        ]
+        parent, name = storage.split(self.location)
+        entries = [] if self._is_cohort else self._entries()
+        folders = [path for path in entries if not _IMAGE.search(path) and storage.is_folder(path)]
+        return {
+            "stamp": stamp,
+            "isRunning": stamp.endswith("running"),
+            **self.reports.record,
+            "path": self.location,
+            "name": name,
+            "parent": parent if self._access.allows(parent) and name else None,
+            "folders": [path for path in folders if self._access.allows(path)],
+            "outside": [
+                storage.split(path)[1] for path in entries if not self._access.allows(path)
+            ],
+            "images": images,
+            "classes": [{"name": n, "colour": as_hex(c)} for n, c in self.classes().items()],
+            "model": study.model if study else None,
+            "results": self._results,
+            "commands": self._commands,
+            "isCohort": self._is_cohort,
+            "hasPretrained": HAS_PRETRAINED,
+        }
+
+    def train(self, is_pretrained: bool) -> None:
+        """Start to train on the images that have strokes, and to label all."""
+        if self.work.is_running():
+            raise InputError("this folder is being labelled already")
+        round_ = self.study.next_round() if self._is_cohort and self.study else self._round()
+        if is_pretrained:
+            round_.training["features"] = self._given.features or "pretrained"
+        for path in (round_.model, round_.folder, *(image for image, _ in round_.pairs)):
+            self._access.checked(path)
+        self._commands = round_.commands()
+
+        def run(report: Report) -> None:
+            report(round_.run(report))
+
+        self.work.submit("export", run)
+        self.reports.clear("export")
+
+    def _round(self) -> Round:
+        images = self.images()
+        drawn = [image for image in images if self._listing(image).drawn]
+        if len({name for image in drawn for name in self._listing(image).drawn}) < 2:
+            raise InputError("open an image or a few, and draw strokes of at least two classes")
+        options = self._shared_options(drawn)
+        training = options.only(ImageOptions).given()
+        # The model keeps the resolution and the channels.
+        applying = options.updated(level=None, mpp=None, channels=None).given()
+        for kind in ("edits", "regions"):
+            files = [beside_strokes(strokes_beside(image), kind) for image in images]
+            having = [
+                file
+                for file in files
+                if storage.exists(file) and listing_of(file, kind == "regions").drawn
+            ]
+            if having and kind == "regions" and len(having) < len(files):
+                raise InputError(
+                    f"{len(having)} of the {len(files)} images have regions; draw them on all, or "
+                    "on none"
+                )
+            if having:
+                applying[kind] = storage.split(having[0])[0]
+        model = next_version(storage.join(self.location, MODEL))
+        pairs = [[image, strokes_beside(image)] for image in drawn]
+        return Round(pairs, training, model, images, self._results, applying)
+
+    def _shared_options(self, drawn: list[str]) -> Options:
+        """Return the reading and the clean-up that were set on any of some images."""
+        shared: Record = {}
+        for image in drawn:
+            options = settings.remembered(strokes_beside(image), self._given)
+            for name, value in options.only(ImageOptions, ResultOptions).given().items():
+                if shared.setdefault(name, value) != value:
+                    label = Options.declared()[name].label
+                    raise InputError(
+                        f'"{label}" is set otherwise for {storage.split(image)[1]} than for an '
+                        "image before it; give all that you draw on the same"
+                    )
+        return Options.among(shared)
+
+    def _entries(self) -> list[str]:
+        names = storage.names_in(self.location)
+        if len(names) > _MOST_ENTRIES:
+            raise InputError(
+                f"{self.location} has over {_MOST_ENTRIES:,} entries; name one image instead"
+            )
+        wanted = (name for name in sorted(names) if not _OUR_OWN.search(name))
+        return [storage.join(self.location, name) for name in wanted]
+
+    def _listing(self, image: str) -> Listing:
+        """Read an image's strokes again only if they have been written since."""
+        strokes = strokes_beside(image)
+        if not storage.exists(strokes):
+            return Listing({}, frozenset())
+        stamp = storage.stamp(strokes)
+        if self._listings.get(image, ("",))[0] != stamp:
+            self._listings[image] = stamp, listing_of(strokes)
+        return self._listings[image][1]

@@ -1,0 +1,67 @@
+/** Saying truly how far the work is, and what a newcomer can do next. */
+
+import { element, say, showProgress } from "./dom.js";
+
+/** @import {Editor} from "./editor.js" */
+/** @import {Labels, Tiles} from "./layers.js" */
+
+/**
+ * @param {Editor} editor
+ * @param {Tiles} tiles
+ * @param {Labels} labels
+ */
+export function showStatus(editor, tiles, labels) {
+  const { state } = editor;
+  const [kind, text] = statusOf(editor, labels);
+  say("status", text);
+  element("status").dataset.state = kind;
+  element("picture").dataset.complete = String(tiles.isComplete);
+  element("names").classList.toggle("faint", kind === "working" || kind === "failed");
+  const isLong = state.running.length > 0 && (state.step?.total ?? 0) > 2;
+  element("progress").hidden = element("cancel").hidden = !isLong;
+  showProgress("progress", state.step);
+  element("resume").hidden = !state.isStopped || state.running.length > 0;
+  const problem = state.failures.solve || state.failures.refine || tiles.problem || labels.problem;
+  say("solve-error", editor.inWords(problem));
+  const hint = hintOf(editor);
+  say("hint", hint);
+  element("hint").hidden = !hint;
+}
+
+/**
+ * @param {Editor} editor
+ * @param {Labels} labels
+ * @returns {[kind: string, text: string]}
+ */
+function statusOf({ hasHeardBack, state }, labels) {
+  const stage = `${state.step?.stage || "Working"}…`;
+  if (!hasHeardBack) return ["working", "Saving…"];
+  if (state.running.includes("solve") || state.running.includes("export"))
+    return ["working", stage];
+  if (state.failures.solve) return ["failed", "The labels are not up to date"];
+  if (state.isStopped) return ["failed", "Stopped"];
+  if (!state.hasResult) return ["empty", "No labels yet"];
+  if (!labels.isFresh && !state.running.length) return ["working", "Fetching the labels…"];
+  if (!labels.isExact) return ["rough", "Rough view, being refined…"];
+  if (state.isPreview) return ["current", "A preview with your strokes. Train again to keep it"];
+  return ["current", state.model ? "The model's labels" : "Up to date"];
+}
+
+/** @param {Editor} editor */
+function hintOf({ kind, place, state }) {
+  const drawn = state.names[kind].filter(({ isDrawn }) => isDrawn).length;
+  if (kind === "regions")
+    return drawn ? "" : "Outline a region. Only regions are labelled, and each is measured.";
+  if (kind === "edits")
+    return drawn
+      ? ""
+      : "Outline an area to set its class. Ignore* takes it out of the percentages.";
+  if (state.model) return "";
+  if (drawn === 0)
+    return "Drag across something that you want labelled. Scroll to zoom, and hold Space to move.";
+  if (drawn > 1) return "";
+  const more = place.folder ? " Other images can have just one." : "";
+  if (state.names.strokes.length > 1)
+    return `Now choose another class, and draw on an example of it.${more}`;
+  return "Now press “Add a class”, and draw on something else, such as the background.";
+}

@@ -1,0 +1,201 @@
+/** A folder's images as a study: the list, training, and stepping through them for review. */
+
+import {
+  addressOf,
+  ask,
+  banner,
+  baseName,
+  button,
+  element,
+  input,
+  link,
+  make,
+  say,
+  showProgress,
+} from "./dom.js";
+import { inWords } from "./editor.js";
+import { addressFor, follow, outbox, request } from "./server.js";
+
+/** @import {FolderState, Place, Start} from "./types.js" */
+
+/**
+ * @param {FolderState} state
+ * @param {boolean} isPretrained
+ */
+async function train(state, isPretrained) {
+  const question = `Train a new model, and replace the results in ${baseName(state.results)}? Every image will need review again.`;
+  if (state.model && !(await ask(question, "Train again"))) return false;
+  await outbox.send("train", { folder: state.path, isPretrained });
+  return true;
+}
+
+/**
+ * Show a folder until `signal` aborts.
+ * @param {Start} start
+ * @param {string} folder
+ * @param {AbortSignal} signal
+ */
+export function showFolder(start, folder, signal) {
+  let listed = "";
+  element("images").replaceChildren();
+  return follow("folder", { folder }, signal, (/** @type {FolderState} */ state) => {
+    element("folder").hidden = false;
+    say("title", state.name);
+    say("up", state.parent ? baseName(state.parent) : "");
+    link("up").href = addressOf({ folder: state.parent ?? "" });
+    showSteps(start, state);
+    const key = JSON.stringify([state.images, state.folders]);
+    if (key !== listed) showEntries(state);
+    listed = key;
+  });
+}
+
+/**
+ * @param {Start} start
+ * @param {FolderState} state
+ */
+function showSteps(start, state) {
+  const { images, isRunning, model } = state;
+  const drawn = images.filter((image) => image.drawn.length).length;
+  const labelled = images.filter(({ error }) => error !== null);
+  const unjudged = labelled.filter(({ verdict }) => !verdict);
+  let step = [
+    "Open an image, and draw a few strokes on it",
+    "The images of a folder share one list of classes.",
+  ];
+  if (!images.length)
+    step = ["This folder has no images", state.folders.length ? "Open one of its folders." : ""];
+  if (drawn)
+    step = [
+      "Draw on a few more, or train",
+      `${drawn} of ${images.length} images have strokes. A model learns from those, and labels all.`,
+    ];
+  if (model) {
+    const done = `${labelled.length - unjudged.length} of ${labelled.length} are reviewed. The results are in ${state.results}.`;
+    step = [
+      unjudged.length ? "Review the labels, from the least trusted on" : "Every image is reviewed",
+      done,
+    ];
+  }
+  say("study-step", step[0]);
+  say("study-hint", step[1]);
+  element("study-classes").replaceChildren(
+    ...state.classes.map(({ name, colour }) => {
+      const swatch = make("i");
+      swatch.style.background = colour;
+      return make("span", {}, swatch, name);
+    }),
+  );
+
+  say("train", model ? "Train again" : "Train, and label all");
+  button("train").disabled = isRunning || !(drawn || model);
+  button("train").classList.toggle("primary", !unjudged.length);
+  button("train").onclick = () =>
+    train(state, input("study-pretrained").checked).catch((error) =>
+      say("study-error", inWords(error.message, start)),
+    );
+  button("review").hidden = !model || isRunning;
+  button("review").classList.toggle("primary", unjudged.length > 0);
+  button("review").onclick = () => {
+    location.hash = addressOf({
+      folder: state.path,
+      image: (unjudged[0] ?? labelled[0]).path,
+      isReview: true,
+    });
+  };
+  button("stop").hidden = element("study-working").hidden = !isRunning;
+  button("stop").onclick = () => outbox.send("stop", { folder: state.path });
+  element("study-pretrained-label").hidden = !state.hasPretrained || state.isCohort;
+  showProgress("study-progress", state.step);
+  say(
+    "study-stage",
+    [state.note.startsWith("Image ") && state.note, state.step?.stage ?? "Starting"]
+      .filter(Boolean)
+      .join(" · "),
+  );
+  say("study-error", inWords(state.failures.export ?? "", start));
+  const outside = `These link to places outside this folder, and are left out: ${state.outside.slice(0, 5).join(", ")}`;
+  const warnings = [...state.warnings, ...(state.outside.length ? [outside] : [])];
+  say("study-warnings", warnings.map((text) => inWords(text, start)).join("\n"));
+  element("study-commands").hidden = !state.commands;
+  /** @type {HTMLElement} */ (element("study-commands").lastElementChild).textContent =
+    state.commands;
+  link("as-one").hidden = images.length < 2 || state.isCohort || Boolean(drawn);
+  link("as-one").href = addressOf({ image: state.path });
+}
+
+/** @param {FolderState} state */
+function showEntries({ folders, images, path: folder }) {
+  element("folders").replaceChildren(
+    ...folders.map((path) =>
+      make("a", { href: addressOf({ folder: path }) }, `${baseName(path)} /`),
+    ),
+  );
+  const cards = images.map(({ path, name, drawn, error, verdict }) => {
+    const picture = make("img", {
+      loading: "lazy",
+      alt: "",
+      src: addressFor("thumbnail", { image: path }),
+    });
+    const lines = [
+      make("p", { title: name }, name),
+      make(
+        "p",
+        { className: "faint" },
+        drawn.length ? `Strokes: ${drawn.join(", ")}` : "No strokes",
+      ),
+    ];
+    if (error !== null) {
+      lines.push(
+        make(
+          "p",
+          { className: verdict ?? "" },
+          `Expected error ${error.toFixed(0)}%${verdict ? ` · ${verdict}` : ""}`,
+        ),
+      );
+    }
+    const href = addressOf({ folder, image: path, isReview: error !== null });
+    return make("li", {}, make("a", { href }, picture, ...lines));
+  });
+  element("images").replaceChildren(...cards);
+}
+
+/**
+ * Show an image's place among those of its folder, and under review the verdict's buttons.
+ * @param {Start} start
+ * @param {Place} place
+ * @param {AbortSignal} signal
+ */
+export async function showStepping(start, { folder, image, isReview }, signal) {
+  /** @type {FolderState} */
+  const state = await (await request(addressFor("folder", { folder }), { signal })).json();
+  const images = state.images.filter(({ error }) => !isReview || error !== null);
+  const number = images.findIndex(({ path }) => path === image);
+  if (number < 0) return;
+  /** @param {number} step */
+  const go = (step) => {
+    location.hash = addressOf({ folder, image: images[number + step]?.path, isReview });
+  };
+  /** @param {Error} error */
+  const complain = (error) => banner("problem", inWords(error.message, start));
+  /** @param {string} verdict */
+  const judge = (verdict) =>
+    outbox.send("judge", { folder, image, verdict }).then(() => go(1), complain);
+
+  element("stepping").hidden = false;
+  say("position", `${number + 1} of ${images.length}`);
+  button("previous").onclick = () => go(-1);
+  button("next").onclick = () => go(1);
+  const { error, verdict } = images[number];
+  element("verdict").hidden = !isReview;
+  const said = verdict
+    ? `You have ${verdict} it.`
+    : "Draw where it is wrong, and see the effect at once.";
+  say("verdict-text", `The expected error is ${error?.toFixed(0)}%. ${said}`);
+  button("accept").onclick = () => judge("accepted");
+  button("reject").onclick = () => judge("rejected");
+  button("retrain").onclick = async () => {
+    if (await train(state, input("study-pretrained").checked).catch(complain))
+      location.hash = addressOf({ folder });
+  };
+}

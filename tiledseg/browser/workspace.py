@@ -1,0 +1,245 @@
+"""All that one server has open, and what a request from the page does to it."""
+
+import collections
+from dataclasses import dataclass, field
+
+from tiledseg.browser import actions, settings
+from tiledseg.browser.access import Access
+from tiledseg.browser.document import Document
+from tiledseg.browser.folder import Folder
+from tiledseg.browser.requests import Request
+from tiledseg.cohort.names import beside_strokes, strokes_beside
+from tiledseg.cohort.recipes import training_of
+from tiledseg.cohort.records import applying_of
+from tiledseg.cohort.study import VERDICTS, Study
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.image import image_with
+from tiledseg.json_types import Record
+from tiledseg.options.groups import ImageOptions, Options
+from tiledseg.viewer.drawing import Drawing
+from tiledseg.viewer.picture import ImagePyramid
+from tiledseg.viewer.session import Session
+
+_MOST_DOCUMENTS = 3
+_REMEMBERED_REQUESTS = 10_000
+
+
+@dataclass(frozen=True)
+class Start:
+    """The command's arguments. `target` is an image or a folder."""
+
+    target: str
+    scribbles: str | None = None
+    model: str | None = None
+    options: Options = field(default_factory=Options)
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether the page starts with a list. With `axes`, a folder is one image of slices."""
+        names_an_image = self.scribbles or self.options.index or self.options.axes
+        is_local = not storage.is_remote(self.target)
+        return is_local and storage.is_plain_folder(self.target) and not names_an_image
+
+    def access(self) -> Access:
+        """Return the folders of the image and its strokes, and what a cohort was made of."""
+        if not self.is_folder:
+            strokes = self.scribbles or strokes_beside(self.target)
+            folders = [storage.split(path)[0] for path in (strokes, self.target)]
+            local = [folder for folder in folders if not storage.is_remote(folder)]
+            return Access(local or [storage.locate(".")], [self.target])
+        if not applying_of(self.target):
+            return Access([self.target])
+        study = Study(self.target)
+        pairs = (training_of(study.model) or {}).get("pairs", [])
+        images = [*dict(study.images), *(image for image, _ in pairs)]
+        return Access([self.target, storage.split(study.model)[0]], images)
+
+
+class Workspace:
+    """The open images and folders. All that changes them runs on one thread, in order."""
+
+    def __init__(self, start: Start) -> None:
+        self.start = start
+        self.access = start.access()
+        self._documents: collections.OrderedDict[str, Document] = collections.OrderedDict()
+        self._folders: dict[str, Folder] = {}
+        self._answers: collections.OrderedDict[str, Record] = collections.OrderedDict()
+
+    def close(self) -> None:
+        """Stop all work."""
+        for document in self._documents.values():
+            document.close()
+        for folder in self._folders.values():
+            folder.work.close()
+
+    def folder(self, path: str) -> Folder:
+        """Return a folder, which stays open."""
+        location = self.access.checked(path)
+        if location not in self._folders:
+            self._folders[location] = Folder(location, self.access, self._given(location))
+        return self._folders[location]
+
+    def named(self, name: str) -> Document | None:
+        """Return an open image by its `Document.name`. Any thread may ask."""
+        return next((one for one in list(self._documents.values()) if one.name == name), None)
+
+    def document(self, request: Request) -> Document:
+        """Return the image that a request names, as it is open, or else as the request has it."""
+        location = self.access.checked(request.text("image"))
+        document = self._documents.get(location)
+        folder = self._folder_of(request)
+        is_outdated = document and document.study and folder and document.study is not folder.study
+        if document is None or is_outdated:
+            return self._open(location, request)
+        self._documents.move_to_end(location)
+        return document
+
+    def picture(self, path: str) -> ImagePyramid:
+        """Return an image's pyramid, without opening it for drawing."""
+        location = self.access.checked(path)
+        options = settings.remembered(strokes_beside(location), self._given(location))
+        return ImagePyramid(image_with(location, options.only(ImageOptions)))
+
+    def act(self, request: Request) -> Record:
+        """Do what a request asks. One that is sent again, as after a lost answer, is done once."""
+        name = request.text("id")
+        if name not in self._answers:
+            self._answers[name] = self._act(request.text("action"), request)
+            if len(self._answers) > _REMEMBERED_REQUESTS:
+                self._answers.popitem(last=False)
+        return self._answers[name]
+
+    def _act(self, action: str, request: Request) -> Record:
+        if action in ("train", "stop", "judge"):
+            return self._act_on_folder(action, request)
+        if action == "open":
+            return self._switch(request)
+        if action == "set":
+            return self._set(request)
+        document = self.document(request)
+        if action in actions.ON_DRAWING:
+            outcome = actions.change_drawing(document, actions.ON_DRAWING[action], request)
+            if action in ("rename", "recolour") and request.values["kind"] != "regions":
+                self._change_everywhere(document, request)
+            return outcome
+        if action == "export":
+            return actions.export(document, request, self.access)
+        action = request.choice("action", actions.ON_SESSION)
+        actions.ON_SESSION[action](document, request)
+        return {} if action == "remember" else document.mark_change()
+
+    def _act_on_folder(self, action: str, request: Request) -> Record:
+        folder = self.folder(request.text("folder"))
+        if action == "train":
+            folder.train(request.switch("isPretrained"))
+        elif action == "stop":
+            folder.work.supersede("cancel")
+        elif folder.study:
+            image = request.choice("image", dict(folder.study.images))
+            folder.study.judge(image, request.choice("verdict", [*VERDICTS, None]))
+            folder.reports.version += 1
+        return {}
+
+    def _given(self, location: str) -> Options:
+        """Return the command's options that hold for an image. An index is of just one."""
+        is_named = self.start.is_folder or location == self.start.target
+        return self.start.options if is_named else Options()
+
+    def _folder_of(self, request: Request) -> Folder | None:
+        path = request.text("folder", "")
+        return self.folder(path) if path else None
+
+    def _study_of(self, location: str, request: Request) -> Study | None:
+        folder = self._folder_of(request)
+        study = folder.study if folder and request.switch("isReview") else None
+        return study if study and location in dict(study.images) else None
+
+    def _switch(self, request: Request) -> Record:
+        """Open an image, again if it is open for review and is now wanted plain, or the reverse."""
+        location = self.access.checked(request.text("image"))
+        document = self._documents.get(location)
+        if document is None or document.study is not self._study_of(location, request):
+            self._open(location, request)
+        return {}
+
+    def _open(self, location: str, request: Request, options: Options | None = None) -> Document:
+        old = self._documents.get(location)
+        if old and old.session.is_running("export"):
+            raise InputError("this image is being exported; wait for that, or cancel it")
+        strokes = self._strokes_of(location)
+        study = self._study_of(location, request)
+        if study:
+            session = Session.reviewing(study, location, with_preview=True)
+        else:
+            is_named = self.start.is_folder or location == self.start.target
+            model = self.start.model if is_named else None
+            given = self._given(location)
+            options = options or (given if model else settings.remembered(strokes, given))
+            session = Session(location, strokes, options, model)
+        if folder := self._folder_of(request):
+            session.drawing.offer(folder.classes())
+        document = Document(session, study)
+        if old:
+            old.close()
+        self._documents[location] = document
+        self._documents.move_to_end(location)
+        self._close_the_oldest()
+        session.start()
+        return document
+
+    def _strokes_of(self, location: str) -> str:
+        """Return where an image's strokes go, unless a file there links to another place."""
+        is_named = location == self.start.target and self.start.scribbles
+        strokes = self.start.scribbles if is_named else strokes_beside(location)
+        assert strokes is not None
+        if self.access.allows(storage.split(strokes)[0]) and not is_named:
+            for path in (
+                strokes,
+                *(beside_strokes(strokes, kind) for kind in ("edits", "regions")),
+            ):
+                self.access.checked(path)
+        return strokes
+
+    def _close_the_oldest(self) -> None:
+        for location, document in list(self._documents.items())[:-_MOST_DOCUMENTS]:
+            if not document.session.is_running("export"):
+                self._documents.pop(location).close()
+
+    def _set(self, request: Request) -> Record:
+        """Change some options. Those of reading and the features need a new session."""
+        location = self.access.checked(request.text("image"))
+        strokes = self._strokes_of(location)
+        document = self._documents.get(location)
+        if document and document.study:
+            raise InputError("an image under review is shown as its cohort was labelled")
+        given = self._given(location)
+        old = document.session.options if document else settings.remembered(strokes, given)
+        new = settings.with_texts(old, request.part("options"))
+        reading = ("features", *settings.READING)
+        changed = {name for name in reading if getattr(old, name) != getattr(new, name)}
+        if document is None or changed:
+            keeps_index = changed <= {"spacing"}
+            self._open(location, request, new if keeps_index else new.updated(index=None))
+        elif new != old:
+            document.session.options = new
+            document.solve()
+        settings.save_settings(strokes, {"options": settings.texts_of(new)})
+        return self._documents[location].mark_change()
+
+    def _change_everywhere(self, origin: Document, request: Request) -> None:
+        """Rename or recolour a class in the other images of a study too."""
+        folder = self._folder_of(request)
+        name = request.text("name")
+        action = request.text("action")
+        for image in folder.with_class(name) if folder else ():
+            if image == origin.session.image.name:
+                continue
+            if document := self._documents.get(image):
+                actions.change_drawing(document, actions.ON_DRAWING[action], request)
+                continue
+            drawing = Drawing(self._strokes_of(image), self.picture(image).image)
+            if action == "rename":
+                drawing.rename("strokes", name, request.text("to"))
+            else:
+                drawing.recolour("strokes", name, request.colour("colour"))

@@ -1,0 +1,76 @@
+"""What a session reports to a front, besides the steps and notes of its work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tiledseg.classes import LabelClass
+from tiledseg.cohort.study import Study
+from tiledseg.io.outputs.base import ClassArea
+from tiledseg.progress import Note, Step
+from tiledseg.viewer.refining import Level, RefiningPyramid
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Every level of the session's picture can be read."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A pyramid to show in place of the last one; None if there is no result."""
+
+    quantity: str
+    pyramid: RefiningPyramid | None = None
+    classes: Sequence[LabelClass] = ()
+
+    @property
+    def levels(self) -> list[Level]:
+        """The pyramid's arrays."""
+        return self.pyramid.levels if self.pyramid else []
+
+
+@dataclass(frozen=True)
+class Refined:
+    """More of what is shown has become exact."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """By class name: the estimated share of the image, and the score on held-out strokes."""
+
+    shares: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, float | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Solved(Note):
+    """The labels and the figures are those of the drawing, as it was when it was solved."""
+
+    is_preview: bool = False
+
+
+@dataclass(frozen=True)
+class Failure(Note):
+    """Some work failed. `during` is "solve", "refine" or "export"."""
+
+    during: str = "solve"
+
+
+@dataclass(frozen=True)
+class Place:
+    """A pixel ``([time,] [z,] y, x)`` that is worth a stroke."""
+
+    position: np.ndarray
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An export has written these paths, with these exact areas."""
+
+    areas: list[ClassArea]
+    paths: list[str] = field(default_factory=list)
+
+
+Event = Step | Note | Picture | Shown | Refined | Figures | Place | Exported | Study
