@@ -63,13 +63,20 @@ def test_a_newer_stroke_supersedes_a_solve(image):
     assert (figures.shares["a"], figures.scores["b"]) == (pytest.approx(0.5, abs=0.01), None)
 
 
-def test_a_view_is_rough_at_once_and_exact_where_it_is_refined():
-    scene = scenes.tissue()
+@pytest.fixture(scope="module")
+def wide():
+    """An index of a noisy image, and strokes that lie only in its last three columns of chunks."""
+    scene = scenes.tissue((700, 3072))
     noisy = (scene.image + np.random.default_rng(0).normal(0, 60, scene.image.shape)).astype("f4")
-    result = tiledseg.segment(noisy, scene.scribbles, min_area=50)
+    return tiledseg.build_index(noisy), scene.scribbles * (np.arange(3072) > 1700)
+
+
+def test_a_view_is_rough_at_once_and_exact_where_it_is_refined(wide):
+    index, scribbles = wide
+    result = index.segment(scribbles, min_area=50)
     exact, pyramid = result.labels.compute(), RefiningPyramid(result)
-    assert 0.6 < np.mean(pyramid.levels[2][:] == exact[::4, ::4]) < 0.99
-    pyramid.refine(Viewport(0, Box((0, 0, 600), (1, 700, 1100)), 1), silent, lambda: None)
+    assert 0.6 < np.mean(pyramid.levels[2][:, :256] == exact[::4, :1024:4]) < 0.99
+    pyramid.refine(Viewport(0, Box((0, 0, 600), (1, 700, 3072)), 1), silent, lambda: None)
     for level in (1, 2):
         step = 2**level
         np.testing.assert_array_equal(
@@ -77,6 +84,23 @@ def test_a_view_is_rough_at_once_and_exact_where_it_is_refined():
         )
     assert (pyramid.levels[2][:, :128] != exact[::4, :512:4]).any()
     np.testing.assert_array_equal(result.pyramid[2], exact[::4, ::4])
+
+
+def test_a_rough_view_never_brings_back_what_was_corrected(wide):
+    index, scribbles = wide
+    edits = np.zeros_like(scribbles)
+    edits[100:200, 100:200] = 3
+    whole = Viewport(0, Box.of_shape((1, 700, 3072)), 1)
+    first = RefiningPyramid(index.segment(scribbles, edits=edits))
+    assert not first.levels[1][50:100, 50:100].any()
+    first.refine(whole, silent, lambda: None)
+
+    more = scribbles.copy()
+    more[600:603, 2900:2950] = 2
+    second = RefiningPyramid(index.segment(more, edits=edits), earlier=first)
+    assert not second.is_exact(whole)
+    assert (second.levels[1][50:100, 50:100] == 3).all()
+    assert not second.levels[1][300, 1450:1475].any()
 
 
 def test_cancelled_indexing_resumes(image):

@@ -93,11 +93,8 @@ function rowOf(editor, { name }) {
       return;
     editor.act("remove", { kind, name });
   };
-  const row = make(
-    "tr",
-    {},
-    ...[visible, swatch, text, "", "", remove].map((cell) => make("td", {}, cell)),
-  );
+  const row = make("tr");
+  for (const content of [visible, swatch, text, "", "", remove]) row.insertCell().append(content);
   row.onpointerdown = ({ target }) => target === visible || editor.choose(name);
   return row;
 }
