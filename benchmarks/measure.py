@@ -35,11 +35,11 @@ class Usage:
     output: str
 
 
-def measure(*arguments: object, prefix: tuple[str, ...] = ()) -> Usage:
+def measure(*arguments: object) -> Usage:
     """Run Python with these arguments. Stages are read from tiledseg's debug log."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        words = [*prefix, sys.executable, *map(str, arguments)]
+        words = [sys.executable, *map(str, arguments)]
         process = psutil.Popen(words, stdout=output, stderr=subprocess.PIPE, text=True)
         peak, ended = [0], threading.Event()
 

@@ -1,8 +1,10 @@
 """Segment a stained section of colon from a few strokes, with the command line."""
 
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 from common import STROKES, command_line, load, panels, save, show_labels, show_strokes
@@ -26,3 +28,10 @@ show_strokes(left, picture, mask, classes)
 show_labels(right, picture, np.asarray(Image.open(out / "labels.png")), classes)
 right.legend(handles=[Patch(color=np.divide(c.colour, 255), label=c.name) for c in classes])
 save(figure, out / "demo.jpg")
+
+# The viewer saves every change, so it gets its own copy of the strokes.
+if not (strokes := out / "tissue.png.strokes.geojson").exists():
+    shutil.copy(STROKES / "tissue.geojson", strokes)
+program = Path(sys.executable).with_name("tiledseg")
+print("To draw on it yourself, in a browser:")
+print(shlex.join([str(program), "view", str(out / "tissue.png")]))

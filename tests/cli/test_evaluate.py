@@ -29,7 +29,8 @@ def test_scores_are_those_of_the_whole_arrays(workdir, cli, index, scene, labels
         tiledseg.evaluate(result, scene.truth, exclude=scene.scribbles).confusion.tolist()
         == expected
     )
-    assert "mean IoU: 0.9" in cli("evaluate a.zarr truth.tif").out
+    whole = mean_iou(labels, scene.scribbles, scene.truth)
+    assert f"mean IoU: {whole:.4f}" in cli("evaluate a.zarr truth.tif --exclude strokes.png").out
 
 
 @pytest.mark.parametrize("name", ["a.zarr", "a.png", "a.tif", "map.tif"])

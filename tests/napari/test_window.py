@@ -14,8 +14,9 @@ import tifffile
 from PIL import Image
 
 from benchmarks.cases import SKIN
-from benchmarks.viewer import XVFB
 from tests import scenes
+
+XVFB = ("xvfb-run", "--auto-servernum", "--server-args", "-screen 0 1366x768x24")
 
 pytestmark = [
     pytest.mark.skipif(

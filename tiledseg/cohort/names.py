@@ -75,7 +75,9 @@ def _images_by_file(folder: str, kind: str) -> dict[str, str]:
     """
     images = {}
     for name in storage.names_in(folder):
-        if name.startswith(".") or name.endswith((*storage.SIDECARS, ".bak", ".tsindex")):
+        if name.startswith(".") or name.endswith(
+            (*storage.SIDECARS, ".bak", ".tsindex", ".tsmodel")
+        ):
             continue
         tagged = _TAGGED.fullmatch(os.path.splitext(name)[0])
         if tagged is None:

@@ -45,7 +45,8 @@ def _tinted(rgb: np.ndarray, labels: np.ndarray, classes: Sequence[LabelClass]) 
     tint = Pillow.fromarray(colours[order][np.searchsorted(values[order], labels)])
     plain = Pillow.fromarray(rgb)
     blend = Pillow.blend(plain, tint, _OPACITY)
-    return Pillow.composite(blend, plain, mask=Pillow.fromarray(labels != 0))
+    is_painted = np.isin(labels, [entry.value for entry in classes if entry.counts_in_percentages])
+    return Pillow.composite(blend, plain, mask=Pillow.fromarray(is_painted))
 
 
 def _thumbnail(export: Export, time: int, level: int, plane: Box) -> np.ndarray:
@@ -106,7 +107,8 @@ def _with_legend(picture: Pillow.Image, areas: Sequence[ClassArea], size: int) -
         row, column = divmod(number, columns)
         x = size // 2 + column_width * column
         y = picture.height + size * 3 // 4 + line_height * row
-        draw.rectangle((x, y, x + size, y + size), fill=area.label.colour, outline="black")
+        swatch = area.label.colour if area.label.counts_in_percentages else None
+        draw.rectangle((x, y, x + size, y + size), fill=swatch, outline="black")
         draw.text((x + line_height, y + size / 2), caption, "black", font, anchor="lm")
     return page
 
