@@ -112,8 +112,8 @@ def test_every_option_changes_an_output_or_is_refused_or_named(route, routes, cl
         assert is_reported or written != expected, name
 
 
-def result_by(route, **options):
-    image, truth = sample("fluorescence", 3, positive=0.15, glass=0.15)
+def result_by(route, glass=0.15, **options):
+    image, truth = sample("fluorescence", 3, positive=0.15, glass=glass)
     image += np.random.default_rng(0).normal(0, 150, image.shape)
     marks, options = strokes(truth), options | {"spacing": [2]}
     if route == "model":
@@ -170,7 +170,7 @@ def test_the_estimate_of_a_large_index_follows_the_detail_and_the_edits():
 
 @pytest.mark.parametrize("route", ["index", "model", "movie"])
 def test_a_clean_up_that_erases_a_class_needs_its_name(route):
-    result = result_by(route)
+    result = result_by(route, glass=0.04)  # With little glass, most spots are holes in the tissue.
     for option in ("min_area", "fill_holes"):
         with pytest.raises(tiledseg.InputError, match="would remove"):
             result.refined(**{option: 20_000})
