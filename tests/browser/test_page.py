@@ -174,7 +174,7 @@ def test_a_slide_to_cleaned_areas_by_region(context, cli):
     with viewing(context, "a.tif") as (page, _):
         settle(page)
         expect(page.locator("#facts")).to_contain_text("500 nm a pixel")
-        expect(page.locator("#min_area")).to_have_value("10.0")
+        expect(page.locator("#min_area")).to_have_value("10")
         expect(page.locator("[value='.tif']")).to_be_checked()
 
 

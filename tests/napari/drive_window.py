@@ -13,8 +13,8 @@ import numpy as np
 from qtpy import QtWidgets
 from qtpy.QtTest import QTest
 
-from benchmarks.window import LEFT, PLAIN, drag, pause, press, settle, wait_until
 from tests import scenes
+from tests.napari.window import LEFT, PLAIN, drag, pause, press, settle, wait_until
 from tiledseg import read_strokes
 
 

@@ -20,7 +20,10 @@ _FIXED = {"mode": "objects", "features": "pretrained"}
 def texts_of(options: Options) -> dict[str, str]:
     """Return the options that the page can change, as its fields show them."""
     given = options.given()
-    return {name: as_text(given[name]) if name in given else "" for name in (*_TYPED, *_FIXED)}
+    return {
+        name: as_text(given[name]).removesuffix(".0") if name in given else ""
+        for name in (*_TYPED, *_FIXED)
+    }
 
 
 def with_texts(options: Options, texts: Request) -> Options:

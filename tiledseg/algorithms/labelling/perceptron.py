@@ -13,7 +13,8 @@ _BATCH = 512
 _LEARNING_RATE = 0.08
 _NOISE = 0.1  # Of each feature's spread. Strokes show less variety than their classes have.
 _DECAY = 3e-4
-_DECAY_WHEN_SCARCE = 8e-3
+_ENOUGH_EXAMPLES = 1800  # With fewer, the decay must be stronger.
+_MOST_DECAY = 6e-3
 _USUAL_CLASSES = 3
 _LEAST_SPREAD = 0.01  # In units where black to white is 100.
 _EPSILON = 7e-3  # Large, so that faint gradients take short steps, and a small edit changes little.
@@ -57,14 +58,14 @@ class Perceptrons:
 
         An example's batches and noise follow from its hash, and the outputs start at zero. So
         another example changes little, and the order of the classes nothing. `scarcity` runs from
-        0 for plenty of examples to 1 for a few clicks, which call for a simpler fit.
+        0 for plenty of examples to 1 for a few clicks, which say little of a spread.
         """
         centre = weights[0] @ features
         variances = weights[0] @ np.square(features - centre)
         # A few examples may agree by chance in a feature, which must not then be magnified.
         spread = np.sqrt(variances + scarcity * variances.mean()) + _LEAST_SPREAD
         standard = np.c_[(features - centre) / spread, np.ones(len(features))]
-        decay = _DECAY + scarcity * _DECAY_WHEN_SCARCE
+        decay = min(_DECAY * max(_ENOUGH_EXAMPLES / len(features), 1) ** 2, _MOST_DECAY)
         # Many classes would otherwise each pull too weakly to be told from their neighbours.
         weights = weights * max((classes.max() + 1) / _USUAL_CLASSES, 1)
         hidden, output = _descend(_Batches(standard, classes, weights, hashes), units, decay)

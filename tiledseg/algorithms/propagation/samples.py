@@ -13,6 +13,7 @@ import numpy as np
 FOLDS = 4
 
 _SCARCE_PIXELS = 40
+_SCARCE_STROKES = 8
 _FOLDS_OF_IMAGES = 10
 _PER_PIXEL = ("classes", "hashes", "strokes", "priorities", "features", "surroundings", "images")
 _MOST_CLASSES_HELD_OUT = 24  # Each fold costs a solve, and so many classes have few strokes each.
@@ -106,9 +107,10 @@ class LabelledPixels:
 
     @property
     def scarcity(self) -> float:
-        """From 0 for plenty of pixels in a class, on average, to 1 for a click in each."""
+        """From 0 for classes with plenty of pixels or strokes, to 1 for a click in each."""
         each = len(self.classes) / (self.classes.max() + 1)
-        return 1 / (1 + (each / _SCARCE_PIXELS) ** 2)
+        strokes = len(np.unique(self.strokes)) / (self.classes.max() + 1)
+        return 1 / (1 + (each / _SCARCE_PIXELS) ** 2 + (strokes / _SCARCE_STROKES) ** 2)
 
     @property
     def is_cohort(self) -> bool:

@@ -48,8 +48,10 @@ export function say(id, text) {
  * @param {string} text
  */
 export function banner(id, text) {
+  if (element(id).textContent === text) return;
   say(id, text);
   element(id).hidden = !text;
+  dispatchEvent(new Event("banner"));
 }
 
 /**

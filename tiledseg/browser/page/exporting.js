@@ -97,6 +97,11 @@ function showAreas({ files, rows }, document) {
     );
   });
   element("files").replaceChildren(...links);
+  const folder = files[0].path.slice(0, -files[0].name.length);
+  const zarr = files.every(({ isFile }) => isFile)
+    ? ""
+    : " An OME-Zarr is a folder, so it cannot be downloaded.";
+  say("files-folder", `These are in ${folder} on the server.${zarr}`);
   const columns = Object.keys(rows[0] ?? {});
   /** @param {string | number | null} value */
   const asText = (value) =>

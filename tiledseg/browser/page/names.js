@@ -14,7 +14,7 @@ export function startNames(editor) {
   function update() {
     const { chosen, display, kind, names } = editor;
     const isRegions = kind === "regions";
-    say("names-title", isRegions ? "Region" : "Class (double-click to rename)");
+    say("names-title", isRegions ? "Region" : "Class");
     say("add", isRegions ? "Add a region" : "Add a class");
     for (const heading of element("names").querySelectorAll("th[title]"))
       heading.toggleAttribute("hidden", isRegions);
@@ -64,7 +64,13 @@ function rowOf(editor, { name }) {
   const swatch = make("input", { type: "color", title: "Change its colour" });
   swatch.onchange = () => editor.act("recolour", { kind, name, colour: swatch.value });
 
-  const text = make("input", { type: "text", value: name, readOnly: true, ariaLabel: "Name" });
+  const text = make("input", {
+    type: "text",
+    value: name,
+    readOnly: true,
+    ariaLabel: "Name",
+    title: "Double-click to rename it",
+  });
   text.ondblclick = () => beginRenaming(text);
   text.onkeydown = ({ key }) => {
     if (key === "Escape") text.value = name;

@@ -103,11 +103,11 @@ function startResultControls(editor) {
     // A field keeps what was typed in it until the option itself changes.
     const stored = JSON.stringify(sizes.map((name) => options[name]));
     for (const name of sizes) {
-      input(name).placeholder = image.measureUnit;
       if (stored !== shown && document.activeElement !== input(name))
         input(name).value = options[name];
     }
     shown = stored;
+    say("measure-unit", image.measureUnit);
   });
 }
 

@@ -47,6 +47,7 @@ export function startStage(editor) {
     if (!isDue) requestAnimationFrame(paint);
     isDue = true;
   });
+  addEventListener("banner", () => editor.moved(), { signal });
   const observer = new ResizeObserver(measure);
   observer.observe(canvas("glass"));
   signal.addEventListener("abort", () => observer.disconnect());

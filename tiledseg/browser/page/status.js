@@ -34,7 +34,8 @@ export function showStatus(editor, tiles, labels) {
  * @returns {[kind: string, text: string]}
  */
 function statusOf({ hasHeardBack, state }, labels) {
-  const stage = `${state.step?.stage || "Working"}…`;
+  const stage = `${plainStage(state.step?.stage)}…`;
+  if (!element("connection").hidden) return ["failed", "Not connected"];
   if (!hasHeardBack) return ["working", "Saving…"];
   if (state.running.includes("solve") || state.running.includes("export"))
     return ["working", stage];
@@ -45,6 +46,13 @@ function statusOf({ hasHeardBack, state }, labels) {
   if (!labels.isExact) return ["rough", "Rough view, being refined…"];
   if (state.isPreview) return ["current", "A preview with your strokes. Train again to keep it"];
   return ["current", state.model ? "The model's labels" : "Up to date"];
+}
+
+/** @param {string | undefined} stage */
+export function plainStage(stage = "") {
+  if (/^(Surveying|Sampling|Pilot|Selecting)/.test(stage)) return "Looking over the image";
+  if (stage === "Merging") return "Indexing";
+  return stage === "Stroke features" ? "Learning" : stage || "Working";
 }
 
 /** @param {Editor} editor */

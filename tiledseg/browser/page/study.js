@@ -15,6 +15,7 @@ import {
 } from "./dom.js";
 import { inWords } from "./editor.js";
 import { addressFor, follow, outbox, request } from "./server.js";
+import { plainStage } from "./status.js";
 
 /** @import {FolderState, Place, Start} from "./types.js" */
 
@@ -109,7 +110,7 @@ function showSteps(start, state) {
   showProgress("study-progress", state.step);
   say(
     "study-stage",
-    [state.note.startsWith("Image ") && state.note, state.step?.stage ?? "Starting"]
+    [state.note.startsWith("Image ") && state.note, plainStage(state.step?.stage)]
       .filter(Boolean)
       .join(" · "),
   );

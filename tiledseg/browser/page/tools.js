@@ -148,7 +148,8 @@ export function startTools(editor) {
 
 /** @param {KeyboardEvent} event */
 export function isTyping({ target }) {
-  const typed = "input:is([type=text], [type=number]):not([readonly]), dialog *";
+  if (document.querySelector("dialog[open]")) return true;
+  const typed = "input:is([type=text], [type=number]):not([readonly])";
   return target instanceof Element && target.matches(typed);
 }
 

@@ -54,6 +54,7 @@ _NEAREST_BORDER = 0.3  # Pixels.
 _FARTHEST_BORDER = 4.0
 _FEWEST_BORDERS = 300
 _MOST_TURNS = 12
+_THIN = 1
 _BESIDE_THIN = 1.2  # How quickly a thin class makes borders the rule for its neighbours.
 _CHANNELS_AT_ONCE = 8  # Hundreds would not fit in memory.
 
@@ -104,7 +105,8 @@ class Detail(PixelTerm, Learner):
         measured = Measurements.from_records(samples)
         projection = choose_planes(measured.colours, classes, lesson.fits[0], lesson.mix)
         measured = dataclasses.replace(measured, colours=measured.colours @ projection.T)
-        broad = breadths(measured.colours, classes, lesson.fits[0])[classes]
+        by_class = breadths(measured.colours, classes, lesson.fits[0])
+        broad = by_class[classes]
 
         inside = measured.features
         touching = measured.at_borders(partners, 0.5 + uniform(hashes, 2), broad, lesson.scales)
@@ -128,8 +130,10 @@ class Detail(PixelTerm, Learner):
             scores_inside.append(_unseen(net, inside[:, seen], lesson))
             scores_at_borders.append(_unseen(net, at_borders[:, seen], lesson))
         thinner_by = np.maximum(broad[:, 2] - broad[partners, 2], 0)
+        # The areas come from the index, in which a thin class is as wide as its blur.
+        areas = lesson.areas * by_class[:, 2] ** _THIN
         return Fitted(
-            cls._of(projection, nets, lesson.areas),
+            cls._of(projection, nets, areas),
             np.array(scores_inside),
             np.array(scores_at_borders),
             tuple(part.usual for part in _PARTS.values()),
