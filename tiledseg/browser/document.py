@@ -231,7 +231,7 @@ class Document:
             "levels": len(picture.levels),
             "readyLevels": picture.ready,
             "pixelWidth": grid.spacing[2],
-            "pixelHeight": grid.spacing[1],
+            "planeDistance": grid.spacing[0],
             "unit": grid.unit,
             "measureUnit": _MEASURE_UNITS.get(grid.measure_name or "", "pixels"),
             "toMap": self._to_map(),

@@ -10,7 +10,8 @@ from tiledseg.json_types import Record
 from tiledseg.options.groups import ImageOptions, Options
 from tiledseg.options.texts import as_text
 
-READING = [name for name, option in ImageOptions.declared().items() if option.label]
+_LABELLED = [name for name, option in ImageOptions.declared().items() if option.label]
+READING = sorted(_LABELLED, key=lambda name: name != "spacing")  # It is the one most often typed.
 CLEAN_UP = ["min_area", "fill_holes"]
 # None of these can name a file, so neither the page nor a stored setting can reach one.
 _TYPED = [*READING, *CLEAN_UP]

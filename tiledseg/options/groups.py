@@ -66,7 +66,8 @@ class ImageOptions(OptionGroup):
         label="Resample to",
     )
     spacing: Sequence[float] | None = option(
-        "The size of a level-0 pixel in micrometres, in place of the file's.",
+        "The size of a level-0 pixel in micrometres, in place of the file's. For a volume, give "
+        "z, y and x, as in 2,0.5,0.5.",
         parse=texts.list_of(float),
         check=checks.list_of_kind("iuf", "a list of numbers"),
         shown_as="[Z,]Y,X",

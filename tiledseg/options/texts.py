@@ -15,7 +15,15 @@ def names(text: str) -> list[str]:
 
 def list_of(kind: Callable[[str], float]) -> Callable[[str], list[float]]:
     """Return a reader of numbers between commas."""
-    return lambda text: [kind(part) for part in text.split(",")]
+
+    def read(text: str) -> list[float]:
+        try:
+            return [kind(part) for part in text.split(",")]
+        except ValueError:
+            what = "whole numbers" if kind is int else "numbers"
+            raise ValueError(f"expected {what} without units, between commas") from None
+
+    return read
 
 
 def numbers(text: str) -> list[int]:

@@ -60,7 +60,7 @@ export function startExporting(editor) {
     );
     editor.moved();
   }
-  section.ontoggle = showCommand;
+  section.ontoggle = () => showCommand().then(() => section.scrollIntoView({ block: "nearest" }));
 
   editor.addEventListener("change", () => {
     const { display, state } = editor;
@@ -104,10 +104,7 @@ function showAreas({ files, rows }, document) {
   say("files-folder", `These are in ${folder} on the server.${zarr}`);
   const columns = Object.keys(rows[0] ?? {});
   /** @param {string | number | null} value */
-  const asText = (value) =>
-    typeof value === "number"
-      ? rounded(value, Number.isInteger(value) ? 15 : 5)
-      : String(value ?? "");
+  const asText = (value) => (typeof value === "number" ? rounded(value, 15) : String(value ?? ""));
   element("area-table").replaceChildren(
     make("tr", {}, ...columns.map((column) => make("th", {}, column))),
     ...rows.map((row) =>

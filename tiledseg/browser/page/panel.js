@@ -61,7 +61,9 @@ function startDrawingControls(editor) {
     const pixel = image.unit
       ? `${withUnit(image.pixelWidth, image.unit)} a pixel`
       : "no pixel size";
-    say("facts", `${sides.map((side) => rounded(side, 9)).join(" × ")} · ${pixel}`);
+    const hasDepth = image.depth > 1 && image.unit;
+    const planes = hasDepth ? `, planes ${withUnit(image.planeDistance, image.unit)} apart` : "";
+    say("facts", `${sides.map((side) => rounded(side, 9)).join(" × ")} · ${pixel}${planes}`);
   });
 }
 

@@ -28,7 +28,7 @@
  * @property {number} levels
  * @property {number} readyLevels
  * @property {number} pixelWidth
- * @property {number} pixelHeight
+ * @property {number} planeDistance
  * @property {"micrometer" | "meter" | null} unit
  * @property {string} measureUnit
  * @property {number[] | null} toMap

@@ -54,7 +54,6 @@ _NEAREST_BORDER = 0.3  # Pixels.
 _FARTHEST_BORDER = 4.0
 _FEWEST_BORDERS = 300
 _MOST_TURNS = 12
-_THIN = 1
 _BESIDE_THIN = 1.2  # How quickly a thin class makes borders the rule for its neighbours.
 _CHANNELS_AT_ONCE = 8  # Hundreds would not fit in memory.
 
@@ -131,7 +130,7 @@ class Detail(PixelTerm, Learner):
             scores_at_borders.append(_unseen(net, at_borders[:, seen], lesson))
         thinner_by = np.maximum(broad[:, 2] - broad[partners, 2], 0)
         # The areas come from the index, in which a thin class is as wide as its blur.
-        areas = lesson.areas * by_class[:, 2] ** _THIN
+        areas = lesson.areas * np.square(by_class[:, 2])
         return Fitted(
             cls._of(projection, nets, areas),
             np.array(scores_inside),
