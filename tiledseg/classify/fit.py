@@ -19,6 +19,7 @@ from tiledseg.algorithms.propagation.solvers import (
     training_points,
 )
 from tiledseg.classify.classifier import Classifier
+from tiledseg.classify.priors import bias_of, estimate_areas, with_priors
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.samples import SampleCache, balance, sample_frame
 from tiledseg.classify.solution import Solution
@@ -32,15 +33,6 @@ from tiledseg.pipeline.indexing.ids import IdSource
 
 _NODES_PER_CLASS = 400  # The graph gains nothing from more of the sample.
 _NODES_IN_ALL = 6000
-_AREA_FLOOR = 0.005
-# Strokes make all classes look equally common, so rare ones would claim every doubtful pixel. The
-# full prior would instead lose them, which costs more in IoU. So powers of the areas are used.
-_PRIOR_IN_SCORES = 0.35
-_PRIOR_IN_BIAS = 0.12
-# A few strokes show all of a rare class, but not of a common one. So that gets what is unfamiliar.
-_PRIOR_WHEN_UNFAMILIAR = 4.5
-_HALF_UNFAMILIAR = 0.55
-_UNFAMILIAR_FLOOR = 0.15  # Added to the areas, so that none of several small classes is favoured.
 _WEIGHT_PENALTY = 0.35  # Strokes are few and easy, so they move the weights only a little.
 _UNTESTED_PENALTY = 3.0  # Added if no stroke can be held out, since flexible terms then look best.
 _SHARPNESS_PENALTY = 1.0
@@ -127,46 +119,16 @@ def solve(
             return SmoothedScores(scores, points, smoothing)
         kept, held_out_by = labelled.folds(is_node)
         spread, mapped = solve_guided(graph, pilot, nodes, nodes.balanced(kept[:, is_node]))
-        areas = _areas(mapped, classes)
+        areas = estimate_areas(mapped, classes)
         fits = labelled.balanced(kept)
         unfamiliar = unfamiliarity(graph.points, points, pilot.delta)
         own_points = points[: len(nodes.classes)]
         support = colour_support(graph.points, own_points, nodes.classes, pilot.embedding.colours)
-        scores = by_id(_with_priors(spread[0], areas, unfamiliar, support, labelled.scarcity))
+        scores = by_id(with_priors(spread[0], areas, unfamiliar, support, labelled.scarcity))
         lesson = Lesson(
             labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix, options
         )
         return _fit_classifier(lesson, scores, points, taught)
-
-
-def _areas(mapped: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Estimate each class's share of the image, from what it wins and how much of it was drawn.
-
-    People draw more of what is common. The sample is bounded, so a large polygon cannot insist.
-    """
-    evidence = mapped * np.bincount(classes)
-    return evidence / evidence.sum() + _AREA_FLOOR
-
-
-def _with_priors(
-    shares: np.ndarray,
-    areas: np.ndarray,
-    unfamiliar: np.ndarray,
-    support: np.ndarray,
-    scarcity: float,
-) -> np.ndarray:
-    """Favour the common classes, and more so for representatives that are unlike every stroke.
-
-    A class gets such a one only as far as its strokes have the colour, by `colour_support`. A
-    colony that has outgrown all that were drawn on is unfamiliar, but plainly no background.
-    """
-    far = 1 / (1 + (_HALF_UNFAMILIAR / np.maximum(unfamiliar, 1e-3)) ** 4)
-    far *= 1 - scarcity  # Beside a few clicks all is unfamiliar, and the areas are guesses.
-    plausible = np.sqrt(support / support.max(axis=1, keepdims=True))
-    lead = (areas + _UNFAMILIAR_FLOOR) / (areas.min() + _UNFAMILIAR_FLOOR)
-    weighted = shares * areas**_PRIOR_IN_SCORES
-    weighted *= lead ** (_PRIOR_WHEN_UNFAMILIAR * far[:, None] * plausible)
-    return weighted / weighted.sum(axis=1, keepdims=True)
 
 
 def _fit_classifier(
@@ -199,7 +161,7 @@ def _fit_classifier(
         points,
         terms,
         weights | {"nearness": nearness_weight(terms, weights)},
-        (_PRIOR_IN_BIAS * np.log(lesson.areas)).astype(np.float32),
+        bias_of(lesson.areas),
         _sharpness(logits, np.tensordot(values, at_borders, 1), lesson),
         _DOUBT,
         taught,
