@@ -237,6 +237,11 @@ def test_a_folder_through_training_and_review(context, cli):
         shot(page, "folder")
         page.click("#review")
         settle(page)
+        page.click("[data-kind=edits]")
+        page.locator("#names input[type=text]").last.click()
+        page.keyboard.press("r")
+        drag(page, (320, 20), (420, 120))
+        settle(page)
         page.keyboard.press("y")
         expect(page.locator("#position")).to_have_text("2 of 3")
         settle(page)
@@ -246,22 +251,31 @@ def test_a_folder_through_training_and_review(context, cli):
             assert [row["verdict"] for row in csv.DictReader(file)] == ["accepted", "rejected", ""]
 
         page.click("#up")
+        page.wait_for_selector("#study-files a")
+        with page.expect_download() as download:
+            page.get_by_text("cohort.csv").click()
+        assert "Ignore*" in Path(download.value.path()).read_text()
         page.locator("#images").get_by_text(f"{MARKUP}.tif").click()
         settle(page)
-        before = colour_at(page, (60, 700))
+        before = colour_at(page, (40, 750))
         add_class(page, "Rim")
         drag(page, (30, 100), (30, 700), (90, 700), (90, 100))
         settle(page)
         expect(page.locator("#status")).to_contain_text("A preview")
-        assert np.abs(colour_at(page, (60, 700 - 50)) - before).max() > 20
+        previewed = [colour_at(page, (x, 750)) for x in range(40, 1200, 110)]
+        assert np.abs(previewed[0] - before).max() > 20
         shot(page, "review")
-        page.keyboard.press("Control+z")
-        settle(page)
         page.click("#retrain")
         page.click("#agree")
         expect(page.locator("#study-working")).to_be_visible()
         expect(page.locator("#study-hint")).to_contain_text("0 of 3 are reviewed", timeout=PATIENCE)
         commands = page.locator("#study-commands pre").text_content().splitlines()
+        page.locator("#images").get_by_text(f"{MARKUP}.tif").click()
+        settle(page)
+        expect(page.locator("#status")).to_have_text("The model's labels")
+        np.testing.assert_allclose(
+            previewed, [colour_at(page, (x, 750)) for x in range(40, 1200, 110)], atol=1
+        )
     table = Path("tiledseg-results/cohort.csv")
     rows = list(csv.DictReader(table.read_text().splitlines()))
     cancer = {row["image"]: int(row["pixels"]) for row in rows if row["name"] == "Cancer"}

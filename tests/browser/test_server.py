@@ -132,6 +132,7 @@ def test_nothing_outside_the_folder_is_written_or_listed(viewer, folder, stem):
         {"action": "unknown"},
         {"action": "set", "options": {"features": "pretrained:weights"}},
         {"action": "set", "options": {"level": "9"}},
+        {"action": "set", "options": {"spacing": "1,5"}},
     ],
     ids=lambda change: str(change)[:40],
 )
@@ -148,3 +149,31 @@ def test_a_request_that_is_too_large_or_too_deep_is_refused(viewer):
     path = f"/api/act?token={viewer.token}"
     assert ask(viewer, path, "", Content_Length=str(MOST_BYTES + 1)).status == 400
     assert ask(viewer, path, "[" * 100_000, Content_Type="application/json").status == 400
+
+
+def test_an_export_cannot_replace_the_drawing(viewer, folder):
+    assert act(viewer, **STROKE).status == 200
+    stem = {"stem": "a.tif.strokes", "suffixes": [".geojson"]}
+    assert act(viewer, action="export", overwrite=True, **stem).status == 400
+
+
+def test_a_study_keeps_its_classes_whole_and_apart(tmp_path):
+    names = ["one[1].tif", "two?.tif"]
+    for name in names:
+        tifffile.imwrite(tmp_path / name, scenes.halves().image)
+
+    def classes():
+        listed = json.loads(read(viewer, "folder", folder=".").content)
+        return [image["drawn"] for image in listed["images"]]
+
+    with Viewer(tmp_path) as viewer:
+        first, second = ({"folder": ".", "image": name} for name in names)
+        act(viewer, **STROKE, **first)
+        act(viewer, **STROKE, **second)
+        act(viewer, **STROKE | {"name": "Other", "points": [[90, 50]]}, **second)
+        rename = {"action": "rename", "kind": "strokes", "name": "Tissue", **first}
+        assert act(viewer, **rename, to="Other").status == 400
+        assert act(viewer, **rename, to="Gland").status == 200
+        assert classes() == [["Gland"], ["Gland", "Other"]]
+        act(viewer, action="undo", **second)
+        assert classes() == [["Gland"], ["Gland"]]

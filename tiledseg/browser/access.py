@@ -24,9 +24,11 @@ class Access:
         """Return whether a location is within reach, once its links have been followed."""
         if location in self._locations:
             return True
-        # Whatever a wildcard matches could be a link.
-        if "\0" in location or storage.is_remote(location) or storage.is_pattern(location):
+        if "\0" in location or storage.is_remote(location) or not self._holds(location):
             return False
+        return not storage.is_pattern(location) or all(map(self._holds, storage.matches(location)))
+
+    def _holds(self, location: str) -> bool:
         real = Path(os.path.realpath(location))
         return any(real.is_relative_to(root) for root in self._roots)
 

@@ -15,7 +15,7 @@ from tiledseg.io import storage
 from tiledseg.json_types import Record
 from tiledseg.quantities import QUANTITIES
 from tiledseg.viewer.drawing import Kind, brush_area, circle_area, lasso_area, rectangle_area
-from tiledseg.viewer.sketch import Plane
+from tiledseg.viewer.sketch import Plane, checked_name
 
 SUFFIXES = (".ome.zarr", ".tif", ".geojson", ".gpkg", ".csv", ".jpg")
 
@@ -67,7 +67,14 @@ def _add(document: Document, request: Request) -> Record:
 
 def _rename(document: Document, request: Request) -> Record:
     kind, name = _named(document, request)
-    return {"name": document.session.drawing.rename(kind, name, request.text("to"))}
+    new = checked_name(request.text("to"))
+    drawing = document.session.drawing
+    if document.folder is None or kind == "regions":
+        return {"name": drawing.rename(kind, name, new)}
+    # In a study this changes other images too, where undo would not reach.
+    if new != name and new in drawing.colours("strokes"):
+        raise InputError(f"this study has a class {new} already; choose another name")
+    return {"name": drawing.rename(kind, name, new, is_final=True)}
 
 
 def _recolour(document: Document, request: Request) -> None:

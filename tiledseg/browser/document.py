@@ -1,70 +1,24 @@
 """An open image: its session, and all that the page is told about it."""
 
-import time
 import uuid
-from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
 
 from tiledseg.browser import settings
+from tiledseg.browser.folder import Folder
 from tiledseg.browser.pictures import as_hex, default_channels
+from tiledseg.browser.reports import Reports
 from tiledseg.cohort.study import Study
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.json_types import Record
-from tiledseg.progress import Note, Step
 from tiledseg.viewer.drawing import Kind
-from tiledseg.viewer.events import Event, Exported, Failure, Figures, Place, Refined, Shown, Solved
+from tiledseg.viewer.events import Event, Exported, Figures, Place, Refined, Shown, Solved
 from tiledseg.viewer.session import Session
 from tiledseg.viewer.sketch import Mark, Plane
 
-_STEP_SECONDS = 0.3  # The page hears of progress no more often.
 _MEASURE_UNITS = {"area_um2": "µm²", "area_m2": "m²", "volume_um3": "µm³", "volume_m3": "m³"}
-
-
-@dataclass
-class Reports:
-    """What a job's events have said so far. `version` grows with each change worth sending."""
-
-    version: int = 0
-    step: Step | None = None
-    note: str = ""
-    warnings: list[str] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)
-    _step_due: float = 0
-
-    def take(self, event: Event) -> None:
-        """Take in a step or a note, and count any event."""
-        match event:
-            case Step():
-                self.step = event
-                if time.monotonic() < self._step_due:
-                    return
-                self._step_due = time.monotonic() + _STEP_SECONDS
-            case Failure():
-                self.failures[event.during] = event.text.removeprefix("Error: ")
-            case Solved():
-                self.note = ""
-            case Note(text, is_warning=True):
-                self.warnings = list(dict.fromkeys([*self.warnings, text]))
-            case Note(text):
-                self.note = text
-        self.version += 1
-
-    def clear(self, lane: str) -> None:
-        """Forget what went wrong in some work that starts again."""
-        self.failures.pop(lane, None)
-        self.warnings = []
-        self.step = None
-        self.version += 1
-
-    @property
-    def record(self) -> Record:
-        """It as the page has it."""
-        step = vars(self.step) if self.step else None
-        texts = {"note": self.note, "warnings": self.warnings, "failures": dict(self.failures)}
-        return {"step": step, **texts}
 
 
 class Document:
@@ -75,14 +29,17 @@ class Document:
     name : str
         Random. The page drops all that it holds when this changes.
     session : Session
+    folder : Folder or None
+        That whose study it is a part of.
     study : Study or None
         The cohort, if the image is under review.
     drawing_version, labels_version : int
     """
 
-    def __init__(self, session: Session, study: Study | None = None) -> None:
+    def __init__(self, session: Session, folder: Folder | None, study: Study | None) -> None:
         self.name = uuid.uuid4().hex[:12]
         self.session = session
+        self.folder = folder
         self.study = study
         self.reports = Reports()
         self.shown = Shown("labels")
@@ -202,7 +159,7 @@ class Document:
     def _names(self, kind: Kind) -> list[Record]:
         drawing = self.session.drawing
         drawn = {mark.name for mark in drawing.state[kind].marks}
-        figures = Figures() if kind == "regions" else self._figures
+        figures = Figures() if kind == "regions" or self.session.model_location else self._figures
         return [
             {
                 "name": name,
@@ -231,6 +188,7 @@ class Document:
             "levels": len(picture.levels),
             "readyLevels": picture.ready,
             "pixelWidth": grid.spacing[2],
+            "pixelHeight": grid.spacing[1],
             "planeDistance": grid.spacing[0],
             "unit": grid.unit,
             "measureUnit": _MEASURE_UNITS.get(grid.measure_name or "", "pixels"),

@@ -1,20 +1,28 @@
 """A folder of images as a study: one list of classes, training, applying and review."""
 
 import importlib.util
+import os
 import re
+from collections.abc import Callable
 
 from tiledseg.browser import settings
 from tiledseg.browser.access import Access
-from tiledseg.browser.document import Reports
 from tiledseg.browser.pictures import as_hex
+from tiledseg.browser.reports import Reports
 from tiledseg.classes import Colour
 from tiledseg.cohort.names import beside_strokes, strokes_beside
-from tiledseg.cohort.records import applying_of
+from tiledseg.cohort.records import applying_of, as_json, state_path
 from tiledseg.cohort.study import Round, Study, next_version
 from tiledseg.errors import InputError, TiledsegError, with_flags
 from tiledseg.io import storage
 from tiledseg.json_types import Record
-from tiledseg.options.groups import ImageOptions, Options, ResultOptions
+from tiledseg.options.groups import (
+    ExposureOptions,
+    ImageOptions,
+    IndexOptions,
+    Options,
+    ResultOptions,
+)
 from tiledseg.viewer.sketch import Listing, listing_of
 from tiledseg.viewer.work import Report, Work
 
@@ -22,6 +30,7 @@ RESULTS = "tiledseg-results"
 MODEL = "tiledseg-model.tsmodel"
 HAS_PRETRAINED = all(map(importlib.util.find_spec, ("torch", "transformers")))
 
+_KINDS = ("edits", "regions")
 _MOST_ENTRIES = 20_000
 _IMAGE = re.compile(
     r"\.(tiff?|btf|zarr|png|jpe?g|jp2|svs|ndpi|mrxs|scn|bif|vms|qptiff|dcm|czi|nd2|lif|lsm|ims"
@@ -41,6 +50,7 @@ class Folder:
         if not storage.is_plain_folder(location):
             raise InputError(f"{location} is not a folder")
         self.location = location
+        self.settings_key = storage.join(location, MODEL)
         self.work = Work()
         self.reports = Reports()
         self.study: Study | None = None
@@ -57,9 +67,7 @@ class Folder:
         try:
             if recipe := applying_of(self._access.checked(self._results)):
                 self._access.checked(recipe["model"])
-                study = Study(self._results)
-                if not self.study or vars(study) != vars(self.study):
-                    self.study = study
+                self._take_up(Study(self._results))
         except TiledsegError as error:
             self.reports.failures["export"] = with_flags(error)
 
@@ -90,8 +98,7 @@ class Folder:
             event = self.work.events.get()
             self.reports.take(event)
             if isinstance(event, Study):
-                self.study = event
-                self.reports.note = "Every image is labelled. Review them from the first on."
+                self._take_up(event)
         return f"{id(self)}-{self.reports.version}-{'running' if is_running else 'idle'}"
 
     def state(self, stamp: str) -> Record:
@@ -106,6 +113,7 @@ class Folder:
                 "drawn": sorted(self._listing(image).drawn),
                 "error": errors.get(image),
                 "verdict": verdicts.get(image),
+                "shares": _shares(study.rows.get(image, [])) if study else [],
             }
             for image in sorted(self.images(), key=lambda image: -errors.get(image, -1))
         ]
@@ -129,42 +137,79 @@ class Folder:
             "results": self._results,
             "commands": self._commands,
             "isCohort": self._is_cohort,
-            "hasPretrained": HAS_PRETRAINED,
+            "isOutdated": self.is_outdated(),
+            "options": settings.texts_of(self.options),
         }
 
-    def train(self, is_pretrained: bool) -> None:
-        """Start to train on the images that have strokes, and to label all."""
-        if self.work.is_running():
-            raise InputError("this folder is being labelled already")
-        round_ = self.study.next_round() if self._is_cohort and self.study else self._round()
-        if is_pretrained:
-            round_.training["features"] = self._given.features or "pretrained"
-        for path in (round_.model, round_.folder, *(image for image, _ in round_.pairs)):
-            self._access.checked(path)
-        self._commands = round_.commands()
+    @property
+    def options(self) -> Options:
+        """How all of its images are read and cleaned."""
+        return settings.remembered(self.settings_key, self._given)
 
-        def run(report: Report) -> None:
-            report(round_.run(report))
-
-        self.work.submit("export", run)
-        self.reports.clear("export")
-
-    def _round(self) -> Round:
-        images = self.images()
-        drawn = [image for image in images if self._listing(image).drawn]
+    def next_round(self) -> Round:
+        """Return how to train on the images that have strokes now, and to label all."""
+        if self._is_cohort and self.study:
+            return self.study.next_round()
+        drawn = [image for image in self.images() if self._listing(image).drawn]
         if len({name for image in drawn for name in self._listing(image).drawn}) < 2:
             raise InputError("open an image or a few, and draw strokes of at least two classes")
-        options = self._shared_options(drawn)
-        training = options.only(ImageOptions).given()
+        pairs = [[image, strokes_beside(image)] for image in drawn]
+        training = self.options.only(ImageOptions, IndexOptions, ExposureOptions).given()
+        model = next_version(storage.join(self.location, MODEL))
+        return Round(pairs, training, model, self.images(), self._results, self._applying())
+
+    def train(self) -> None:
+        """Start the next round."""
+        if self.work.is_running():
+            raise InputError("this folder is being labelled already")
+        again = self.next_round()
+        for path in (again.model, again.folder, *(image for image, _ in again.pairs)):
+            self._access.checked(path)
+        self._commands = again.commands()
+        self._start(again.run)
+
+    def update(self) -> None:
+        """Start to bring edits, regions and settings into the results, with the model as it is."""
+        if study := self.study:
+            same = Round([], {}, study.model, self.images(), study.folder, self._applying())
+            self._commands = same.commands().splitlines()[-1]
+            self._start(same.label)
+
+    def is_outdated(self) -> bool:
+        """Return whether edits, regions or settings have changed since the results were written."""
+        if self.study is None or storage.is_remote(self._results):
+            return False
+        drawn = [file for kind in _KINDS for file in self._files_of(kind) if os.path.exists(file)]
+        written = os.path.getmtime(state_path(self._results, "applying.json"))
+        if any(os.path.getmtime(file) > written for file in drawn):
+            return True
+        wanted = self.options.only(ResultOptions, ImageOptions, ExposureOptions).given()
+        names = ("spacing", "adapt", *settings.CLEAN_UP)
+        applied = self.study.options
+        return not self._is_cohort and any(as_json(wanted.get(n)) != applied.get(n) for n in names)
+
+    def _take_up(self, study: Study) -> None:
+        """Keep a study that has not changed, so that its open images need not be opened again."""
+        if not self.study or vars(study) != vars(self.study):
+            self.study = study
+
+    def _start(self, work: Callable[[Report], Study]) -> None:
+        self.work.submit("export", lambda report: report(work(report)))
+        self.reports.clear("export")
+
+    def _files_of(self, kind: str) -> list[str]:
+        return [beside_strokes(strokes_beside(image), kind) for image in self.images()]
+
+    def _applying(self) -> Record:
+        if self._is_cohort and self.study:
+            return self.study.applying()
+        options = self.options.only(ImageOptions, ResultOptions, ExposureOptions)
         # The model keeps the resolution and the channels.
         applying = options.updated(level=None, mpp=None, channels=None).given()
-        for kind in ("edits", "regions"):
-            files = [beside_strokes(strokes_beside(image), kind) for image in images]
-            having = [
-                file
-                for file in files
-                if storage.exists(file) and listing_of(file, kind == "regions").drawn
-            ]
+        for kind in _KINDS:
+            files = self._files_of(kind)
+            found = filter(storage.exists, files)
+            having = [file for file in found if listing_of(file, kind == "regions").drawn]
             if having and kind == "regions" and len(having) < len(files):
                 raise InputError(
                     f"{len(having)} of the {len(files)} images have regions; draw them on all, or "
@@ -172,23 +217,7 @@ class Folder:
                 )
             if having:
                 applying[kind] = storage.split(having[0])[0]
-        model = next_version(storage.join(self.location, MODEL))
-        pairs = [[image, strokes_beside(image)] for image in drawn]
-        return Round(pairs, training, model, images, self._results, applying)
-
-    def _shared_options(self, drawn: list[str]) -> Options:
-        """Return the reading and the clean-up that were set on any of some images."""
-        shared: Record = {}
-        for image in drawn:
-            options = settings.remembered(strokes_beside(image), self._given)
-            for name, value in options.only(ImageOptions, ResultOptions).given().items():
-                if shared.setdefault(name, value) != value:
-                    label = Options.declared()[name].label
-                    raise InputError(
-                        f'"{label}" is set otherwise for {storage.split(image)[1]} than for an '
-                        "image before it; give all that you draw on the same"
-                    )
-        return Options.among(shared)
+        return applying
 
     def _entries(self) -> list[str]:
         names = storage.names_in(self.location)
@@ -208,3 +237,11 @@ class Folder:
         if self._listings.get(image, ("",))[0] != stamp:
             self._listings[image] = stamp, listing_of(strokes)
         return self._listings[image][1]
+
+
+def _shares(rows: list[Record]) -> list[Record]:
+    """Return the classes' percentages, unless there are several of each, by region or by frame."""
+    if len({row["name"] for row in rows}) < len(rows):
+        return []
+    counted = (row for row in rows if row["percent"] is not None)
+    return [{"name": row["name"], "percent": row["percent"]} for row in counted]

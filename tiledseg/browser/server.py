@@ -36,6 +36,7 @@ _POLL_SECONDS = 0.008
 _IDLE_POLL_SECONDS = 0.1
 _MOST_AT_ONCE = 200
 _DOWNLOAD_BYTES = 2**20
+_TABLES = ("cohort.csv", "cohort.jpg", "review.csv")
 _PAGE = resources.files("tiledseg.browser") / "page"
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -219,12 +220,17 @@ class _Api(_Handler):
         start = workspace.start
         declared = Options.declared()
         fields = [
-            {"name": name, "label": declared[name].label, "help": declared[name].help}
-            for name in settings.READING
+            {
+                "name": name,
+                "label": declared[name].label,
+                "help": declared[name].help,
+                "isReading": name in settings.READING,
+            }
+            for name in (*settings.READING, *settings.CLEAN_UP)
         ]
         place = {"folder" if start.is_folder else "image": start.target}
         facts = {"home": workspace.access.folders[0], "hasPretrained": HAS_PRETRAINED}
-        self.answer({"place": place, "readingFields": fields, **facts})
+        self.answer({"place": place, "fields": fields, **facts})
 
     async def _changed(self, stamp: Callable[[], str], known: str) -> None:
         """Wait a while for a stamp to be another than the page knows."""
@@ -283,8 +289,15 @@ class _Api(_Handler):
         self._send_picture(picture)
 
     async def _download(self, request: Request) -> None:
-        exported = self._document(request).exported
-        path = request.choice("path", exported.paths if exported else [])
+        if folder := request.text("folder", ""):
+            study = (
+                await self.on_thread("changes", lambda: self.server.workspace.folder(folder))
+            ).study
+            offered = [storage.join(study.folder, name) for name in _TABLES] if study else []
+        else:
+            exported = self._document(request).exported
+            offered = exported.paths if exported else []
+        path = request.choice("path", offered)
         name = urllib.parse.quote(storage.split(path)[1], safe="")
         with storage.open_binary(self.server.workspace.access.checked(path)) as file:
             self.set_header("Content-Type", "application/octet-stream")

@@ -1,6 +1,7 @@
-"""What the page's fields hold for an image, kept in a hidden file beside its strokes."""
+"""What the page's fields hold for an image or a study, kept in a hidden file."""
 
 import contextlib
+import re
 from collections.abc import Mapping
 
 from tiledseg.browser.requests import Request
@@ -15,7 +16,7 @@ READING = sorted(_LABELLED, key=lambda name: name != "spacing")  # It is the one
 CLEAN_UP = ["min_area", "fill_holes"]
 # None of these can name a file, so neither the page nor a stored setting can reach one.
 _TYPED = [*READING, *CLEAN_UP]
-_FIXED = {"mode": "objects", "features": "pretrained"}
+_FIXED = {"mode": "objects", "features": "pretrained", "adapt": "always"}
 
 
 def texts_of(options: Options) -> dict[str, str]:
@@ -35,6 +36,12 @@ def with_texts(options: Options, texts: Request) -> Options:
         text = texts.text(name).strip()
         if text == current[name]:
             continue
+        if name == "spacing" and re.fullmatch(r"\d+,\d+", text):
+            whole, rest = text.split(",")
+            raise InputError(
+                f"`spacing=` {text} could be one size or two; write {whole}.{rest} for one, or "
+                f"{whole}.0,{rest}.0 for y and x"
+            )
         if name in _FIXED:
             changes[name] = texts.choice(name, ["", _FIXED[name]]) or None
         else:
@@ -43,6 +50,7 @@ def with_texts(options: Options, texts: Request) -> Options:
 
 
 def _location(strokes: str) -> str:
+    """Return the file beside an image's strokes, or beside a study's model."""
     folder, name = storage.split(strokes)
     return storage.join(folder, f".{name}.settings.json")
 

@@ -68,6 +68,6 @@ def labels(shown: Shown, view: Viewport, request: Request) -> bytes | None:
 def preview(workspace: Workspace, request: Request) -> bytes | None:
     """Return an image's thumbnail, if it can have one yet."""
     try:
-        return pictures.thumbnail(workspace.picture(request.text("image")))
+        return pictures.thumbnail(workspace.picture(request.text("image"), request))
     except ChoiceNeededError:
         return None

@@ -95,10 +95,10 @@ class Workspace:
         self._documents.move_to_end(location)
         return document
 
-    def picture(self, path: str) -> ImagePyramid:
+    def picture(self, path: str, request: Request) -> ImagePyramid:
         """Return an image's pyramid, without opening it for drawing."""
         location = self.access.checked(path)
-        options = settings.remembered(strokes_beside(location), self._given(location))
+        options = self._options(location, request)
         return ImagePyramid(image_with(location, options.only(ImageOptions)))
 
     def act(self, request: Request) -> Record:
@@ -111,14 +111,16 @@ class Workspace:
         return self._answers[name]
 
     def _act(self, action: str, request: Request) -> Record:
-        if action in ("train", "stop", "judge"):
+        if action in ("train", "update", "stop", "judge"):
             return self._act_on_folder(action, request)
         if action == "open":
             return self._switch(request)
         if action == "set":
-            return self._set(request)
+            return self._set(request) if request.text("image", "") else self._set_folder(request)
         document = self.document(request)
         if action in actions.ON_DRAWING:
+            if action == "rename" and document.folder:
+                document.session.drawing.offer(document.folder.classes())
             outcome = actions.change_drawing(document, actions.ON_DRAWING[action], request)
             if action in ("rename", "recolour") and request.values["kind"] != "regions":
                 self._change_everywhere(document, request)
@@ -132,13 +134,17 @@ class Workspace:
     def _act_on_folder(self, action: str, request: Request) -> Record:
         folder = self.folder(request.text("folder"))
         if action == "train":
-            folder.train(request.switch("isPretrained"))
+            folder.train()
+        elif action == "update":
+            folder.update()
         elif action == "stop":
             folder.work.supersede("cancel")
         elif folder.study:
             image = request.choice("image", dict(folder.study.images))
             folder.study.judge(image, request.choice("verdict", [*VERDICTS, None]))
             folder.reports.version += 1
+            if folder.is_outdated():  # What was judged must be what the results hold.
+                folder.update()
         return {}
 
     def _given(self, location: str) -> Options:
@@ -159,7 +165,10 @@ class Workspace:
         """Open an image, again if it is open for review and is now wanted plain, or the reverse."""
         location = self.access.checked(request.text("image"))
         document = self._documents.get(location)
-        if document is None or document.study is not self._study_of(location, request):
+        if document is None or (document.folder, document.study) != (
+            self._folder_of(request),
+            self._study_of(location, request),
+        ):
             self._open(location, request)
         return {}
 
@@ -168,18 +177,25 @@ class Workspace:
         if old and old.session.is_running("export"):
             raise InputError("this image is being exported; wait for that, or cancel it")
         strokes = self._strokes_of(location)
+        folder = self._folder_of(request)
         study = self._study_of(location, request)
         if study:
-            session = Session.reviewing(study, location, with_preview=True)
+            can_train = folder and training_of(study.model)
+            session = Session.reviewing(
+                study, location, folder.next_round if folder and can_train else None
+            )
         else:
             is_named = self.start.is_folder or location == self.start.target
             model = self.start.model if is_named else None
-            given = self._given(location)
-            options = options or (given if model else settings.remembered(strokes, given))
+            options = options or self._options(location, request)
+            if model:
+                options = self._given(location)
+            elif folder:
+                options = options.updated(adapt=None)  # It is for the study's model.
             session = Session(location, strokes, options, model)
-        if folder := self._folder_of(request):
+        if folder:
             session.drawing.offer(folder.classes())
-        document = Document(session, study)
+        document = Document(session, folder, study)
         if old:
             old.close()
         self._documents[location] = document
@@ -209,12 +225,11 @@ class Workspace:
     def _set(self, request: Request) -> Record:
         """Change some options. Those of reading and the features need a new session."""
         location = self.access.checked(request.text("image"))
-        strokes = self._strokes_of(location)
+        folder = self._folder_of(request)
         document = self._documents.get(location)
         if document and document.study:
             raise InputError("an image under review is shown as its cohort was labelled")
-        given = self._given(location)
-        old = document.session.options if document else settings.remembered(strokes, given)
+        old = document.session.options if document else self._options(location, request)
         new = settings.with_texts(old, request.part("options"))
         reading = ("features", *settings.READING)
         changed = {name for name in reading if getattr(old, name) != getattr(new, name)}
@@ -224,12 +239,33 @@ class Workspace:
         elif new != old:
             document.session.options = new
             document.solve()
-        settings.save_settings(strokes, {"options": settings.texts_of(new)})
+        if folder:
+            self._set_folder(request, spared=location)
+        else:
+            settings.save_settings(self._strokes_of(location), {"options": settings.texts_of(new)})
         return self._documents[location].mark_change()
+
+    def _set_folder(self, request: Request, spared: str | None = None) -> Record:
+        """Change some options for a whole study. Its open images are opened again when needed."""
+        folder = self.folder(request.text("folder"))
+        options = settings.with_texts(folder.options, request.part("options"))
+        settings.save_settings(folder.settings_key, {"options": settings.texts_of(options)})
+        folder.reports.version += 1
+        for location, document in list(self._documents.items()):
+            is_affected = document.folder is folder and location != spared
+            if is_affected and not document.session.is_running("export"):
+                self._documents.pop(location).close()
+        return {}
+
+    def _options(self, location: str, request: Request) -> Options:
+        """Return those of an image's study, or else those that it had last time."""
+        if folder := self._folder_of(request):
+            return folder.options
+        return settings.remembered(self._strokes_of(location), self._given(location))
 
     def _change_everywhere(self, origin: Document, request: Request) -> None:
         """Rename or recolour a class in the other images of a study too."""
-        folder = self._folder_of(request)
+        folder = origin.folder
         name = request.text("name")
         action = request.text("action")
         for image in folder.with_class(name) if folder else ():
@@ -238,7 +274,7 @@ class Workspace:
             if document := self._documents.get(image):
                 actions.change_drawing(document, actions.ON_DRAWING[action], request)
                 continue
-            drawing = Drawing(self._strokes_of(image), self.picture(image).image)
+            drawing = Drawing(self._strokes_of(image), self.picture(image, request).image)
             if action == "rename":
                 drawing.rename("strokes", name, request.text("to"))
             else:

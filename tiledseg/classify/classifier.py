@@ -47,6 +47,8 @@ class Classifier(Solution):
         How quickly the context fades for pixels that are unlike every representative.
     taught : ndarray of shape (taught,)
         The positions of the classes that the terms score. Any other had no pixel to learn from.
+    mild_scores : ndarray like `scores`, or None
+        Without the strong priors, whose edges are not those of objects. A model has none.
     """
 
     terms: tuple[Term, ...]
@@ -55,6 +57,7 @@ class Classifier(Solution):
     sharpness: float
     doubt: float
     taught: np.ndarray
+    mild_scores: np.ndarray | None = None
 
     def predict(self, view: ChunkView, drawn: np.ndarray | None) -> Prediction:
         """Sum the terms over a chunk."""

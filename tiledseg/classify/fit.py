@@ -19,7 +19,7 @@ from tiledseg.algorithms.propagation.solvers import (
     training_points,
 )
 from tiledseg.classify.classifier import Classifier
-from tiledseg.classify.priors import bias_of, estimate_areas, with_priors
+from tiledseg.classify.priors import bias_of, estimate_areas, with_mild_prior, with_priors
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.samples import SampleCache, balance, sample_frame
 from tiledseg.classify.solution import Solution
@@ -128,7 +128,8 @@ def solve(
         lesson = Lesson(
             labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix, options
         )
-        return _fit_classifier(lesson, scores, points, taught)
+        classifier = _fit_classifier(lesson, scores, points, taught)
+        return replace(classifier, mild_scores=by_id(with_mild_prior(spread[0], mapped)))
 
 
 def _fit_classifier(

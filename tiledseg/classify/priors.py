@@ -43,6 +43,12 @@ def with_priors(
     return weighted / weighted.sum(axis=1, keepdims=True)
 
 
+def with_mild_prior(shares: np.ndarray, mapped: np.ndarray) -> np.ndarray:
+    """Favour the classes that win much of the image by the root of that, as objects mode wants."""
+    weighted = shares * np.sqrt(mapped + 2 * _AREA_FLOOR)
+    return weighted / weighted.sum(axis=1, keepdims=True)
+
+
 def bias_of(areas: np.ndarray) -> np.ndarray:
     """Return what is added to each class's log score everywhere."""
     return (_PRIOR_IN_BIAS * np.log(areas)).astype(np.float32)

@@ -61,7 +61,8 @@ def companion(image: str, folder: str, kind: str) -> str | None:
 def orphans(images: Sequence[str], folder: str, kind: str) -> list[str]:
     """Return the files of that kind in a folder that belong to none of some images."""
     names = {name for image in images for name in _names_of(image)}
-    return [name for name, named in _images_by_file(folder, kind).items() if named not in names]
+    unused = [name for name, named in _images_by_file(folder, kind).items() if named not in names]
+    return [name for name in unused if not storage.is_plain_folder(f"{folder}/{name}")]
 
 
 def _names_of(image: str) -> set[str]:

@@ -55,6 +55,10 @@ class Round:
         pairs = [(image, strokes) for image, strokes in self.pairs]
         train(pairs, progress=progress, **self.training).save(self.model)
         remember_training(self.model, self.pairs, self.training)
+        return self.label(progress)
+
+    def label(self, progress: Progress) -> "Study":
+        """Label those images that the model has not yet labelled with these options."""
         cohort = apply(
             self.model, self.images, self.folder, overwrite=True, progress=progress, **self.applying
         )
@@ -62,7 +66,7 @@ class Round:
             progress(Note(f"{image} failed: {reason}", is_warning=True))
         study = Study(self.folder)
         if storage.exists(storage.join(self.folder, "review.csv")):
-            study.write_review()  # The verdicts on the last model's labels no longer hold.
+            study.write_review()  # Verdicts on an earlier model's labels no longer hold.
         return study
 
 
@@ -84,6 +88,8 @@ class Study:
         Those that `apply` was given.
     images : list of (str, float)
         Each image's location and its expected error in percent, the highest first.
+    rows : dict
+        Each image's rows of ``cohort.csv``.
     """
 
     def __init__(self, folder: storage.PathLike) -> None:
@@ -96,10 +102,13 @@ class Study:
         self.model = recipe["model"]
         self.options = recipe["options"]
         self.content_hash = read_model(self.model).content_hash
-        self.images = [
-            (record["image"], worst_row(record["rows"])["expected_error_percent"])
+        self.rows: dict[str, list[Record]] = {
+            record["image"]: record["rows"]
             for record in finished_images(self.folder)
             if record["model"] == self.content_hash
+        }
+        self.images = [
+            (image, worst_row(rows)["expected_error_percent"]) for image, rows in self.rows.items()
         ]
         if not self.images:
             raise InputError(

@@ -171,10 +171,10 @@ def connect(
     # Here every class needs a pixel to spread from.
     labelled = balance(sample_frame(source, strokes, executor, memory.samples), strokes.classes)
     table = None
-    if isinstance(solution, Classifier):
+    if isinstance(solution, Classifier) and solution.mild_scores is not None:
         embedding = source.pilot.set.embedding
         table = objects.appearance_table(
-            solution.scores, source.representatives, embedding, labelled
+            solution.mild_scores, source.representatives, embedding, labelled
         )
     graph = StrokedGraph(source, strokes, table)
     tiles = choose_tiles(source.chunked, tile, 4 * VIEW_PIXELS)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -66,10 +67,13 @@ class Drawing:
         ]
 
     def offer(self, colours: Mapping[str, Colour]) -> None:
-        """List some more classes, which are saved with the next change."""
+        """List some classes first, in their order. They are saved with the next change."""
         strokes = self.sketches["strokes"]
         for name, colour in colours.items():
             strokes.contents = strokes.contents.with_name(name, colour)
+        known = strokes.contents.colours
+        in_order = {name: known[name] for name in (*colours, *known)}
+        strokes.contents = replace(strokes.contents, colours=in_order)
 
     def new_name(self, kind: Kind) -> str:
         """Return a numbered name for a class or a region that is not taken."""
@@ -85,10 +89,22 @@ class Drawing:
         self._change(_sharing_names(kind)[:1], lambda contents: contents.with_name(name))
         return name
 
-    def rename(self, kind: Kind, old: str, new: str) -> str:
-        """Rename a class or a region, and return its name as it is saved."""
+    def rename(self, kind: Kind, old: str, new: str, is_final: bool = False) -> str:
+        """Rename a class or a region, and return its name as it is saved.
+
+        If it `is_final`, undo keeps the new name.
+        """
         new = checked_name(new)
-        self._change(_sharing_names(kind), lambda contents: contents.renamed(old, new))
+
+        def renamed(state: State) -> State:
+            return state | {one: state[one].renamed(old, new) for one in _sharing_names(kind)}
+
+        if is_final:
+            self._past = list(map(renamed, self._past))
+            self._future = list(map(renamed, self._future))
+            self._restore(renamed(self.state))
+        else:
+            self._change(_sharing_names(kind), lambda contents: contents.renamed(old, new))
         return new
 
     def recolour(self, kind: Kind, name: str, colour: Colour) -> None:

@@ -10,8 +10,7 @@ import numpy as np
 
 from tiledseg.classes import LabelClass
 from tiledseg.cohort.names import strokes_beside
-from tiledseg.cohort.recipes import training_of
-from tiledseg.cohort.study import Study
+from tiledseg.cohort.study import Round, Study
 from tiledseg.errors import (
     DamagedIndexError,
     InputError,
@@ -19,11 +18,11 @@ from tiledseg.errors import (
 )
 from tiledseg.grid import assumed_orientation
 from tiledseg.io import storage
+from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.image import Image, image_with
 from tiledseg.jobs.index_cache import default_location, options_of_index, state_of
 from tiledseg.jobs.job import Job
 from tiledseg.jobs.model_file import read_model
-from tiledseg.jobs.refit import Refit
 from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.stages import index_for, repairing
 from tiledseg.jobs.stored_index import StoredIndex
@@ -43,6 +42,7 @@ from tiledseg.results.result import Result
 from tiledseg.viewer.drawing import Drawing
 from tiledseg.viewer.events import Exported, Figures, Picture, Place, Refined, Shown, Solved
 from tiledseg.viewer.picture import ImagePyramid
+from tiledseg.viewer.preview import Preview
 from tiledseg.viewer.refining import RefiningPyramid, Viewport
 from tiledseg.viewer.sketch import Mark
 from tiledseg.viewer.work import Report, Work
@@ -105,9 +105,7 @@ class Session:
         self._work = Work()
         self.events = self._work.events
         self._has_picture = False
-        self._is_preview = False
-        self._study: Study | None = None
-        self._refit: Refit | None = None
+        self._preview: Preview | None = None
         self._quantity: tuple[str, str | None] = "labels", None
         self._index: StoredIndex | None = None
         self._result: Result | None = None
@@ -139,15 +137,17 @@ class Session:
         return self._work.is_running(*lanes)
 
     @classmethod
-    def reviewing(cls, study: Study, image: str, with_preview: bool = False) -> "Session":
+    def reviewing(
+        cls, study: Study, image: str, next_round: Callable[[], Round] | None = None
+    ) -> "Session":
         """Return one of a cohort's images with the model's labels.
 
-        `with_preview` shows instead what new strokes on it would teach the model.
+        With `next_round`, new strokes on it show instead what that round of training would give.
         """
         options = Options.among(study.options).only(*FOR_APPLYING).updated(regions=None, edits=None)
         session = cls(image, options=options, model=study.model)
         session.drawing.sketches["strokes"].class_field = study.class_field
-        session._study = study if with_preview and training_of(study.model) else None
+        session._preview = Preview(study, next_round) if next_round else None
         return session
 
     def reopened(
@@ -202,6 +202,8 @@ class Session:
         inputs = self._inputs()
         keywords = dict(outputs)
         paths = keywords.pop("output")
+        for path in paths:
+            refuse_overlap(path, [sketch.location for sketch in self.drawing.sketches.values()])
 
         def write(progress: Progress) -> None:
             result = self._work.wait_for("solve", lambda: self._segment(inputs, progress))
@@ -286,10 +288,7 @@ class Session:
 
     def _segment(self, inputs: _Inputs, progress: Progress) -> Result | None:
         if self._model:
-            options = inputs.options.only(*FOR_APPLYING)
-            model = self._previewed(inputs, progress) or self._model
-            self._is_preview = model is not self._model
-            return Job.of(self.image.name, model, options, progress).run(progress)
+            return self._applied(self._model, inputs, progress)
         if inputs.strokes is None:
             return None
         options = inputs.options.only(*FOR_SOLVING, ExposureOptions, IndexOptions)
@@ -305,19 +304,23 @@ class Session:
                 return work(self._index)
         return self._with_index(work, progress)
 
-    def _previewed(self, inputs: _Inputs, progress: Progress) -> TrainedModel | None:
-        """Return the model as it would be with this image's strokes, if those are new to it."""
-        pair = [self.image.name, self.drawing.sketches["strokes"].location]
-        if not (self._study and self._model and inputs.strokes) or self._study.has_learned(*pair):
-            return None
-        if self._refit is None:
-            again = self._study.next_round()
-            others = [other for other in again.pairs if other != pair]
-            self._refit = Refit(self._model, others, Options.among(again.training))
-        return self._refit.with_pair(self.image.name, inputs.strokes, progress)
+    def _applied(self, model: TrainedModel, inputs: _Inputs, progress: Progress) -> Result:
+        options = inputs.options.only(*FOR_APPLYING)
+        return Job.of(self.image.name, model, options, progress).run(progress)
 
     def _solve(self, inputs: _Inputs, progress: Report) -> None:
-        self._result = result = self._segment(inputs, progress)
+        pair = [self.image.name, self.drawing.sketches["strokes"].location]
+        preview = self._preview if inputs.strokes else None
+        result: Result | None
+        if preview and self._model and preview.is_needed(pair):
+            quick = preview.quickly(self._model, pair, progress)
+            self._result = self._applied(quick, inputs, progress)
+            self._show(progress)
+            result = self._applied(preview.exactly(progress), inputs, progress)
+        else:
+            preview = None
+            result = self._segment(inputs, progress)
+        self._result = result
         self._places_visited = 0
         self._work.is_stopped &= result is None
         self._show(progress)
@@ -328,7 +331,7 @@ class Session:
             return
         progress(Figures(self._shares(result), result.held_out))
         text = "These are the model's labels." if self._model else "The labels are up to date."
-        progress(Solved(text, is_preview=self._is_preview))
+        progress(Solved(text, is_preview=preview is not None))
 
     def _shares(self, result: Result) -> dict[str, float]:
         """Estimate the classes' shares, where an index makes that quick."""

@@ -215,12 +215,8 @@ export class Editor extends EventTarget {
  * @param {Start} start
  */
 export function inWords(message, start) {
-  const fields = [
-    ...start.readingFields,
-    { name: "min_area", label: "Specks" },
-    { name: "fill_holes", label: "Holes" },
-  ];
-  for (const { name, label } of fields) {
+  message = message.replace(/`adapt='?always'?`/g, "“Match exposures”");
+  for (const { name, label } of start.fields) {
     const keyword = new RegExp(`\`${name}=([^\`]*)\`|--${name.replace("_", "-")}\\b`, "g");
     message = message.replace(keyword, (_, value) =>
       value ? `“${label}” ${value}` : `“${label}”`,

@@ -43,8 +43,8 @@ async function route(start) {
     button("reading").hidden = !place.image;
     button("reading").onclick = async () =>
       (await askHowToRead(start, place, {}, message)) && route(start);
-    banner("problem", inWords(message, start));
-    if (needsChoice) button("reading").click();
+    if (needsChoice && (await askHowToRead(start, place, {}, message))) route(start);
+    else banner("problem", inWords(message, start));
   }
 }
 

@@ -17,7 +17,7 @@ export function startNames(editor) {
     say("names-title", isRegions ? "Region" : "Class");
     say("add", isRegions ? "Add a region" : "Add a class");
     for (const heading of element("names").querySelectorAll("th[title]"))
-      heading.toggleAttribute("hidden", isRegions);
+      heading.toggleAttribute("hidden", isRegions || Boolean(editor.state.model));
     // Rows are made again only when they must be, since one may be being typed in.
     const key = JSON.stringify([kind, names.map(({ name }) => name)]);
     if (key !== listed) body.replaceChildren(...names.map((entry) => rowOf(editor, entry)));

@@ -61,9 +61,12 @@ function startDrawingControls(editor) {
     const pixel = image.unit
       ? `${withUnit(image.pixelWidth, image.unit)} a pixel`
       : "no pixel size";
+    const isSquare = Math.abs(image.pixelHeight / image.pixelWidth - 1) < 0.001;
+    const tall =
+      isSquare || !image.unit ? "" : ` wide and ${withUnit(image.pixelHeight, image.unit)} tall`;
     const hasDepth = image.depth > 1 && image.unit;
     const planes = hasDepth ? `, planes ${withUnit(image.planeDistance, image.unit)} apart` : "";
-    say("facts", `${sides.map((side) => rounded(side, 9)).join(" × ")} · ${pixel}${planes}`);
+    say("facts", `${sides.map((side) => rounded(side, 9)).join(" × ")} · ${pixel}${tall}${planes}`);
   });
 }
 
@@ -153,7 +156,10 @@ function startChannels(editor) {
 
   editor.addEventListener("change", () => {
     const { channels, channelsOf } = editor.display;
-    if (channelsOf !== listed) element("channels").replaceChildren(...channels.map(rowOf));
+    if (channelsOf !== listed)
+      element("channels").replaceChildren(
+        ...channels.toSorted((a, b) => Number(b.visible) - Number(a.visible)).map(rowOf),
+      );
     listed = channelsOf;
   });
 }

@@ -16,10 +16,13 @@ import { outbox } from "./server.js";
  */
 export function askHowToRead(start, place, current, message) {
   const box = dialog("reading-dialog");
-  const fields = start.readingFields.map(({ name }) =>
+  // An image's own panel has the clean-up.
+  const asked = start.fields.filter(({ isReading }) => isReading || !place.image);
+  if (place.folder) message += " These settings hold for all images of the folder.";
+  const fields = asked.map(({ name }) =>
     make("input", { type: "text", name, value: current[name] ?? "" }),
   );
-  const rows = start.readingFields.map(({ label, help }, number) =>
+  const rows = asked.map(({ label, help }, number) =>
     make("label", {}, label, fields[number], make("span", { className: "faint" }, help)),
   );
   element("reading-fields").replaceChildren(...rows);
@@ -40,6 +43,7 @@ export function askHowToRead(start, place, current, message) {
   };
   box.returnValue = "";
   box.showModal();
+  fields.find(({ name }) => message.includes(`\`${name}=`))?.focus();
   return new Promise((resolve) => {
     box.onclose = () => resolve(box.returnValue === "yes");
   });

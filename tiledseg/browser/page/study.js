@@ -14,6 +14,7 @@ import {
   showProgress,
 } from "./dom.js";
 import { inWords } from "./editor.js";
+import { askHowToRead } from "./reading.js";
 import { addressFor, follow, outbox, request } from "./server.js";
 import { plainStage } from "./status.js";
 
@@ -21,12 +22,11 @@ import { plainStage } from "./status.js";
 
 /**
  * @param {FolderState} state
- * @param {boolean} isPretrained
  */
-async function train(state, isPretrained) {
+async function train(state) {
   const question = `Train a new model, and replace the results in ${baseName(state.results)}? Every image will need review again.`;
   if (state.model && !(await ask(question, "Train again"))) return false;
-  await outbox.send("train", { folder: state.path, isPretrained });
+  await outbox.send("train", { folder: state.path });
   return true;
 }
 
@@ -45,6 +45,8 @@ export function showFolder(start, folder, signal) {
     say("up", state.parent ? baseName(state.parent) : "");
     link("up").href = addressOf({ folder: state.parent ?? "" });
     showSteps(start, state);
+    showSettings(start, state);
+    showFiles(state);
     const key = JSON.stringify([state.images, state.folders]);
     if (key !== listed) showEntries(state);
     listed = key;
@@ -78,6 +80,7 @@ function showSteps(start, state) {
       done,
     ];
   }
+  if (state.isOutdated) step[0] = "The results lack your latest edits or settings";
   say("study-step", step[0]);
   say("study-hint", step[1]);
   element("study-classes").replaceChildren(
@@ -92,9 +95,7 @@ function showSteps(start, state) {
   button("train").disabled = isRunning || !(drawn || model);
   button("train").classList.toggle("primary", !unjudged.length);
   button("train").onclick = () =>
-    train(state, input("study-pretrained").checked).catch((error) =>
-      say("study-error", inWords(error.message, start)),
-    );
+    train(state).catch((error) => say("study-error", inWords(error.message, start)));
   button("review").hidden = !model || isRunning;
   button("review").classList.toggle("primary", unjudged.length > 0);
   button("review").onclick = () => {
@@ -106,7 +107,6 @@ function showSteps(start, state) {
   };
   button("stop").hidden = element("study-working").hidden = !isRunning;
   button("stop").onclick = () => outbox.send("stop", { folder: state.path });
-  element("study-pretrained-label").hidden = !state.hasPretrained || state.isCohort;
   showProgress("study-progress", state.step);
   say(
     "study-stage",
@@ -114,10 +114,16 @@ function showSteps(start, state) {
       .filter(Boolean)
       .join(" · "),
   );
-  say("study-error", inWords(state.failures.export ?? "", start));
   const outside = `These link to places outside this folder, and are left out: ${state.outside.slice(0, 5).join(", ")}`;
-  const warnings = [...state.warnings, ...(state.outside.length ? [outside] : [])];
-  say("study-warnings", warnings.map((text) => inWords(text, start)).join("\n"));
+  const failed = state.warnings.filter((text) => text.includes(" failed: "));
+  const doubts = state.warnings.filter((text) => !failed.includes(text));
+  const warnings = [...doubts, ...(state.outside.length ? [outside] : [])];
+  /** @param {string[]} texts */
+  const asLines = (texts) => texts.map((text) => inWords(text, start)).join("\n");
+  say("study-error", asLines([state.failures.export ?? "", ...failed].filter(Boolean)));
+  say("study-warnings", asLines(warnings));
+  say("study-notes-count", `${warnings.length} ${warnings.length > 1 ? "warnings" : "warning"}`);
+  element("study-notes").hidden = !warnings.length;
   element("study-commands").hidden = !state.commands;
   /** @type {HTMLElement} */ (element("study-commands").lastElementChild).textContent =
     state.commands;
@@ -125,18 +131,69 @@ function showSteps(start, state) {
   link("as-one").href = addressOf({ image: state.path });
 }
 
+/**
+ * @param {Start} start
+ * @param {FolderState} state
+ */
+function showSettings(start, { images, isCohort, isOutdated, isRunning, options, path: folder }) {
+  /**
+   * @param {string} action
+   * @param {object} [values]
+   */
+  const act = (action, values) =>
+    outbox
+      .send(action, { folder, ...values })
+      .catch((error) => say("study-error", inWords(error.message, start)));
+  const isFixed = isCohort || !images.length;
+  element("study-pretrained-label").hidden = isFixed || !start.hasPretrained;
+  element("study-adapt-label").hidden = button("study-settings").hidden = isFixed;
+  for (const [id, name, value] of [
+    ["study-pretrained", "features", "pretrained"],
+    ["study-adapt", "adapt", "always"],
+  ]) {
+    input(id).checked = Boolean(options[name]);
+    input(id).onchange = () => act("set", { options: { [name]: input(id).checked ? value : "" } });
+  }
+  button("study-settings").onclick = () =>
+    askHowToRead(start, { folder }, options, "A field that is left empty is taken from each file.");
+  const set = start.fields
+    .filter(({ name }) => options[name])
+    .map(({ name, label }) => `${label} ${options[name]}`);
+  say("study-options", set.length && !isFixed ? `For all images: ${set.join(" · ")}` : "");
+  button("update").hidden = !isOutdated || isRunning;
+  button("update").onclick = () => act("update");
+}
+
 /** @param {FolderState} state */
-function showEntries({ folders, images, path: folder }) {
+function showFiles({ images, isRunning, model, path: folder, results }) {
+  const names = [
+    "cohort.csv",
+    "cohort.jpg",
+    ...(images.some(({ verdict }) => verdict) ? ["review.csv"] : []),
+  ];
+  const separator = results.includes("\\") ? "\\" : "/";
+  const links = names.map((name) =>
+    make(
+      "a",
+      { href: addressFor("download", { folder, path: results + separator + name }) },
+      `↓ ${name}`,
+    ),
+  );
+  element("study-files").replaceChildren(...(model && !isRunning ? links : []));
+}
+
+/** @param {FolderState} state */
+function showEntries({ folders, images, model, path: folder }) {
   element("folders").replaceChildren(
     ...folders.map((path) =>
       make("a", { href: addressOf({ folder: path }) }, `${baseName(path)} /`),
     ),
   );
-  const cards = images.map(({ path, name, drawn, error, verdict }) => {
+  const cards = images.map(({ path, name, drawn, error, shares, verdict }) => {
     const picture = make("img", {
       loading: "lazy",
       alt: "",
-      src: addressFor("thumbnail", { image: path }),
+      src: addressFor("thumbnail", { folder, image: path }),
     });
     const lines = [
       make("p", { title: name }, name),
@@ -155,6 +212,12 @@ function showEntries({ folders, images, path: folder }) {
         ),
       );
     }
+    if (shares.length) {
+      const text = shares.map(({ name, percent }) => `${name} ${percent.toFixed(1)}%`).join(", ");
+      lines.push(make("p", { title: text }, text));
+    }
+    if (model && error === null)
+      lines.push(make("p", { className: "rejected" }, "Not labelled by this model"));
     const href = addressOf({ folder, image: path, isReview: error !== null });
     return make("li", {}, make("a", { href }, picture, ...lines));
   });
@@ -196,7 +259,6 @@ export async function showStepping(start, { folder, image, isReview }, signal) {
   button("accept").onclick = () => judge("accepted");
   button("reject").onclick = () => judge("rejected");
   button("retrain").onclick = async () => {
-    if (await train(state, input("study-pretrained").checked).catch(complain))
-      location.hash = addressOf({ folder });
+    if (await train(state).catch(complain)) location.hash = addressOf({ folder });
   };
 }

@@ -162,7 +162,7 @@ function describe({ state: { image } }, [x, y]) {
   const place = `x ${Math.floor(x)}, y ${Math.floor(y)}`;
   if (!image.toMap) return place;
   const [a, b, c, d, e, f] = image.toMap;
-  return `${place} · on the map ${rounded(a * x + b * y + c, 8)}, ${rounded(d * x + e * y + f, 8)}`;
+  return `${place} · on the map x ${rounded(a * x + b * y + c, 8)}  y ${rounded(d * x + e * y + f, 8)}`;
 }
 
 /**

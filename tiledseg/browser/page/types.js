@@ -9,7 +9,7 @@
  * @property {Place} place
  * @property {string} home
  * @property {boolean} hasPretrained
- * @property {{name: string, label: string, help: string}[]} readingFields
+ * @property {{name: string, label: string, help: string, isReading: boolean}[]} fields
  */
 /** @typedef {"strokes" | "edits" | "regions"} Kind */
 /** @typedef {"brush" | "eraser" | "lasso" | "rectangle" | "circle" | "move"} Tool */
@@ -28,6 +28,7 @@
  * @property {number} levels
  * @property {number} readyLevels
  * @property {number} pixelWidth
+ * @property {number} pixelHeight
  * @property {number} planeDistance
  * @property {"micrometer" | "meter" | null} unit
  * @property {string} measureUnit
@@ -99,13 +100,15 @@
  * @property {string | null} parent
  * @property {string[]} folders
  * @property {string[]} outside
- * @property {{path: string, name: string, drawn: string[], error: ?number, verdict: ?string}[]} images
+ * @property {{path: string, name: string, drawn: string[], error: ?number, verdict: ?string,
+ *   shares: {name: string, percent: number}[]}[]} images
  * @property {{name: string, colour: string}[]} classes
  * @property {string | null} model
  * @property {string} results
  * @property {string} commands
  * @property {boolean} isCohort
- * @property {boolean} hasPretrained
+ * @property {boolean} isOutdated
+ * @property {Record<string, string>} options
  */
 /** @typedef {Reports & FolderFacts} FolderState */
 /** @typedef {{kind: Kind, name: string, rings: number[][], lines: number[][]}} Mark */

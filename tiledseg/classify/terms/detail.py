@@ -54,6 +54,7 @@ _NEAREST_BORDER = 0.3  # Pixels.
 _FARTHEST_BORDER = 4.0
 _FEWEST_BORDERS = 300
 _MOST_TURNS = 12
+_THIN_BELOW = 0.45  # Of its contrast, a class that is two pixels wide keeps less at sigma 2.2.
 _BESIDE_THIN = 1.2  # How quickly a thin class makes borders the rule for its neighbours.
 _CHANNELS_AT_ONCE = 8  # Hundreds would not fit in memory.
 
@@ -130,7 +131,7 @@ class Detail(PixelTerm, Learner):
             scores_at_borders.append(_unseen(net, at_borders[:, seen], lesson))
         thinner_by = np.maximum(broad[:, 2] - broad[partners, 2], 0)
         # The areas come from the index, in which a thin class is as wide as its blur.
-        areas = lesson.areas * np.square(by_class[:, 2])
+        areas = lesson.areas * np.minimum(by_class[:, 2] / _THIN_BELOW, 1) ** 4
         return Fitted(
             cls._of(projection, nets, areas),
             np.array(scores_inside),
