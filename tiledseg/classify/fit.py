@@ -88,6 +88,11 @@ def _on_frame(pixels: LabelledPixels, number: int, is_cohort: bool) -> LabelledP
     return replace(pixels, strokes=strokes, images=pixels.images + number + 1)
 
 
+def nodes_among(labelled: LabelledPixels) -> np.ndarray:
+    """Return which of the sampled pixels join the graph of representatives."""
+    return labelled.first_of_each_class(_NODES_PER_CLASS, _NODES_IN_ALL)
+
+
 def solve(
     graph: NeighbourGraph,
     source: IdSource,
@@ -103,7 +108,7 @@ def solve(
     scales = source.chunked.scales
     taught, classes = np.unique(labelled.classes, return_inverse=True)
     labelled = replace(labelled, classes=classes)
-    is_node = labelled.first_of_each_class(_NODES_PER_CLASS, _NODES_IN_ALL)
+    is_node = nodes_among(labelled)
     nodes = labelled.take(is_node)
     points = training_points(pilot.embedding, nodes)
 

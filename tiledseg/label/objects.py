@@ -15,7 +15,7 @@ from tiledseg.algorithms.labelling.smoothing import forward_offsets
 from tiledseg.algorithms.objects import appearance as objects
 from tiledseg.box import Box, Triple
 from tiledseg.classify.classifier import Classifier
-from tiledseg.classify.fit import Memory
+from tiledseg.classify.fit import Memory, nodes_among
 from tiledseg.classify.prediction import ChunkPredictor, Prediction
 from tiledseg.classify.samples import balance, sample_frame
 from tiledseg.classify.solution import Solution
@@ -173,8 +173,9 @@ def connect(
     table = None
     if isinstance(solution, Classifier) and solution.mild_scores is not None:
         embedding = source.pilot.set.embedding
+        nodes = labelled.take(nodes_among(labelled))
         table = objects.appearance_table(
-            solution.mild_scores, source.representatives, embedding, labelled
+            solution.mild_scores, source.representatives, embedding, nodes
         )
     graph = StrokedGraph(source, strokes, table)
     tiles = choose_tiles(source.chunked, tile, 4 * VIEW_PIXELS)

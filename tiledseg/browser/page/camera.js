@@ -3,6 +3,7 @@
 /** @import {ImageFacts, Point} from "./types.js" */
 
 const MOST_ZOOM = 48;
+const TOOLBAR = 56; // Its width. The whole image is shown clear of it.
 
 export class Camera {
   /** The image's point in the middle of the screen. */
@@ -19,7 +20,8 @@ export class Camera {
   }
 
   get #wholeZoom() {
-    return 0.98 * Math.min(this.width / this.image.width, this.height / this.image.height);
+    const free = Math.max(this.width - 2 * TOOLBAR, this.width / 2);
+    return 0.98 * Math.min(free / this.image.width, this.height / this.image.height);
   }
 
   /** While coarse levels are being made, a wide view would need too many tiles. */

@@ -31,6 +31,7 @@ async function route(start) {
     element(id).hidden = true;
   for (const id of ["facts", "up", "drawing-error", "options-error", "export-error"]) say(id, "");
   banner("problem", "");
+  element("status").dataset.state = "working";
   say("title", baseName(place.image ?? place.folder ?? ""));
   document.title = `${element("title").textContent} - tiledseg`;
   try {

@@ -214,7 +214,7 @@ function showEntries({ folders, images, model, path: folder }) {
     }
     if (shares.length) {
       const text = shares.map(({ name, percent }) => `${name} ${percent.toFixed(1)}%`).join(", ");
-      lines.push(make("p", { title: text }, text));
+      lines.push(make("p", { className: "shares" }, text));
     }
     if (model && error === null)
       lines.push(make("p", { className: "rejected" }, "Not labelled by this model"));
