@@ -105,7 +105,7 @@ def assert_the_command_writes_the_same(cli, words, *paths):
     exported = [read(path) for path in paths]
     for path in paths:
         os.remove(path)
-    assert cli(shlex.join([*words, "--overwrite"])).status == 0
+    assert cli(*words, "--overwrite").status == 0
     assert [read(path) for path in paths] == exported
 
 
@@ -283,7 +283,7 @@ def test_a_folder_through_training_and_review(context, cli):
     exported = table.read_bytes()
     os.rename("tiledseg-results", "earlier")
     for command in commands:
-        assert cli(command.removeprefix("tiledseg ") + " --overwrite").status == 0
+        assert cli(*shlex.split(command)[1:], "--overwrite").status == 0
     assert table.read_bytes() == exported
 
 
