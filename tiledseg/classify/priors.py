@@ -3,12 +3,14 @@
 import numpy as np
 
 _AREA_FLOOR = 0.005
+_POWER_OF_DRAWING = 1.4
 # Strokes make all classes look equally common, so rare ones would claim every doubtful pixel. The
 # full prior would instead lose them, which costs more in IoU. So powers of the areas are used.
 _PRIOR_IN_SCORES = 0.35
-_PRIOR_IN_BIAS = 0.12
+_PRIOR_IN_BIAS = 0.05
 # A few strokes show all of a rare class, but not of a common one. So that gets what is unfamiliar.
-_PRIOR_WHEN_UNFAMILIAR = 4.5
+_PRIOR_WHEN_UNFAMILIAR = 5.0
+_MOST_LEAD = 3.1  # With more, a vast background would take much of what is rare in a volume.
 _HALF_UNFAMILIAR = 0.55
 _UNFAMILIAR_FLOOR = 0.15  # Added to the areas, so that none of several small classes is favoured.
 
@@ -18,7 +20,7 @@ def estimate_areas(mapped: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
     People draw more of what is common. The sample is bounded, so a large polygon cannot insist.
     """
-    evidence = mapped * np.bincount(classes)
+    evidence = mapped * np.bincount(classes) ** _POWER_OF_DRAWING
     return evidence / evidence.sum() + _AREA_FLOOR
 
 
@@ -38,6 +40,7 @@ def with_priors(
     far *= 1 - scarcity  # Beside a few clicks all is unfamiliar, and the areas are guesses.
     plausible = np.sqrt(support / support.max(axis=1, keepdims=True))
     lead = (areas + _UNFAMILIAR_FLOOR) / (areas.min() + _UNFAMILIAR_FLOOR)
+    lead = np.minimum(lead, _MOST_LEAD)
     weighted = shares * areas**_PRIOR_IN_SCORES
     weighted *= lead ** (_PRIOR_WHEN_UNFAMILIAR * far[:, None] * plausible)
     return weighted / weighted.sum(axis=1, keepdims=True)

@@ -79,7 +79,8 @@ class Edits:
                 yield name, self._under(area, z)
             return
         for number, entry in enumerate(self.strokes.classes, 1):
-            yield entry.name, self._of_class(number)
+            if self.strokes.pixels[number - 1]:  # The table also has the result's other classes.
+                yield entry.name, self._of_class(number)
 
     def _under(self, area: shapely.Geometry, z: int) -> _Drawn:
         left, top, right, bottom = map(int, area.bounds)

@@ -25,8 +25,8 @@ _SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds alon
 WIDE_REACH = 3 * _WIDE_STRIDE * math.sqrt(_SPREAD_PER_ROUND * _WIDE_ROUNDS)
 """Pixels around a chunk that the wide context takes in."""
 
-_LOCAL_HEIGHT = 3.0  # At a stroke, the bonus nearly cancels the most that the context can object.
-_PEAK_HEIGHT = 3.0  # Right beside it, the bonus must overcome the detail too.
+_LOCAL_HEIGHT = 2.5  # At a stroke, the bonus nearly cancels the most that the context can object.
+_PEAK_HEIGHT = 3.5  # Right beside it, the bonus must overcome the detail too.
 _PEAK_POWER = 4
 _LOCAL_REACH = 160.0
 _SCORE_STEP = 100.0  # Pixels of distance for a change of 1 in the scores.

@@ -48,7 +48,8 @@ _PARTS = {
     "shape": _Part(Group.SLOPE, Group.TEXTURE, 8, 0.1),
     "joint": _Part(Group.OWN, Group.TEXTURE, 16, 0.03),
 }
-_PRIOR = 0.3  # The power of the classes' areas.
+_PRIOR_OF_THINNESS = 1.8
+_PRIOR = 0.2  # The power of the classes' areas.
 _BORDER_SHARE = 0.35  # Of the examples. People draw in the middle of regions.
 _NEAREST_BORDER = 0.3  # Pixels.
 _FARTHEST_BORDER = 4.0
@@ -131,9 +132,11 @@ class Detail(PixelTerm, Learner):
             scores_at_borders.append(_unseen(net, at_borders[:, seen], lesson))
         thinner_by = np.maximum(broad[:, 2] - broad[partners, 2], 0)
         # The areas come from the index, in which a thin class is as wide as its blur.
-        areas = lesson.areas * np.minimum(by_class[:, 2] / _THIN_BELOW, 1) ** 4
+        thinness = np.minimum(by_class[:, 2] / _THIN_BELOW, 1)
+        rarity = np.maximum(1 - len(thinness) * lesson.areas, 0)
+        prior = _PRIOR * np.log(lesson.areas) + _PRIOR_OF_THINNESS * rarity * np.log(thinness)
         return Fitted(
-            cls._of(projection, nets, areas),
+            cls._of(projection, nets, prior),
             np.array(scores_inside),
             np.array(scores_at_borders),
             tuple(part.usual for part in _PARTS.values()),
@@ -141,19 +144,19 @@ class Detail(PixelTerm, Learner):
         )
 
     @classmethod
-    def _of(cls, projection: np.ndarray, nets: list[Perceptrons], areas: np.ndarray) -> Self:
+    def _of(cls, projection: np.ndarray, nets: list[Perceptrons], prior: np.ndarray) -> Self:
         """Lay out each part's first fit as an `Ensemble` does, and add the prior."""
         intercept = group_starts(len(projection))[-1]
         most_units = max(part.units for part in _PARTS.values())
         hidden = np.zeros((len(nets), most_units, intercept + 1), np.float32)
-        output = np.zeros((len(nets), len(areas), intercept + 1 + most_units), np.float32)
+        output = np.zeros((len(nets), len(prior), intercept + 1 + most_units), np.float32)
         spans = []
         for number, (part, net) in enumerate(zip(_PARTS.values(), nets, strict=True)):
             seen = part.features(len(projection))
             hidden[number][: part.units, np.r_[seen, intercept]] = net.hidden[0]
             output[number][:, np.r_[seen, intercept : intercept + 1 + part.units]] = net.output[0]
             spans.append((seen.start, seen.stop, part.units))
-        output[..., intercept] += _PRIOR * np.log(areas)
+        output[..., intercept] += prior
         return cls(projection, hidden, output, np.array(spans))
 
     def add_to(
