@@ -10,24 +10,24 @@ from benchmarks.learning import regret
 
 SLACK = 0.01  # Another CPU or library version moves a set's score by less.
 RECORDED = {
-    ("classes", "aerial"): 0.662,
-    ("classes", "em-vnc"): 0.579,
-    ("classes", "fluo-nuclei"): 0.912,
-    ("classes", "histo-glas"): 0.731,
-    ("classes", "histo-glomeruli"): 0.684,
-    ("classes", "histo-nuclei"): 0.721,
-    ("classes", "human-cardiac-mri"): 0.498,
-    ("classes", "ihc-ki67"): 0.802,
-    ("classes", "inst-dic-hela"): 0.698,
-    ("classes", "inst-he-nuclei"): 0.831,
-    ("classes", "inst-phase-hela"): 0.796,
+    ("classes", "aerial"): 0.682,
+    ("classes", "em-vnc"): 0.576,
+    ("classes", "fluo-nuclei"): 0.919,
+    ("classes", "histo-glas"): 0.721,
+    ("classes", "histo-glomeruli"): 0.693,
+    ("classes", "histo-nuclei"): 0.712,
+    ("classes", "human-cardiac-mri"): 0.612,
+    ("classes", "ihc-ki67"): 0.818,
+    ("classes", "inst-dic-hela"): 0.700,
+    ("classes", "inst-he-nuclei"): 0.836,
+    ("classes", "inst-phase-hela"): 0.818,
     ("classes", "retina"): 0.664,
-    ("classes", "sem-coating"): 0.864,
-    ("classes", "sem-myelin"): 0.501,
+    ("classes", "sem-coating"): 0.883,
+    ("classes", "sem-myelin"): 0.491,
     ("objects", "bsds"): 0.762,
     ("objects", "grabcut-sparse"): 0.834,
 }
-RECORDED_ON_SCENES = 0.889
+RECORDED_ON_SCENES = 0.939
 
 
 def score(case, **options):

@@ -71,7 +71,7 @@ class RefiningPyramid:
         self._marks = _marks_by_chunk(labelled.frames[-1]) if self._rough else {}
         self._corrected = self._near(self._marks)
         self._inherited: dict[_Key, _Labelled] = {}
-        self._just_corrected: set[int] = set()
+        self._just_marked: set[int] = set()
         if earlier:
             self._inherit(earlier)
         frames = (len(labelled.frames),) if result.times else ()
@@ -94,11 +94,11 @@ class RefiningPyramid:
     ) -> None:
         """Label the chunks in a view, corrections first. Raise from `progress` to stop.
 
-        `only_quickly` labels a small view, or else only what the newest marks have changed.
+        `only_quickly` labels a small view, or else only the chunks of the newest marks.
         """
         missing = self._missing(view)
         if only_quickly and len(missing) > _QUICK_CHUNKS:
-            missing = [n for n in missing if n in self._just_corrected][:_QUICK_CHUNKS]
+            missing = [n for n in missing if n in self._just_marked][:_QUICK_CHUNKS]
         is_quick = len(missing) <= _QUICK_CHUNKS
         # Neighbouring chunks share their halo, but small groups keep a new stroke from waiting.
         groups = self._grouped(missing, view, (1, 1, 2) if is_quick else (1, 4, 4))
@@ -165,12 +165,10 @@ class RefiningPyramid:
 
     def _inherit(self, earlier: "RefiningPyramid") -> None:
         numbers = self._marks.keys() | earlier._marks.keys()
-        self._just_corrected = self._near(
-            number for number in numbers if self._marks.get(number) != earlier._marks.get(number)
-        )
+        self._just_marked = {n for n in numbers if self._marks.get(n) != earlier._marks.get(n)}
         if (earlier._what, earlier._classes) != (self._what, self._classes):
             return
-        for key in (_Key(0, number) for number in self._corrected - self._just_corrected):
+        for key in (_Key(0, number) for number in self._corrected - self._near(self._just_marked)):
             if entry := earlier._exact.get(key) or earlier._inherited.get(key):
                 self._inherited[key] = entry
 
