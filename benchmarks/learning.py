@@ -35,7 +35,7 @@ _WEIGHTS = [*Context.weight_names(), *Detail.weight_names()]
 _SWITCHES = {
     "nearness": ("tiledseg.classify.terms.nearness._STRENGTH", 0.0),
     "simulated borders": ("tiledseg.classify.terms.detail._BORDER_SHARE", 0.0),
-    "the prior for the unfamiliar": ("tiledseg.classify.fit._PRIOR_WHEN_UNFAMILIAR", 0.0),
+    "the prior for the unfamiliar": ("tiledseg.classify.priors._PRIOR_WHEN_UNFAMILIAR", 0.0),
     "doubt of hard strokes": ("tiledseg.algorithms.labelling.weights._REWEIGHINGS", 0),
     "fitted weights": ("tiledseg.classify.fit._WEIGHT_PENALTY", 1e6),
 }
