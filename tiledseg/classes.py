@@ -60,12 +60,17 @@ class LabelClass:
     @property
     def hex_colour(self) -> str:
         """The colour as ``#rrggbb``."""
-        return f"#{bytes(self.colour).hex()}"
+        return as_hex(self.colour)
 
     @property
     def counts_in_percentages(self) -> bool:
         """False for names that end in ``*``, which is how QuPath marks background classes."""
         return not self.name.endswith("*")
+
+
+def as_hex(colour: Colour) -> str:
+    """Return ``#rrggbb``."""
+    return f"#{bytes(colour).hex()}"
 
 
 def class_from_record(record: Record) -> LabelClass:

@@ -7,8 +7,9 @@ import shapely
 
 from tiledseg.browser import settings
 from tiledseg.browser.folder import Folder
-from tiledseg.browser.pictures import as_hex, default_channels
+from tiledseg.browser.pictures import default_channels
 from tiledseg.browser.reports import Reports
+from tiledseg.classes import as_hex
 from tiledseg.cohort.study import Study
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
@@ -17,8 +18,6 @@ from tiledseg.viewer.drawing import Kind
 from tiledseg.viewer.events import Event, Exported, Figures, Place, Refined, Shown, Solved
 from tiledseg.viewer.session import Session
 from tiledseg.viewer.sketch import Mark, Plane
-
-_MEASURE_UNITS = {"area_um2": "µm²", "area_m2": "m²", "volume_um3": "µm³", "volume_m3": "m³"}
 
 
 class Document:
@@ -191,7 +190,7 @@ class Document:
             "pixelHeight": grid.spacing[1],
             "planeDistance": grid.spacing[0],
             "unit": grid.unit,
-            "measureUnit": _MEASURE_UNITS.get(grid.measure_name or "", "pixels"),
+            "measureUnit": self.session.measure_unit,
             "toMap": self._to_map(),
             "channelNames": [names.get(number) or f"Channel {number}" for number in image.channels],
             "channels": [channel.record for channel in self._channels],

@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 from tiledseg.browser import settings
 from tiledseg.browser.access import Access
-from tiledseg.browser.pictures import as_hex
 from tiledseg.browser.reports import Reports
-from tiledseg.classes import Colour
+from tiledseg.classes import Colour, as_hex
 from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.records import applying_of, as_json, state_path
 from tiledseg.cohort.study import Round, Study, next_version

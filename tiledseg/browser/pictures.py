@@ -9,7 +9,7 @@ from PIL import Image as Pillow
 
 from tiledseg.box import Box
 from tiledseg.browser.requests import Request
-from tiledseg.classes import Colour, LabelClass, value_table
+from tiledseg.classes import Colour, LabelClass, as_hex, value_table
 from tiledseg.json_types import Record
 from tiledseg.viewer.picture import ImagePyramid
 
@@ -52,11 +52,6 @@ class Channel:
         """It as the page has it."""
         span = {"low": self.low, "high": self.high, "visible": self.is_visible}
         return {"number": self.number, "colour": as_hex(self.colour), **span}
-
-
-def as_hex(colour: Colour) -> str:
-    """Return ``#rrggbb``."""
-    return f"#{bytes(colour).hex()}"
 
 
 def _middle(picture: ImagePyramid, side: int) -> np.ndarray:

@@ -180,10 +180,8 @@ class Workspace:
         folder = self._folder_of(request)
         study = self._study_of(location, request)
         if study:
-            can_train = folder and training_of(study.model)
-            session = Session.reviewing(
-                study, location, folder.next_round if folder and can_train else None
-            )
+            next_round = folder.next_round if folder and training_of(study.model) else None
+            session = Session.reviewing(study, location, next_round)
         else:
             is_named = self.start.is_folder or location == self.start.target
             model = self.start.model if is_named else None

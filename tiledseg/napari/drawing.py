@@ -39,7 +39,7 @@ class DrawingControls:
         self._connect()
 
     def follow(self, session: Session, layers: Layers, overlay: Overlay) -> None:
-        """Act on this session from now on."""
+        """Point the controls at a newly opened image."""
         self._session = session
         self._layers = layers
         self._overlay = overlay

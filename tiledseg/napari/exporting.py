@@ -11,8 +11,6 @@ from tiledseg.options.groups import Options
 from tiledseg.options.texts import as_text
 from tiledseg.viewer.session import Session
 
-_UNITS = {"area_um2": "µm²", "area_m2": "m²", "volume_um3": "µm³", "volume_m3": "m³"}
-
 
 class ExportControls:
     """Turns the panel's fields into options and outputs. `on_change` is called when any changes."""
@@ -38,10 +36,10 @@ class ExportControls:
             box.toggled.connect(dialogs.guarded(on_change))
 
     def follow(self, session: Session) -> None:
-        """Act on this session from now on."""
+        """Point the controls at a newly opened image."""
         self._session = session
         for name, field in self._sizes.items():
-            field.setPlaceholderText(_UNITS.get(session.image.grid.measure_name or "", "pixels"))
+            field.setPlaceholderText(session.measure_unit)
             field.setText(as_text(getattr(session.options, name) or ""))
         folder, _ = storage.split(session.drawing.sketches["strokes"].location)
         stem = storage.stem(session.image.name)

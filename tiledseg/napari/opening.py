@@ -51,7 +51,7 @@ class OpeningControls:
             signal.connect(dialogs.guarded(action))
 
     def follow(self, session: Session, study: Study | None) -> None:
-        """Act on this session from now on."""
+        """Point the controls at a newly opened image."""
         self._session = session
         self._study = study
         for entry in self._for_open_image:

@@ -60,8 +60,9 @@ class Perceptrons:
         another example changes little, and the order of the classes nothing. `scarcity` runs from
         0 for plenty of examples to 1 for a few clicks, which say little of a spread.
         """
-        centre = weights[0] @ features
-        variances = weights[0] @ np.square(features - centre)
+        shares = weights[0]  # The first fit has every example, and its weights sum to 1.
+        centre = shares @ features
+        variances = shares @ np.square(features - centre)
         # A few examples may agree by chance in a feature, which must not then be magnified.
         spread = np.sqrt(variances + scarcity * variances.mean()) + _LEAST_SPREAD
         standard = np.c_[(features - centre) / spread, np.ones(len(features))]
