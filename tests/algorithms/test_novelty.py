@@ -53,6 +53,16 @@ def test_chosen_delta_nearly_fills_the_target():
 
 def test_a_full_set_says_so():
     assert RepresentativeSet(5).absorb(cloud(0, 100), 0.01) is None
+    assert not RepresentativeSet(5).add_novel(cloud(0, 100), 0.01)
+
+
+def test_the_same_points_are_selected_without_their_ids():
+    points = cloud(1, 3000)
+    delta = choose_delta(points, 300, 0.01)
+    with_ids, without = RepresentativeSet(3000), RepresentativeSet(3000)
+    with_ids.absorb(points, delta)
+    assert without.add_novel(points, delta)
+    np.testing.assert_array_equal(without.points, with_ids.points)
 
 
 def test_too_many_dimensions_are_refused():

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from tiledseg.algorithms.kernels.jit import kernel
 from tiledseg.algorithms.kernels.union_find import find_root
@@ -89,7 +88,7 @@ def count_pairs(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> np
 def group(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return a number for each of `count` nodes, equal for those that the given pairs link."""
     links = sparse.csr_array((np.ones(len(first), np.bool_), (first, second)), (count, count))
-    _, groups = connected_components(links, directed=False)
+    _, groups = sparse.csgraph.connected_components(links, directed=False)
     return groups
 
 

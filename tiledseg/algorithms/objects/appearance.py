@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse
 
 from tiledseg.algorithms.features.filters import IDENTITY, LIGHT, blur
 from tiledseg.algorithms.features.scales import LONGEST_STEP
@@ -52,7 +52,7 @@ def appearance_table(
         _, distances = nearest(drawn, drawn[members], 1)
         gaps[:, column] = distances[:, 0]
     alike = np.array([np.quantile(gaps[rows], 0.9, axis=0) < _SAME_COLOUR for rows in by_class])
-    count, groups = connected_components(alike & alike.T)
+    count, groups = sparse.csgraph.connected_components(alike & alike.T)
     nodes = embedding.of_points(labelled.features)
     support = colour_support(points, nodes, labelled.classes, colours).max(axis=1)
     known = np.r_[1, support / (support + _FOREIGN)]

@@ -47,10 +47,17 @@ class RepresentativeSet:
         Returns None if the set filled up.
         """
         ids = np.empty(len(points), np.int32)
+        return ids if self._absorb(points, delta, ids) else None
+
+    def add_novel(self, points: np.ndarray, delta: float) -> bool:
+        """Select as `absorb` does, and return whether all fitted. Without ids it is much faster."""
+        return self._absorb(points, delta, np.empty(0, np.int32))
+
+    def _absorb(self, points: np.ndarray, delta: float, ids: np.ndarray) -> bool:
         self._count, complete = _absorb(
             _padded(points), _limit(delta), self._blocks, self._count, self._capacity, ids
         )
-        return ids if complete else None
+        return complete
 
 
 def select_novel(points: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarray]:
@@ -92,14 +99,14 @@ def select_novel(points: np.ndarray, delta: float) -> tuple[np.ndarray, np.ndarr
 def choose_delta(points: np.ndarray, target: int, floor: float) -> float:
     """Return about the smallest delta, at least `floor`, that selects at most `target` points."""
     low, high = floor, floor + float(np.linalg.norm(np.ptp(points, axis=0)))
-    if RepresentativeSet(target).absorb(points, low) is not None:
+    if RepresentativeSet(target).add_novel(points, low):
         return low
     while high > 1.02 * low:
         middle = float(np.sqrt(low * high))
-        if RepresentativeSet(target).absorb(points, middle) is None:
-            low = middle
-        else:
+        if RepresentativeSet(target).add_novel(points, middle):
             high = middle
+        else:
+            low = middle
     return float(f"{high:.3g}")
 
 
@@ -115,6 +122,8 @@ def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> tuple[np.ndarray
 
 
 def _padded(points: np.ndarray) -> np.ndarray:
+    if points.shape[1] == DIMENSIONS:
+        return np.ascontiguousarray(points, np.float32)
     padded = np.zeros((len(points), DIMENSIONS), np.float32)
     padded[:, : points.shape[1]] = points
     return padded
@@ -163,17 +172,23 @@ def _absorb(
 ) -> tuple[int, bool]:
     for i in range(len(points)):
         best: Key = 2**31 - 1
+        closest = 0
         for block in range((count + LANES - 1) // LANES):
             key = _closest(blocks, block, points, i)
             if key < best:
-                best, ids[i] = key, block * LANES + (key & _LANE_BITS)
+                best = key
+                closest = block * LANES + (key & _LANE_BITS)
+                if best <= limit and not len(ids):  # Then any that is near enough will do.
+                    break
         if best > limit:
             if count == capacity:
                 return count, False
             for axis in range(DIMENSIONS):
                 blocks[count // LANES, axis, count % LANES] = points[i, axis]
-            ids[i] = count
+            closest = count
             count += 1
+        if len(ids):
+            ids[i] = closest
     return count, True
 
 

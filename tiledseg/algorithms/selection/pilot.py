@@ -58,7 +58,7 @@ def fit_pilot_set(
     if delta is None:
         delta = choose_delta(pool, min(_TARGET_SIZE, max(len(pool) // 6, 1)), _MIN_DELTA)
     chosen = RepresentativeSet(_MAX_SIZE)
-    chosen.absorb(pool, delta)
+    chosen.add_novel(pool, delta)
     # Half as many again are drawn at random, and so divide the cells where most pixels are.
     novel = chosen.points
     drawn = pool[::-1][: min(len(novel) // 2, _MAX_SIZE - len(novel))]

@@ -10,8 +10,8 @@ from tiledseg.io.image import reader_of
 from tiledseg.pipeline.execution.resources import memory_per_thread, thread_count
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
-TASK_PIXELS = 4096 * 4096
-"""Under a second of work, which keeps the halo's and the scheduler's costs small."""
+TASK_PIXELS = 2048 * 4096
+"""Half a second of work at most. Twice as many would save 2% of the time, for 100 MB more."""
 
 VIEW_PIXELS = 1024 * 1024
 """The tile of a lazy array, where a view should cost little more than it shows."""
