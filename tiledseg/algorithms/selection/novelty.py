@@ -172,7 +172,7 @@ def _absorb(
 ) -> tuple[int, bool]:
     for i in range(len(points)):
         best: Key = 2**31 - 1
-        closest = 0
+        closest: Key = 0
         for block in range((count + LANES - 1) // LANES):
             key = _closest(blocks, block, points, i)
             if key < best:
