@@ -12,7 +12,7 @@ sum wins, and the probabilities are the softmax of ``sharpness`` times the sums.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,7 @@ from tiledseg.classify.terms.base import CellTerm, PixelTerm, Term
 from tiledseg.classify.terms.nearness import nearness
 from tiledseg.classify.view import ChunkView
 from tiledseg.json_types import Record
+from tiledseg.pipeline.source.chunked_image import ChunkedImage
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,29 @@ class Classifier(Solution):
             classes = look_up(np.r_[0, 1 + self.taught].astype(np.uint8), classes)
         return Prediction(classes if valid is None else classes * valid, probabilities)
 
+    def parts_at(self, view: ChunkView, drawn: np.ndarray | None, pixels: np.ndarray) -> np.ndarray:
+        """Return what each of `weights` multiplies at a chunk's ``(n, 3)`` pixels.
+
+        The shape is ``(weights, taught, n)``.
+        """
+        chunked = view.source.chunked
+        around = Box(triple(pixels.min(axis=0)), triple(pixels.max(axis=0) + 1))
+        box = _from_whole_cell(around, chunked)
+        z, y, x = (pixels - box.start).T
+        by_name = dict.fromkeys(self.weights, np.zeros((len(self.taught), len(pixels)), np.float32))
+        for names, parts in self._cell_parts(view, drawn):
+            for name, part in zip(names, parts, strict=True):
+                cells = _without_gaps(part, view)
+                enlarged = enlarge(cells, chunked.stride, (0, 0, 0), box.within(view.chunk))
+                by_name[name] = enlarged[:, z, y, x]
+        if detail := self._detail:
+            nothing = np.zeros((len(self.taught), *view.part.shape), np.float32)
+            names = detail.weight_names()
+            for name, alone in zip(names, np.eye(len(names), dtype=np.float32), strict=True):
+                _, part = detail.add_to(nothing, alone, view, box, with_logits=True)
+                by_name[name] = part[:, z, y, x]
+        return np.array(list(by_name.values()))
+
     @property
     def _cell_terms(self) -> list[CellTerm]:
         return [term for term in self.terms if isinstance(term, CellTerm)]
@@ -94,8 +118,7 @@ class Classifier(Solution):
             return classes
         # A pixel is interpolated from the cells on both sides of it.
         pixels = cells.grown((1, 1, 1)).scaled(chunked.stride).shifted(chunk.start) & chunk
-        unit = triple(np.lcm(chunked.stride, chunked.scales.levels[-1].stride))
-        box = Box(triple(np.floor_divide(pixels.start, unit) * unit), pixels.stop)
+        box = _from_whole_cell(pixels, chunked)
         z, y, x = box.within(chunk).coarsened(chunked.stride).start
         found, _ = self._at_pixels(coarse[:, z:, y:, x:], view, box, with_logits=False)
         classes[box.within(chunk).slices] = found
@@ -112,18 +135,24 @@ class Classifier(Solution):
 
     def _coarse(self, view: ChunkView, drawn: np.ndarray | None) -> np.ndarray:
         """Return the sums ``(taught, z, y, x)`` on the grid of ids."""
+        total = np.zeros((len(self.taught), *view.part.shape), np.float32)
+        for names, parts in self._cell_parts(view, drawn):
+            weights = np.array([self.weights[name] for name in names], np.float32)
+            total += np.einsum("p,p...", weights, parts)
+        return _without_gaps(total, view) + self.bias[:, None, None, None]
+
+    def _cell_parts(
+        self, view: ChunkView, drawn: np.ndarray | None
+    ) -> Iterator[tuple[list[str], np.ndarray]]:
+        """Yield the names of some weights, and their ``(parts, taught, z, y, x)`` on that grid."""
         scores = self.scores if len(self.taught) == len(self.scores) else self.scores[self.taught]
         scores = view.by_own_id(scores, self.doubt)
-        total = np.zeros((len(scores), *view.part.shape), np.float32)
         for term in self._cell_terms:
-            total += np.einsum("p,p...", self._weights_of(term), term.on_cells(view, scores))
+            yield term.weight_names(), term.on_cells(view, scores)
         if drawn is not None:
             rows = np.zeros(256, np.uint8)
             rows[1 + self.taught] = 1 + np.arange(len(self.taught))
-            total += self.weights["nearness"] * nearness(view, scores, look_up(rows, drawn))
-        has_data = view.ids.ids[view.part.within(view.ids.cells).slices] != 0
-        total = fill_gaps(total, has_data) if has_data.any() else np.zeros_like(total)
-        return total + self.bias[:, None, None, None]
+            yield ["nearness"], nearness(view, scores, look_up(rows, drawn))[None]
 
     def _weights_of(self, term: Term) -> np.ndarray:
         return np.array([self.weights[name] for name in term.weight_names()], np.float32)
@@ -174,6 +203,18 @@ class Classifier(Solution):
             held_out=arrays["held_out"],
             by_image=arrays["by_image"],
         )
+
+
+def _from_whole_cell(box: Box, chunked: ChunkedImage) -> Box:
+    """Move a box's start back to where a cell of the ids and of every level of features starts."""
+    unit = triple(np.lcm(chunked.stride, chunked.scales.levels[-1].stride))
+    return Box(triple(np.floor_divide(box.start, unit) * unit), box.stop)
+
+
+def _without_gaps(scores: np.ndarray, view: ChunkView) -> np.ndarray:
+    """Give each cell without data the scores of the nearest that has data."""
+    has_data = view.ids.ids[view.part.within(view.ids.cells).slices] != 0
+    return fill_gaps(scores, has_data) if has_data.any() else np.zeros_like(scores)
 
 
 def _leaders(sums: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:

@@ -105,23 +105,29 @@ class ClassPredictor:
             return partial(self._in_uniform_block, block, {})
         return partial(self._predict, block)
 
+    def view_of(self, chunk: Box) -> ChunkView:
+        """Read a single chunk, as the solution sees it."""
+        block = self.source.read(chunk)
+        return ChunkView(self.source, block, chunk, self.source.of_block(block, self.margin)(chunk))
+
+    def drawn_in(self, ids: ChunkIds) -> np.ndarray | None:
+        """Return the strokes in the window of a chunk's ids, if there are any."""
+        return self.strokes.read(ids.box) if self.strokes else None
+
     def _predict(self, block: Block, chunk: Box, ids: Callable[[], ChunkIds]) -> Prediction:
         valid = block.valid_in(chunk)
         if valid is not None and not valid.any():
             shape = (len(self.scores), *chunk.shape)
             return Prediction(np.zeros(chunk.shape, np.uint8), lambda: np.zeros(shape, np.float32))
         view = ChunkView(self.source, block, chunk, ids())
-        return self.solution.predict(view, self._drawn(view.ids))
-
-    def _drawn(self, ids: ChunkIds) -> np.ndarray | None:
-        return self.strokes.read(ids.box) if self.strokes else None
+        return self.solution.predict(view, self.drawn_in(view.ids))
 
     def _in_uniform_block(
         self, block: Block, class_by_id: dict[int, int], chunk: Box, ids: Callable[[], ChunkIds]
     ) -> Prediction:
         """Give a chunk the class of an earlier one with the same single colour and single id."""
         only = int(ids().ids.flat[0])
-        if self._drawn(ids()) is not None or (ids().ids != only).any():
+        if self.drawn_in(ids()) is not None or (ids().ids != only).any():
             return self._predict(block, chunk, ids)
         if only not in class_by_id:
             class_by_id[only] = int(self._predict(block, chunk, ids).classes.flat[0])

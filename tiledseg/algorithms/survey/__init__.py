@@ -1,0 +1,1 @@
+"""Drawing check points at random, and estimating from their answers."""
