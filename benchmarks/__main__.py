@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    checks,
     cluster,
     cohort,
     costs,
@@ -38,6 +39,7 @@ SUITES = {
     "plot": plot.run,
     "outputs": outputs.run,
     "measuring": measuring.run,
+    "checks": checks.run,
     "costs": costs.run,
     "cohort": cohort.run,
     "pretrained": lambda folder: importlib.import_module("benchmarks.pretrained").run(folder),

@@ -1,5 +1,6 @@
 from .accuracy.evaluate import evaluate as evaluate
 from .accuracy.evaluation import Evaluation as Evaluation
+from .accuracy.weighted import Weighted as Weighted
 from .algorithms.selection.novelty import select_novel as select_novel
 from .classes import LabelClass as LabelClass
 from .classify.solution import Solution as Solution
@@ -13,9 +14,11 @@ from .errors import StaleIndexError as StaleIndexError
 from .errors import StorageError as StorageError
 from .errors import TiledsegError as TiledsegError
 from .grid import Grid as Grid
+from .intervals import Estimate as Estimate
 from .io.image import Image as Image
 from .io.image import open_image as open_image
-from .io.outputs.base import ClassArea as ClassArea
+from .io.outputs.measures import Checked as Checked
+from .io.outputs.measures import ClassArea as ClassArea
 from .jobs.build import Build as Build
 from .jobs.build import build_index as build_index
 from .jobs.build import building as building

@@ -105,6 +105,18 @@ def find_class(name: object, classes: Sequence[LabelClass], option: str) -> Labe
     raise InputError(f"`{option}=` names the class {name!r}, but the classes are {known}")
 
 
+def class_like(name: str, classes: Sequence[LabelClass]) -> LabelClass | None:
+    """Return the class that a file names: exactly, or else by a like spelling, value or colour."""
+    for entry in classes:
+        if entry.name == name:
+            return entry
+    for entry in classes:
+        aliases = plain_spelling(entry.name), str(entry.value), entry.hex_colour
+        if plain_spelling(name) in aliases:
+            return entry
+    return None
+
+
 def recoloured(
     classes: Sequence[LabelClass], colours: Mapping[str, Json]
 ) -> tuple[LabelClass, ...]:

@@ -10,6 +10,8 @@ import numpy as np
 from tiledseg.box import Triple
 from tiledseg.json_types import Json, Record
 
+_SHOWN_UNITS = {"area_um2": "µm²", "area_m2": "m²", "volume_um3": "µm³", "volume_m3": "m³"}
+
 
 class Coordinates(NamedTuple):
     """Along one axis: the position of the first pixel's centre, the signed step, and their unit."""
@@ -161,6 +163,11 @@ class Grid:
             return None
         unit = "um" if self.unit == "micrometer" else "m"
         return f"area_{unit}2" if self.ndim == 2 else f"volume_{unit}3"
+
+    @property
+    def measure_unit(self) -> str:
+        """The unit of `measure_name` as it is shown, or else ``pixels``."""
+        return _SHOWN_UNITS[self.measure_name] if self.measure_name else "pixels"
 
     @property
     def to_level0(self) -> np.ndarray:

@@ -10,26 +10,27 @@ from tiledseg.accuracy.counting import Counts, compare, drop_values
 from tiledseg.accuracy.evaluation import Evaluation, pooled
 from tiledseg.accuracy.labels import Labels, frames_of
 from tiledseg.accuracy.pairing import Pairing, require_one_meaning
+from tiledseg.accuracy.points import is_all_points, weighted_by_area, without_doubts
 from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.names import bare_name, namesake
 from tiledseg.io.outputs.legend import read_legend
 from tiledseg.io.scribbles import annotations_on, check_options, is_document, open_scribbles
+from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import Canvas, ClassKey, Scribbles, list_skipped
 from tiledseg.io.scribbles.mask import MaskScribbles, handle_of
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress, Step, silent
-from tiledseg.results.result import Result
 
 _RASTERS = (".zarr", ".tif", ".tiff", ".png")
 
 
 @takes(ScribbleOptions)
 def evaluate(
-    result: Result | storage.PathLike,
+    result: object,
     truth: object,
     *,
     exclude: object = None,
@@ -38,11 +39,12 @@ def evaluate(
 ) -> Evaluation:
     """Score a result. Classes are paired by `classes`, or else by name, spelling or value.
 
-    A guess is reported, and a doubtful one refused.
+    A guess is reported, and a doubtful one refused. A truth that is all points also gives the
+    accuracy and the areas of the whole map, with intervals.
 
     Parameters
     ----------
-    result : Result, or the path of a ``.zarr``, ``.tif`` or ``.png`` of labels
+    result : Result, an array of labels, or the path of a ``.zarr``, ``.tif`` or ``.png`` of them
         Or a folder of those; then `truth` and `exclude` are folders of files with the same names.
     truth : path, array or parsed GeoJSON
         In the coordinates of the image, like scribbles. Each point counts once. In a mask, 0 is
@@ -118,13 +120,23 @@ def _evaluate_image(
         of_result=_result_classes(labels, counts, pins),
         pins=pins,
     )
-    return _matrix(counts, pairing, progress)
+    scores = _matrix(counts, pairing, progress)
+    if not (isinstance(given, Annotations) and is_all_points(given)):
+        return scores
+    times = {shape.time for shape in given.shapes}
+    with_points = [labels for labels in frames if labels.canvas.time in times]
+    if len(with_points) > 1:
+        progress(Note("The points lie in several frames, so no figure is weighted by area."))
+        return scores
+    executor = Executor(progress)
+    weighted = weighted_by_area(with_points[0], given, scores, pairing.of_result, executor)
+    return dataclasses.replace(scores, weighted=weighted)
 
 
 def _for_all_frames(given: object, canvas: Canvas, options: ScribbleOptions) -> object:
     """Read annotations, or open a mask, once."""
     if is_document(given):
-        return annotations_on(given, canvas, options)
+        return without_doubts(annotations_on(given, canvas, options))
     return handle_of(given, canvas)
 
 

@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 
 from tiledseg.accuracy.pairing import Pair
+from tiledseg.accuracy.weighted import Weighted
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
-from tiledseg.io.outputs.areas import as_csv
+from tiledseg.io.outputs.areas import as_csv, interval_cells
+from tiledseg.io.outputs.workbook import as_workbook
 from tiledseg.json_types import Record
 
 
@@ -27,6 +29,9 @@ class Evaluation:
         For a folder: each image's own, by name. This one is then of all of them together.
     pairing : list of Pair
         For each class of the truth, the result's class that it was scored against, and why.
+    weighted : Weighted or None
+        If the truth is all points: the accuracy and the areas of the whole map, with intervals. The
+        other figures count each point once, and so depend on where the points are dense.
 
     Examples
     --------
@@ -41,6 +46,7 @@ class Evaluation:
     confusion: np.ndarray
     images: dict[str, "Evaluation"] = field(default_factory=dict)
     pairing: list[Pair] = field(default_factory=list)
+    weighted: Weighted | None = None
 
     @property
     def iou(self) -> dict[str, float]:
@@ -97,6 +103,8 @@ class Evaluation:
         summary = {name: getattr(self, name) for name in (*_OVERALL, *_BY_CLASS, "names")}
         summary["confusion"] = self.confusion.tolist()
         summary["pairing"] = [asdict(pair) for pair in self.pairing]
+        if self.weighted:
+            summary["weighted"] = self._weighted_overall() | {"classes": self.weighted.cells()}
         if self.images:
             summary["images"] = {image: scores.summary() for image, scores in self.images.items()}
         return summary
@@ -116,11 +124,12 @@ class Evaluation:
         [('Tumour', 10, 0.75), ('Stroma', 40, 0.8), ('total', 50, None)]
         """
         by_class = {figure: getattr(self, figure) for figure in _BY_CLASS}
+        weighted = self.weighted.cells() if self.weighted else {}
         rows = []
         for name, counts in zip(self.names, self.confusion, strict=True):
             figures = {figure: values.get(name) for figure, values in by_class.items()}
-            rows.append(self._row(name, counts) | figures)
-        overall = {figure: getattr(self, figure) for figure in _OVERALL}
+            rows.append(self._row(name, counts) | figures | weighted.get(name, {}))
+        overall = {figure: getattr(self, figure) for figure in _OVERALL} | self._weighted_overall()
         rows.append(self._row("total", self._in_result) | dict.fromkeys(_BY_CLASS) | overall)
         return rows
 
@@ -130,7 +139,7 @@ class Evaluation:
         Parameters
         ----------
         path : path or URL
-            It must end in ``.csv``.
+            It must end in ``.csv`` or ``.xlsx``.
         overwrite : bool
 
         Examples
@@ -147,7 +156,13 @@ class Evaluation:
             rows = [{"image": "all images"} | row for row in rows]
             for image, scores in self.images.items():
                 rows += [{"image": image} | row for row in scores.rows()]
-        storage.write_bytes(location, as_csv(rows))
+        is_csv = location.lower().endswith(".csv")
+        storage.write_bytes(location, as_csv(rows) if is_csv else as_workbook({"Accuracy": rows}))
+
+    def _weighted_overall(self) -> Record:
+        if self.weighted is None:
+            return {}
+        return interval_cells("weighted_overall_accuracy", self.weighted.overall_accuracy)
 
     def _row(self, truth: str, counts: np.ndarray) -> Record:
         cells = {f"as {name}": int(count) for name, count in zip(self.names, counts, strict=True)}
@@ -179,11 +194,13 @@ def pooled(images: Mapping[str, Evaluation]) -> Evaluation:
         places = [names.index(name) for name in scores.names]
         confusion[np.ix_(places, places)] += scores.confusion
     pairing = list(dict.fromkeys(pair for scores in images.values() for pair in scores.pairing))
-    return Evaluation(names, confusion, dict(images), pairing)
+    parts = [scores.weighted for scores in images.values() if scores.weighted]
+    weighted = Weighted.joined(parts) if len(parts) == len(images) else None
+    return Evaluation(names, confusion, dict(images), pairing, weighted)
 
 
 def check_report(location: str, overwrite: bool) -> None:
     """Refuse a place that a report cannot be written to."""
-    if not location.lower().endswith(".csv"):
-        raise InputError(f"{location}: an accuracy report is written as .csv")
+    if not location.lower().endswith((".csv", ".xlsx")):
+        raise InputError(f"{location}: an accuracy report is written as .csv or .xlsx")
     Destination(location).check(overwrite, ())

@@ -1,4 +1,4 @@
-"""The frames of a result that is to be scored, be it lazy or a saved raster."""
+"""The frames of a result that is to be scored, be it lazy or a raster."""
 
 import dataclasses
 import functools
@@ -54,12 +54,14 @@ class Labels:
 
 
 def frames_of(result: object) -> list[Labels]:
-    """Return the frames of a `Result`, or of the labels at a path."""
+    """Return the frames of a `Result`, or of the labels in an array or at a path."""
     if isinstance(result, Result):
         return list(_lazy_frames(result))
-    if not storage.is_path(result):
-        raise InputError(f"expected a Result or the path of labels, not {type(result).__name__}")
-    return list(_saved_frames(storage.locate(result)))
+    if storage.is_path(result):
+        return list(_raster_frames(storage.locate(result), storage.locate(result)))
+    if not hasattr(result, "shape"):
+        raise InputError(f"expected a Result, or labels or their path; not {type(result).__name__}")
+    return list(_raster_frames(result, None))
 
 
 def _lazy_frames(result: Result) -> Iterator[Labels]:
@@ -70,21 +72,21 @@ def _lazy_frames(result: Result) -> Iterator[Labels]:
         yield Labels(read, canvas, result.classes, chunked.chunks)
 
 
-def _saved_frames(location: str) -> Iterator[Labels]:
+def _raster_frames(given: object, location: str | None) -> Iterator[Labels]:
     # It may be a volume, which `open_image` would doubt.
-    raster = Image(location, ImageOptions(time="all"))
+    raster = Image(given, ImageOptions(time="all"))
     chunks = ChunkedImage.of(raster).groups
-    legend = read_legend(location) or {"classes": [], "time": 0}
+    legend = (read_legend(location) if location else None) or {"classes": [], "time": 0}
     classes = [class_from_record(entry) for entry in legend["classes"]]
     # The truth was drawn on the image that the raster is of.
     grid = grid_from_record(legend["grid"]) if "grid" in legend else raster.grid
-    canvas = Canvas(grid, name=location)
+    canvas = Canvas(grid, name=location or "")
     if "times" in legend:
         axes = "t" + "zyx"[-grid.ndim :]
         canvas = dataclasses.replace(
             canvas, axes=axes, shape=(legend["frames"], *grid.spatial_shape)
         )
-    handle = handle_of(location, Canvas(raster.grid))
+    handle = handle_of(given, Canvas(raster.grid))
     for number, time in enumerate(legend.get("times", [legend["time"]])):
         in_raster = Canvas(raster.grid, number, raster.axes, raster.stored_shape)
         mask = MaskScribbles(handle, in_raster, unlabelled=None)

@@ -190,7 +190,7 @@ class Document:
             "pixelHeight": grid.spacing[1],
             "planeDistance": grid.spacing[0],
             "unit": grid.unit,
-            "measureUnit": self.session.measure_unit,
+            "measureUnit": grid.measure_unit,
             "toMap": self._to_map(),
             "channelNames": [names.get(number) or f"Channel {number}" for number in image.channels],
             "channels": [channel.record for channel in self._channels],
@@ -213,7 +213,10 @@ class Document:
             {"path": path, "name": storage.split(path)[1], "isFile": not path.endswith(".zarr")}
             for path in self.exported.paths
         ]
-        return {"rows": area_rows(self.exported.areas, self.session.image.grid), "files": files}
+        return {
+            "rows": area_rows(self.exported.areas, self.session.image.grid.measure_name),
+            "files": files,
+        }
 
 
 def _paths(mark: Mark) -> Record:

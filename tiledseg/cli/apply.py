@@ -8,21 +8,25 @@ from tiledseg.cohort.folder import CohortFolder
 from tiledseg.errors import InputError, with_flags
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
+from tiledseg.io.outputs.areas import checked_record
 from tiledseg.jobs.model_file import read_model
-from tiledseg.options.groups import FOR_APPLYING, Options, OutputOptions
 from tiledseg.pipeline.execution.cluster import scheduler
 from tiledseg.progress import Note
 
 
 def run(arguments: Namespace) -> None:
     """Label a cohort, and then fail if any of its images did."""
-    folder = CohortFolder(
+    places = [storage.locate(path) for path in arguments.output]
+    reports = [path for path in places if path.lower().endswith((".html", ".xlsx"))]
+    if len(places) != len(reports) + 1:
+        raise InputError("give one folder with -o; another -o may name a .html or an .xlsx")
+    folder = CohortFolder.of(
         model=read_model(arguments.model, features=arguments.features),
-        location=storage.locate(arguments.output),
+        location=next(path for path in places if path not in reports),
         formats=[name.strip(". ").lower() for name in arguments.formats or ["zarr"]],
-        options=Options.among(vars(arguments)).only(*FOR_APPLYING),
-        others=OutputOptions.among(vars(arguments)),
+        keywords=vars(arguments),
         overwrite=arguments.overwrite,
+        images=len(arguments.images),
     )
     refuse_overlap(f"{folder.location}/cohort.csv", [storage.locate(arguments.model)])
     images = [storage.locate(image) for image in arguments.images]
@@ -32,15 +36,16 @@ def run(arguments: Namespace) -> None:
             failed = facts.pop("failed")
             display.print_facts(facts, arguments.json)
             return _fail_if_any(failed, len(images))
-        cohort = label_all(folder, images, progress)
+        cohort, summary = label_all(folder, images, progress, reports)
         progress(Note(f"{len(cohort.applied)} labelled, {len(cohort.skipped)} already finished."))
         if cohort.rows:
-            progress(Note(f"Wrote cohort.csv and cohort.jpg in {folder.location}"))
+            progress(Note(f"Wrote cohort.csv, cohort.html and cohort.jpg in {folder.location}"))
     if arguments.json:
         failed = {image: with_flags(reason) for image, reason in cohort.failed.items()}
-        display.print_json(vars(cohort) | {"failed": failed})
+        checked = checked_record(summary.checked, summary.measure_name)
+        display.print_json(vars(cohort) | {"failed": failed, "checked": checked})
     elif cohort.rows:
-        display.print_table(cohort.rows)
+        display.print_areas(cohort.rows, summary.checked, summary.measure_name, folder.others)
     _fail_if_any(cohort.failed, len(arguments.images))
 
 

@@ -12,6 +12,11 @@ from rich.table import Table
 from rich.text import Text
 
 from tiledseg.errors import with_flags
+from tiledseg.io.outputs import readable
+from tiledseg.io.outputs.areas import area_rows
+from tiledseg.io.outputs.measures import Checked
+from tiledseg.json_types import Record
+from tiledseg.options.groups import OutputOptions
 from tiledseg.progress import Note, Progress, Step
 
 _FIRST_LINE_SECONDS = 10.0
@@ -79,6 +84,23 @@ def print_table(rows: Sequence[Mapping[str, object]]) -> None:
     Console(width=None if sys.stdout.isatty() else 240).print(table)
     if len(rows) > _MOST_ROWS:
         print(f"These are {_MOST_ROWS:,} of {len(rows):,} rows. A .csv output and --json have all.")
+
+
+def print_areas(
+    rows: Sequence[Record], checked: Checked | None, measure_name: str | None, others: OutputOptions
+) -> None:
+    """Print a table of areas, and say what is known of their error."""
+    if checked is None:
+        print_table(rows)
+        drawn = f"To measure it, classify the points in {others.sample[0]}" if others.sample else ""
+        advice = f"{drawn}, and give them as `checks=`." if drawn else readable.HOW_TO_CHECK
+        print(with_flags(f"{readable.UNCHECKED} {advice}"))
+        return
+    print_table(readable.area_table(rows))
+    if len(checked.areas) < len(rows) and checked.areas[0].estimated_pixels:
+        print("All together:")
+        print_table(readable.area_table(area_rows(checked.areas, measure_name)))
+    print(*readable.checked_sentences(checked), sep="\n")
 
 
 def print_facts(facts: Mapping[str, object], as_json: bool) -> None:

@@ -103,10 +103,9 @@ def _segment(command: _Command) -> None:
         "-o",
         "--output",
         action="append",
-        required=True,
         metavar="OUT",
-        help="labels (.zarr, .tif, .png), polygons (.geojson, .gpkg), areas (.csv) or a picture "
-        "(.jpg); may be repeated",
+        help="labels (.zarr, .tif, .png), polygons (.geojson, .gpkg), areas (.csv, .xlsx), a "
+        "report (.html) or a picture (.jpg); may be repeated",
     )
     command.switch("--overwrite", "replace existing outputs, and an --index of other pixels")
     command.options(groups.OutputOptions, *groups.FOR_SEGMENTING)
@@ -142,14 +141,23 @@ def _apply(command: _Command) -> None:
     """Label many images with a model, and rank them by expected error."""
     command.add("model")
     command.add("images", nargs="+", metavar="image")
-    command.add("-o", "--output", required=True, metavar="FOLDER")
+    command.add(
+        "-o",
+        "--output",
+        action="append",
+        required=True,
+        metavar="FOLDER",
+        help="it gets cohort.csv, cohort.html and each image's files; another -o may name a copy "
+        "of the report (.html) or a workbook (.xlsx)",
+    )
     command.add(
         "--format",
         action="extend",
         type=texts.names,
         dest="formats",
         metavar="LIST",
-        help="any of zarr (default), tif, png, geojson, gpkg, csv; an overlay is always drawn",
+        help="any of zarr (default), tif, png, geojson, gpkg, csv, xlsx, html; an overlay is "
+        "always drawn",
     )
     command.add("--features", metavar="pretrained:FOLDER", help="a copy of the model's weights")
     command.switch("--overwrite", "replace outputs of another model or an older image")
@@ -162,7 +170,7 @@ def _evaluate(command: _Command) -> None:
     """Score labels against annotations, check points or a truth mask."""
     command.add("result", help="labels as .zarr, .tif or .png, or a folder of them")
     command.add("truth", help=_SCRIBBLES.replace("not scribbled", "unknown"))
-    command.add("-o", "--output", metavar="OUT.csv", help="write the error matrix")
+    command.add("-o", "--output", metavar="OUT", help="write the error matrix (.csv, .xlsx)")
     command.switch("--overwrite", "replace an existing report")
     command.add("--exclude", metavar="SCRIBBLES", help="leave these pixels out")
     command.options(groups.ScribbleOptions)

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 from tiledseg.cli import display
 from tiledseg.drawn.strokes import notes_on
+from tiledseg.errors import InputError
 from tiledseg.export.outputs import Outputs
 from tiledseg.export.save import save
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
-from tiledseg.io.outputs.areas import area_rows
-from tiledseg.io.outputs.base import ClassArea
+from tiledseg.io.outputs.areas import area_rows, checked_record
+from tiledseg.io.outputs.measures import ClassArea
 from tiledseg.jobs.estimate import estimate, estimate_indexing
 from tiledseg.jobs.index_cache import default_location, state_of
 from tiledseg.jobs.info import index_summary
@@ -29,18 +30,21 @@ from tiledseg.results.result import labelled_image
 def run(arguments: Namespace) -> None:
     """Check everything, index if need be, solve, and write."""
     others = OutputOptions.among(vars(arguments))
-    outputs = Outputs.of(arguments.output, others, arguments.overwrite)
+    outputs = Outputs.of(arguments.output or [], others, arguments.overwrite)
+    if not outputs.files:
+        raise InputError("name at least one output with -o")
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         job = _checked_job(arguments, outputs, progress)
         if arguments.dry_run:
             return display.print_facts(_plan(job), arguments.json)
         if job.uses_index:
             progress(state_of(str(job.options.index)))
-        index, areas = job.run_repairing(
+        index, measured = job.run_repairing(
             lambda result: save(outputs, labelled_image(result), progress),
             progress,
             rebuild=arguments.overwrite or not arguments.index,
         )
+        areas = measured.areas
         summary = index_summary(index, arguments.tile) if index else {}
         if job.image.times:
             summary["times"] = job.image.times
@@ -51,10 +55,12 @@ def run(arguments: Namespace) -> None:
             if missing:
                 progress(Note(f"Pixels without data, which are in no class or area: {missing:,}."))
         progress(Note(f"Wrote {', '.join(outputs.locations)}"))
+    measure_name = job.image.grid.measure_name
     if arguments.json:
+        summary["checked"] = checked_record(measured.checked, measure_name)
         display.print_json(_summary(job, areas) | summary | {"outputs": outputs.locations})
     else:
-        display.print_table(area_rows(areas, job.image.grid))
+        display.print_areas(area_rows(areas, measure_name), measured.checked, measure_name, others)
 
 
 def _checked_job(arguments: Namespace, outputs: Outputs, progress: Progress) -> Job:
@@ -94,7 +100,7 @@ def _plan(job: Job) -> Record:
 
 
 def _summary(job: Job, areas: Sequence[ClassArea]) -> Record:
-    rows = area_rows(areas, job.image.grid)
+    rows = area_rows(areas, job.image.grid.measure_name)
     summary: Record = {"classes": rows, "shape": job.image.grid.spatial_shape}
     if not job.strokes:
         return summary

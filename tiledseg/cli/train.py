@@ -26,7 +26,8 @@ def run(arguments: Namespace) -> None:
             return display.print_facts({"classes": describe_classes(pairs.classes)}, arguments.json)
         model = pairs.learn(Executor(progress))
     write_model(model, location, arguments.overwrite)
-    remember_training(location, arguments.pair, options.given())
+    checks = storage.locate(arguments.checks) if arguments.checks else None
+    remember_training(location, arguments.pair, options.updated(checks=checks).given())
     facts = {"model": location, **describe_model(model)}
     if len(model.held_out) == len(arguments.pair):  # A movie has a score for each frame.
         scores = zip(arguments.pair, model.held_out, strict=True)
@@ -34,3 +35,5 @@ def run(arguments: Namespace) -> None:
         if not arguments.json:
             del facts["held_out_iou"]  # The table shows them.
     display.print_facts(facts, arguments.json)
+    if not arguments.json:
+        print("Held-out IoU is a score on strokes. For the accuracy, use --sample and --checks.")

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tiledseg.cohort.companions import unused_edits
-from tiledseg.cohort.folder import CohortFolder, Waiting
+from tiledseg.cohort.folder import CohortFolder, Entry
 from tiledseg.cohort.records import finished_images, state_path
+from tiledseg.cohort.sample import CohortSample
+from tiledseg.cohort.summary import Summary, check_reports, summarise
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.outputs.measures import Checked
 from tiledseg.jobs.estimate import SERIAL_SECONDS, estimate
 from tiledseg.jobs.model import Model, unwrapped
 from tiledseg.jobs.model_file import read_model
 from tiledseg.json_types import Record
 from tiledseg.options.declare import refuse_unknown, takes
-from tiledseg.options.groups import FOR_APPLYING, Options, OutputOptions
+from tiledseg.options.groups import FOR_APPLYING, OutputOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
 from tiledseg.pipeline.execution.shared_storage import require_shared
@@ -37,12 +40,15 @@ class Cohort:
         Images that were labelled now, and that had been before.
     failed : dict
         The reason for each image that could not be labelled.
+    checked : Checked or None
+        With `checks=`: the accuracy and the estimated areas of all images together.
     """
 
     rows: list[Record]
     applied: list[str]
     skipped: list[str]
     failed: dict[str, str]
+    checked: Checked | None = None
 
 
 @takes(*FOR_APPLYING, OutputOptions)
@@ -66,8 +72,9 @@ def apply(
     model : Model, or its path
     images : sequence of paths or URLs
     folder : path or URL
-        Gets each image's labels, overlay and places, and ``cohort.csv`` and ``cohort.jpg``.
-    formats : sequence of {"zarr", "tif", "png", "geojson", "gpkg", "csv", "jpg"}
+        Gets each image's labels, overlay and places, and ``cohort.csv``, ``cohort.html`` and
+        ``cohort.jpg``.
+    formats : sequence of {"zarr", "tif", "png", "geojson", "gpkg", "csv", "xlsx", "html", "jpg"}
     overwrite : bool
         Replace outputs that came from another model, other settings or an older image.
     progress : callable, optional
@@ -90,22 +97,19 @@ def apply(
     if storage.is_path(images) or isinstance(formats, str):
         raise InputError("images and formats must be lists")
     trained = unwrapped(model) if isinstance(model, Model) else read_model(model)
-    cohort = CohortFolder(
-        model=trained,
-        location=storage.locate(folder),
-        formats=formats,
-        options=Options.among(options),
-        others=OutputOptions.among(options),
-        overwrite=overwrite,
-    )
-    return label_all(cohort, [storage.locate(image) for image in images], progress)
+    cohort = CohortFolder.of(trained, folder, formats, options, overwrite, len(images))
+    return label_all(cohort, [storage.locate(image) for image in images], progress)[0]
 
 
-def label_all(folder: CohortFolder, images: Sequence[str], progress: Progress) -> Cohort:
-    """Do `apply`'s work."""
+def label_all(
+    folder: CohortFolder, images: Sequence[str], progress: Progress, reports: Sequence[str] = ()
+) -> tuple[Cohort, Summary]:
+    """Do `apply`'s work, and also write any further `reports`."""
+    check_reports(reports, folder.overwrite, images)
     if folder.model.input_spec.network:
         folder.model.input_spec.network.fetch()
     triage = folder.triage(images)
+    sample = CohortSample.of(folder, [*triage.waiting, *triage.finished])
     reasons = _label_waiting(folder, triage.waiting, progress)
     applied = [waiting.image for waiting in triage.waiting if not reasons[waiting.image]]
     failed = dict(triage.failed)
@@ -117,12 +121,16 @@ def label_all(folder: CohortFolder, images: Sequence[str], progress: Progress) -
     unlike = "cohort.csv also has images that were labelled with other settings"
     _warn_of(folder.unlike(records), unlike, progress)
     _warn_of(unused_edits(known, folder.options), "These edits are named after no image", progress)
-    rows = folder.summarise() if applied or triage.finished else []
-    return Cohort(rows, applied, triage.finished, failed)
+    done = [*triage.finished, *(entry for entry in triage.waiting if not reasons[entry.image])]
+    summary = summarise(folder, reports) if done else Summary([])
+    if sample and done:
+        sample.draw(done, progress)
+    skipped = [entry.image for entry in triage.finished]
+    return Cohort(summary.rows, applied, skipped, failed, summary.checked), summary
 
 
 def _label_waiting(
-    folder: CohortFolder, images: Sequence[Waiting], progress: Progress
+    folder: CohortFolder, images: Sequence[Entry], progress: Progress
 ) -> dict[str, str]:
     """Label some images, and return by image what `_label` does."""
     # An image with too few chunks to occupy the workers is one task, beside others like it.
@@ -149,14 +157,14 @@ def _warn_of(names: Sequence[str], text: str, progress: Progress) -> None:
         progress(Note(f"{text}: {', '.join(shown)}", is_warning=True))
 
 
-def _label_in_task(folder: CohortFolder, waiting: Waiting) -> tuple[str, list[Note]]:
+def _label_in_task(folder: CohortFolder, waiting: Entry) -> tuple[str, list[Note]]:
     """Do `_label`, and return its notes too, since a worker's reach nobody."""
     events: list[Step | Note] = []
     reason = _label(folder, waiting, events.append)
     return reason, [event for event in events if isinstance(event, Note)]
 
 
-def _label(folder: CohortFolder, waiting: Waiting, progress: Progress) -> str:
+def _label(folder: CohortFolder, waiting: Entry, progress: Progress) -> str:
     """Label one image, and return why that failed, if it did."""
     try:
         folder.label(waiting, progress)

@@ -6,6 +6,7 @@ from tiledseg.cohort.names import companion, orphans
 from tiledseg.drawn.edits import is_file_list
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.options.declare import Unchecked
 from tiledseg.options.groups import Options
 
@@ -34,12 +35,15 @@ def unused_edits(images: Sequence[str], options: Options) -> list[str]:
 
 
 def with_locations(options: Options) -> Options | None:
-    """Return the options with full paths for regions and edits; None if any is not a file."""
+    """Return the options with full paths for regions, edits and checks; None if any is no file."""
+    checks = options.checks.location if isinstance(options.checks, CheckFile) else None
     regions = _as_location(options.regions)
     edits = [_as_location(source) for source in _edit_sources(options)]
     if None in edits or (regions is None and options.regions is not None):
         return None
-    return options.updated(regions=regions, edits=edits or None)
+    if checks is None and options.checks is not None:
+        return None
+    return options.updated(regions=regions, edits=edits or None, checks=checks)
 
 
 def _edit_sources(options: Options) -> list[object]:

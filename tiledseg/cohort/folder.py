@@ -1,8 +1,7 @@
-"""One output folder of a cohort: which images are left to do, doing one, and the summaries."""
+"""One output folder of a cohort: which images are left to do, and doing one."""
 
 import contextlib
 import dataclasses
-import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -10,55 +9,65 @@ from dataclasses import dataclass
 
 from tiledseg import old_formats
 from tiledseg.algorithms.exposure.tones import Exposure
+from tiledseg.classify.calibration import Calibration
 from tiledseg.cohort.companions import options_of, with_locations
 from tiledseg.cohort.mosaics import mosaics
 from tiledseg.cohort.names import output_stem
 from tiledseg.cohort.records import (
     as_json,
-    finished_images,
+    findings_record,
     is_finished,
     state_path,
-    worst_row,
 )
+from tiledseg.drawn.checks import image_hash
 from tiledseg.errors import InputError
-from tiledseg.export.outputs import Output, Outputs
-from tiledseg.export.save import save
+from tiledseg.export.check_points import Candidates
+from tiledseg.export.outputs import Output, Outputs, SampleRequest, request_of
+from tiledseg.export.save import save, unsaved
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
+from tiledseg.io.hashing import digest
 from tiledseg.io.image import signature_of
 from tiledseg.io.images.ome_zarr import fields_of
-from tiledseg.io.locking import locked
 from tiledseg.io.outputs import FORMATS, contact_sheet
-from tiledseg.io.outputs.areas import area_rows, as_csv
+from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.jobs.input_spec import MismatchError
 from tiledseg.jobs.job import Job
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.json_types import Record
-from tiledseg.label.figures import Figures
-from tiledseg.options.groups import Options, OutputOptions, ResultOptions
+from tiledseg.label.findings import CheckedFrames, calibration_by
+from tiledseg.options.groups import FOR_APPLYING, Options, OutputOptions, ResultOptions
+from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress, Step
 from tiledseg.results.result import labelled_image
 
 _MOSAIC_TILES = 24  # Are sampled for its exposure.
-_SUMMARIES = ("cohort.csv", "cohort.jpg")
-_SPECIAL_NAMES = {"zarr": "labels.ome.zarr", "jpg": "overlay.jpg", "csv": "areas.csv"}
+_SUMMARIES = ("cohort.csv", "cohort.jpg", "cohort.html", "cohort.xlsx")
+_SPECIAL_NAMES = {
+    "zarr": "labels.ome.zarr",
+    "jpg": "overlay.jpg",
+    "csv": "areas.csv",
+    "xlsx": "areas.xlsx",
+    "html": "report.html",
+}
 
 
 @dataclass(frozen=True)
-class Waiting:
-    """An image to label, its chunks in all frames, and any exposure of its mosaic."""
+class Entry:
+    """An image, its chunks in all frames, any exposure of its mosaic, and any calibration."""
 
     image: str
     chunks: int
     exposure: Exposure | None
+    calibration: Calibration | None
 
 
 @dataclass(frozen=True)
 class Triage:
     """Images that are still to do, that are done, and that cannot be read, with the reasons."""
 
-    waiting: list[Waiting]
-    finished: list[str]
+    waiting: list[Entry]
+    finished: list[Entry]
     failed: dict[str, str]
 
 
@@ -77,6 +86,8 @@ class CohortFolder:
     others : OutputOptions
         Its paths are suffixes, or the ends of file names.
     overwrite : bool
+    request : SampleRequest or None
+        For check points over all images.
     """
 
     model: TrainedModel
@@ -85,6 +96,28 @@ class CohortFolder:
     options: Options
     others: OutputOptions
     overwrite: bool
+    request: SampleRequest | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: TrainedModel,
+        location: storage.PathLike,
+        formats: Sequence[str],
+        keywords: Mapping[str, object],
+        overwrite: bool,
+        images: int,
+    ) -> "CohortFolder":
+        """Take the options of `apply` from some keywords, and read the checks for all images."""
+        options = Options.among(keywords).only(*FOR_APPLYING)
+        others = OutputOptions.among(keywords)
+        if options.checks is not None:
+            checks = dataclasses.replace(CheckFile.read(options.checks), is_for_many=True)
+            checks.require_answers()
+            options = options.updated(checks=checks)
+        request = request_of(others)
+        request = request._replace(images=max(images, 1)) if request else None
+        return cls(model, storage.locate(location), formats, options, others, overwrite, request)
 
     def triage(self, images: Sequence[str]) -> Triage:
         """Refuse what is wrong for the whole folder, and sort the images."""
@@ -116,29 +149,35 @@ class CohortFolder:
         exposures = self._mosaic_exposures(dict(jobs))
         by_stem: dict[str, str] = {}
         for image, job in jobs:
-            job = dataclasses.replace(job, exposure=exposures.get(image))
             self._refuse_clash(image, output_stem(job.image), by_stem)
-            if self._is_done(job, inputs):
-                triage.finished.append(image)
-            else:
-                chunks = len(job.chunked.chunks) * len(job.times)
-                triage.waiting.append(Waiting(image, chunks, job.exposure))
+        exposed = [dataclasses.replace(job, exposure=exposures.get(image)) for image, job in jobs]
+        calibration = self._calibration(exposed)
+        for (image, _), job in zip(jobs, exposed, strict=True):
+            entry = Entry(
+                image, len(job.chunked.chunks) * len(job.times), job.exposure, calibration
+            )
+            is_done = self._is_done(_for_entry(job, entry), inputs)
+            (triage.finished if is_done else triage.waiting).append(entry)
         return triage
 
     def job(self, image: str, progress: Progress | None = None) -> Job:
         """Return one image's job. Its notes are dropped without `progress`."""
         return Job.of(image, self.model, options_of(image, self.options), progress or _ignore)
 
-    def label(self, waiting: Waiting, progress: Progress) -> None:
+    def job_of(self, entry: Entry, progress: Progress | None = None) -> Job:
+        """Return one image's job, with what it shares with the others."""
+        return _for_entry(self.job(entry.image, progress), entry)
+
+    def label(self, entry: Entry, progress: Progress) -> None:
         """Write one image's outputs, and then the record that marks it as finished."""
-        job = dataclasses.replace(self.job(waiting.image, progress), exposure=waiting.exposure)
+        job = self.job_of(entry, progress)
         labelled = labelled_image(job.run(progress))
         stem = output_stem(job.image)
-        outputs = self._outputs(stem)
+        outputs = dataclasses.replace(self._outputs(stem), sample=self._request_of(job))
         by_name = {storage.split(output.location)[1]: output for output in outputs.files}
-        record = {
+        record: Record = {
             "model": self.model.content_hash,
-            "image": waiting.image,
+            "image": entry.image,
             "job": self._record_of(job),
             "settings": self._settings(),
             "contents": {name: output.content for name, output in by_name.items()},
@@ -146,50 +185,66 @@ class CohortFolder:
         # Written first too, so that outputs which a killed run had placed are known as its own.
         path = self._state(f"images/{stem}.json")
         storage.write_record(path, record | {"outputs": dict.fromkeys(by_name)})
-        areas = save(outputs, labelled, progress)
-        by_time = dict(zip(job.image.times or [None], labelled.figures(), strict=True))
-        rows = []
-        for time, of_frame in itertools.groupby(areas, lambda area: area.time):
-            for row in area_rows(list(of_frame), job.image.grid, _percentages(by_time[time])):
-                rows.append({"image": stem, **row})
+        measured = save(outputs, labelled, progress)
+        if measured.candidates:
+            self._keep(job, measured.candidates)
         overlay = storage.read_bytes(f"{self.location}/{stem}.overlay.jpg")
         storage.write_bytes(self._state(f"thumbnails/{stem}.jpg"), contact_sheet.thumbnail(overlay))
-        written = {name: storage.signature(output.location) for name, output in by_name.items()}
-        storage.write_record(path, record | {"outputs": written, "rows": rows})
+        record["outputs"] = {name: storage.signature(one.location) for name, one in by_name.items()}
+        record["is_training"] = self.model.was_trained_on(job.image)
+        storage.write_record(path, record | findings_record(stem, labelled, measured))
 
-    def summarise(self) -> list[Record]:
-        """Write the table and the contact sheet, and return the table's rows."""
-        with locked(self._state(""), self.location, on_wait=lambda: None):
-            records = self._of_this_model(finished_images(self.location))
-            tables = [record["rows"] for record in records]
-            if not tables:
-                return []
-            entries = [self._picture(table) for table in tables[: contact_sheet.MOST_PICTURES]]
-            rows = [row for table in tables for row in table]
-            storage.write_record(self._state("cohort.json"), self.model.content_hash)
-            storage.write_record(self._state("applying.json"), self._recipe())
-            storage.write_bytes(f"{self.location}/cohort.csv", as_csv(rows))
-            storage.write_bytes(f"{self.location}/cohort.jpg", contact_sheet.draw(entries))
-        return rows
+    def candidates(self, entry: Entry, progress: Progress) -> Candidates:
+        """Return a finished image's candidates for check points. Without any, label it again."""
+        job = self.job_of(entry)
+        stored = storage.read_record(self._candidates_path(job))
+        if stored and stored["for"] == self._candidates_key(job):
+            return Candidates.from_record(stored)
+        with unsaved(labelled_image(job.run(progress)), self._request_of(job), progress) as staged:
+            assert staged.measured.candidates
+            return self._keep(job, staged.measured.candidates)
+
+    def mark_summarised(self) -> None:
+        """Record whose summaries the folder holds, and how to make them again."""
+        storage.write_record(self._state("cohort.json"), self.model.content_hash)
+        storage.write_record(self._state("applying.json"), self._recipe())
 
     def unlike(self, records: Sequence[Record]) -> list[str]:
         """Return this model's `finished_images` that had other settings."""
         settings = self._settings()
-        unlike = [r for r in self._of_this_model(records) if r.get("settings") != settings]
+        unlike = [r for r in self.of_this_model(records) if r.get("settings") != settings]
         return [record["rows"][0]["image"] for record in unlike]
 
-    def _of_this_model(self, records: Sequence[Record]) -> list[Record]:
+    def of_this_model(self, records: Sequence[Record]) -> list[Record]:
+        """Return those of some `finished_images` that this model has labelled."""
         return [record for record in records if record["model"] == self.model.content_hash]
 
-    def _picture(self, rows: Sequence[Record]) -> tuple[bytes, str, str]:
-        """Return an image's thumbnail, title and caption for the contact sheet."""
-        worst = worst_row(rows)
-        thumbnail = storage.read_bytes(self._state(f"thumbnails/{worst['image']}.jpg"))
-        caption = (
-            f"{worst['expected_error_percent']:.1f}% error expected, "
-            f"{worst['unfamiliar_percent']:.1f}% unfamiliar"
-        )
-        return thumbnail, worst["image"], caption
+    def _calibration(self, jobs: Sequence[Job]) -> Calibration | None:
+        """Calibrate the model once, by the checks of all images, so that all are labelled alike."""
+        checked = []
+        for job in jobs:
+            if (checks := job.finishing.checks) and checks.answers:
+                bare = dataclasses.replace(job.finishing, checks=None)
+                result = dataclasses.replace(job, finishing=bare).run(_ignore)
+                checked.append(CheckedFrames(labelled_image(result).frames, checks))
+        if isinstance(self.options.checks, CheckFile) and jobs and not checked:
+            raise InputError(f"{self.options.checks.name} has no answered point in these images")
+        return calibration_by(checked, Executor())
+
+    def _request_of(self, job: Job) -> SampleRequest | None:
+        seed = image_hash(job.image.name, job.image.options.series)
+        return self.request._replace(seed=seed) if self.request else None
+
+    def _keep(self, job: Job, candidates: Candidates) -> Candidates:
+        record = candidates.record | {"for": self._candidates_key(job)}
+        storage.write_record(self._candidates_path(job), record)
+        return candidates
+
+    def _candidates_path(self, job: Job) -> str:
+        return self._state(f"candidates/{output_stem(job.image)}.json")
+
+    def _candidates_key(self, job: Job) -> str:
+        return digest(self._record_of(job), self._request_of(job))
 
     def _is_done(self, job: Job, inputs: Sequence[str]) -> bool:
         """Return whether an image's outputs are there. If not, refuse any that are taken."""
@@ -235,7 +290,9 @@ class CohortFolder:
         """Return the options that make two images' figures unlike."""
         # Regions and edits are each image's own, and colours change no figure.
         finishing = self.options.part(ResultOptions).updated(regions=None, edits=None, colours=None)
-        settings = finishing.given()
+        settings = finishing.updated(checks=None).given()
+        if isinstance(self.options.checks, CheckFile):
+            settings["checks"] = digest([(p.key, p.answer) for p in self.options.checks.points])
         settings |= {name: getattr(self.options, name) for name in ("region", "nodata", "spacing")}
         settings["has_regions"] = self.options.regions is not None
         settings["adapt"] = self.options.adapt or self.model.adapt
@@ -246,7 +303,8 @@ class CohortFolder:
         options = with_locations(self.options.updated(tile=None))
         if not self.model.location or options is None:
             return None
-        keywords = options.given() | self.others.given() | {"formats": self.formats}
+        others = self.others.updated(sample=None, sample_size=None)  # A sample is drawn once.
+        keywords = options.given() | others.given() | {"formats": self.formats}
         return {"model": self.model.location, "options": as_json(keywords)}
 
     def _mosaic_exposures(self, jobs: Mapping[str, Job]) -> dict[str, Exposure]:
@@ -267,7 +325,8 @@ class CohortFolder:
         for suffix in (*self.formats, "jpg"):
             ending = _SPECIAL_NAMES.get(suffix, f"labels.{suffix}")
             contents[f"{stem}.{ending}"] = "labels"
-        for content, endings in ({"places": ["geojson"]} | self.others.files()).items():
+        of_each_image = self.others.updated(sample=None).files()
+        for content, endings in ({"places": ["geojson"]} | of_each_image).items():
             for ending in endings:
                 contents[f"{stem}.{_full_ending(ending, content)}"] = content
         record = self._record(stem)
@@ -307,11 +366,9 @@ def _ignore(event: Step | Note) -> None:
     pass
 
 
-def _percentages(figures: Figures) -> dict[str, float]:
-    return {
-        "unfamiliar_percent": round(100 * figures.unfamiliar_share, 3),
-        "expected_error_percent": round(100 * figures.expected_error, 3),
-    }
+def _for_entry(job: Job, entry: Entry) -> Job:
+    finishing = dataclasses.replace(job.finishing, calibration=entry.calibration)
+    return dataclasses.replace(job, exposure=entry.exposure, finishing=finishing)
 
 
 def _full_ending(given: str, content: str) -> str:

@@ -10,7 +10,9 @@ from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.io.names import bare_name
 
-_TAGGED = re.compile(r"(?P<image>.*)\.(?P<kind>strokes|edits|regions|labels|places)")
+_TAGGED = re.compile(
+    r"(?P<image>.*)\.(?P<kind>strokes|edits|regions|labels|places|checks|outlines)"
+)
 
 
 def _name_away_from(image: str) -> str:

@@ -1,12 +1,17 @@
 """What a cohort's folder remembers, in its hidden folder: the finished images, and the recipe."""
 
+import dataclasses
+import itertools
 import json
 from collections.abc import Sequence
 
 import numpy as np
 
+from tiledseg.export.staged import Measured
 from tiledseg.io import storage
+from tiledseg.io.outputs.areas import area_rows
 from tiledseg.json_types import Json, Record
+from tiledseg.label.image import LabelledImage
 
 
 def state_path(folder: str, name: str = "") -> str:
@@ -36,6 +41,31 @@ def is_finished(record: Record) -> bool:
 def worst_row(rows: Sequence[Record]) -> Record:
     """Return the row of an image's frame with the highest expected error."""
     return max(rows, key=lambda row: row["expected_error_percent"])
+
+
+def findings_record(stem: str, labelled: LabelledImage, measured: Measured) -> Record:
+    """Return what an image's record keeps for the summaries: its rows, and any checks."""
+    image = labelled.image
+    by_time = dict(zip(image.times or [None], labelled.figures(), strict=True))
+    rows = []
+    for time, of_frame in itertools.groupby(measured.areas, lambda area: area.time):
+        percentages = {
+            "unfamiliar_percent": round(100 * by_time[time].unfamiliar_share, 3),
+            "expected_error_percent": round(100 * by_time[time].expected_error, 3),
+        }
+        own = area_rows(list(of_frame), image.grid.measure_name, percentages)
+        rows += [{"image": stem, **row} for row in own]
+    record: Record = {"rows": rows, "unit": image.grid.measure_unit}
+    if (checks := labelled.finishing.checks) and measured.checked:
+        record["checks"] = {
+            "points": len(checks.points),
+            "answers": len(checks.answers),
+            "findings": [dataclasses.asdict(finding) for finding in measured.findings],
+            "areas": [dataclasses.asdict(area) for area in measured.checked.areas],
+            "measure_name": image.grid.measure_name,
+            "is_calibrated": measured.checked.is_calibrated,
+        }
+    return record
 
 
 def as_json(value: object) -> Json:

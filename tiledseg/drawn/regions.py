@@ -113,6 +113,12 @@ class Regions:
                 paint(mask, shapely.transform(part, lambda xy: (xy - 0.5) / steps + 0.5), box)
         return mask
 
+    def holding(self, pixel: Sequence[int]) -> list[int]:
+        """Return the numbers of the regions that hold a pixel ``(z, y, x)``."""
+        _, y, x = pixel
+        parts = self._parts.tree.query(shapely.Point(x + 0.5, y + 0.5), "intersects")
+        return np.unique(self._parts.owners[parts]).tolist()
+
     def of_points(self, y: np.ndarray, x: np.ndarray) -> np.ndarray:
         """Return sorted ``(2, n)`` pairs of a pixel and a region that holds it, or the nearest."""
         points, parts = self._parts.tree.query_nearest(shapely.points(x + 0.5, y + 0.5))

@@ -8,15 +8,20 @@ from typing import NamedTuple
 from tiledseg.classes import LabelClass, find_class
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.check_points import PREFIX
 from tiledseg.io.destination import Destination, refuse_overlap
 from tiledseg.io.image import Image
 from tiledseg.io.outputs import format_of, object_table
-from tiledseg.options.groups import OutputOptions
+from tiledseg.io.scribbles.check_files import CheckFile
+from tiledseg.options.groups import USUAL_SAMPLE_SIZE, OutputOptions
 from tiledseg.quantities import QUANTITIES
+
+_ONLY_SUFFIXES = {"places": ".geojson", "sample": ".geojson", "changes": ".csv"}
+_FIRST_POINT_BYTES = 2**20  # A file of polygons may be far too large to parse.
 
 
 class Output(NamedTuple):
-    """A location, and its content: the name of a quantity, ``places`` or ``instances``."""
+    """A location, and its content: the name of a quantity, or another of `OutputOptions`."""
 
     location: str
     content: str
@@ -33,6 +38,14 @@ class Output(NamedTuple):
         return suffix if self.content == "instances" and suffix in object_table.SUFFIXES else None
 
 
+class SampleRequest(NamedTuple):
+    """How many check points to draw, with which seed, and over how many images."""
+
+    size: int = USUAL_SAMPLE_SIZE
+    seed: int = 0
+    images: int = 1
+
+
 @dataclass(frozen=True)
 class Outputs:
     """What to write, and how. `split` and `sharded` are those of `OutputOptions`."""
@@ -41,6 +54,7 @@ class Outputs:
     overwrite: bool = False
     split: Sequence[str] = ()
     sharded: bool = False
+    sample: SampleRequest | None = None
 
     @classmethod
     def of(
@@ -50,7 +64,24 @@ class Outputs:
         files = [Output(storage.locate(path), "labels") for path in labels]
         for content, paths in others.files().items():
             files += [Output(storage.locate(path), content) for path in paths]
-        return cls(files, overwrite, others.split or (), others.sharded)
+        return cls(files, overwrite, others.split or (), others.sharded, request_of(others))
+
+    @property
+    def keywords(self) -> dict[str, object]:
+        """Those of a command that writes them."""
+        keywords: dict[str, object] = {"split": list(self.split) or None, "sharded": self.sharded}
+        for content in sorted(self.contents):
+            paths = [output.location for output in self.files if output.content == content]
+            keywords["output" if content == "labels" else content] = paths
+        if self.sample and "sample" in keywords and self.sample.size != USUAL_SAMPLE_SIZE:
+            keywords["sample_size"] = self.sample.size
+        return keywords
+
+    @property
+    def needs_places(self) -> bool:
+        """Whether the places that are worth a stroke are written, or shown in a report."""
+        has_report = any(path.lower().endswith((".html", ".htm")) for path in self.locations)
+        return has_report or "places" in self.contents
 
     @property
     def locations(self) -> list[str]:
@@ -80,6 +111,28 @@ class Outputs:
                 raise InputError(f"{output.location} is named twice as an output")
             refuse_overlap(output.location, earlier)
             Destination(output.location).check(self.overwrite, inputs)
+            require_no_answers(output.location)
+
+
+def request_of(others: OutputOptions) -> SampleRequest | None:
+    """Return the sample that some options ask for, if they do."""
+    if others.sample_size and not others.sample:
+        raise InputError("`sample_size=` needs `sample=`")
+    return SampleRequest(others.sample_size or USUAL_SAMPLE_SIZE) if others.sample else None
+
+
+def require_no_answers(location: str) -> None:
+    """Refuse to replace check points that have been answered, since no run can make them again."""
+    if not (location.lower().endswith(".geojson") and storage.exists(location)):
+        return
+    with storage.open_binary(location) as file:
+        if PREFIX.encode() not in file.read(_FIRST_POINT_BYTES):
+            return
+    if any(point.answer for point in CheckFile.read(location).points):
+        raise InputError(
+            f"{location} holds answered check points, and is never replaced; give it as "
+            "`checks=`, or choose another name"
+        )
 
 
 def classes_to_split(names: Sequence[str], classes: Sequence[LabelClass]) -> list[LabelClass]:
@@ -97,9 +150,11 @@ def _problem(output: Output, image: Image, classes: Sequence[LabelClass]) -> str
         object_table.parquet()
     if output.table_suffix:
         return None
+    if content == "changes" and len(image.times or ()) < 2:
+        return "changes need two frames or more; give `time='all'`"
+    if suffix := _ONLY_SUFFIXES.get(content):
+        return None if location.lower().endswith(suffix) else f"`{content}=` is written as {suffix}"
     kind = format_of(location)
-    if content == "places":
-        return None if location.lower().endswith(".geojson") else "places are written as .geojson"
     is_byte = content in QUANTITIES and QUANTITIES[content].full_scale is not None
     fits = kind.is_raster and (is_byte or kind.holds_floats)
     if content == "labels" or fits:

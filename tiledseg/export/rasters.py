@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.morphology.rasters import count_values
+from tiledseg.algorithms.survey.design import Pool
 from tiledseg.box import Tiling
 from tiledseg.io import storage
 from tiledseg.io.chunk_files import ChunkFiles
@@ -17,6 +18,7 @@ from tiledseg.json_types import Record
 from tiledseg.label.cleanup_check import require_classes_kept
 from tiledseg.label.figures import Figures, chunk_figures
 from tiledseg.label.frame import ChunkPixels, FrameTile, LabelledFrame, labelled_tiles
+from tiledseg.label.sampling import Sampling, pool_from_record, pool_record
 from tiledseg.label.suggestions import Subsample
 from tiledseg.measuring.areas import PIXELS, WHOLE, tally
 from tiledseg.pipeline.execution.executor import Executor
@@ -45,12 +47,15 @@ class Pass:
     figures : list of Figures
         By frame; empty sums unless the subsample was taken.
     subsample : Subsample or None
+    pool : Pool or None
+        The candidates for check points.
     """
 
     sums: np.ndarray
     cleaned: np.ndarray
     figures: list[Figures]
     subsample: Subsample | None
+    pool: Pool | None
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class _Written:
     cleaned: np.ndarray
     figures: Figures
     subsample: Subsample | None
+    pool: Pool | None
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class Rasters:
 
     Work is recorded by shard, which no setting changes, so a run can resume with other workers.
     With `takes_subsample`, the same pass also collects each frame's `Figures`, and the last one's
-    `Subsample`.
+    `Subsample`. With `sampling`, it takes candidates for check points.
     """
 
     location: str
@@ -79,6 +85,7 @@ class Rasters:
     tiles: Tiling
     names: Sequence[str] = ("labels",)
     takes_subsample: bool = False
+    sampling: Sampling | None = None
 
     def pyramid(self, name: str) -> Pyramid:
         """Return where one quantity is stored."""
@@ -132,6 +139,7 @@ class Rasters:
         cleaned = np.zeros(len(first.classes))
         figures = [Figures()] * len(self.frames)
         subsamples = []
+        pool = self.sampling.joined([]) if self.sampling else None
         items = labelled_tiles(self.frames, in_whole_shards(self.tiles, self._shards))
         outcomes = executor.map(stage, Rasters._write, self, items)
         for item, records in zip(items, outcomes, strict=True):
@@ -142,8 +150,11 @@ class Rasters:
                 cleaned += record["cleaned"]
                 for number, arrays in record["subsample"]:
                     subsamples.append((chunked.chunks[number], Subsample(*map(unpack, arrays))))
+            if self.sampling and pool:
+                pools = [pool_from_record(record["pool"]) for record in records]
+                pool = self.sampling.joined([pool, *pools])
         subsample = Subsample.joined(subsamples, chunked) if self.takes_subsample else None
-        return Pass(sums, cleaned, figures, subsample)
+        return Pass(sums, cleaned, figures, subsample, pool)
 
     @property
     def _shards(self) -> Tiling:
@@ -166,7 +177,8 @@ class Rasters:
     def _start(self) -> None:
         grid = dataclasses.asdict(self.frames[0].source.chunked.image.grid)
         settings = _RECORD_VERSION, grid, self.is_movie, self.names, self.takes_subsample
-        content_hash = digest([frame.content_hash for frame in self.frames], *settings)
+        sampling = dataclasses.astuple(self.sampling) if self.sampling else None
+        content_hash = digest([frame.content_hash for frame in self.frames], *settings, sampling)
         if storage.read_record(f"{self.location}/job.json") != content_hash:
             storage.remove(f"{self.location}/job.json")
             storage.remove(self.location)
@@ -196,15 +208,16 @@ class Rasters:
                 if frame.is_labelled(pixels.chunk):
                     shard = shards.number(pixels.chunk.start)
                     number = frame.source.chunked.chunks.number(pixels.chunk.start)
-                    written[shard][number] = self._write_chunk(frame, pixels, number, arrays)
+                    written[shard][number] = self._write_chunk(frame_number, pixels, number, arrays)
         for shard in waiting:
-            records[shard] = _record_of(dict(sorted(written[shard].items())))
+            records[shard] = _record_of(dict(sorted(written[shard].items())), self.sampling)
             storage.write_record(self._record_path(frame_number, shard), records[shard])
         return list(filter(None, records.values()))
 
     def _write_chunk(
-        self, frame: LabelledFrame, pixels: ChunkPixels, number: int, arrays: list[ChunkFiles]
+        self, frame_number: int, pixels: ChunkPixels, number: int, arrays: list[ChunkFiles]
     ) -> _Written:
+        frame = self.frames[frame_number]
         rasters = []
         for name, array in zip(self.names, arrays, strict=True):
             raster = _as_stored(QUANTITIES[name], pixels).astype(array.dtype, copy=False)
@@ -219,7 +232,8 @@ class Rasters:
         cleaned = tallies[WHOLE][PIXELS]
         if pixels.cleaned is not None and frame.edits:
             cleaned = count_values(pixels.cleaned, 1 + count)[1:]
-        return _Written(checksum(*rasters), tallies, cleaned, figures, subsample)
+        pool = self.sampling.pool_of(frame, frame_number, pixels) if self.sampling else None
+        return _Written(checksum(*rasters), tallies, cleaned, figures, subsample, pool)
 
     def _finished(self, frame_number: int, shard: int, arrays: list[ChunkFiles]) -> Record | None:
         """Return a shard's record, if its chunks are all intact."""
@@ -237,7 +251,7 @@ class Rasters:
         return f"{self.location}/done/{number // _RECORDS_PER_FOLDER}/{number}.json"
 
 
-def _record_of(chunks: dict[int, _Written]) -> Record:
+def _record_of(chunks: dict[int, _Written], sampling: Sampling | None) -> Record:
     """Return the JSON that marks a shard as finished."""
     tallies: dict[int, np.ndarray] = {}
     figures = Figures()
@@ -249,7 +263,9 @@ def _record_of(chunks: dict[int, _Written]) -> Record:
         if chunk.subsample:
             arrays = [pack(chunk.subsample.ids), pack(chunk.subsample.unfamiliarity)]
             subsamples.append((number, arrays))
+    pools = [chunk.pool for chunk in chunks.values() if chunk.pool]
     return {
+        "pool": pool_record(sampling.joined(pools)) if sampling else None,
         "written": [(number, chunk.checksum) for number, chunk in chunks.items()],
         "tallies": [(region, values.tolist()) for region, values in tallies.items()],
         "cleaned": np.sum([chunk.cleaned for chunk in chunks.values()], axis=0).tolist(),

@@ -21,10 +21,11 @@ from tiledseg.classify.solution import Solution
 from tiledseg.drawn.frames import join_classes, strokes_by_time
 from tiledseg.drawn.rasterize import RasterCache
 from tiledseg.drawn.regions import Regions
-from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_on
+from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_hash, strokes_on
 from tiledseg.errors import InputError
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, image_with
+from tiledseg.io.recipe import Recipe, file_name, shown_options
 from tiledseg.io.scribbles import check_options
 from tiledseg.jobs import lazy_input
 from tiledseg.jobs.settings import resolved
@@ -101,7 +102,15 @@ class Job:
         opened = image if isinstance(image, Image) and not model else chunked.image
         chunked = dataclasses.replace(chunked, image=opened)
         names = options.part(ResultOptions).given()
-        finishing = Finishing(classes).updated(options, names, opened, progress)
+        taught = [(time, strokes_hash(drawn)) for time, drawn in strokes.items()]
+        recipe = Recipe(
+            image=file_name(opened),
+            teacher=file_name(teacher),
+            is_model=model is not None,
+            teacher_hash=model.content_hash if model else digest(taught),
+            options=shown_options(options.given()),
+        )
+        finishing = Finishing(classes, recipe=recipe).updated(options, names, opened, progress)
         job = cls(chunked, options, finishing, strokes, model)
         job._refuse_idle_options()
         return job

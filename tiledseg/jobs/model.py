@@ -25,7 +25,8 @@ class Model:
     representatives : ndarray of shape (n, 16)
         The points that stand for all pixels.
     held_out : list of float or None
-        Each training image's mean IoU on its strokes when it is left out, where it can be.
+        A score on strokes: each training image's mean IoU on its own, when it is left out. It is
+        not the accuracy of labels, which check points give.
     adapt : {"auto", "always", "never"}
         The default of `apply`.
     location : str or None

@@ -29,7 +29,7 @@ from tiledseg.pipeline.indexing.records import Pilot
 
 FORMAT = 3
 KIND = "tiledseg model"
-_UNHASHED = ("kind", "format", "name", "arrays", "network")
+_UNHASHED = ("kind", "format", "name", "arrays", "network", "trained_on")
 
 
 def write_model(model: TrainedModel, path: storage.PathLike, overwrite: bool) -> None:
@@ -38,7 +38,8 @@ def write_model(model: TrainedModel, path: storage.PathLike, overwrite: bool) ->
     destination.check(overwrite, ())
     settings, arrays = model.settings, model.arrays
     name = hash_of(settings, arrays)
-    facts = {"kind": KIND, "format": FORMAT, "name": name, "arrays": list(arrays)}
+    facts: Record = {"kind": KIND, "format": FORMAT, "name": name, "arrays": list(arrays)}
+    facts["trained_on"] = model.trained_on
     if model.input_spec.network:
         facts["network"] = model.input_spec.network.to_record()
     attributes = {SOFTWARE: facts | settings}
@@ -85,6 +86,7 @@ def read_model(path: storage.PathLike, features: object = None) -> TrainedModel:
             adapt=record["adapt"],
             location=location,
             stored_hash=record["name"],
+            trained_on=tuple(record.get("trained_on", ())),
         )
 
 

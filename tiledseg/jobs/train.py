@@ -1,41 +1,56 @@
 """Training: the stages of an index and a solve, over several images at once."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.classes import LabelClass, recoloured
+from tiledseg.classify.classifier import Classifier
 from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation, class_colours, sample_images, type_gain
 from tiledseg.classify.fit import fit
+from tiledseg.classify.solution import Solution
+from tiledseg.drawn.checks import Checks
 from tiledseg.drawn.frames import join_classes, strokes_by_time
 from tiledseg.drawn.strokes import Strokes, among_classes, notes_on, on_chunks
 from tiledseg.errors import InputError
+from tiledseg.io.image import Image
 from tiledseg.io.scribbles import check_options
+from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.jobs.input_spec import InputSpec
 from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
-from tiledseg.jobs.trained import TrainedModel
+from tiledseg.jobs.trained import TrainedModel, fingerprint
+from tiledseg.label.findings import CheckedFrames, calibration_by
+from tiledseg.label.frame import LabelledFrame
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_TRAINING, Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.staging import shareable
 from tiledseg.pipeline.features.choice import network_for
+from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, silent
+
+_LEAST_IOU = 0.6
+_LEAST_RECALL = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSet:
-    """Training pairs that have been read and checked. A movie counts as its frames with strokes."""
+    """Training pairs that have been read and checked. A movie counts as its frames with strokes.
+
+    `checks` are those of each of `images`.
+    """
 
     input_spec: InputSpec
     images: list[ChunkedImage]
     strokes: list[Strokes]
     classes: tuple[LabelClass, ...]
     options: Options
+    checks: list[Checks | None]
 
     @classmethod
     def of(
@@ -68,7 +83,9 @@ class TrainingSet:
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
         classes = join_classes(strokes, options.classes or {})
         strokes = [among_classes(drawn, classes) for drawn in strokes]
-        return cls(spec, images, strokes, recoloured(classes, options.colours or {}), options)
+        checks = _checks_of([chunked.image for chunked in images], classes, options)
+        classes = recoloured(classes, options.colours or {})
+        return cls(spec, images, strokes, classes, options, checks)
 
     def learn(self, executor: Executor) -> TrainedModel:
         """Bring the images to one exposure as far as `adapt` allows, and fit a model."""
@@ -88,7 +105,36 @@ class TrainingSet:
         codebook = Codebook.of(exposed, self.strokes, options.delta, options.tile, executor)
         sources = [codebook.ids_of(chunked) for chunked in exposed]
         solution = fit(sources, self.strokes, options, executor, is_cohort=True)
-        return TrainedModel(self.classes, self.input_spec, codebook, solution, adaptation, adapt)
+        for note in _cautions(solution, self.classes):
+            executor.progress(note)
+        return TrainedModel(
+            self.classes,
+            self.input_spec,
+            codebook,
+            self._calibrated(solution, sources, executor),
+            adaptation,
+            adapt,
+            trained_on=tuple(fingerprint(chunked.image) for chunked in images),
+        )
+
+    def _calibrated(
+        self, solution: Solution, sources: Sequence[IdSource], executor: Executor
+    ) -> Solution:
+        if self.options.checks is None:
+            return solution
+        checked = []
+        for source, checks in zip(sources, self.checks, strict=True):
+            frame = LabelledFrame(
+                source, solution.on(source), self.classes, solution.training_points
+            )
+            checked += [CheckedFrames([frame], checks)] if checks else []
+        calibration = calibration_by(checked, executor)
+        if calibration is None or not isinstance(solution, Classifier):
+            raise InputError(
+                "`checks=` calibrate only the default solver, and need ten answered points on the "
+                "images and frames that have strokes"
+            )
+        return calibration.applied_to(solution)
 
     def _starts(self, samples: list[Patches]) -> list[Exposure]:
         """Return the exposures that only bring all images to the model's stored type."""
@@ -99,6 +145,35 @@ class TrainingSet:
             gain = 1.0 if is_same_type else type_gain(patches, white, None)
             starts.append(Exposure.uniform(patches.colours.shape[1], gain))
         return starts
+
+
+def _checks_of(
+    images: Sequence[Image], classes: Sequence[LabelClass], options: Options
+) -> list[Checks | None]:
+    if options.checks is None:
+        return [None] * len(images)
+    is_for_many = len({image.name for image in images}) > 1
+    file = dataclasses.replace(CheckFile.read(options.checks), is_for_many=is_for_many)
+    file.require_answers()
+    return [Checks.of(file, image, classes, options.classes or ()) for image in images]
+
+
+def _cautions(solution: Solution, classes: Sequence[LabelClass]) -> Iterator[Note]:
+    """Say so if the model fails even on strokes, which lie where it is easy."""
+    by_image = solution.by_image[~np.isnan(solution.by_image)]
+    scores = zip(classes, solution.held_out, strict=False)
+    weak = [f"{entry.name} {score:.0%}" for entry, score in scores if score < _LEAST_RECALL]
+    if len(by_image) and by_image.mean() < _LEAST_IOU:
+        found = f"a left-out image's strokes have a mean IoU of only {by_image.mean():.2f}"
+    elif weak:
+        found = f"of the strokes that it has not seen, it gets only {', '.join(weak)} right"
+    else:
+        return
+    yield Note(
+        f"This model's scores are too low to use it: {found}. Draw more strokes, of every class on "
+        "every image; or try `adapt='always'` if the exposures differ, or `features='pretrained'`.",
+        is_warning=True,
+    )
 
 
 @takes(*FOR_TRAINING)

@@ -9,11 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from tiledseg.algorithms.exposure.tones import Exposure, Patches
+from tiledseg.box import Box, triple
 from tiledseg.classes import LabelClass
 from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation, Decision, FrameSamples, type_gain
 from tiledseg.classify.solution import Solution
 from tiledseg.errors import InputError
+from tiledseg.io import storage
 from tiledseg.io.hashing import checksum, digest
 from tiledseg.io.image import Image
 from tiledseg.jobs.input_spec import InputSpec
@@ -22,6 +24,8 @@ from tiledseg.options.groups import Adapt, Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, silent
+
+_PATCH = (1, 64, 64)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class TrainedModel:
         Where it was opened from.
     stored_hash : str or None
         The hash that it had there, which an earlier format defines otherwise.
+    trained_on : tuple of str
+        The `fingerprint` of each training image. Earlier releases kept none.
     """
 
     classes: tuple[LabelClass, ...]
@@ -54,6 +60,7 @@ class TrainedModel:
     adapt: Adapt = "auto"
     location: str | None = None
     stored_hash: str | None = None
+    trained_on: tuple[str, ...] = ()
 
     @cached_property
     def content_hash(self) -> str:
@@ -89,6 +96,10 @@ class TrainedModel:
             **self.solution.arrays,
             **(self.adaptation.arrays if self.adaptation else {}),
         }
+
+    def was_trained_on(self, image: Image) -> bool | None:
+        """Return whether an image, as `open` gives it, had strokes; None if that is not known."""
+        return fingerprint(image) in self.trained_on if self.trained_on else None
 
     def open(self, image: object, options: Options, progress: Progress = silent) -> ChunkedImage:
         """Open an image as the model will see it, or refuse it."""
@@ -160,6 +171,18 @@ class TrainedModel:
         if self.adaptation is None:
             return [Decision(start)] * len(samples)
         return self.adaptation.decide(samples, start, adapt or self.adapt)
+
+
+def fingerprint(image: Image) -> str:
+    """Return a hash of an image's shape and of a few of its patches, which gives no name away."""
+    shape = np.array(image.grid.shape)
+    whole = Box.of_shape(image.grid.shape)
+    corners = [triple(shape * share) for share in (1 / 4, 1 / 2, 3 / 4)]
+    first = image.at_time(0)
+    patches = [first.read(Box.of_shape(_PATCH).shifted(at) & whole).pixels for at in corners]
+    # Where those are blank, as glass or padding may be, only the name can tell.
+    name = storage.stem(image.name) if all(np.ptp(patch) == 0 for patch in patches) else None
+    return digest(image.grid.shape, checksum(*patches), name)
 
 
 def hash_of(settings: Record, arrays: dict[str, np.ndarray]) -> str:

@@ -1,4 +1,4 @@
-"""What is done to labels once they are predicted: regions, clean-up, edits and colours."""
+"""What is done to labels once they are predicted: checks, regions, clean-up, edits and colours."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
@@ -10,17 +10,23 @@ from tiledseg.classes import (
     IGNORED,
     MAX_CLASSES,
     LabelClass,
+    class_like,
     default_colour,
     find_class,
     plain_spelling,
     recoloured,
 )
+from tiledseg.classify.calibration import Calibration
+from tiledseg.drawn.checks import Checks
 from tiledseg.drawn.edits import Edits, read_edits
 from tiledseg.drawn.regions import Regions, regions_of
 from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_hash
 from tiledseg.errors import InputError
 from tiledseg.io import geo
+from tiledseg.io.check_points import short_hash
 from tiledseg.io.image import Image
+from tiledseg.io.recipe import Recipe
+from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.json_types import Record
 from tiledseg.label.frame import LabelledFrame
 from tiledseg.options.groups import Options, Sizes
@@ -45,6 +51,10 @@ class Finishing:
         As they were given.
     pixel_measure : float
         The size of a pixel in their unit.
+    checks : Checks or None
+    calibration : Calibration or None
+        That of a whole cohort. Without it, an image is calibrated by its own checks.
+    recipe : Recipe
     """
 
     predicted: tuple[LabelClass, ...]
@@ -55,6 +65,9 @@ class Finishing:
     min_area: Sizes | None = None
     fill_holes: Sizes | None = None
     pixel_measure: float = 1.0
+    checks: Checks | None = None
+    calibration: Calibration | None = None
+    recipe: Recipe = dataclasses.field(default_factory=Recipe)
 
     @cached_property
     def classes(self) -> tuple[LabelClass, ...]:
@@ -72,18 +85,28 @@ class Finishing:
     def files(self) -> list[str]:
         """Those that were read."""
         drawings = [self.regions, *(edits.strokes for edits in self.edits)]
-        return [drawing.location for drawing in drawings if drawing and drawing.location]
+        files = [drawing.location for drawing in drawings if drawing and drawing.location]
+        return files + (self.checks.files if self.checks else [])
+
+    @property
+    def origin(self) -> int:
+        """A hash of all by which a user could mend the map at a check point."""
+        return short_hash(self.recipe.teacher_hash, self.record["edits"])
 
     @property
     def record(self) -> Record:
         """All that it does, as JSON."""
         cleanup = self.cleanup
-        return {
+        record: Record = {
             "classes": [dataclasses.asdict(entry) for entry in self.classes],
             "cleanup": [cleanup.min_sizes, cleanup.hole_sizes] if cleanup else None,
             "regions": self.regions.content_hash if self.regions else None,
             "edits": [(edits.time or 0, strokes_hash(edits.strokes)) for edits in self.edits],
         }
+        if self.checks:
+            values = self.calibration.values.tolist() if self.calibration else None
+            record["checks"] = [self.checks.content_hash, values]
+        return record
 
     def updated(
         self, options: Options, names: Collection[str], image: Image, progress: Progress
@@ -100,8 +123,13 @@ class Finishing:
         if "regions" in names or "edits" in names:
             for edits in new.edits:
                 edits.require_effect(image, new.regions)
+        if "checks" in names:
+            new = new._with_checks(options, image, progress)
+        if new.checks:
+            new.checks.require_within(new.regions)
         new.cleanup  # noqa: B018  It refuses sizes and colours for unknown classes.
-        return new
+        changes = {name: getattr(options, name) for name in names}
+        return dataclasses.replace(new, recipe=new.recipe.with_options(changes))
 
     def apply(self, frame: LabelledFrame) -> LabelledFrame:
         """Return a frame with all of this done to it."""
@@ -115,6 +143,17 @@ class Finishing:
             cleanup=self.cleanup,
             edits=tuple(on_chunks(edits.strokes, chunked.chunks) for edits in on_frame),
         )
+
+    def _with_checks(self, options: Options, image: Image, progress: Progress) -> "Finishing":
+        checks = None
+        if options.checks is not None:
+            file = CheckFile.read(options.checks)
+            checks = Checks.of(file, image, self.classes, options.classes or ())
+            if not file.is_for_many:
+                file.require_answers()
+            for note in checks.notes():
+                progress(note)
+        return dataclasses.replace(self, checks=checks, calibration=None)
 
     def _with_edits(self, options: Options, image: Image, progress: Progress) -> "Finishing":
         if options.edits is None:
@@ -150,24 +189,12 @@ def _match_edits(
     """Return the class table with any class that the edits add, and their classes' names in it."""
     names = []
     for drawn in edits.classes:
-        entry = _class_like(drawn, classes)
+        entry = class_like(drawn.name, classes)
         if entry is None:
             entry = _new_class(drawn, classes, pinned)
             classes = (*classes, entry)
         names.append(entry.name)
     return classes, names
-
-
-def _class_like(drawn: LabelClass, classes: Sequence[LabelClass]) -> LabelClass | None:
-    """Return the class that an edit names: exactly, or else by a like spelling, value or colour."""
-    for entry in classes:
-        if entry.name == drawn.name:
-            return entry
-    for entry in classes:
-        aliases = plain_spelling(entry.name), str(entry.value), entry.hex_colour
-        if plain_spelling(drawn.name) in aliases:
-            return entry
-    return None
 
 
 def _new_class(

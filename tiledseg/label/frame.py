@@ -260,6 +260,12 @@ class ChunkPixels(Pixels):
         """Return the global id that is nearest to each pixel."""
         return self._within_regions(lambda: self._ids().at_pixels(self.chunk), np.uint16)
 
+    def ids_at(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the nearest global ids of some z, y and x, which count from the chunk's corner."""
+        ids = self._ids()
+        axes = enumerate(zip(pixels, self.chunk.start, strict=True))
+        return ids.ids[*(ids.nearest_cells(axis, along + start) for axis, (along, start) in axes)]
+
     def classes(self) -> np.ndarray:
         """Return 1 + each pixel's position in the class table."""
         if self._classes is None:

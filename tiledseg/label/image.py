@@ -12,6 +12,7 @@ from tiledseg.io.image import Image
 from tiledseg.label.cleanup_check import try_cleanup
 from tiledseg.label.coverage import require_indexed
 from tiledseg.label.figures import Figures, counted_pixels, estimated_pixels, tile_figures
+from tiledseg.label.findings import CheckedFrames, Finding, calibrated, calibration_by, findings_of
 from tiledseg.label.finishing import Finishing
 from tiledseg.label.frame import LabelledFrame, labelled_tiles
 from tiledseg.label.suggestions import Subsample, subsample_stride, subsample_tile
@@ -49,6 +50,7 @@ class LabelledImage:
     frames : list of LabelledFrame
         With the `finishing` done to them.
     finishing : Finishing
+    calibration : Calibration or None
     inputs : list of str
         The files that are read, which no output may replace.
     tile : int or None
@@ -65,7 +67,12 @@ class LabelledImage:
         id_pyramid: Callable[[], IdPyramid] | None,
     ) -> None:
         self.image = image
-        self.frames = [finishing.apply(frame) for frame in frames]
+        self._uncalibrated = [finishing.apply(frame) for frame in frames]
+        self.calibration = finishing.calibration
+        if finishing.checks and not self.calibration:
+            checked = CheckedFrames(self._uncalibrated, finishing.checks)
+            self.calibration = calibration_by([checked], Executor())
+        self.frames = [calibrated(frame, self.calibration) for frame in self._uncalibrated]
         self.finishing = finishing
         self.chunked = frames[0].source.chunked
         self.inputs = [*inputs, *self.chunked.locations, *finishing.files]
@@ -84,8 +91,17 @@ class LabelledImage:
         """Return the same predictions with other regions, clean-up, edits or colours."""
         require_indexed(self.frames[-1].source, finishing.regions)
         return LabelledImage(
-            self.image, self.frames, finishing, self.inputs, self.tile, self._id_pyramid
+            self.image, self._uncalibrated, finishing, self.inputs, self.tile, self._id_pyramid
         )
+
+    def findings(self, executor: Executor) -> list[Finding]:
+        """Return what the labels are at the answered check points."""
+        finishing = self.finishing
+        if finishing.checks is None:
+            return []
+        checked = CheckedFrames(self.frames, finishing.checks)
+        predicted = len(finishing.predicted)
+        return findings_of(checked, predicted, self.calibration, finishing.origin, executor)
 
     def rough_pyramid(self, quantity: str) -> RoughPyramid | None:
         """Return a quantity as a look-up, if there is an index and ids alone can decide it."""

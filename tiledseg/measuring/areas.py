@@ -1,5 +1,6 @@
 """Each class's pixels and area, in a whole frame and in each region."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from tiledseg.algorithms.morphology.rasters import count_values
 from tiledseg.grid import Grid
 from tiledseg.io import geo
-from tiledseg.io.outputs.base import ClassArea
+from tiledseg.io.image import Image
+from tiledseg.io.images.timing import Timing
+from tiledseg.io.outputs.measures import ClassArea, Moment
 from tiledseg.label.frame import ChunkPixels, LabelledFrame
 
 WHOLE = -1
@@ -45,7 +48,7 @@ def class_areas(
     counts: np.ndarray | None,
     frame: LabelledFrame,
     region: str | None,
-    time: int | None,
+    is_movie: bool,
 ) -> list[ClassArea]:
     """Return the rows of one region or frame, from its `tally` and its objects of each class."""
     chunked = frame.source.chunked
@@ -56,9 +59,9 @@ def class_areas(
     reference = sum(size for entry, size in measures.items() if entry not in frame.taken_out)
     rows = []
     for number, entry in enumerate(frame.classes):
-        row = ClassArea(
-            entry, int(pixels[entry]), measure=None, percent=None, region=region, time=time
-        )
+        row = ClassArea(entry, int(pixels[entry]), measure=None, percent=None, region=region)
+        if is_movie:
+            row = replace(row, **moment_of(chunked.image)._asdict())
         if is_calibrated:
             row = replace(row, measure=measures[entry])
         if entry.counts_in_percentages and total:
@@ -74,3 +77,31 @@ def class_areas(
             row = replace(row, gain=gain, offset=offset)
         rows.append(row)
     return rows
+
+
+def summed(areas: Sequence[ClassArea]) -> list[ClassArea]:
+    """Return a row for each class, with its sums over the rows of some frames or images."""
+    by_name: dict[str, list[ClassArea]] = {}
+    for area in areas:
+        by_name.setdefault(area.label.name, []).append(area)
+    is_calibrated = all(area.measure is not None for area in areas)
+
+    def size_of(rows: Iterable[ClassArea]) -> float:
+        return sum((row.measure or 0) if is_calibrated else row.pixels for row in rows)
+
+    total = size_of(area for area in areas if area.label.counts_in_percentages)
+    sums = []
+    for rows in by_name.values():
+        label = rows[0].label
+        measure = size_of(rows) if is_calibrated else None
+        percent = 100 * size_of(rows) / total if total and label.counts_in_percentages else None
+        sums.append(ClassArea(label, sum(row.pixels for row in rows), measure, percent))
+    return sums
+
+
+def moment_of(frame: Image) -> Moment:
+    """Return when a frame was taken. A date at midnight is given without its time of day."""
+    timing = frame.timing or Timing()
+    date = timing.date_of(frame.time)
+    text = date.isoformat().removesuffix("T00:00:00") if date else None
+    return Moment(frame.time, timing.seconds_of(frame.time), text)

@@ -21,6 +21,7 @@ from tiledseg.io import storage
 from tiledseg.io.outputs.object_table import Columns
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.label.frame import FrameTile, LabelledFrame, labelled_tiles
+from tiledseg.measuring.areas import moment_of
 from tiledseg.measuring.pieces import LAST, Faces, PieceFinder, joined, painted
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.pyramids import build_levels
@@ -248,7 +249,14 @@ class Objects:
             columns |= {f"{letter}_{end}": rows[field][:, axis] for axis, letter in axes}
         for channel, totals in zip(image.channels, rows["totals"].T, strict=False):
             columns[f"mean_{channel}"] = totals / rows["pixels"]
-        return columns | {"touches_edge": rows["at_edge"]}
+        columns["touches_edge"] = rows["at_edge"]
+        if self._is_movie:
+            _, seconds, date = moment_of(image)
+            if seconds is not None:
+                columns["time_s"] = np.full(len(ids), float(seconds))
+            if date:
+                columns["date"] = np.full(len(ids), date, object)
+        return columns
 
 
 def _region_names(regions: Regions, y: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ class ExportControls:
         """Point the controls at a newly opened image."""
         self._session = session
         for name, field in self._sizes.items():
-            field.setPlaceholderText(session.measure_unit)
+            field.setPlaceholderText(session.image.grid.measure_unit)
             field.setText(as_text(getattr(session.options, name) or ""))
         folder, _ = storage.split(session.drawing.sketches["strokes"].location)
         stem = storage.stem(session.image.name)

@@ -165,7 +165,9 @@ class SegmentWidget(QtWidgets.QScrollArea):
             case Place(position):
                 self._go_to(position)
             case Exported(areas):
-                self.dialogs.current = show_table(self, area_rows(areas, self.session.image.grid))
+                self.dialogs.current = show_table(
+                    self, area_rows(areas, self.session.image.grid.measure_name)
+                )
             case Study():
                 command = self.panel.command.text()
                 self.opening.open_study(event)

@@ -47,6 +47,11 @@ class Option:
     aliases: tuple[str, ...] = ()
     label: str | None = None
 
+    @property
+    def names_files(self) -> bool:
+        """Whether its value is a path, or a list of them."""
+        return self.shown_as in ("FILE", "OUT", "PATH")
+
     def checked(self, name: str, value: object) -> object:
         """Return a value in its plain form, or refuse it."""
         if self.choices and not (isinstance(value, str) and value in self.choices):

@@ -17,6 +17,8 @@ Orientation = Literal["upright", "stored"]
 Sizes = float | Mapping[str, float]
 Group = TypeVar("Group", bound=OptionGroup)
 MAX_STRIDE = 32
+USUAL_SAMPLE_SIZE = 200
+MAX_SAMPLE_SIZE = 4000
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,20 @@ class ColourOptions(OptionGroup):
 
 
 @dataclass(frozen=True)
-class ResultOptions(RegionOptions, ColourOptions):
+class CheckOptions(OptionGroup):
+    """What is known to be true."""
+
+    title = "measuring and cleaning the result"
+
+    checks: object = option(
+        "The points of a sample, classified. They give each area an estimate with a 95% interval, "
+        "and calibrate the classifier. For several images, it may be a folder.",
+        shown_as="FILE",
+    )
+
+
+@dataclass(frozen=True)
+class ResultOptions(CheckOptions, RegionOptions, ColourOptions):
     """What to do to the predicted labels."""
 
     min_area: Sizes | None = option(
@@ -250,6 +265,16 @@ class OutputOptions(OptionGroup):
     places: Sequence[str] | None = _also_write("places worth a stroke (.geojson), ringed in a .jpg")
     instances: Sequence[str] | None = _also_write(
         "the connected objects, as a table (.csv, .parquet) or as their numbers (.zarr, .tif)"
+    )
+    changes: Sequence[str] | None = _also_write("a movie's from-to table between frames (.csv)")
+    sample: Sequence[str] | None = _also_write(
+        "random points to check (.geojson). For a cohort, it is one file or a folder"
+    )
+    sample_size: int | None = option(
+        f"How many points the sample has. The default is {USUAL_SAMPLE_SIZE}.",
+        parse=int,
+        check=checks.whole_number_up_to(MAX_SAMPLE_SIZE),
+        shown_as="N",
     )
     split: Sequence[str] | None = option(
         "The classes whose touching objects are parted.",
@@ -302,6 +327,7 @@ FOR_TRAINING = (
     SolverOptions,
     ExposureOptions,
     ColourOptions,
+    CheckOptions,
     IndexOptions,
     ImageOptions,
     ScribbleOptions,

@@ -11,19 +11,22 @@ import numpy as np
 from tiledseg.box import Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.classify.solution import ClassPredictor
-from tiledseg.export.outputs import Outputs, classes_to_split
+from tiledseg.errors import InputError
+from tiledseg.export.outputs import Outputs, SampleRequest, classes_to_split
 from tiledseg.export.rasters import Rasters
-from tiledseg.export.save import save
+from tiledseg.export.save import save, unsaved
+from tiledseg.export.staged import Measured
 from tiledseg.io import storage
 from tiledseg.io.image import Image, with_coordinates
-from tiledseg.io.outputs.base import ClassArea
+from tiledseg.io.outputs.measures import Checked, ClassArea
 from tiledseg.io.pyramid import halvings
+from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
 from tiledseg.label.frame import TilePixels
 from tiledseg.label.image import LabelledImage
 from tiledseg.measuring.objects import ObjectFiles, Objects
 from tiledseg.options.declare import refuse_unknown, takes
-from tiledseg.options.groups import Options, OutputOptions, ResultOptions
+from tiledseg.options.groups import USUAL_SAMPLE_SIZE, Options, OutputOptions, ResultOptions
 from tiledseg.pipeline.execution.dask_array import (
     LazyArray,
     from_tile_work,
@@ -110,7 +113,11 @@ class Result:
 
     @property
     def held_out(self) -> dict[str, float | None]:
-        """By class: how much of its strokes is right when left out; None if it has too few."""
+        """By class, a score on strokes: how much of them is right when they are left out.
+
+        It is None for a class with too few. Strokes lie where it is easy, so this is not the
+        accuracy of the labels, which `checked` gives.
+        """
         predictor = self._labelled.frames[-1].predictor
         scores = predictor.solution.held_out if isinstance(predictor, ClassPredictor) else ()
         return {
@@ -240,6 +247,86 @@ class Result:
         files = ObjectFiles(folder.location, labels, frames, parted, keeps_raster=True)
         return Instances(Objects(files, is_movie, executor), self.image, folder)
 
+    def sample(
+        self, size: int = USUAL_SAMPLE_SIZE, seed: int = 0, *, progress: Progress = silent
+    ) -> Record:
+        """Label everything, and draw points to check. Classified, they can be given as `checks=`.
+
+        Parameters
+        ----------
+        size : int
+            Up to 4,000. Any first part of them is a fair sample too.
+        seed : int
+        progress : callable, optional
+
+        Returns
+        -------
+        dict
+            A GeoJSON FeatureCollection of Points at pixel centres, in the coordinates of strokes.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> points = tiledseg.segment(image, scribbles).sample(50)
+        >>> len(points["features"]), points["features"][0]["properties"]["name"]
+        (50, 'Check 1')
+        """
+        if not (isinstance(seed, int | np.integer) and seed >= 0):
+            raise InputError(f"`seed=` must be a whole number from 0, not {seed!r}")
+        checked = OutputOptions(sample_size=size).sample_size
+        request = SampleRequest(checked or USUAL_SAMPLE_SIZE, int(seed))
+        with unsaved(self._labelled, request, progress) as staged:
+            return staged.sample
+
+    def areas(self, *, progress: Progress = silent) -> list[ClassArea]:
+        """Label everything, and measure it, without writing a file.
+
+        Parameters
+        ----------
+        progress : callable, optional
+
+        Returns
+        -------
+        list of ClassArea
+            For each frame, region and class. With `checks=`, they have estimates.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> scribbles = image * np.eye(64, dtype=int)
+        >>> [area.percent for area in tiledseg.segment(image, scribbles).areas()]
+        [50.0, 50.0]
+        """
+        return list(self._measure(progress).areas)
+
+    def checked(self, *, progress: Progress = silent) -> Checked | None:
+        """Label everything, and return its accuracy and its estimated areas as a whole.
+
+        Parameters
+        ----------
+        progress : callable, optional
+
+        Returns
+        -------
+        Checked, or None without `checks=`
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> result = tiledseg.segment(image, image * np.eye(64, dtype=int))
+        >>> points = result.sample(50)
+        >>> for point in points["features"]:
+        ...     x, y = point["geometry"]["coordinates"]
+        ...     point["properties"]["class"] = int(image[int(y), int(x)])
+        >>> result.refined(checks=points).checked().accuracy.value
+        1.0
+        """
+        return self._measure(progress).checked if self._labelled.finishing.checks else None
+
     def estimated_pixels(self) -> dict[str, int] | None:
         """Count each class's pixels in all frames; those of a large index, from a subsample.
 
@@ -274,7 +361,8 @@ class Result:
         Parameters
         ----------
         *paths : path or URL
-            Ending in ``.zarr``, ``.tif``, ``.png``, ``.geojson``, ``.gpkg``, ``.csv`` or ``.jpg``.
+            Ending in ``.zarr``, ``.tif``, ``.png``, ``.geojson``, ``.gpkg``, ``.csv``, ``.xlsx``,
+            ``.html`` or ``.jpg``.
         overwrite : bool
             Replace existing outputs, once their replacements are complete.
         progress : callable, optional
@@ -297,7 +385,7 @@ class Result:
         changes = ResultOptions.among(options).given()
         result = self.refined(progress=progress, **changes) if changes else self
         outputs = Outputs.of(paths, OutputOptions.among(options), overwrite)
-        return save(outputs, result._labelled, progress)
+        return save(outputs, result._labelled, progress).areas
 
     def __getstate__(self) -> dict[str, object]:
         labelled_image(self)  # Or each copy would prepare its own, and compute a lazy input again.
@@ -308,6 +396,10 @@ class Result:
         if not isinstance(self._source, LabelledImage):
             self._source = self._source()
         return self._source
+
+    def _measure(self, progress: Progress) -> Measured:
+        with unsaved(self._labelled, None, progress) as staged:
+            return staged.measured
 
     @functools.cached_property
     def _view_tiles(self) -> Tiling:

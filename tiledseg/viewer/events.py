@@ -7,7 +7,7 @@ import numpy as np
 
 from tiledseg.classes import LabelClass
 from tiledseg.cohort.study import Study
-from tiledseg.io.outputs.base import ClassArea
+from tiledseg.io.outputs.measures import ClassArea
 from tiledseg.progress import Note, Step
 from tiledseg.viewer.refining import Level, RefiningPyramid
 

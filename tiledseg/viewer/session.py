@@ -49,7 +49,6 @@ from tiledseg.viewer.work import Report, Work
 
 Outcome = TypeVar("Outcome")
 
-_UNITS = {"area_um2": "µm²", "area_m2": "m²", "volume_um3": "µm³", "volume_m3": "m³"}
 _TIME_TO_DRAW = 0.25  # Seconds for new labels to reach the screen, before refining takes the cores.
 
 
@@ -122,11 +121,6 @@ class Session:
     def classes(self) -> Sequence[LabelClass]:
         """Those of the labels."""
         return self._result.classes if self._result else ()
-
-    @property
-    def measure_unit(self) -> str:
-        """The unit of the clean-up's sizes, as it is shown."""
-        return _UNITS.get(self.image.grid.measure_name or "", "pixels")
 
     @property
     def uses_index(self) -> bool:

@@ -61,11 +61,15 @@ class Timing:
         """Return a frame's time, in `unit`."""
         return self.stamps[frame] if self.stamps else self.start + frame * self.interval
 
+    def seconds_of(self, frame: int) -> float | None:
+        """Return a frame's time in seconds, if its unit is known."""
+        return self.time_of(frame) * _UNITS[self.unit].seconds if self.unit else None
+
     def date_of(self, frame: int) -> datetime.datetime | None:
         """Return when a frame was taken, if the file has dates."""
-        if not (self.epoch and self.unit):
+        seconds = self.seconds_of(frame)
+        if not self.epoch or seconds is None:
             return None
-        seconds = self.time_of(frame) * _UNITS[self.unit].seconds
         return datetime.datetime.fromisoformat(self.epoch) + datetime.timedelta(seconds=seconds)
 
     def step_between(self, frames: Sequence[int]) -> float | None:

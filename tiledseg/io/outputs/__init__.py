@@ -3,8 +3,9 @@
 import os
 
 from tiledseg.errors import InputError
-from tiledseg.io.outputs import areas, geojson, geopackage, ome_zarr, overlay, png, tiff
+from tiledseg.io.outputs import areas, geojson, geopackage, ome_zarr, overlay, png, tiff, workbook
 from tiledseg.io.outputs.base import Format
+from tiledseg.io.outputs.report import of_image
 
 FORMATS = {
     ".zarr": Format(ome_zarr.write, is_folder=True, is_raster=True, holds_floats=True),
@@ -13,9 +14,11 @@ FORMATS = {
     ".geojson": Format(geojson.write),
     ".gpkg": Format(geopackage.write, geopackage.objection),
     ".csv": Format(areas.write),
+    ".xlsx": Format(workbook.write),
+    ".html": Format(of_image.write),
     ".jpg": Format(overlay.write),
 }
-_ALIASES = {".tiff": ".tif", ".jpeg": ".jpg"}
+_ALIASES = {".tiff": ".tif", ".jpeg": ".jpg", ".htm": ".html"}
 
 
 def format_of(location: str) -> Format:

@@ -1,4 +1,4 @@
-"""Class areas as CSV."""
+"""Class areas and changes as the rows of tables, and those as CSV."""
 
 import csv
 import io
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from tiledseg.grid import Grid
-from tiledseg.io.outputs.base import ClassArea, Export
+from tiledseg.intervals import Estimate
+from tiledseg.io.outputs.base import Export
+from tiledseg.io.outputs.measures import Change, Checked, ClassArea
 from tiledseg.json_types import Record
 
 Cell = TypeVar("Cell")
@@ -24,14 +25,14 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]+(\.[0-9]+)?")
 
 
-def area_rows(areas: Sequence[ClassArea], grid: Grid, extra: Record | None = None) -> list[Record]:
+def area_rows(
+    areas: Sequence[ClassArea], measure_name: str | None, extra: Record | None = None
+) -> list[Record]:
     """Return the rows of a table. `extra` columns follow the percentage."""
-    measure_name = grid.measure_name
     is_counted = any(area.count is not None for area in areas)
     rows = []
     for area in areas:
-        where = {"time": area.time, "region": area.region}
-        row: Record = {name: value for name, value in where.items() if value is not None}
+        row = _stated({"time": area.time, "region": area.region})
         row |= {"name": area.label.name, "value": area.label.value, "pixels": area.pixels}
         if measure_name:
             row[measure_name] = _rounded(area.measure)
@@ -46,8 +47,70 @@ def area_rows(areas: Sequence[ClassArea], grid: Grid, extra: Record | None = Non
                 row |= _density_cells(area, measure_name)
         if area.gain and area.offset:
             row |= {"gain": _by_channel(area.gain), "offset": _by_channel(area.offset)}
+        row |= _stated({"time_s": _rounded(area.seconds), "date": area.date})
+        if area.checks is not None:
+            row |= _estimate_cells(area, measure_name)
         rows.append(row)
     return rows
+
+
+def change_rows(changes: Sequence[Change], measure_name: str | None) -> list[Record]:
+    """Return the rows of a from-to table."""
+    rows = []
+    for change in changes:
+        row: Record = {}
+        for end, moment in (("from", change.earlier), ("to", change.later)):
+            when = {"time": moment.time, "time_s": _rounded(moment.seconds), "date": moment.date}
+            row |= {f"{end}_{name}": value for name, value in _stated(when).items()}
+        row |= _stated({"region": change.region})
+        row |= {"from": change.before.name, "to": change.after.name, "pixels": change.pixels}
+        if measure_name and change.measure is not None:
+            for name, size in units_of(measure_name).items():
+                row[name] = _rounded(change.measure / size)
+        rows.append(row)
+    return rows
+
+
+def tables_of(export: Export) -> dict[str, list[Record]]:
+    """Return a result's tables by their titles."""
+    tables = {"Areas": area_rows(export.areas, export.grid.measure_name)}
+    if export.checked and len(export.checked.areas) < len(export.areas):
+        tables["All together"] = area_rows(export.checked.areas, export.grid.measure_name)
+    if changes := export.changes():
+        tables["Changes"] = change_rows(changes, export.grid.measure_name)
+    return tables
+
+
+def checked_record(checked: Checked | None, measure_name: str | None) -> Record | None:
+    """Return what check points say of the whole, as JSON."""
+    if checked is None:
+        return None
+    together = area_rows(checked.areas, measure_name)
+    return vars(checked) | {"areas": together} | interval_cells("accuracy", checked.accuracy)
+
+
+def units_of(measure_name: str) -> dict[str, float]:
+    """Return a measure's columns from small to large, and how much of it makes one of each."""
+    return {measure_name: 1.0} | _LARGER_UNITS[measure_name]
+
+
+def interval_cells(name: str, estimate: Estimate | None, factor: float = 1) -> Record:
+    """Return three columns: an estimate, and the ends of its interval."""
+    numbers = [float(f"{n:.7g}") for n in estimate.times(factor)] if estimate else [None] * 3
+    return dict(zip((name, f"{name}_low", f"{name}_high"), numbers, strict=True))
+
+
+def _estimate_cells(area: ClassArea, measure_name: str | None) -> Record:
+    cells = interval_cells("estimated_pixels", area.estimated_pixels)
+    for name, size in (units_of(measure_name) if measure_name else {}).items():
+        cells |= interval_cells(f"estimated_{name}", area.estimated_measure, 1 / size)
+    cells |= interval_cells("estimated_percent", area.estimated_percent)
+    cells |= interval_cells("map_accuracy", area.accuracy)
+    return cells | {"check_points": area.checks}
+
+
+def _stated(cells: Record) -> Record:
+    return {name: value for name, value in cells.items() if value is not None}
 
 
 def _density_cells(area: ClassArea, measure_name: str) -> Record:
@@ -78,7 +141,7 @@ def csv_encoding(text: str) -> str:
 
 def write(export: Export, path: str) -> None:
     """Write one row for each frame, region and class."""
-    Path(path).write_bytes(as_csv(area_rows(export.areas, export.grid)))
+    Path(path).write_bytes(as_csv(area_rows(export.areas, export.grid.measure_name)))
 
 
 def _by_channel(values: Sequence[float]) -> float | list[float]:

@@ -1,17 +1,20 @@
 """What every output format is given."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
+import shapely
 
 from tiledseg.classes import LabelClass
 from tiledseg.grid import Grid
 from tiledseg.io.image import Image
 from tiledseg.io.images.timing import Timing
+from tiledseg.io.outputs.measures import Change, Checked, ClassArea
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.io.recipe import Recipe
 from tiledseg.json_types import Record
 from tiledseg.polygons import Polygons
 
@@ -33,54 +36,6 @@ class ParallelMap(Protocol):
         items: Sequence[Item],
     ) -> Iterator[Outcome]:
         """Yield ``function(shared, item)`` for each item, in order."""
-
-
-@dataclass(frozen=True)
-class ClassArea:
-    """How much of the image, or of one region or frame, one class covers.
-
-    Attributes
-    ----------
-    label : LabelClass
-    pixels : int
-    measure : float or None
-        Area or volume, in the unit of `Grid.measure_name`; None if the image is not calibrated.
-    percent : float or None
-        Of all classes whose names do not end in ``*``; None for those that do.
-    region : str or None
-    time : int or None
-        For a movie.
-    count : int or None
-        The class's objects, if they were counted.
-    density : float or None
-        Objects for each unit of `reference`.
-    reference : float or None
-        The `measure` in which objects were counted: that of all classes, less what was taken out.
-    gain, offset : tuple of float, or None
-        For a model or a movie: each channel was labelled as ``gain * value + offset``.
-
-    Examples
-    --------
-    >>> import numpy as np, tiledseg
-    >>> image = np.random.default_rng(0).normal(size=(64, 64)) + 8 * (np.arange(64) >= 32)
-    >>> scribbles = np.zeros((64, 64), np.uint8)
-    >>> scribbles[10:50, 8], scribbles[10:50, 56] = 1, 2
-    >>> areas = tiledseg.segment(image, scribbles, spacing=[0.5]).save("areas.csv")
-    >>> [(area.label.name, area.pixels, area.measure) for area in areas]
-    [('1', 2048, 512.0), ('2', 2048, 512.0)]
-    """
-
-    label: LabelClass
-    pixels: int
-    measure: float | None
-    percent: float | None
-    region: str | None = None
-    time: int | None = None
-    count: int | None = None
-    density: float | None = None
-    reference: float | None = None
-    gain: tuple[float, ...] | None = None
-    offset: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -120,6 +75,12 @@ class Export:
         For each frame, region and class.
     totals : sequence
         The areas of each whole frame.
+    checked : Checked or None
+    changes : callable
+        Compares a movie's frames.
+    regions : mapping
+        Their areas on the working grid, by name.
+    recipe : Recipe
     outlines : callable
         Traces the connected regions.
     map : ParallelMap
@@ -135,6 +96,10 @@ class Export:
     classes: Sequence[LabelClass]
     areas: Sequence[ClassArea]
     totals: Sequence[Sequence[ClassArea]]
+    checked: Checked | None
+    changes: Callable[[], Sequence[Change]]
+    regions: Mapping[str, shapely.Geometry]
+    recipe: Recipe
     outlines: Callable[[], Iterable[Outlines]]
     map: ParallelMap
     places: np.ndarray

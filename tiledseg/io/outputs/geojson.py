@@ -39,38 +39,45 @@ def area_names(grid: Grid) -> AreaNames:
 
 def write(export: Export, path: str) -> None:
     """Write one feature for each connected region."""
-    coordinates = _Coordinates(export.grid)
+    coordinates = Coordinates(export.grid)
     _write_features(_regions(export, coordinates), coordinates, path)
 
 
 def write_places(export: Export, path: str) -> None:
     """Write a numbered point for each place that is worth a stroke."""
-    coordinates = _Coordinates(export.grid)
+    coordinates = Coordinates(export.grid)
     features = []
     for rank, (time, z, y, x) in enumerate(export.places.tolist(), 1):
         (point,) = coordinates.place(np.array([[x + 0.5, y + 0.5]])).tolist()
-        geometry = {"type": "Point", "coordinates": point} | _plane(export.grid, time, z)
+        geometry = {"type": "Point", "coordinates": point} | plane_of(export.grid, time, z)
         properties = _properties({"name": f"Worth a stroke {rank}", "rank": rank})
         features.append(_feature(geometry, properties))
     _write_features(features, coordinates, path)
 
 
-class _Coordinates:
-    """Those that the file is in: the annotations', or degrees if the map's system has no code."""
+class Coordinates:
+    """Those that a file is in: the annotations', or degrees if the map's system has no code."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, in_degrees: bool = False) -> None:
         self.crs_name: str | None = None
         self._grid = grid
         self._reprojected_from: str | None = None
         if grid.crs:
             authority = geo.parse_crs(grid.crs).to_authority(confidence_threshold=100)
-            if not authority and geo.is_on_earth(grid.crs):
+            if (in_degrees or not authority) and geo.is_on_earth(grid.crs):
                 self._reprojected_from = grid.crs
             elif authority != ("EPSG", "4326"):
                 # GDAL also reads well-known text as a name.
                 self.crs_name = (
                     "urn:ogc:def:crs:{}::{}".format(*authority) if authority else grid.crs
                 )
+
+    @property
+    def crs_member(self) -> Record:
+        """What a collection needs to name the system, if anything."""
+        if not self.crs_name:
+            return {}
+        return {"crs": {"type": "name", "properties": {"name": self.crs_name}}}
 
     def place(self, points: np.ndarray) -> np.ndarray:
         """Map a grid's ``(n, 2)`` points. Degrees have no jump at the date line."""
@@ -98,7 +105,7 @@ class _Coordinates:
         return geometries
 
 
-def _regions(export: Export, coordinates: _Coordinates) -> Iterator[bytes]:
+def _regions(export: Export, coordinates: Coordinates) -> Iterator[bytes]:
     names = area_names(export.grid)
     by_value = {entry.value: entry for entry in export.classes}
 
@@ -117,14 +124,14 @@ def _regions(export: Export, coordinates: _Coordinates) -> Iterator[bytes]:
         )
 
     for outlines in export.outlines():
-        plane = _plane(export.grid, outlines.time, outlines.z)
+        plane = plane_of(export.grid, outlines.time, outlines.z)
         geometries = coordinates.geometries(outlines.polygons)
         described = map(properties, outlines.values.tolist(), outlines.areas.tolist())
         for geometry, description in zip(geometries, described, strict=True):
             yield _feature(geometry | plane, description)
 
 
-def _plane(grid: Grid, time: int, z: int) -> Record:
+def plane_of(grid: Grid, time: int, z: int) -> Record:
     """Return what QuPath adds to a geometry that is not on the only plane."""
     if grid.ndim == 2 and not time:
         return {}
@@ -143,11 +150,9 @@ def _feature(geometry: Record, properties: bytes) -> bytes:
     return b'{"type": "Feature", "geometry": %b, "properties": %b}' % (text, properties)
 
 
-def _write_features(features: Iterable[bytes], coordinates: _Coordinates, path: str) -> None:
+def _write_features(features: Iterable[bytes], coordinates: Coordinates, path: str) -> None:
     """Stream a collection, with a feature on each line."""
-    header: Record = {"type": "FeatureCollection"}
-    if coordinates.crs_name:
-        header["crs"] = {"type": "name", "properties": {"name": coordinates.crs_name}}
+    header = {"type": "FeatureCollection"} | coordinates.crs_member
     with open(path, "wb", buffering=2**20) as file:
         file.write(json.dumps(header).encode().removesuffix(b"}") + b', "features": [')
         for number, feature in enumerate(features):

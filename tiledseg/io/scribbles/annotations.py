@@ -11,6 +11,7 @@ import shapely
 
 from tiledseg.classes import Colour, number_in, tidy_name
 from tiledseg.errors import InputError
+from tiledseg.io.check_points import CheckPoint
 from tiledseg.io.scribbles.base import Canvas, ClassKey
 from tiledseg.io.scribbles.stack_position import StackPosition
 from tiledseg.json_types import Json, Record
@@ -64,6 +65,10 @@ class Annotations:
         ``(height, width)`` of the picture that was drawn on, if recorded.
     from_corner : bool
         Whether pixels count from a slide's corner, and not from its bounds as in QuPath.
+    is_table : bool
+        Whether it is a table of points, which says little of what its columns mean.
+    check_points : dict of CheckPoint
+        By feature: those that tiledseg drew, without their answers.
     """
 
     name: str
@@ -73,6 +78,8 @@ class Annotations:
     in_pixels: bool = False
     image_size: tuple[float, float] | None = None
     from_corner: bool = False
+    is_table: bool = False
+    check_points: dict[int, CheckPoint] = field(default_factory=dict)
 
     def on(self, canvas: Canvas, needs_frames: bool = True) -> "Annotations":
         """Return the shapes with their planes as that image has them.
@@ -81,6 +88,8 @@ class Annotations:
         """
         shapes = []
         for shape in self.shapes:
+            if self.is_table:
+                shape = self._from_table(shape, canvas)
             if shape.stack_position is None:
                 shapes.append(replace(shape, time=shape.time or 0) if needs_frames else shape)
                 continue
@@ -93,6 +102,16 @@ class Annotations:
             z, time = place
             shapes.append(replace(shape, z=z, time=time, stack_position=None))
         return replace(self, shapes=shapes)
+
+    def _from_table(self, shape: Annotation, canvas: Canvas) -> Annotation:
+        """Take z and time for planes only if the image has such; else they are heights or dates."""
+        is_volume = canvas.grid.ndim == 3
+        is_movie = canvas.size("t") > 1
+        if is_volume and shape.z is None:
+            raise InputError(f"{self.name} needs a column z, with each point's plane from 0")
+        if is_movie and shape.time is None:
+            raise InputError(f"{self.name} needs a column t, with each point's frame from 0")
+        return replace(shape, z=shape.z if is_volume else 0, time=shape.time if is_movie else None)
 
     def by_time(self) -> dict[int | None, "Annotations"]:
         """Return the shapes on each frame that has any."""

@@ -1,10 +1,11 @@
 """Annotation documents, and telling their formats apart."""
 
+import dataclasses
 import json
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.scribbles import foreign, unpacking, vector
+from tiledseg.io.scribbles import foreign, table, unpacking, vector
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.coco import parse_coco
 from tiledseg.io.scribbles.encoding import unstated_text
@@ -16,7 +17,8 @@ from tiledseg.io.scribbles.slide_xml import parse_slide_xml
 from tiledseg.io.scribbles.unpacking import Layer, Rois, Text
 from tiledseg.json_types import Json
 
-_SUFFIXES = (".geojson", ".json", ".gz", ".zip", ".labeling", ".roi", ".xml", *vector.SUFFIXES)
+_SUFFIXES = (".geojson", ".json", ".gz", ".zip", ".labeling", ".roi", ".xml")
+_OF_OTHER_MODULES = (*vector.SUFFIXES, *table.SUFFIXES, *foreign.SUFFIXES)
 _RASTERS = (".nii.gz", ".ome.xml")
 _LAYER = "|layername="  # As in QGIS.
 
@@ -24,7 +26,7 @@ _LAYER = "|layername="  # As in QGIS.
 def is_document_name(location: str) -> bool:
     """Return whether a path's suffix is that of annotations, be they readable or not."""
     name = location.partition(_LAYER)[0].lower()
-    return name.endswith(_SUFFIXES + foreign.SUFFIXES) and not name.endswith(_RASTERS)
+    return name.endswith(_SUFFIXES + _OF_OTHER_MODULES) and not name.endswith(_RASTERS)
 
 
 def names_a_layer(document: object) -> bool:
@@ -38,11 +40,13 @@ def read_annotations(
     are_regions: bool = False,
     layer: str | None = None,
     image_name: str = "",
+    may_be_unanswered: bool = False,
 ) -> Annotations:
     """Parse a file of any format, or loaded JSON.
 
     With `are_regions`, each object's name stands in place of its class. `layer`, or else
-    `image_name`, chooses a part of a file that has several.
+    `image_name`, chooses a part of a file that has several. Shapes that all lack a class are an
+    error, unless they `may_be_unanswered`.
     """
     if isinstance(document, Annotations):
         return document
@@ -52,7 +56,12 @@ def read_annotations(
         layer = layer_in_path or layer
         match unpacking.unpack(name, layer):
             case Layer(geojson):
-                return parse_geojson(geojson, name, class_field, are_regions)
+                return parse_geojson(geojson, name, class_field, are_regions, may_be_unanswered)
+            case Text(".csv", content):
+                _refuse_layer(layer, name)
+                rows = table.read_table(content, name)
+                points = parse_geojson(rows, name, class_field, are_regions, may_be_unanswered)
+                return dataclasses.replace(points, is_table=True)
             case Rois(files):
                 _refuse_layer(layer, name)
                 return parse_rois(files, name, class_field, are_regions)
@@ -72,7 +81,7 @@ def read_annotations(
     if not is_coco:
         _refuse_layer(layer, name)
     if not (is_coco or is_labelme or is_labkit):
-        return parse_geojson(parsed, name, class_field, are_regions)
+        return parse_geojson(parsed, name, class_field, are_regions, may_be_unanswered)
     if class_field not in (None, "label"):
         raise InputError(f"{name} gives each shape only a label, so leave out `class_field=`")
     if is_coco:

@@ -7,11 +7,10 @@ from tiledseg.json_types import Json
 
 READABLE = (
     "GeoJSON, a GeoPackage, a shapefile, ImageScope's or ASAP's XML, ImageJ's ROIs, labelme, "
-    "Labkit or COCO"
+    "Labkit, COCO or a CSV of points"
 )
 
 _BY_SUFFIX = {
-    (".csv", ".tsv"): "a CSV table",
     (".xlsx", ".xls", ".ods"): "a spreadsheet",
     (".parquet", ".geoparquet"): "a Parquet table",
     (".kml", ".kmz"): "KML",

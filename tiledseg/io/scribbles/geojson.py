@@ -10,6 +10,7 @@ import shapely
 
 from tiledseg.classes import MAX_VALUE, Colour
 from tiledseg.errors import InputError
+from tiledseg.io.check_points import PREFIX, CheckPoint
 from tiledseg.io.scribbles import foreign
 from tiledseg.io.scribbles.annotations import (
     Annotation,
@@ -45,7 +46,11 @@ _LONGEST_FLATTENED = 100_000
 
 
 def parse_geojson(
-    document: Json, name: str, class_field: str | None, are_regions: bool = False
+    document: Json,
+    name: str,
+    class_field: str | None,
+    are_regions: bool = False,
+    may_be_unanswered: bool = False,
 ) -> Annotations:
     """Collect the classified annotations of a collection, a list, a feature or a geometry."""
     annotations = Annotations(name)
@@ -59,8 +64,11 @@ def parse_geojson(
     for position, feature in enumerate(features):
         try:
             properties = _properties(feature)
-            if {"objectType", "object_type"} & set(properties) and not _is_own(properties):
+            is_ours = _is_own(properties) or f"{PREFIX}number" in properties
+            if {"objectType", "object_type"} & set(properties) and not is_ours:
                 annotations.in_pixels = True  # QuPath wrote it.
+            if numbers := _check_numbers(properties):
+                annotations.check_points[position] = CheckPoint.from_numbers(numbers)
             reason = _reason_to_skip(feature, properties, are_regions)
             if reason:
                 annotations.skipped[reason] += 1
@@ -75,7 +83,7 @@ def parse_geojson(
     # geopandas calls all coordinates degrees unless it is told otherwise, even QuPath's pixels.
     if annotations.in_pixels and re.search("(CRS84|EPSG:+4326)$", annotations.crs or ""):
         annotations.crs = None
-    if not annotations.shapes and annotations.skipped["without a class"]:
+    if not annotations.shapes and annotations.skipped["without a class"] and not may_be_unanswered:
         raise _without_classes(name, class_field, fields)
     return annotations
 
@@ -172,6 +180,20 @@ def _is_own(properties: Record) -> bool:
     return any(isinstance(holder, dict) and OWN_TAG in holder for holder in holders)
 
 
+def _check_numbers(properties: Record) -> Record:
+    """Return what a check point carries: as a GIS's fields, or as QuPath's measurements."""
+    measurements = properties.get("measurements")
+    if isinstance(measurements, list):  # Before QuPath 0.4.
+        entries = (entry for entry in measurements if isinstance(entry, dict))
+        measurements = {str(entry.get("name")): entry.get("value") for entry in entries}
+    stated = (measurements if isinstance(measurements, dict) else {}).items()
+    return {
+        name.lower(): value
+        for name, value in (*stated, *properties.items())
+        if name.lower().startswith(PREFIX) and value is not None
+    }
+
+
 def _name_of(properties: Record, field: str | None, position: int) -> ClassKey:
     """Name a region by the given field, or else by its name, its class or its position."""
     if field is not None:
@@ -187,7 +209,7 @@ def _name_of(properties: Record, field: str | None, position: int) -> ClassKey:
 def _class_of(properties: Record, class_field: str | None) -> ClassKey | None:
     fields = _CLASS_FIELDS if class_field is None else (class_field,)
     stated = (properties.get(field) for field in fields)
-    entry: Json = next((value for value in stated if value is not None), None)
+    entry: Json = next((value for value in stated if value not in (None, "")), None)
     colour = None
     if isinstance(entry, dict):
         colour = _colour(entry.get("color", entry.get("colorRGB")))
@@ -215,7 +237,7 @@ def _plane(geometry: Record) -> tuple[int | None, int | None]:
         case None:
             return None, None
         case dict(plane) if all(type(plane.get(axis, 0)) is int for axis in "zt"):
-            return plane.get("z", 0), plane.get("t")
+            return plane.get("z"), plane.get("t")
     raise ValueError("its plane is not given in whole numbers")
 
 

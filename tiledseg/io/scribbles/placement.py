@@ -52,7 +52,7 @@ class Placement:
             return cls(grid.to_level0)
         if grid.crs and (annotations.crs or geo.is_on_earth(grid.crs)):
             longitudes = _longitudes(grid) if geo.parse_crs(grid.crs).is_geographic else None
-            return cls(grid.to_annotations, grid.crs, _crs_of(annotations), longitudes)
+            return cls(grid.to_annotations, grid.crs, _crs_of(annotations, grid.crs), longitudes)
         if annotations.crs and not grid.georeference:
             crs = annotations.crs
             raise InputError(
@@ -82,12 +82,14 @@ class Placement:
         return points
 
 
-def _crs_of(annotations: Annotations) -> str:
+def _crs_of(annotations: Annotations, of_image: str) -> str:
     """Return the system that a document names, or else degrees if its coordinates can be those."""
     if annotations.crs:
         return annotations.crs
     points = shapely.get_coordinates([shape.geometry for shape in annotations.shapes])
     if (np.abs(points) > (360, 90)).any():
+        if annotations.is_table:  # It has no way to name one.
+            return of_image
         raise InputError(
             f"{annotations.name} names no coordinate system, and its coordinates are not "
             "longitude and latitude; export it with its CRS, or in EPSG:4326"

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.scribbles import foreign, vector
+from tiledseg.io.scribbles import foreign, table, vector
 from tiledseg.json_types import Record
 
 MAX_BYTES = 200_000_000
 
 
 class Text(NamedTuple):
-    """A document whose `suffix` is ``.json``, ``.xml`` or ``.labeling``."""
+    """A document whose `suffix` is ``.json``, ``.csv``, ``.xml`` or ``.labeling``."""
 
     suffix: str
     content: bytes
@@ -61,6 +61,8 @@ def _read(location: str, layer: str | None) -> Text | Rois | Layer:
 
 
 def _as_text(name: str, content: bytes) -> Text:
+    if name.lower().endswith(table.SUFFIXES):
+        return Text(".csv", content)
     for suffix in (".xml", ".labeling"):
         if name.lower().endswith(suffix):
             return Text(suffix, content)
@@ -80,7 +82,7 @@ def _unzip(archive: zipfile.ZipFile, location: str, layer: str | None) -> Text |
     rois = ending_in(".roi")
     if rois:
         return Rois({posixpath.basename(name)[: -len(".roi")]: archive.read(name) for name in rois})
-    texts = ending_in("json", ".xml", ".labeling")
+    texts = ending_in("json", ".xml", ".labeling") or ending_in(*table.SUFFIXES)
     if not texts:
         kinds = filter(None, map(foreign.kind_of_name, names))
         held = next(kinds, ", ".join(names[:3]) or "nothing")

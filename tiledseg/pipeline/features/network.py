@@ -78,6 +78,11 @@ class Network:
     def __str__(self) -> str:
         return f"{self.name}@{self.revision}" if self.revision else self.name
 
+    @property
+    def option_text(self) -> str:
+        """It as `features=` names it, without the place of a folder."""
+        return f"pretrained:{self if self.revision else os.path.basename(self.name)}"
+
     def to_record(self) -> Record:
         """Return the JSON that an index or a model keeps."""
         return dataclasses.asdict(self)

@@ -1,0 +1,104 @@
+"""What is written of a whole cohort: its table, contact sheet, report and workbook."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tiledseg.classes import class_from_record
+from tiledseg.cohort.folder import CohortFolder
+from tiledseg.cohort.records import finished_images, state_path, worst_row
+from tiledseg.cohort.report import cohort_report
+from tiledseg.errors import InputError
+from tiledseg.io import storage
+from tiledseg.io.destination import Destination
+from tiledseg.io.locking import locked
+from tiledseg.io.outputs import contact_sheet
+from tiledseg.io.outputs.areas import area_rows, as_csv
+from tiledseg.io.outputs.measures import Checked, ClassArea
+from tiledseg.io.outputs.workbook import as_workbook
+from tiledseg.json_types import Record
+from tiledseg.label.findings import Finding
+from tiledseg.measuring.areas import summed
+from tiledseg.measuring.estimates import Estimator
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The rows of ``cohort.csv``, what checks say of all images together, and its measure."""
+
+    rows: list[Record]
+    checked: Checked | None = None
+    measure_name: str | None = None
+
+
+def check_reports(paths: Sequence[str], overwrite: bool, inputs: Sequence[str]) -> None:
+    """Refuse further reports that could not be written."""
+    for path in paths:
+        if not path.lower().endswith((".html", ".xlsx")):
+            raise InputError(f"{path}: a cohort's report is written as .html or .xlsx")
+        Destination(path).check(overwrite, inputs)
+
+
+def summarise(folder: CohortFolder, reports: Sequence[str] = ()) -> Summary:
+    """Write the summaries of every image in the folder that its model has finished."""
+    location = folder.location
+    with locked(state_path(location), location, on_wait=lambda: None):
+        records = folder.of_this_model(finished_images(location))
+        if not records:
+            return Summary([])
+        summary = _summary_of(records)
+        shown = records[: contact_sheet.MOST_PICTURES]
+        entries = [_picture(location, record["rows"]) for record in shown]
+        tables = {"Areas": summary.rows}
+        if summary.checked:
+            tables["All together"] = area_rows(summary.checked.areas, summary.measure_name)
+        thumbnails = [thumbnail for thumbnail, *_ in entries]
+        report = cohort_report(folder, records, tables, summary.checked, thumbnails).html()
+        folder.mark_summarised()
+        storage.write_bytes(f"{location}/cohort.csv", as_csv(summary.rows))
+        storage.write_bytes(f"{location}/cohort.jpg", contact_sheet.draw(entries))
+        workbook = f"{location}/cohort.xlsx"
+        has_workbook = "xlsx" in folder.formats or storage.exists(workbook)
+        for path in [f"{location}/cohort.html", *([workbook] if has_workbook else []), *reports]:
+            is_report = path.lower().endswith(".html")
+            storage.write_bytes(path, report if is_report else as_workbook(tables))
+    return summary
+
+
+def _summary_of(records: Sequence[Record]) -> Summary:
+    rows = [row for record in records for row in record["rows"]]
+    checks = [record["checks"] for record in records if "checks" in record]
+    if not checks:
+        return Summary(rows)
+    findings = [Finding.from_record(finding) for one in checks for finding in one["findings"]]
+    findings.sort(key=lambda finding: finding.point.key)
+    measure_names = {one["measure_name"] for one in checks}
+    measure_name = measure_names.pop() if len(measure_names) == 1 else None
+    areas = [_area_from_record(area) for one in checks for area in one["areas"]]
+    if measure_name is None:
+        areas = [dataclasses.replace(area, measure=None) for area in areas]
+    # The pixels of images without checks count too, since no estimate may then be of the whole.
+    unchecked = [row for record in records if "checks" not in record for row in record["rows"]]
+    pixels = sum(area.pixels for area in areas) + sum(row["pixels"] for row in unchecked)
+    estimator = Estimator(findings, sum(one["answers"] for one in checks), pixels)
+    checked = estimator.summary(
+        estimator.together(summed(areas)),
+        points=sum(one["points"] for one in checks),
+        is_calibrated=any(one["is_calibrated"] for one in checks),
+    )
+    return Summary(rows, checked, measure_name)
+
+
+def _area_from_record(record: Record) -> ClassArea:
+    return ClassArea(class_from_record(record["label"]), record["pixels"], record["measure"], None)
+
+
+def _picture(folder: str, rows: Sequence[Record]) -> tuple[bytes, str, str]:
+    """Return an image's thumbnail, title and caption for the contact sheet."""
+    worst = worst_row(rows)
+    thumbnail = storage.read_bytes(state_path(folder, f"thumbnails/{worst['image']}.jpg"))
+    caption = (
+        f"{worst['expected_error_percent']:.1f}% error expected, "
+        f"{worst['unfamiliar_percent']:.1f}% unfamiliar"
+    )
+    return thumbnail, worst["image"], caption
