@@ -15,15 +15,17 @@ from benchmarks.report import print_table
 _SEEDS = 10
 _POINTS = 200
 _RARE_BELOW = 0.05  # Of the image.
+_IGNORED = 200
 _SIDE = 8192
 _TIMINGS = 3
 
 
 def answered(points: dict, truth: np.ndarray) -> dict:
-    """Classify each point of a sample from a mask. Its 0 is a class that counts in no share."""
+    """Classify each point of a sample from a mask. Where that is 0, it stays unanswered."""
     for point in points["features"]:
         x, y = point["geometry"]["coordinates"]
-        point["properties"]["classification"] = {"name": str(truth[int(y), int(x)] or "Unknown*")}
+        if value := truth[int(y), int(x)]:
+            point["properties"]["classification"] = {"name": str(value)}
     return points
 
 
@@ -65,12 +67,15 @@ def estimates(seeds: int, points: int) -> None:
 def _trials(case: Case, seeds: int, points: int) -> dict[str, list[float]]:
     """Return relative errors and other figures, for each seed and class.
 
-    Shares are of the pixels whose truth is known.
+    Pixels whose truth is unknown are edited out, so that the true areas are known.
     """
     values = np.unique(case.scribbles[case.scribbles > 0])
     is_known = np.isin(case.truth, values)
     truth = np.where(is_known, case.truth, 0)
-    result = tiledseg.segment(case.image, case.scribbles, axes=axes_of(case.image))
+    options = {"axes": axes_of(case.image)}
+    if not is_known.all():
+        options |= {"edits": np.where(is_known, 0, _IGNORED), "classes": {"Ignore*": _IGNORED}}
+    result = tiledseg.segment(case.image, case.scribbles, **options)
     labels = np.asarray(result.labels)
     before = mean_iou(labels, case.scribbles, case.truth)
     counts = {value: 100 * np.mean(labels[is_known] == value) for value in values.tolist()}
@@ -80,7 +85,7 @@ def _trials(case: Case, seeds: int, points: int) -> dict[str, list[float]]:
         labels = np.asarray(calibrated.labels)
         found["IoU gain"].append(mean_iou(labels, case.scribbles, case.truth) - before)
         checked = calibrated.checked()
-        accuracy = np.mean(labels == truth)
+        accuracy = np.mean(labels[is_known] == truth[is_known])
         found["accuracy held"].append(checked.accuracy.low <= accuracy <= checked.accuracy.high)
         for area in checked.areas:
             true = 100 * np.mean(truth[is_known] == area.label.value)

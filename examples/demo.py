@@ -17,9 +17,10 @@ picture, mask, classes = load("tissue")
 Image.fromarray(picture).save(out / "tissue.png")
 
 command = ["tiledseg", "segment", str(out / "tissue.png"), str(STROKES / "tissue.geojson")]
-for name in ("labels.png", "labels.ome.zarr", "areas.csv", "overlay.jpg"):
+for name in ("labels.png", "labels.ome.zarr", "areas.csv", "report.html"):
     command += ["-o", str(out / name)]
-command.append("--overwrite")
+# These answers are model-labelled: a language model named the class in a crop around each point.
+command += ["--checks", str(STROKES / "tissue.checks.geojson"), "--overwrite"]
 print(shlex.join(command), "\nThe first run compiles for half a minute.", flush=True)
 subprocess.run([sys.executable, "-m", *command], check=True)
 

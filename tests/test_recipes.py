@@ -24,11 +24,11 @@ def follow(cli, tmp_path, monkeypatch):
     """Link files under the names that a recipe gives them, and run the commands that use them."""
     monkeypatch.chdir(tmp_path)
 
-    def run(first_word, files=None):
+    def run(first_word, files=None, number=0):
         for name, source in (files or {}).items():
             Path(name).symlink_to(source)
         found = [words for words in commands(ROOT / "docs/recipes.md") if words[1] == first_word]
-        outcome = cli(*found[0])
+        outcome = cli(*found[number])
         assert outcome.status == 0, outcome.err
 
     return run
@@ -102,10 +102,24 @@ def test_an_error_matrix(follow, data):
 def test_landsat_from_bands_to_an_error_matrix(follow, data):
     files = (data / "more-formats/landsat").iterdir()
     follow("lsat7_2000_*.tif", {file.name.removeprefix("landsat96_"): file for file in files})
+    document = json.loads(Path("checks.geojson").read_text())
+    with rasterio.open("strata.tif") as cover:  # This map stands in for a person's answers.
+        truth = cover.read(1, masked=True).filled(0).astype(int)
+        for point in document["features"]:
+            row, column = point["properties"]["chk_y"], point["properties"]["chk_x"]
+            point["properties"]["class"] = int(truth[row, column]) or None
+    Path("checks.geojson").write_text(json.dumps(document))
+    follow("lsat7_2000_*.tif", number=1)
     follow("land.tif")
     with rasterio.open("land.tif") as land, rasterio.open("lsat7_2000_70.tif") as band:
         assert land.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         np.testing.assert_array_equal(land.read(1) > 0, has_data := band.read_masks(1) > 0)
     hectares = sum(float(row["area_ha"]) for row in table("land.csv"))
     assert hectares == pytest.approx(has_data.sum() * 28.5**2 / 1e4)
+    true_hectares = np.bincount(truth[has_data]) * 28.5**2 / 1e4
+    main = [row for row in table("land.csv") if true_hectares[int(row["value"])] > hectares / 20]
+    assert len(main) == 4
+    for row in main:
+        low, high = (float(row[f"estimated_area_ha_{end}"]) for end in ("low", "high"))
+        assert low < true_hectares[int(row["value"])] < high
     assert float(table("accuracy.csv")[-1]["overall_accuracy"]) > 0.55

@@ -74,7 +74,9 @@ def _lazy_frames(result: Result) -> Iterator[Labels]:
 
 def _raster_frames(given: object, location: str | None) -> Iterator[Labels]:
     # It may be a volume, which `open_image` would doubt.
-    raster = Image(given, ImageOptions(time="all"))
+    is_bare = location is None and not hasattr(given, "dims")
+    axes = "tzyx"[-len(getattr(given, "shape", ())) :] if is_bare else None
+    raster = Image(given, ImageOptions(time="all", axes=axes))
     chunks = ChunkedImage.of(raster).groups
     legend = (read_legend(location) if location else None) or {"classes": [], "time": 0}
     classes = [class_from_record(entry) for entry in legend["classes"]]
@@ -82,9 +84,9 @@ def _raster_frames(given: object, location: str | None) -> Iterator[Labels]:
     grid = grid_from_record(legend["grid"]) if "grid" in legend else raster.grid
     canvas = Canvas(grid, name=location or "")
     if "times" in legend:
-        axes = "t" + "zyx"[-grid.ndim :]
+        of_movie = "t" + "zyx"[-grid.ndim :]
         canvas = dataclasses.replace(
-            canvas, axes=axes, shape=(legend["frames"], *grid.spatial_shape)
+            canvas, axes=of_movie, shape=(legend["frames"], *grid.spatial_shape)
         )
     handle = handle_of(given, Canvas(raster.grid))
     for number, time in enumerate(legend.get("times", [legend["time"]])):

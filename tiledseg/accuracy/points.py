@@ -57,12 +57,12 @@ def weighted_by_area(
     `names` are those of the result's values.
     """
     sizes = collections.defaultdict[str, float](float)
-    pixels = 0
+    pixels = collections.Counter[str]()
     for values, counts, measures in executor.map(
         "Measuring", _areas_in, labels, list(labels.chunks)
     ):
-        pixels += counts.sum()
-        for value, measure in zip(values.tolist(), measures.tolist(), strict=True):
+        for value, count, measure in zip(values.tolist(), counts, measures, strict=True):
+            pixels[names.get(value, str(value))] += int(count)
             sizes[names.get(value, str(value))] += measure
         if len(sizes) > MAX_CLASSES:
             raise InputError(f"the result has over {MAX_CLASSES} values; is it a picture?")
@@ -87,7 +87,7 @@ def _by_chances(
     scores: Evaluation,
     names: Mapping[int, str],
     mapped: dict[str, float],
-    pixels: int,
+    pixels: collections.Counter[str],
     executor: Executor,
 ) -> Weighted | None:
     """Weigh tiledseg's own points, whose chances differ within a class."""
@@ -95,7 +95,10 @@ def _by_chances(
     points = list(filter(is_answered, CheckFile.of([truth], truth.name, []).points))
     require_grid(points, grid, truth.name)
     values = labels.at(np.array([point.pixel for point in points]))
-    if not values.all() or not np.isclose(points[0].all_pixels, pixels, rtol=1e-5):
+    if np.isclose(points[0].all_pixels, pixels.total() - pixels[IGNORED], rtol=1e-5):
+        mapped.pop(IGNORED, None)  # Edits had taken it out.
+        del pixels[IGNORED]
+    if not values.all() or not np.isclose(points[0].all_pixels, pixels.total(), rtol=1e-5):
         text = (
             "The points were drawn over more or less than these labels, so no figure is weighted."
         )

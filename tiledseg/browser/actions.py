@@ -17,7 +17,7 @@ from tiledseg.quantities import QUANTITIES
 from tiledseg.viewer.drawing import Kind, brush_area, circle_area, lasso_area, rectangle_area
 from tiledseg.viewer.sketch import Plane, checked_name
 
-SUFFIXES = (".ome.zarr", ".tif", ".geojson", ".gpkg", ".csv", ".jpg")
+SUFFIXES = (".ome.zarr", ".tif", ".geojson", ".gpkg", ".csv", ".xlsx", ".jpg", ".html")
 
 _WIDEST_BRUSH = 100_000
 _OUTLINES = {"lasso": lasso_area, "rectangle": rectangle_area, "circle": circle_area}
@@ -129,13 +129,26 @@ def change_drawing(document: Document, action: Action, request: Request) -> Reco
     """Do one of `ON_DRAWING`, and solve again if it can change a label."""
     drawing = document.session.drawing
     before = drawing.what_counts()
+    names = set(drawing.colours("strokes"))
     try:
         outcome = action(document, request) or {}
+        _follow_renaming(document, names, outcome.get("name") if action is _rename else None)
     finally:
         if drawing.what_counts() != before:
             document.solve()
         changed = document.mark_change()
     return outcome | changed
+
+
+def _follow_renaming(document: Document, before: set[str], new: str | None) -> None:
+    """Give check points the new name of their class, also where undo or redo has changed it."""
+    after = set(document.session.drawing.colours("strokes"))
+    gone, come = before - after, {new} if new else after - before
+    if len(gone) == len(come) == 1:
+        folder = document.folder
+        of_study = folder.checking if folder else None
+        for checking in filter(None, [document.session.checking, of_study]):
+            checking.rename(min(gone), min(come))
 
 
 def outputs_of(document: Document, request: Request, access: Access) -> Record:

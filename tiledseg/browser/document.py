@@ -1,6 +1,8 @@
 """An open image: its session, and all that the page is told about it."""
 
+import itertools
 import uuid
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
@@ -9,13 +11,15 @@ from tiledseg.browser import settings
 from tiledseg.browser.folder import Folder
 from tiledseg.browser.pictures import default_channels
 from tiledseg.browser.reports import Reports
-from tiledseg.classes import as_hex
+from tiledseg.classes import LabelClass, as_hex
 from tiledseg.cohort.study import Study
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
+from tiledseg.io.outputs.readable import area_table, with_interval
 from tiledseg.json_types import Record
+from tiledseg.viewer.checking import FEWEST_ANSWERS, Checking
 from tiledseg.viewer.drawing import Kind
-from tiledseg.viewer.events import Event, Exported, Figures, Place, Refined, Shown, Solved
+from tiledseg.viewer.events import Event, Exported, Figures, Judged, Place, Refined, Shown, Solved
 from tiledseg.viewer.session import Session
 from tiledseg.viewer.sketch import Mark, Plane
 
@@ -51,11 +55,20 @@ class Document:
         self._figures = Figures()
         self._is_preview = False
         self._place: Record | None = None
+        self._judged = Judged()
+        self._checks: tuple[object, Record] = None, {}
 
     @property
     def strokes(self) -> str:
         """Where the strokes are saved."""
         return self.session.drawing.sketches["strokes"].location
+
+    @property
+    def checking(self) -> Checking:
+        """The image's own check points; under review, those of the whole study."""
+        checking = self.folder.checking if self.folder and self.study else self.session.checking
+        assert checking is not None
+        return checking
 
     def close(self) -> None:
         """Stop its work, and tell the tabs that wait for it."""
@@ -79,7 +92,8 @@ class Document:
         lanes = self._running()  # Before the events, so that all those of finished work are taken.
         while not self.session.events.empty():
             self._take(self.session.events.get())
-        return f"{self.name}-{self.reports.version}-{version}-{'-'.join(lanes)}"
+        checks = f"{self.checking.version()}.{self._is_study_working}"
+        return f"{self.name}-{self.reports.version}-{version}-{checks}-{'-'.join(lanes)}"
 
     def state(self) -> Record:
         """Return all that the page shows, but for the pictures and the marks."""
@@ -110,6 +124,7 @@ class Document:
             "planes": drawing.planes(),
             "names": {kind: self._names(kind) for kind in drawing.sketches},
             "place": self._place,
+            "checks": self._of_checks() | {"isDrawing": ".True-" in stamp},
             "exportStem": self._export_stem(),
             "exported": self._export(),
         }
@@ -125,6 +140,18 @@ class Document:
         ]
         return {"version": version, "marks": marks}
 
+    @property
+    def _is_study_working(self) -> bool:
+        return bool(self.study and self.folder and self.folder.work.is_running())
+
+    def _of_checks(self) -> Record:
+        """Return what the answers say so far. It is computed again only when they change."""
+        checking, classes = self.checking, self.session.classes
+        key = checking.version(), classes, id(self._judged)
+        if key != self._checks[0]:
+            self._checks = key, _checks_record(checking, classes, self._judged)
+        return self._checks[1]
+
     def _running(self) -> list[str]:
         return [lane for lane in ("solve", "refine", "export") if self.session.is_running(lane)]
 
@@ -138,6 +165,8 @@ class Document:
                 self.labels_version += 1
             case Figures():
                 self._figures = event
+            case Judged():
+                self._judged = event
             case Solved():
                 self._is_preview = event.is_preview
                 self.reports.failures.pop("solve", None)
@@ -213,10 +242,33 @@ class Document:
             {"path": path, "name": storage.split(path)[1], "isFile": not path.endswith(".zarr")}
             for path in self.exported.paths
         ]
-        return {
-            "rows": area_rows(self.exported.areas, self.session.image.grid.measure_name),
-            "files": files,
-        }
+        rows = area_rows(self.exported.areas, self.session.image.grid.measure_name)
+        is_checked = "check_points" in rows[0]
+        return {"rows": area_table(rows) if is_checked else rows, "files": files}
+
+
+def _checks_record(checking: Checking, classes: Sequence[LabelClass], judged: Judged) -> Record:
+    # Findings are of the answers at the last solve, which may since have been changed.
+    answers = {point.key: point.answer for point in checking.points}
+    findings = judged.findings or ()
+    are_current = all(answers.get(one.point.key) == one.point.answer for one in findings)
+    checked = checking.so_far(classes, judged.findings if are_current else None)
+    shares = [area.estimated_percent for area in checked.areas] if checked else []
+    summary = f"From {checked.answered} points." if checked else ""
+    if checked and checked.accuracy:
+        which = "When they were drawn, the accuracy was" if checked.is_as_drawn else "Accuracy:"
+        summary += f" {which} {with_interval(checked.accuracy.times(100), '%')}."
+    return {
+        "count": len(checking.points),
+        "answered": checked.answered if checked else 0,
+        "fewest": FEWEST_ANSWERS,
+        "problem": checking.problem or judged.problem,
+        "summary": summary,
+        "classes": [
+            {"name": entry.name, "share": share, "text": with_interval(share, "%")}
+            for entry, share in itertools.zip_longest(classes, shares)
+        ],
+    }
 
 
 def _paths(mark: Mark) -> Record:

@@ -1,5 +1,6 @@
 """A folder of images as a study: one list of classes, training, applying and review."""
 
+import dataclasses
 import importlib.util
 import os
 import re
@@ -22,6 +23,7 @@ from tiledseg.options.groups import (
     Options,
     ResultOptions,
 )
+from tiledseg.viewer.checking import SAMPLE_SIZE, Checking
 from tiledseg.viewer.sketch import Listing, listing_of
 from tiledseg.viewer.work import Report, Work
 
@@ -57,6 +59,7 @@ class Folder:
         self._given = given
         self._is_cohort = bool(applying_of(location))
         self._results = location if self._is_cohort else storage.join(location, RESULTS)
+        self.checking = Checking(storage.join(self._results, "checks.geojson"))
         self._commands = ""
         self._listings: dict[str, tuple[str, Listing]] = {}
         self.load_study()
@@ -148,7 +151,7 @@ class Folder:
     def next_round(self) -> Round:
         """Return how to train on the images that have strokes now, and to label all."""
         if self._is_cohort and self.study:
-            return self.study.next_round()
+            return dataclasses.replace(self.study.next_round(), applying=self._applying())
         drawn = [image for image in self.images() if self._listing(image).drawn]
         if len({name for image in drawn for name in self._listing(image).drawn}) < 2:
             raise InputError("open an image or a few, and draw strokes of at least two classes")
@@ -167,18 +170,28 @@ class Folder:
         self._commands = again.commands()
         self._start(again.run)
 
-    def update(self) -> None:
-        """Start to bring edits, regions and settings into the results, with the model as it is."""
+    def update(self, outputs: Record | None = None) -> None:
+        """Start to bring all that has changed into the results, with the model as it is."""
         if study := self.study:
-            same = Round([], {}, study.model, self.images(), study.folder, self._applying())
+            applying = self._applying() | (outputs or {})
+            same = Round([], {}, study.model, self.images(), study.folder, applying)
             self._commands = same.commands().splitlines()[-1]
             self._start(same.label)
 
+    def sample(self) -> None:
+        """Start to draw new check points over all images, and keep any old ones aside."""
+        if self.work.is_running():
+            raise InputError("this folder is being labelled; wait for that, or cancel it")
+        self._access.checked(self.checking.location)
+        self.checking.set_aside()
+        self.update({"sample": self.checking.location, "sample_size": SAMPLE_SIZE})
+
     def is_outdated(self) -> bool:
-        """Return whether edits, regions or settings have changed since the results were written."""
+        """Return whether edits, regions, checks or settings are newer than the results."""
         if self.study is None or storage.is_remote(self._results):
             return False
         drawn = [file for kind in _KINDS for file in self._files_of(kind) if os.path.exists(file)]
+        drawn += [self.checking.location] if self.checking.has_answers else []
         written = os.path.getmtime(state_path(self._results, "applying.json"))
         if any(os.path.getmtime(file) > written for file in drawn):
             return True
@@ -200,8 +213,15 @@ class Folder:
         return [beside_strokes(strokes_beside(image), kind) for image in self.images()]
 
     def _applying(self) -> Record:
-        if self._is_cohort and self.study:
-            return self.study.applying()
+        applying = self.study.applying() if self._is_cohort and self.study else self._as_set()
+        if self.checking.has_answers:
+            applying["checks"] = self.checking.location
+        elif applying.get("checks") == self.checking.location:
+            del applying["checks"]
+        return applying
+
+    def _as_set(self) -> Record:
+        """Return the options of `apply` that the page's fields and the drawings make."""
         options = self.options.only(ImageOptions, ResultOptions, ExposureOptions)
         # The model keeps the resolution and the channels.
         applying = options.updated(level=None, mpp=None, channels=None).given()

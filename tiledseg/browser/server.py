@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from tornado import httpserver, netutil, web
 
-from tiledseg.browser import settings, views
+from tiledseg.browser import checks, settings, views
 from tiledseg.browser.access import OutsideError
 from tiledseg.browser.document import Document
 from tiledseg.browser.folder import HAS_PRETRAINED
@@ -36,7 +36,7 @@ _POLL_SECONDS = 0.008
 _IDLE_POLL_SECONDS = 0.1
 _MOST_AT_ONCE = 200
 _DOWNLOAD_BYTES = 2**20
-_TABLES = ("cohort.csv", "cohort.jpg", "review.csv")
+_TABLES = ("cohort.csv", "cohort.html", "cohort.jpg", "review.csv")
 _PAGE = resources.files("tiledseg.browser") / "page"
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
@@ -200,6 +200,7 @@ class _Api(_Handler):
             "state": self._state,
             "folder": self._folder,
             "marks": self._marks,
+            "checks": self._checks,
             "tile": self._tile,
             "labels": self._labels,
             "thumbnail": self._thumbnail,
@@ -263,6 +264,10 @@ class _Api(_Handler):
     async def _marks(self, request: Request) -> None:
         document = self._document(request)
         self.answer(await self.on_thread("labels", lambda: views.marks(document, request)))
+
+    async def _checks(self, request: Request) -> None:
+        document = self._document(request)
+        self.answer(await self.on_thread("changes", lambda: checks.points(document)))
 
     async def _tile(self, request: Request) -> None:
         document = self._document(request)

@@ -3,7 +3,7 @@
 import collections
 from dataclasses import dataclass, field
 
-from tiledseg.browser import actions, settings
+from tiledseg.browser import actions, checks, settings
 from tiledseg.browser.access import Access
 from tiledseg.browser.document import Document
 from tiledseg.browser.folder import Folder
@@ -127,6 +127,9 @@ class Workspace:
             return outcome
         if action == "export":
             return actions.export(document, request, self.access)
+        if action in checks.ACTIONS:
+            checks.ACTIONS[action](document, request)
+            return document.mark_change()
         action = request.choice("action", actions.ON_SESSION)
         actions.ON_SESSION[action](document, request)
         return {} if action == "remember" else document.mark_change()
@@ -210,7 +213,7 @@ class Workspace:
         if self.access.allows(storage.split(strokes)[0]) and not is_named:
             for path in (
                 strokes,
-                *(beside_strokes(strokes, kind) for kind in ("edits", "regions")),
+                *(beside_strokes(strokes, kind) for kind in ("edits", "regions", "checks")),
             ):
                 self.access.checked(path)
         return strokes

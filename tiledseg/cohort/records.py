@@ -62,8 +62,9 @@ def findings_record(stem: str, labelled: LabelledImage, measured: Measured) -> R
             "answers": len(checks.answers),
             "findings": [dataclasses.asdict(finding) for finding in measured.findings],
             "areas": [dataclasses.asdict(area) for area in measured.checked.areas],
+            "cut_out": [entry.name for entry in labelled.finishing.cut_out],
             "measure_name": image.grid.measure_name,
-            "is_calibrated": measured.checked.is_calibrated,
+            "calibration": labelled.calibration and labelled.calibration.values.tolist(),
         }
     return record
 

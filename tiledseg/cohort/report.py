@@ -41,6 +41,7 @@ def cohort_report(
         findings.append("Not all images had the same settings. The methods give the latest.")
     unit = next((record["unit"] for record in records if "unit" in record), "pixels")
     pictures = dict(enumerate(map(data_url, thumbnails)))
+    tables = {**tables, "Areas": sorted(tables["Areas"], key=lambda row: row["image"])}
     main = tables.get("All together", tables["Areas"])
     return Report(
         title=title,

@@ -3,8 +3,12 @@
 import itertools
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from tiledseg.classify.calibration import Calibration
+from tiledseg.classify.classifier import Classifier
 from tiledseg.cohort.apply import apply
 from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.recipes import remember_training, training_of
@@ -15,6 +19,7 @@ from tiledseg.io.outputs.areas import as_csv
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.jobs.model_file import read_model
 from tiledseg.jobs.train import train
+from tiledseg.jobs.trained import TrainedModel
 from tiledseg.json_types import Record
 from tiledseg.options.command import command
 from tiledseg.progress import Note, Progress
@@ -102,11 +107,10 @@ class Study:
         self.model = recipe["model"]
         self.options = recipe["options"]
         self.content_hash = read_model(self.model).content_hash
-        self.rows: dict[str, list[Record]] = {
-            record["image"]: record["rows"]
-            for record in finished_images(self.folder)
-            if record["model"] == self.content_hash
-        }
+        records = [one for one in finished_images(self.folder) if one["model"] == self.content_hash]
+        self.rows: dict[str, list[Record]] = {one["image"]: one["rows"] for one in records}
+        checks = (one["checks"] for one in records if "checks" in one)
+        self._calibration = next((one["calibration"] for one in checks), None)
         self.images = [
             (image, worst_row(rows)["expected_error_percent"]) for image, rows in self.rows.items()
         ]
@@ -120,6 +124,14 @@ class Study:
         """The property that holds the training strokes' class, if not the usual one."""
         recipe = training_of(self.model)
         return recipe["options"].get("class_field") if recipe else None
+
+    def calibrated_model(self) -> TrainedModel:
+        """Return the model as it has labelled the images."""
+        model = read_model(self.model)
+        if self._calibration is None or not isinstance(model.solution, Classifier):
+            return model
+        solution = Calibration(np.array(self._calibration), {}, {}).applied_to(model.solution)
+        return replace(model, solution=solution, stored_hash=None)
 
     def next_round(self) -> Round:
         """Return how to train again, with the pairs that were drawn since."""

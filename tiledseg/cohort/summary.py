@@ -77,14 +77,14 @@ def _summary_of(records: Sequence[Record]) -> Summary:
     areas = [_area_from_record(area) for one in checks for area in one["areas"]]
     if measure_name is None:
         areas = [dataclasses.replace(area, measure=None) for area in areas]
-    # The pixels of images without checks count too, since no estimate may then be of the whole.
-    unchecked = [row for record in records if "checks" not in record for row in record["rows"]]
-    pixels = sum(area.pixels for area in areas) + sum(row["pixels"] for row in unchecked)
-    estimator = Estimator(findings, sum(one["answers"] for one in checks), pixels)
+    # If some images were labelled without the checks, no estimate may be of the whole.
+    answers = sum(one["answers"] for one in checks) if len(checks) == len(records) else -1
+    cut_out = {name for one in checks for name in one["cut_out"]}
+    estimator = Estimator(findings, answers, summed(areas), cut_out)
     checked = estimator.summary(
-        estimator.together(summed(areas)),
+        estimator.together(),
         points=sum(one["points"] for one in checks),
-        is_calibrated=any(one["is_calibrated"] for one in checks),
+        is_calibrated=any(one["calibration"] for one in checks),
     )
     return Summary(rows, checked, measure_name)
 

@@ -30,10 +30,10 @@ class Candidates:
     pixels: np.ndarray
 
     @classmethod
-    def of(cls, pool: Pool, pixels: np.ndarray) -> "Candidates":
-        """Take the pixels of all classes, and count those that edits have added as one."""
-        predicted, added = np.split(pixels.astype(np.int64), [len(pool.sizes) - 1], axis=2)
-        return cls(pool, np.concatenate([predicted, added.sum(axis=2, keepdims=True)], axis=2))
+    def of(cls, pool: Pool, pixels: np.ndarray, sampled_classes: Sequence[int]) -> "Candidates":
+        """Take the pixels of a result's classes, and add them up by `Finishing.sampled_classes`."""
+        is_in = np.array(sampled_classes[1:])[:, None] == 1 + np.arange(len(pool.sizes))
+        return cls(pool, pixels.astype(np.int64) @ is_in)
 
     @property
     def record(self) -> Record:

@@ -170,10 +170,7 @@ class Staged:
         wanted = self._outputs.sample
         if wanted is None:
             return None
-        predicted = len(self._labelled.finishing.predicted)
-        return Sampling.of(
-            self._labelled.frames, wanted.size, wanted.seed, predicted, wanted.images
-        )
+        return Sampling.of(self._labelled.frames, self._labelled.finishing, *wanted)
 
     def _candidates(self, location: str) -> Candidates | None:
         """Return those of the pass; or, if few pixels have data, those of another."""
@@ -187,15 +184,16 @@ class Staged:
             )
             done = again.compute(self._executor)
         assert done.pool
-        return Candidates.of(done.pool, done.sums[:, :, PIXELS])
+        return Candidates.of(done.pool, done.sums[:, :, PIXELS], self.rasters.sampling.classes)
 
     def _measured(self, candidates: Candidates | None) -> Measured:
         labelled = self._labelled
         checks, regions = labelled.finishing.checks, labelled.finishing.regions
         findings = labelled.findings(self._executor)
-        pixels = int(self._pass.sums[:, WHOLE, PIXELS].sum())
+        together = summed([area for of_frame in self._totals for area in of_frame])
         answers = len(checks.answers) if checks else 0
-        estimator = Estimator(findings, answers, pixels, regions_hash(regions))
+        cut_out = {entry.name for entry in labelled.finishing.cut_out}
+        estimator = Estimator(findings, answers, together, cut_out, regions_hash(regions))
         places: Sequence[tuple[int, int | None]] = list(enumerate(region_hashes(regions)))
         areas = []
         for number, frame in enumerate(labelled.frames):
@@ -205,9 +203,8 @@ class Staged:
                 areas += estimator.in_frame(own, time, of_region) if checks else own
         if checks is None:
             return Measured(areas, None, findings, candidates)
-        together = summed([area for of_frame in self._totals for area in of_frame])
         if len(labelled.frames) > 1:
-            together = estimator.together(together)
+            together = estimator.together()
         else:
             together = estimator.in_frame(together, labelled.image.time)
         checked = estimator.summary(together, len(checks.points), labelled.calibration is not None)

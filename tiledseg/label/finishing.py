@@ -89,6 +89,18 @@ class Finishing:
         return files + (self.checks.files if self.checks else [])
 
     @property
+    def cut_out(self) -> tuple[LabelClass, ...]:
+        """The classes by which edits take pixels out of the sample. No check point falls there."""
+        return tuple(filter(self._is_taken_out, self.classes[len(self.predicted) :]))
+
+    @property
+    def sampled_classes(self) -> tuple[int, ...]:
+        """For 0 and each class: 1 + its class in a sample, or 0. Those that edits add are one."""
+        last = len(self.predicted) + 1
+        numbered = enumerate(self.classes, 1)
+        return (0, *(0 if entry in self.cut_out else min(n, last) for n, entry in numbered))
+
+    @property
     def origin(self) -> int:
         """A hash of all by which a user could mend the map at a check point."""
         return short_hash(self.recipe.teacher_hash, self.record["edits"])

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tiledseg.algorithms.labelling.published import look_up
 from tiledseg.algorithms.survey.design import CANDIDATE, Draw, Pool
 from tiledseg.json_types import Record
+from tiledseg.label.finishing import Finishing
 from tiledseg.label.frame import ChunkPixels, LabelledFrame
 from tiledseg.pipeline.indexing.records import pack, unpack
 
@@ -25,8 +27,10 @@ class Sampling:
     size : int
         The points that are wanted.
     seed : int
-    predicted : int
-        The classes of the strokes or the model. All that edits have added count as one more.
+    classes : tuple of int
+        `Finishing.sampled_classes`.
+    count : int
+        The classes that a pool has room for.
     rate : float
         Candidates for each pixel.
     pixels : int
@@ -35,19 +39,26 @@ class Sampling:
 
     size: int
     seed: int
-    predicted: int
+    classes: tuple[int, ...]
+    count: int
     rate: float
     pixels: int
 
     @classmethod
     def of(
-        cls, frames: Sequence[LabelledFrame], size: int, seed: int, predicted: int, images: int = 1
+        cls,
+        frames: Sequence[LabelledFrame],
+        finishing: Finishing,
+        size: int,
+        seed: int,
+        images: int,
     ) -> "Sampling":
         """Spread the candidates over an image's frames, which may be one of some `images`."""
         chunks = filter(frames[0].is_labelled, frames[0].source.chunked.chunks)
         pixels = len(frames) * sum(chunk.size for chunk in chunks)
         candidates = max(_CANDIDATES // images, _FEWEST_IN_AN_IMAGE)
-        return cls(size, seed, predicted, candidates / pixels, pixels)
+        count = len(finishing.predicted) + 1
+        return cls(size, seed, finishing.sampled_classes, count, candidates / pixels, pixels)
 
     def denser(self, pool: Pool) -> "Sampling | None":
         """Return how to sample again, if that pool shows that few pixels have data."""
@@ -58,16 +69,16 @@ class Sampling:
 
     def joined(self, pools: list[Pool]) -> Pool:
         """Add some pools, of which there may be none."""
-        return Pool.joined([Pool.empty(self.predicted + 1), *pools], self.size)
+        return Pool.joined([Pool.empty(self.count), *pools], self.size)
 
     def pool_of(self, frame: LabelledFrame, frame_number: int, pixels: ChunkPixels) -> Pool:
         """Draw a chunk's candidates, and judge each by the labels and the ids around it."""
         chunked, chunk = frame.source.chunked, pixels.chunk
         classes = pixels.classes()
-        if len(frame.classes) > self.predicted + 1:
-            classes = np.minimum(classes, self.predicted + 1)
+        if frame.edits:
+            classes = look_up(np.array(self.classes, np.uint8), classes)
         seed = [self.seed, chunked.image.time, chunked.chunks.number(chunk.start)]
-        draw = Draw.of(classes, self.predicted + 1, self.rate * chunk.size, seed)
+        draw = Draw.of(classes, self.count, self.rate * chunk.size, seed)
         around = draw.neighbours(chunk.shape)
         own = draw.classes[:, None]
         agreements = (classes[*around] == 1 + own).mean(axis=1)

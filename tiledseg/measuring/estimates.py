@@ -2,8 +2,7 @@
 
 import collections
 import dataclasses
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -22,17 +21,27 @@ _ROUNDING = 1e-5  # Of the sizes in a file, which may have been through 32-bit f
 class Estimator:
     """Estimates for the frames and regions of one image, or for a whole cohort.
 
-    `pixels` are all that are labelled, and `answers` all that the file has for them. `regions` is
+    `areas` are the sums over all that is labelled, and `answers` all that the file has for it.
+    `cut_out` names the classes that edits have taken out, before the draw or after it. `regions` is
     the hash of all regions, or 0.
     """
 
     def __init__(
-        self, findings: Sequence[Finding], answers: int, pixels: int, regions: int = 0
+        self,
+        findings: Sequence[Finding],
+        answers: int,
+        areas: Sequence[ClassArea],
+        cut_out: Collection[str] = (),
+        regions: int = 0,
     ) -> None:
         self._findings = findings
+        self._areas = areas
+        self._cut_out = cut_out
         self._regions = regions
         sizes = {finding.point.sample: finding.point.all_pixels for finding in findings}
-        is_as_large = math.isclose(sum(sizes.values()), pixels, rel_tol=_ROUNDING)
+        drawn_from = sum(sizes.values())
+        kept, pixels = self._pixels_in(areas)
+        is_as_large = kept * (1 - _ROUNDING) <= drawn_from <= pixels * (1 + _ROUNDING)
         self._whole_pixels = pixels if is_as_large and len(findings) == answers else None
         self._by_place = collections.defaultdict(list)
         for finding in findings:
@@ -44,7 +53,7 @@ class Estimator:
     ) -> list[ClassArea]:
         """Add estimates to the rows of one frame, or of the region with that hash in it."""
         findings = self._by_place[time, region]
-        pixels = sum(area.pixels for area in areas)
+        kept, pixels = self._pixels_in(areas)
         if len(findings) < FEWEST_POINTS:
             return [dataclasses.replace(area, checks=len(findings)) for area in areas]
         points = [finding.point for finding in findings]
@@ -52,17 +61,20 @@ class Estimator:
         if pixels == self._whole_pixels:
             survey = survey_of_whole(points, weights)
         else:
-            survey = _survey_of_part(points, weights, self._class_pixels(points, region), pixels)
-        return _with_estimates(areas, findings, survey)
+            class_pixels = self._class_pixels(points, region)
+            if sum(class_pixels.values()) > pixels * (1 + _ROUNDING):
+                class_pixels = {}
+            survey = _survey_of_part(points, weights, class_pixels, kept)
+        return _with_estimates(areas, findings, survey, self._cut_out)
 
-    def together(self, areas: Sequence[ClassArea]) -> list[ClassArea]:
+    def together(self) -> list[ClassArea]:
         """Add estimates to the sums over all frames or images, if the draw was over just those."""
-        findings = self._findings
+        findings, areas = self._findings, self._areas
         if self._whole_pixels is None or len(findings) < FEWEST_POINTS:
             return [dataclasses.replace(area, checks=len(findings)) for area in areas]
         points = [finding.point for finding in findings]
         weights = np.array([finding.weight for finding in findings])
-        return _with_estimates(areas, findings, survey_of_whole(points, weights))
+        return _with_estimates(areas, findings, survey_of_whole(points, weights), self._cut_out)
 
     def summary(self, together: list[ClassArea], points: int, is_calibrated: bool) -> Checked:
         """Return what is said of all the checks, of which there were so many `points`."""
@@ -73,6 +85,11 @@ class Estimator:
             is_calibrated=is_calibrated,
             is_as_drawn=any(finding.is_as_drawn for finding in self._findings),
         )
+
+    def _pixels_in(self, areas: Sequence[ClassArea]) -> tuple[int, int]:
+        """Return the pixels without those that are cut out, and with them."""
+        kept = sum(area.pixels for area in areas if area.label.name not in self._cut_out)
+        return kept, sum(area.pixels for area in areas)
 
     def _class_pixels(self, points: Sequence[CheckPoint], region: int | None) -> dict[int, int]:
         """Return the sizes that the map's classes had there at the draw, as far as is known."""
@@ -103,11 +120,11 @@ def _survey_of_part(
     points: Sequence[CheckPoint], weights: np.ndarray, class_pixels: Mapping[int, int], pixels: int
 ) -> Survey:
     """Return that of a frame or a region. Without its classes' sizes, it is a single stratum."""
-    is_known = all(class_pixels.get(point.mapped) for point in points)
-    if not is_known or sum(class_pixels.values()) > pixels * (1 + _ROUNDING):
+    if not all(class_pixels.get(point.mapped) for point in points):
         return Survey.stratified(np.zeros(len(points)), np.ones(len(points)), weights)
     classes = np.array([point.mapped for point in points])
-    shares = np.array([class_pixels[point.mapped] / pixels for point in points])
+    total = max(pixels, sum(class_pixels.values()))
+    shares = np.array([class_pixels[point.mapped] / total for point in points])
     return Survey.stratified(classes, shares, weights)
 
 
@@ -117,21 +134,29 @@ def _numbered(keys: Sequence[object]) -> np.ndarray:
 
 
 def _with_estimates(
-    areas: Sequence[ClassArea], findings: Sequence[Finding], survey: Survey
+    areas: Sequence[ClassArea],
+    findings: Sequence[Finding],
+    survey: Survey,
+    cut_out: Collection[str],
 ) -> list[ClassArea]:
     truths = np.array([finding.truth for finding in findings], object)
     labels = np.array([finding.label for finding in findings], object)
-    sizes = np.array([finding.size for finding in findings])
+    is_kept = np.array([finding.truth not in cut_out for finding in findings])
+    sizes = np.where(is_kept, [finding.size for finding in findings], 0)
     is_counted = np.array([not finding.truth.endswith("*") for finding in findings])
     is_known = all(finding.label is not None for finding in findings)
     is_judged = labels != ADDED
     accuracy = survey.share(truths == labels, np.where(is_judged, sizes, 0)) if is_known else None
-    pixels = sum(area.pixels for area in areas)
-    measure = sum(area.measure or 0 for area in areas)
+    kept = [area for area in areas if area.label.name not in cut_out]
+    pixels = sum(area.pixels for area in kept)
+    measure = sum(area.measure or 0 for area in kept)
     rows = []
     for area in areas:
+        if area.label.name in cut_out:  # What was drawn has no error.
+            rows.append(dataclasses.replace(area, checks=len(findings), accuracy=accuracy))
+            continue
         is_hit = truths == area.label.name
-        of_pixels = survey.share(is_hit)
+        of_pixels = survey.share(is_hit, is_kept)
         of_measure = survey.share(is_hit, sizes) if area.measure is not None else None
         has_percent = area.label.counts_in_percentages
         of_counted = survey.share(is_hit, np.where(is_counted, sizes, 0)) if has_percent else None

@@ -258,8 +258,8 @@ def _class_table() -> QtWidgets.QTableWidget:
     table = configured(QtWidgets.QTableWidget(0, 3), minimumHeight=100, showGrid=False)
     tips = {
         "Name": "Double-click to rename, and untick to hide. The keys 1 to 9 choose a row",
-        "Area": "An estimate of the share of the image. The export is exact",
-        "Score": "How much of its strokes is right when they are left out. If low, draw more",
+        "Pixels": "About which share of the pixels has this label. Its error is unknown",
+        "On strokes": "How much of its strokes is right when they are left out; not the accuracy",
     }
     for column, (title, tip) in enumerate(tips.items()):
         item = configured(QtWidgets.QTableWidgetItem(title), toolTip=tip)

@@ -8,6 +8,7 @@ import numpy as np
 from tiledseg.classes import LabelClass
 from tiledseg.cohort.study import Study
 from tiledseg.io.outputs.measures import ClassArea
+from tiledseg.label.findings import Finding
 from tiledseg.progress import Note, Step
 from tiledseg.viewer.refining import Level, RefiningPyramid
 
@@ -38,10 +39,18 @@ class Refined:
 
 @dataclass(frozen=True)
 class Figures:
-    """By class name: the estimated share of the image, and the score on held-out strokes."""
+    """By class name: the estimated share of the image, and the score on strokes."""
 
     shares: dict[str, float] = field(default_factory=dict)
     scores: dict[str, float | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """What the labels are at the check points; or the `problem` that keeps those from use."""
+
+    findings: Sequence[Finding] | None = None
+    problem: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,4 +82,4 @@ class Exported:
     paths: list[str] = field(default_factory=list)
 
 
-Event = Step | Note | Picture | Shown | Refined | Figures | Place | Exported | Study
+Event = Step | Note | Picture | Shown | Refined | Figures | Judged | Place | Exported | Study

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from tiledseg.classes import LabelClass
-from tiledseg.cohort.names import strokes_beside
+from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.study import Round, Study
 from tiledseg.errors import (
     DamagedIndexError,
@@ -37,10 +37,12 @@ from tiledseg.options.groups import (
     IndexOptions,
     Options,
 )
+from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress
-from tiledseg.results.result import Result
+from tiledseg.results.result import Result, labelled_image
+from tiledseg.viewer.checking import SAMPLE_SIZE, Checking
 from tiledseg.viewer.drawing import Drawing
-from tiledseg.viewer.events import Exported, Figures, Picture, Place, Refined, Shown, Solved
+from tiledseg.viewer.events import Exported, Figures, Judged, Picture, Place, Refined, Shown, Solved
 from tiledseg.viewer.picture import ImagePyramid
 from tiledseg.viewer.preview import Preview
 from tiledseg.viewer.refining import RefiningPyramid, Viewport
@@ -70,6 +72,7 @@ class Session:
         As the user gave them. The mode and the clean-up may be changed before a `solve`.
     viewport : Viewport or None
     picture : ImagePyramid
+    checking : Checking or None
     """
 
     def __init__(
@@ -95,6 +98,8 @@ class Session:
             raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
         location = storage.locate(scribbles or strokes_beside(self.image.name))
         self.drawing = Drawing(location, self.image)
+        self.checking: Checking | None = Checking(beside_strokes(location, "checks"))
+        self._uses_checks = False
         if self._model:
             self.drawing.offer({entry.name: entry.colour for entry in self._model.classes})
         self._indexing = resolved(options.only(IndexOptions), is_text=True)
@@ -119,8 +124,9 @@ class Session:
 
     @property
     def classes(self) -> Sequence[LabelClass]:
-        """Those of the labels."""
-        return self._result.classes if self._result else ()
+        """Those of the labels, which a model knows before there are any."""
+        source = self._result or self._model
+        return source.classes if source else ()
 
     @property
     def uses_index(self) -> bool:
@@ -144,8 +150,11 @@ class Session:
 
         With `next_round`, new strokes on it show instead what that round of training would give.
         """
-        options = Options.among(study.options).only(*FOR_APPLYING).updated(regions=None, edits=None)
+        options = Options.among(study.options).only(*FOR_APPLYING)
+        options = options.updated(regions=None, edits=None, checks=None)
         session = cls(image, options=options, model=study.model)
+        session._model = study.calibrated_model()
+        session.checking = None  # Its points are the whole study's.
         session.drawing.sketches["strokes"].class_field = study.class_field
         session._preview = Preview(study, next_round) if next_round else None
         return session
@@ -209,12 +218,27 @@ class Session:
             result = self._work.wait_for("solve", lambda: self._segment(inputs, progress))
             if result is None:
                 raise InputError("draw strokes of at least two classes first")
+            result, _ = self._with_checks(result, progress)
             written = [*paths, *keywords.get("instances", ())]
             self.events.put(Exported(result.save(*paths, progress=progress, **keywords), written))
             names = [storage.split(path)[1] for path in written]
             progress(Note(f"Wrote {', '.join(names)}"))
 
         self._submit("export", write)
+
+    def sample(self) -> None:
+        """Draw new check points for the labels as they are now, and keep any old ones aside."""
+        inputs = self._inputs()
+
+        def draw(progress: Progress) -> None:
+            assert self.checking
+            result = self._work.wait_for("solve", lambda: self._segment(inputs, progress))
+            if result is None:
+                raise InputError("draw strokes of at least two classes first")
+            self.checking.begin(result.sample(SAMPLE_SIZE, progress=progress))
+            self.events.put(Judged())
+
+        self._submit("export", draw)
 
     def retrain(self, study: Study) -> None:
         """Train a study's model again, label its images, and report the study as it then is."""
@@ -223,9 +247,11 @@ class Session:
     def command(self, outputs: Record) -> str:
         """Return the shell command that writes what `export` does."""
         sketches, image = self.drawing.sketches, self.image.name
-        files = {
+        files: dict[str, str] = {
             k: one.location for k, one in sketches.items() if one.contents.marks and k != "strokes"
         }
+        if self.checking and self._uses_checks:
+            files["checks"] = self.checking.location
         options = self.options.updated(**files).given()
         if self.model_location:
             return command(["segment", image, self.model_location], options | outputs)
@@ -320,6 +346,9 @@ class Session:
         else:
             preview = None
             result = self._segment(inputs, progress)
+        problem = ""
+        if result:
+            result, problem = self._with_checks(result, progress)
         self._result = result
         self._places_visited = 0
         self._work.is_stopped &= result is None
@@ -330,8 +359,24 @@ class Session:
                 progress(Solved("Draw strokes of at least two classes."))
             return
         progress(Figures(self._shares(result), result.held_out))
+        findings = labelled_image(result).findings(Executor()) if self._uses_checks else None
+        progress(Judged(findings, problem))
         text = "These are the model's labels." if self._model else "The labels are up to date."
         progress(Solved(text, is_preview=preview is not None))
+
+    def _with_checks(self, result: Result, progress: Progress) -> tuple[Result, str]:
+        """Calibrate by the answers so far. If they no longer fit, say why, and go on without."""
+        self._uses_checks = False
+        if not (self.checking and self.checking.has_answers):
+            return result, ""
+        try:
+            result = result.refined(checks=self.checking.location, progress=progress)
+        except (StaleIndexError, DamagedIndexError):
+            raise
+        except InputError as error:
+            return result, str(error)
+        self._uses_checks = True
+        return result, ""
 
     def _shares(self, result: Result) -> dict[str, float]:
         """Estimate the classes' shares, where an index makes that quick."""

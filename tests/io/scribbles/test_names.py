@@ -107,8 +107,7 @@ def test_missing_cores_are_not_measured_wherever_they_lie():
 
 HALO = "<Annotations><Annotation><Regions><Region><Vertices><V/></Vertices></Region></Regions>"
 FOREIGN = {
-    "a.csv": ("x,y,label\n1,2,a\n", "a CSV table"),
-    "a.csv.gz": ("x,y,label\n", "a CSV table"),
+    "a.kml.gz": ("<kml/>", "KML"),
     "a.kml": ("<kml/>", "KML"),
     "a.ndpi.ndpa": ("<annotations/>", "NDPA"),
     "a.qpdata": ("\xac\xed\0\5", "QuPath's own"),

@@ -4,7 +4,7 @@ import { Camera, clamp } from "./camera.js";
 import { say } from "./dom.js";
 import { outbox } from "./server.js";
 
-/** @import {Display, Kind, Place, Plane, Start, State, Stroke, Tool} from "./types.js" */
+/** @import {CheckPoint, Display, Kind, Place, Plane, Start, State, Stroke, Tool} from "./types.js" */
 
 const REMEMBER_MILLISECONDS = 400;
 
@@ -16,6 +16,11 @@ export class Editor extends EventTarget {
   tool = "brush";
   view = "labels";
   showsLabels = true;
+  /**
+   * The point that is being asked about. Nothing that would give its answer away is then shown.
+   * @type {CheckPoint | null}
+   */
+  checkPoint = null;
   /**
    * Strokes that are not yet among the server's marks. A version says when they will be.
    * @type {{stroke: Stroke, document?: string, version?: number}[]}

@@ -1,5 +1,6 @@
 /** Showing what the address names. */
 
+import { startChecking } from "./checking.js";
 import { addressOf, banner, baseName, button, canvas, element, link, say } from "./dom.js";
 import { Editor, inWords } from "./editor.js";
 import { startExporting } from "./exporting.js";
@@ -76,8 +77,8 @@ async function showImage(start, place, signal) {
 function startEditor(start, place, state, signal) {
   const editor = new Editor(start, place, state, signal);
   element("editor").hidden = false;
-  for (const begin of [startStage, startTools, startNames, startPanel, startExporting])
-    begin(editor);
+  const parts = [startStage, startTools, startNames, startPanel, startExporting, startChecking];
+  for (const begin of parts) begin(editor);
   button("reading").hidden = state.isReview;
   button("reading").onclick = () => {
     const { image, options } = editor.state;

@@ -18,6 +18,9 @@ export function startNames(editor) {
     say("add", isRegions ? "Add a region" : "Add a class");
     for (const heading of element("names").querySelectorAll("th[title]"))
       heading.toggleAttribute("hidden", isRegions || Boolean(editor.state.model));
+    // Once there are check points, their accuracy takes the place of the score.
+    const isChecked = editor.state.checks.answered >= editor.state.checks.fewest;
+    element("score-title").hidden ||= isChecked;
     // Rows are made again only when they must be, since one may be being typed in.
     const key = JSON.stringify([kind, names.map(({ name }) => name)]);
     if (key !== listed) body.replaceChildren(...names.map((entry) => rowOf(editor, entry)));
@@ -29,7 +32,7 @@ export function startNames(editor) {
       visible.checked = !display.hidden.includes(name);
       if (document.activeElement !== swatch) swatch.value = colour;
       row.cells[3].textContent = share === null ? "" : `≈${(100 * share).toFixed(1)}%`;
-      row.cells[4].textContent = score === null ? "" : `${(100 * score).toFixed(0)}%`;
+      row.cells[4].textContent = score === null || isChecked ? "" : `${(100 * score).toFixed(0)}%`;
       if (name === toRename) {
         toRename = "";
         beginRenaming(text);

@@ -28,10 +28,14 @@ export function startStage(editor) {
     pen.rect(0, 0, camera.image.width, camera.image.height);
     pen.clip();
     const whole = tiles.draw(pen);
-    labels.draw(pen);
+    if (!editor.checkPoint) labels.draw(pen);
     pen.restore();
-    paintMarks(pen, editor, marks);
-    paintPlace(pen, editor);
+    if (editor.checkPoint) {
+      paintCross(pen, editor);
+    } else {
+      paintMarks(pen, editor, marks);
+      paintPlace(pen, editor);
+    }
     paintOverview(editor, whole);
     showScale(editor);
     showStatus(editor, tiles, labels);
@@ -177,6 +181,29 @@ export function paintRing(pen, [x, y], radius, width) {
 function paintPlace(pen, { camera, plane, state: { place } }) {
   if (place?.time !== plane.time || place.z !== plane.z) return;
   paintRing(pen, [place.x + 0.5, place.y + 0.5], 30 / camera.zoom, 2 / camera.zoom);
+}
+
+/**
+ * Paint four arms that point at the check point, and leave its own pixel clear.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Editor} editor
+ */
+function paintCross(pen, { camera, checkPoint, plane }) {
+  if (checkPoint?.time !== plane.time || checkPoint.z !== plane.z) return;
+  const [x, y] = [checkPoint.x + 0.5, checkPoint.y + 0.5];
+  const near = 0.5 + 4 / camera.zoom;
+  const far = near + 22 / camera.zoom;
+  pen.beginPath();
+  for (const side of [-1, 1]) {
+    pen.moveTo(x + side * near, y);
+    pen.lineTo(x + side * far, y);
+    pen.moveTo(x, y + side * near);
+    pen.lineTo(x, y + side * far);
+  }
+  Object.assign(pen, { strokeStyle: "#000", lineWidth: 4 / camera.zoom });
+  pen.stroke();
+  Object.assign(pen, { strokeStyle: "#ffe600", lineWidth: 2 / camera.zoom });
+  pen.stroke();
 }
 
 /**

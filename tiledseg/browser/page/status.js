@@ -33,10 +33,12 @@ export function showStatus(editor, tiles, labels) {
  * @param {Labels} labels
  * @returns {[kind: string, text: string]}
  */
-function statusOf({ hasHeardBack, state }, labels) {
+function statusOf({ checkPoint, hasHeardBack, state }, labels) {
   const stage = `${plainStage(state.step?.stage)}…`;
   if (!element("connection").hidden) return ["failed", "Not connected"];
   if (!hasHeardBack) return ["working", "Saving…"];
+  if (checkPoint) return ["current", "The labels are hidden while you check"];
+  if (state.checks.isDrawing) return ["working", "Labelling the study…"];
   if (state.running.includes("solve") || state.running.includes("export"))
     return ["working", stage];
   if (state.failures.solve) return ["failed", "The labels are not up to date"];

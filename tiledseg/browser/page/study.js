@@ -1,5 +1,6 @@
 /** A folder's images as a study: the list, training, and stepping through them for review. */
 
+import { wantToCheck } from "./checking.js";
 import {
   addressOf,
   ask,
@@ -80,7 +81,7 @@ function showSteps(start, state) {
       done,
     ];
   }
-  if (state.isOutdated) step[0] = "The results lack your latest edits or settings";
+  if (state.isOutdated) step[0] = "The results lack your latest edits, checks or settings";
   say("study-step", step[0]);
   say("study-hint", step[1]);
   element("study-classes").replaceChildren(
@@ -104,6 +105,11 @@ function showSteps(start, state) {
       image: (unjudged[0] ?? labelled[0]).path,
       isReview: true,
     });
+  };
+  button("check-study").hidden = !model || isRunning;
+  button("check-study").onclick = () => {
+    wantToCheck();
+    location.hash = addressOf({ folder: state.path, image: labelled[0].path, isReview: true });
   };
   button("stop").hidden = element("study-working").hidden = !isRunning;
   button("stop").onclick = () => outbox.send("stop", { folder: state.path });
@@ -168,6 +174,7 @@ function showSettings(start, { images, isCohort, isOutdated, isRunning, options,
 function showFiles({ images, isRunning, model, path: folder, results }) {
   const names = [
     "cohort.csv",
+    "cohort.html",
     "cohort.jpg",
     ...(images.some(({ verdict }) => verdict) ? ["review.csv"] : []),
   ];

@@ -21,6 +21,7 @@ export function startTools(editor) {
   let hovering = null;
   let hasPen = false;
   let isSpaceHeld = false;
+  const onlyMoves = () => editor.tool === "move" || editor.checkPoint !== null;
 
   /**
    * @param {MouseEvent} event
@@ -42,7 +43,7 @@ export function startTools(editor) {
 
   function paint() {
     const pen = camera.begin(glass);
-    const isMoving = editor.tool === "move" || isSpaceHeld || movers.size > 0;
+    const isMoving = onlyMoves() || isSpaceHeld || movers.size > 0;
     glass.classList.toggle("moving", isMoving);
     if (drawing) paintStroke(pen, editor, drawing.stroke);
     if (hovering && !isMoving && (editor.tool === "brush" || editor.tool === "eraser")) {
@@ -71,7 +72,7 @@ export function startTools(editor) {
     if (drawing) return;
     const isOtherButton = event.button === 1 || event.button === 2;
     const fingerMoves = isTouch && (hasPen || movers.size > 0);
-    if (editor.tool === "move" || isSpaceHeld || isOtherButton || fingerMoves) {
+    if (editor.tool === "move" || onlyMoves() || isSpaceHeld || isOtherButton || fingerMoves) {
       movers.set(event.pointerId, screen);
     } else {
       movers.clear();

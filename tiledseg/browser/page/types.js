@@ -66,6 +66,19 @@
  * @property {Record<string, string | number | null>[]} rows
  * @property {{path: string, name: string, isFile: boolean}[]} files
  */
+/** @typedef {[value: number, low: number, high: number]} Estimate */
+/**
+ * @typedef {object} Checks
+ * @property {number} count
+ * @property {number} answered
+ * @property {number} fewest The answers that an interval needs.
+ * @property {boolean} isDrawing Whether a study is being labelled or sampled.
+ * @property {string} problem
+ * @property {string} summary
+ * @property {{name: string, share: ?Estimate, text: string}[]} classes
+ */
+/** @typedef {Plane & {number: number, image: string, x: number, y: number, answer: ?string}} CheckPoint */
+/** @typedef {{points: CheckPoint[], somethingElse: string, cannotTell: string}} CheckPoints */
 /**
  * @typedef {object} DocumentFacts
  * @property {string} name
@@ -88,6 +101,7 @@
  * @property {[time: number, z: number][]} planes
  * @property {Record<Kind, Named[]>} names
  * @property {(Plane & {number: number, x: number, y: number}) | null} place
+ * @property {Checks} checks
  * @property {string} exportStem
  * @property {Exported | null} exported
  */

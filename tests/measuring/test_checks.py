@@ -1,0 +1,326 @@
+"""From a sample to areas with intervals: for images, maps, volumes, movies and cohorts."""
+
+import copy
+import csv
+import json
+import random
+import re
+from pathlib import Path
+
+import dask
+import geopandas
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+import tiledseg
+from benchmarks.cases import mean_iou
+from benchmarks.checks import answered
+from tests import scenes
+from tiledseg import InputError
+
+
+def table(path):
+    with open(path, encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def holds(row, true, column="estimated_pixels"):
+    return float(row[f"{column}_low"]) <= true <= float(row[f"{column}_high"])
+
+
+def answer_file(path, truth_at):
+    document = json.loads(Path(path).read_text())
+    for point in document["features"]:
+        at = point["properties"]
+        at["class"] = int(truth_at(at)[at["chk_y"], at["chk_x"]])
+    Path(path).write_text(json.dumps(document))
+    return document
+
+
+def box(name, *corners):
+    return scenes.feature("Polygon", [scenes.rectangle(*corners)]) | {"properties": {"name": name}}
+
+
+@pytest.fixture(scope="module")
+def small():
+    """A scene whose strokes are so poor that the pixel counts are far off."""
+    scene = scenes.tissue((300, 400))
+    y, x = np.nonzero(scene.scribbles == 2)
+    scene.scribbles[y[x < np.median(x)], x[x < np.median(x)]] = 3
+    return scene
+
+
+@pytest.fixture(scope="module")
+def result(small):
+    return tiledseg.segment(small.image, small.scribbles)
+
+
+@pytest.fixture(scope="module")
+def checks(small, result):
+    return answered(result.sample(200), small.truth)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def estimates(result, checks, **options):
+    return [area.estimated_pixels for area in result.refined(checks=checks, **options).areas()]
+
+
+def test_estimates_hold_the_truth_where_counts_miss_and_the_map_improves(small, result, checks):
+    true = np.bincount(small.truth.ravel())[1:]
+    assert abs(result.areas()[1].pixels / true[1] - 1) > 0.2
+    calibrated = result.refined(checks=checks)
+    calibrated.save("a.csv")
+    rows = table("a.csv")
+    assert all(map(holds, rows, true))
+    assert sum(float(row["estimated_pixels"]) for row in rows) == pytest.approx(true.sum())
+    labels = calibrated.labels.compute()
+    assert holds(rows[0], np.mean(labels == small.truth), "map_accuracy")
+    before = mean_iou(result.labels.compute(), small.scribbles, small.truth)
+    assert mean_iou(labels, small.scribbles, small.truth) > before + 0.02
+    np.testing.assert_array_equal(calibrated.refined(checks=None).labels, result.labels)
+
+
+def test_a_sample_is_the_same_for_any_tiling_and_a_smaller_one_is_its_start(scene, index, client):
+    def places(size, seed=0, **options):
+        sample = index.segment(scene.scribbles, **options).sample(size, seed)
+        return [point["geometry"]["coordinates"] for point in sample["features"]]
+
+    on_cluster = places(100, tile=512)
+    with dask.config.set(scheduler="synchronous"):
+        assert places(100, tile=4096) == on_cluster
+        assert places(30) == on_cluster[:30]
+        assert places(100, seed=1) != on_cluster
+    assert {value % 1 for place in on_cluster for value in place} == {0.5}
+
+
+def test_strokes_on_the_points_change_no_estimate_and_flatter_no_accuracy(small, result, checks):
+    mended = small.scribbles.copy()
+    for point in checks["features"]:
+        x, y = map(int, point["geometry"]["coordinates"])
+        mended[y, x] = small.truth[y, x]
+    later = tiledseg.segment(small.image, mended, checks=checks).checked()
+    assert [area.estimated_pixels for area in later.areas] == estimates(result, checks)
+    assert later.is_as_drawn
+    assert (
+        later.accuracy.low < np.mean(result.labels.compute() == small.truth) < later.accuracy.high
+    )
+
+
+def through_qupath(document):
+    """It keeps no member or property but its own, and neither the order nor 64-bit numbers."""
+    kept = ("objectType", "name", "classification", "measurements")
+    features = copy.deepcopy(document["features"])
+    for feature in features:
+        own = feature["properties"] = {name: feature["properties"][name] for name in kept}
+        own["measurements"] = {k: float(np.float32(v)) for k, v in own["measurements"].items()}
+    random.Random(0).shuffle(features)
+    return [*features, *features[:5], scenes.feature("LineString", [[1, 1], [9, 9]], "1")]
+
+
+def test_the_file_goes_through_qupath(result, checks):
+    np.testing.assert_allclose(estimates(result, through_qupath(checks)), estimates(result, checks))
+
+
+@pytest.mark.parametrize("name", ["a.geojson", "a.gpkg", "a.shp"])
+@pytest.mark.filterwarnings("ignore")
+def test_the_file_goes_through_a_gis_and_another_projection(small, name):
+    scenes.write_geotiff("map.tif", np.moveaxis(small.image, 2, 0))
+    result = tiledseg.segment("map.tif", small.scribbles)
+    result.save(sample="points.geojson")
+    layer = geopandas.read_file("points.geojson")
+    columns, rows = (layer.geometry.x - 5e5) // 10, (5e6 - layer.geometry.y) // 10
+    layer["class"] = small.truth[rows.astype(int), columns.astype(int)].astype(str)
+    layer.loc[150:, "class"] = ""
+    layer.to_crs(4326).to_file(name)
+    checked = result.refined(checks=name).checked()
+    assert (checked.answered, checked.left_out) == (150, 50)
+    for area in checked.areas:
+        true = 100 * (small.truth == area.label.value).sum()
+        assert area.estimated_measure.low <= true <= area.estimated_measure.high
+
+
+def test_checks_of_another_image_or_grid_are_refused(small, result, checks):
+    other = scenes.tissue((300, 400), seed=1)
+    with pytest.raises(InputError, match="another image"):
+        tiledseg.segment(other.image, other.scribbles, checks=checks)
+    with pytest.raises(InputError, match=r"another `level=`, `mpp=` or `region=`"):
+        tiledseg.segment(small.image, small.scribbles, region=(0, 0, 390, 300), checks=checks)
+    other_channels = tiledseg.segment(small.image, small.scribbles, channels=[1, 2], checks=checks)
+    assert other_channels.checked().answered == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda own: own.pop("classification"), "has a class yet"),
+        (lambda own: own.update(classification="Tumor"), "has the class 'Tumor'"),
+        (lambda own: (own.pop("chk_n_cls"), own["measurements"].clear()), "lost the number"),
+        (lambda own: own.update(chk_n_str=0), "have been changed"),
+        (lambda own: [own.pop(k) for k in list(own) if k != "classification"], "tiledseg evaluate"),
+    ],
+)
+def test_a_file_that_cannot_be_used_says_why(result, checks, change, message):
+    changed = json.loads(json.dumps(checks))
+    for point in changed["features"]:
+        change(point["properties"])
+    with pytest.raises(InputError, match=message):
+        result.refined(checks=changed)
+
+
+def test_moved_and_doubtful_points_are_left_out_and_counted(result, checks):
+    changed = copy.deepcopy(checks)
+    changed["features"][0]["geometry"]["coordinates"][0] += 5
+    changed["features"][1]["properties"]["classification"] = {"name": "cannot tell"}
+    notes = []
+    checked = result.refined(checks=changed, progress=notes.append).checked()
+    assert (checked.answered, checked.left_out) == (198, 2)
+    assert "moved" in notes[0].text
+
+
+def test_regions_with_enough_points_get_estimates(small, result, checks):
+    boxes = {"Left": (0, 0, 250, 300), "Right": (200, 0, 400, 300), "Tiny": (5, 5, 15, 15)}
+    regions = scenes.collection(*(box(name, *corners) for name, corners in boxes.items()))
+    within = answered(result.refined(regions=regions).sample(300), small.truth)
+    for points in (within, checks):  # The second was drawn before there were regions.
+        result.save("a.csv", regions=regions, checks=points, overwrite=True)
+        for row in table("a.csv"):
+            left, top, right, bottom = boxes[row["region"]]
+            true = (small.truth[top:bottom, left:right] == int(row["value"])).sum()
+            assert row["estimated_pixels"] == "" if row["region"] == "Tiny" else holds(row, true)
+    with pytest.raises(InputError, match="drawn within regions"):
+        result.refined(checks=within)
+
+
+def test_what_edits_take_out_is_in_no_estimate(small, result, checks):
+    edits = scenes.collection(
+        scenes.feature("Polygon", [scenes.rectangle(0, 0, 150, 300)], "Ignore*")
+    )
+    edited = result.refined(edits=edits)
+    later = answered(edited.sample(200), small.truth)
+    assert min(point["geometry"]["coordinates"][0] for point in later["features"]) > 150
+    true = np.bincount(small.truth[:, 150:].ravel())[1:]
+    for points in (later, checks):
+        *found, ignored = estimates(edited, points)
+        assert all(one.low <= size <= one.high for one, size in zip(found, true, strict=True))
+        assert sum(one.value for one in found) == pytest.approx(true.sum())
+        assert ignored is None
+
+
+def test_an_image_with_little_data_gets_a_full_sample():
+    scene = scenes.halves()
+    image = np.full((2100, 2100), np.nan, np.float32)
+    image[:96, :128] = scene.image[..., 0]
+    scribbles = np.zeros(image.shape, np.uint8)
+    scribbles[:96, :128] = scene.scribbles
+    points = tiledseg.segment(image, scribbles).sample(1000)["features"]
+    assert len({tuple(point["geometry"]["coordinates"]) for point in points}) == 1000
+
+
+@pytest.mark.parametrize("options", [{"mode": "objects"}, {"solver": "published"}])
+def test_other_methods_are_estimated_without_calibrating(small, options):
+    result = tiledseg.segment(small.image, small.scribbles, **options)
+    checked = result.refined(checks=answered(result.sample(), small.truth)).checked()
+    assert not checked.is_calibrated
+    assert (
+        checked.accuracy.low
+        < np.mean(result.labels.compute() == small.truth)
+        < checked.accuracy.high
+    )
+
+
+@pytest.mark.parametrize("axis", ["z", "t"])
+def test_a_volume_and_a_movie(cli, axis):
+    frames, truth = scenes.colonies(3, frames=4)
+    metadata = {"axes": f"{axis.upper()}YX", "finterval": 600}
+    tifffile.imwrite("a.tif", frames, imagej=True, metadata=metadata)
+    strokes = scenes.colony_strokes(0)
+    Path("s.geojson").write_text(json.dumps(scenes.collection(*strokes)))
+    words = "segment a.tif s.geojson --classes Medium=1,Colony=2" + (
+        " --time all" if axis == "t" else ""
+    )
+    assert cli(f"{words} --sample c.geojson").status == 0
+    document = answer_file("c.geojson", lambda at: truth[at[f"chk_{axis}"]])
+    planes = [point["geometry"].get("plane") for point in document["features"]]
+    assert {plane[axis] if plane else 0 for plane in planes} == {0, 1, 2, 3}
+    summary = cli(f"{words} --checks c.geojson -o a.csv -o a.html --json").json
+    assert holds(summary["checked"]["areas"][1], (truth == 2).sum())
+    for row in table("a.csv") if axis == "t" else ():
+        assert holds(row, (truth[int(row["time"])] == int(row["value"])).sum())
+        assert float(row["time_s"]) == 600 * int(row["time"])
+
+
+def test_the_command_says_what_is_known_and_never_replaces_answers(cli, small):
+    Image.fromarray(small.image).save("a.png")
+    Image.fromarray(small.scribbles).save("s.png")
+    assert "pixel counts" in cli("segment a.png s.png -o a.csv").out
+    assert cli("segment a.png s.png --sample c.geojson --sample-size 60").status == 0
+    document = answer_file("c.geojson", lambda _: small.truth)
+    again = cli("segment a.png s.png --sample c.geojson --overwrite")
+    assert (again.status, json.loads(Path("c.geojson").read_text())) == (2, document)
+    said = cli("segment a.png s.png --checks c.geojson -o b.tif").out
+    assert "from 60 check points" in said
+    assert re.search(r"accuracy is [\d.]+% \([\d.]+ to [\d.]+\)", said)
+    # `evaluate` knows the points' chances, which differ within a class.
+    scores = tiledseg.evaluate("b.tif", "c.geojson").weighted
+    expected = estimates(tiledseg.segment("a.png", "s.png"), "c.geojson")
+    np.testing.assert_allclose([scores.areas[name] for name in "123"], expected)
+
+
+@pytest.mark.parametrize("place", ["c.geojson", "points"])
+def test_a_cohort_is_sampled_calibrated_and_reported_as_one(cli, small, place):
+    others = {f"s{seed}": scenes.tissue((300, 400), seed) for seed in (1, 2)}
+    truths = {name: scene.truth for name, scene in ({"s0": small} | others).items()}
+    for name, scene in ({"s0": small} | others).items():
+        Image.fromarray(scene.image).save(f"{name}.png")
+    tiledseg.train([("s0.png", small.scribbles)]).save("m.tsmodel")
+    apply = "apply m.tsmodel s0.png s1.png s2.png -o out --format png"
+    assert cli(apply).status == 0  # The sample comes later, when the images are finished.
+    before = np.asarray(Image.open("out/s1.labels.png"))
+    assert cli(f"{apply} --sample {place} --sample-size 240").status == 0
+    for file in Path(place).iterdir() if place == "points" else [Path(place)]:
+        answer_file(file, lambda at, file=file: truths[at.get("image", file.name[:2])])
+
+    assert cli(f"{apply} --checks {place}").status == 2
+    summary = cli(f"{apply} --checks {place} --overwrite -o all.xlsx --json").json
+    assert summary["checked"]["answered"] == 240
+    for row in summary["checked"]["areas"]:
+        assert holds(row, sum((truth == row["value"]).sum() for truth in truths.values()))
+    for row in table("out/cohort.csv"):  # Of so many intervals, one may miss; but not by much.
+        low, high = (float(row[f"estimated_pixels_{end}"]) for end in ("low", "high"))
+        margin = (high - low) / 4
+        assert low - margin < (truths[row["image"]] == int(row["value"])).sum() < high + margin
+    after = np.asarray(Image.open("out/s1.labels.png"))
+    assert np.mean(after == truths["s1"]) > np.mean(before == truths["s1"])
+    used = re.findall(r"<td>(s\d)</td><td>(Yes|No)</td>", Path("out/cohort.html").read_text())
+    assert dict(used) == {"s0": "Yes", "s1": "No", "s2": "No"}
+    assert len(cli(f"{apply} --checks {place} --json").json["skipped"]) == 3
+
+    alone = cli(f"segment s1.png m.tsmodel --checks {place} -o s1.csv --json").json
+    assert all(holds(row, (truths["s1"] == row["value"]).sum()) for row in alone["classes"])
+
+
+def test_training_with_checks_gives_a_calibrated_model(small, checks):
+    pairs = [(small.image, small.scribbles)]
+    other = scenes.tissue((300, 400), seed=1)
+    plain, calibrated = (
+        np.mean(model.apply(other.image).labels.compute() == other.truth)
+        for model in (tiledseg.train(pairs), tiledseg.train(pairs, checks=checks))
+    )
+    assert calibrated > plain + 0.02
+
+
+def test_training_says_when_its_scores_are_too_low():
+    scene = scenes.halves()
+    notes = []
+    swapped = np.array([0, 2, 1], np.uint8)[scene.scribbles]
+    tiledseg.train([(scene.image, scene.scribbles), (scene.image, swapped)], progress=notes.append)
+    assert any("too low to use" in getattr(note, "text", "") for note in notes)
+    notes.clear()
+    tiledseg.train([(scene.image, scene.scribbles)] * 2, progress=notes.append)
+    assert not any(getattr(note, "is_warning", False) for note in notes)

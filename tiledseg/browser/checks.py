@@ -1,0 +1,55 @@
+"""What the page is told of check points, and what it can do with them."""
+
+from tiledseg.browser.document import Document
+from tiledseg.browser.requests import Request
+from tiledseg.drawn.checks import image_hash
+from tiledseg.io.check_points import CANNOT_TELL
+from tiledseg.json_types import Record
+from tiledseg.viewer.checking import SOMETHING_ELSE
+from tiledseg.viewer.sketch import checked_name
+
+
+def points(document: Document) -> Record:
+    """Return the points in their order. Under review they are those of all of a study's images."""
+    checking = document.checking
+    checking.version()
+    image = document.session.image
+    images = {point.image: image.name for point in checking.points}
+    if document.study:
+        images = {image_hash(path, image.options.series): path for path, _ in document.study.images}
+    listed = [
+        {
+            "number": point.number,
+            "image": images[point.image],
+            "time": point.time,
+            "z": point.z,
+            "y": point.y,
+            "x": point.x,
+            "answer": point.answer,
+        }
+        for point in checking.points
+        if point.image in images
+    ]
+    return {"points": listed, "somethingElse": SOMETHING_ELSE, "cannotTell": CANNOT_TELL}
+
+
+def _sample(document: Document, request: Request) -> None:
+    if document.study and document.folder:
+        document.folder.sample()
+    else:
+        document.session.sample()
+        document.reports.clear("export")
+
+
+def _answer(document: Document, request: Request) -> None:
+    document.checking.answer(request.whole("number", 2**31), checked_name(request.text("name")))
+
+
+def _calibrate(document: Document, request: Request) -> None:
+    if document.study and document.folder:
+        document.folder.update()
+    else:
+        document.solve()
+
+
+ACTIONS = {"sample": _sample, "answer": _answer, "calibrate": _calibrate}
