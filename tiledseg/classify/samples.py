@@ -26,6 +26,8 @@ _PER_CLASS = 600
 _IN_ALL = 9000
 _CHUNKS_PER_CLASS = 200
 _CHUNKS_IN_ALL = 1024
+_FEWEST_CHUNKS = 32
+_ENOUGH_PIXELS = 2**21  # Of a class. Sampling more of a filled mask costs more than labelling.
 _CELL = 32  # Each cell that a class touches counts the same, so an area cannot outweigh a line.
 
 SampleCache = dict[tuple[int, str], ChunkSample | None]
@@ -120,12 +122,18 @@ def balance(
 def _choose_chunks(strokes: Strokes) -> list[int]:
     """Keep a bounded number of chunks for each class, thin strokes before filled areas."""
     limit = min(_CHUNKS_PER_CLASS, _CHUNKS_IN_ALL // len(strokes.classes))
-    ranked: list[list[tuple[float, int]]] = [[] for _ in strokes.classes]
+    ranked: list[list[tuple[float, int, int]]] = [[] for _ in strokes.classes]
     for number, part in raster_of(strokes).chunks.items():
         lot = (number + 1) * 0.6180339887498949 % 1  # Spreads evenly, and is the same in every run.
         for key, pixels in zip(part.keys.tolist(), part.pixels.tolist(), strict=True):
-            ranked[key - 1].append(((lot + 0.1) * (1 + pixels / 4096), number))
-    return sorted({number for entries in ranked for _, number in sorted(entries)[:limit]})
+            ranked[key - 1].append(((lot + 0.1) * (1 + pixels / 4096), number, pixels))
+    chosen = set()
+    for entries in ranked:
+        first = sorted(entries)[:limit]
+        totals = np.cumsum([pixels for *_, pixels in first])
+        enough = max(int(np.searchsorted(totals, _ENOUGH_PIXELS)), _FEWEST_CHUNKS)
+        chosen.update(number for _, number, _ in first[:enough])
+    return sorted(chosen)
 
 
 def sample_chunk(

@@ -44,18 +44,23 @@ def _weighted_sums(
     start = triple(along.start for along in filters)
     stop = triple(along.stop for along in filters)
     stored = read(Box(start, stop))
-    pixels = stored.pixels.astype(np.float32)
-    weight = np.ones((1, *stored.box.shape), np.float32)
-    if stored.valid is not None:
-        pixels[:, ~stored.valid] = 0
-        weight[0] = stored.valid
-    sums = np.concatenate([pixels, weight])
-    for axis, along in enumerate(filters, 1):
-        if along.weights is not None:
-            turned = np.moveaxis(sums, axis, 0)
-            product = along.weights @ turned.reshape(len(turned), -1)
-            sums = np.moveaxis(product.reshape(-1, *turned.shape[1:]), 0, axis)
+    sums = np.empty((len(stored.pixels) + 1, *box.shape), np.float32)
+    for channel, out in zip(stored.pixels, sums, strict=False):
+        values = channel if stored.valid is None else np.where(stored.valid, channel, 0)
+        out[:] = _filtered(values, filters)
+    sums[-1] = _filtered(np.ones((1, 1, 1)) if stored.valid is None else stored.valid, filters)
     return sums
+
+
+def _filtered(values: np.ndarray, filters: Sequence[_Filter]) -> np.ndarray:
+    """Filter ``(z, y, x)`` along each axis. One of length 1 stands for values that repeat."""
+    for axis, along in enumerate(filters):
+        if along.weights is not None:
+            turned = np.moveaxis(values, axis, 0)
+            turned = np.broadcast_to(turned, (along.stop - along.start, *turned.shape[1:]))
+            product = along.weights @ turned.astype(np.float32, "C").reshape(len(turned), -1)
+            values = np.moveaxis(product.reshape(-1, *turned.shape[1:]), 0, axis)
+    return values
 
 
 def pool_largest(
