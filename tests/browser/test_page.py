@@ -304,7 +304,7 @@ def test_nothing_drawn_is_lost(context):
 
         proxy.loses_answers = True
         drag(page, (900, 650), (1000, 650))
-        expect(page.locator("#connection")).to_contain_text("1 stroke is kept")
+        expect(page.locator("#connection")).to_contain_text("1 stroke or answer is kept")
         proxy.loses_answers = False
         settle(page)
         assert drawn().count("Tumour") == 3
@@ -312,7 +312,7 @@ def test_nothing_drawn_is_lost(context):
         proxy.is_cut = True
         drag(page, (900, 700), (1000, 700))
         drag(page, (900, 750), (1000, 750))
-        expect(page.locator("#connection")).to_contain_text("2 strokes are kept")
+        expect(page.locator("#connection")).to_contain_text("2 strokes or answers are kept")
         assert page.get_attribute("#status", "data-state") != "current"
         shot(page, "cut")
         page.on("dialog", lambda dialog: dialog.accept())

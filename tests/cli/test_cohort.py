@@ -114,7 +114,7 @@ def test_a_bad_batch_is_refused_before_any_work(cli, extra, cause):
     Path("mine").mkdir()
     Path("mine/cohort.csv").write_text("mine")
     before = scenes.files_in(Path())
-    outcome = cli(f"apply -o out model a.tif {extra}")
+    outcome = cli(f"apply {'' if '-o ' in extra else '-o out'} model a.tif {extra}")
     assert (outcome.status, cause in outcome.err) == (2, True)
     assert scenes.files_in(Path()) == before
 

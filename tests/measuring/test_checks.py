@@ -183,6 +183,35 @@ def test_moved_and_doubtful_points_are_left_out_and_counted(result, checks):
     assert "moved" in notes[0].text
 
 
+def test_answers_by_value_are_refused_once_the_values_have_moved():
+    scene = scenes.halves()
+    lines = [("Gland", 16), ("Stroma", 112), ("Debris", 60)]
+    strokes = [scenes.feature("LineString", [[x, 0], [x, 9]], name) for name, x in lines]
+    checks = answered(tiledseg.segment(scene.image, strokes[:2]).sample(40), scene.truth)
+    with pytest.raises(InputError, match="answers by value, but Gland had another"):
+        tiledseg.segment(scene.image, strokes, checks=checks)
+    pinned = tiledseg.segment(
+        scene.image, strokes, checks=checks, classes={"Gland": 1, "Stroma": 2, "Debris": 3}
+    )
+    assert pinned.areas()[0].estimated_percent.value == pytest.approx(50, abs=3)
+
+
+def test_a_blank_channel_does_not_make_two_images_one():
+    first, second = (scenes.halves(seed=seed) for seed in (0, 1))
+    first.image[..., 0] = second.image[..., 0] = 0
+    checks = answered(tiledseg.segment(first.image, first.scribbles).sample(40), first.truth)
+    with pytest.raises(InputError, match="another image"):
+        tiledseg.segment(second.image, second.scribbles, checks=checks)
+
+
+def test_points_that_were_passed_over_are_told_from_an_early_stop(result, checks):
+    points = checks["features"]
+    north = [point for point in points if point["geometry"]["coordinates"][1] < 150]
+    assert result.refined(checks=points[:100]).checked().passed_over == 0
+    result.save("a.html", checks=north)
+    assert "were passed over" in Path("a.html").read_text()
+
+
 def test_regions_with_enough_points_get_estimates(small, result, checks):
     boxes = {"Left": (0, 0, 250, 300), "Right": (200, 0, 400, 300), "Tiny": (5, 5, 15, 15)}
     regions = scenes.collection(*(box(name, *corners) for name, corners in boxes.items()))
@@ -263,6 +292,8 @@ def test_the_command_says_what_is_known_and_never_replaces_answers(cli, small):
     document = answer_file("c.geojson", lambda _: small.truth)
     again = cli("segment a.png s.png --sample c.geojson --overwrite")
     assert (again.status, json.loads(Path("c.geojson").read_text())) == (2, document)
+    Path("bare.geojson").write_text(json.dumps([scenes.feature("Point", [3.5, 4.5], "1")]))
+    assert cli("segment a.png s.png --sample bare.geojson --overwrite").status == 2
     said = cli("segment a.png s.png --checks c.geojson -o b.tif").out
     assert "from 60 check points" in said
     assert re.search(r"accuracy is [\d.]+% \([\d.]+ to [\d.]+\)", said)
@@ -301,6 +332,16 @@ def test_a_cohort_is_sampled_calibrated_and_reported_as_one(cli, small, place):
     assert dict(used) == {"s0": "Yes", "s1": "No", "s2": "No"}
     assert len(cli(f"{apply} --checks {place} --json").json["skipped"]) == 3
 
+    in_one_run = Path("out/s1.labels.png").read_bytes()
+    for name in truths:  # Batches get the calibration of all.
+        batch = cli(f"apply m.tsmodel {name}.png -o out --format png --checks {place} --json")
+        assert not batch.json["applied"]
+    assert Path("out/s1.labels.png").read_bytes() == in_one_run
+
+    own = f"{place}/s1.checks.geojson" if place == "points" else place
+    row = next(row for row in table("out/cohort.csv") if row["image"] == "s1")
+    first = cli(f"segment s1.png m.tsmodel --checks {own} -o own.csv --json").json["classes"][0]
+    assert first["estimated_pixels"] == float(row["estimated_pixels"])
     alone = cli(f"segment s1.png m.tsmodel --checks {place} -o s1.csv --json").json
     assert all(holds(row, (truths["s1"] == row["value"]).sum()) for row in alone["classes"])
 

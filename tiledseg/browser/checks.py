@@ -19,6 +19,7 @@ def points(document: Document) -> Record:
         images = {image_hash(path, image.options.series): path for path, _ in document.study.images}
     listed = [
         {
+            "sample": point.sample,
             "number": point.number,
             "image": images[point.image],
             "time": point.time,
@@ -42,7 +43,8 @@ def _sample(document: Document, request: Request) -> None:
 
 
 def _answer(document: Document, request: Request) -> None:
-    document.checking.answer(request.whole("number", 2**31), checked_name(request.text("name")))
+    sample, number = (request.whole(name, 2**31) for name in ("sample", "number"))
+    document.checking.answer(sample, number, checked_name(request.text("name")))
 
 
 def _calibrate(document: Document, request: Request) -> None:

@@ -13,6 +13,7 @@ from tiledseg.classify.solution import ClassPredictor
 from tiledseg.pipeline.execution.executor import Executor
 
 _FEWEST_POINTS = 10
+_CHANCE_LOSS = 0.03  # Of mean IoU. So few points measure it only roughly.
 _DECIMALS = 4  # So that the last bits of a solver change no label.
 
 
@@ -49,7 +50,10 @@ class Calibration:
     def of(
         cls, predictors: Sequence[ClassPredictor], points: Sequence[TrueClass], executor: Executor
     ) -> "Calibration | None":
-        """Calibrate the solution that some frames share; None if it or the points will not do."""
+        """Calibrate the solution that some frames share; None if it or the points will not do.
+
+        They will not if, on points that the fit has not seen, it makes the classes clearly worse.
+        """
         classifier = predictors[0].solution
         if not isinstance(classifier, Classifier):
             return None
@@ -62,9 +66,13 @@ class Calibration:
         shares = np.array([point.weight for point in points])
         start = classifier.sharpness * np.r_[list(classifier.weights.values()), classifier.bias]
         values = refit(parts, answers, shares, start).round(_DECIMALS)
+        guesses = cross_fitted(parts, answers, shares, start)
+        before = _mean_iou(logits_of(parts, start).argmax(axis=0), answers, shares)
+        if _mean_iou(guesses, answers, shares) < before - _CHANCE_LOSS:
+            return None
         keys = [point.key for point in points]
         fitted = classifier.taught[logits_of(parts, values).argmax(axis=0)]
-        unseen = classifier.taught[cross_fitted(parts, answers, shares, start)]
+        unseen = classifier.taught[guesses]
         return cls(
             values,
             dict(zip(keys, fitted.tolist(), strict=True)),
@@ -77,6 +85,12 @@ class Calibration:
         weights, bias = np.split(values, [len(classifier.weights)])
         by_name = dict(zip(classifier.weights, weights.tolist(), strict=True))
         return dataclasses.replace(classifier, weights=by_name, bias=bias)
+
+
+def _mean_iou(guesses: np.ndarray, answers: np.ndarray, shares: np.ndarray) -> float:
+    classes = np.unique(answers)[:, None]
+    found, true = guesses == classes, answers == classes
+    return float(np.mean((found & true) @ shares / ((found | true) @ shares)))
 
 
 def _parts_at(

@@ -127,7 +127,7 @@ def _choose_chunks(strokes: Strokes) -> list[int]:
         lot = (number + 1) * 0.6180339887498949 % 1  # Spreads evenly, and is the same in every run.
         for key, pixels in zip(part.keys.tolist(), part.pixels.tolist(), strict=True):
             ranked[key - 1].append(((lot + 0.1) * (1 + pixels / 4096), number, pixels))
-    chosen = set()
+    chosen: set[int] = set()
     for entries in ranked:
         first = sorted(entries)[:limit]
         totals = np.cumsum([pixels for *_, pixels in first])

@@ -98,7 +98,7 @@ def print_areas(
         return
     print_table(readable.area_table(rows))
     if len(checked.areas) < len(rows) and checked.areas[0].estimated_pixels:
-        print("All together:")
+        print("Sum over all frames:" if "time" in rows[0] else "All together:")
         print_table(readable.area_table(area_rows(checked.areas, measure_name)))
     print(*readable.checked_sentences(checked), sep="\n")
 

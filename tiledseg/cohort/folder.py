@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from tiledseg import old_formats
 from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.classify.calibration import Calibration
@@ -16,6 +18,7 @@ from tiledseg.cohort.names import output_stem
 from tiledseg.cohort.records import (
     as_json,
     findings_record,
+    finished_images,
     is_finished,
     state_path,
 )
@@ -220,16 +223,35 @@ class CohortFolder:
         return [record for record in records if record["model"] == self.model.content_hash]
 
     def _calibration(self, jobs: Sequence[Job]) -> Calibration | None:
-        """Calibrate the model once, by the checks of all images, so that all are labelled alike."""
+        """Calibrate the model once, by the checks of all images, so that all are labelled alike.
+
+        Images of earlier batches take part too, or each batch would get its own calibration.
+        """
+        if not (isinstance(self.options.checks, CheckFile) and jobs):
+            return None
+        by_stem = self._earlier_jobs() | {output_stem(job.image): job for job in jobs}
         checked = []
-        for job in jobs:
+        for _, job in sorted(by_stem.items()):
             if (checks := job.finishing.checks) and checks.answers:
                 bare = dataclasses.replace(job.finishing, checks=None)
                 result = dataclasses.replace(job, finishing=bare).run(_ignore)
                 checked.append(CheckedFrames(labelled_image(result).frames, checks))
-        if isinstance(self.options.checks, CheckFile) and jobs and not checked:
+        if not checked:
             raise InputError(f"{self.options.checks.name} has no answered point in these images")
         return calibration_by(checked, Executor())
+
+    def _earlier_jobs(self) -> dict[str, Job]:
+        """Return, by stem, those of the folder's finished images that can still be read."""
+        jobs = {}
+        for record in self.of_this_model(finished_images(self.location)):
+            stored = record["job"].get("exposure") if isinstance(record["job"], dict) else None
+            exposure = (
+                Exposure(np.array(stored["gain"]), np.array(stored["offset"])) if stored else None
+            )
+            with contextlib.suppress(InputError):
+                job = dataclasses.replace(self.job(record["image"]), exposure=exposure)
+                jobs[output_stem(job.image)] = job
+        return jobs
 
     def _request_of(self, job: Job) -> SampleRequest | None:
         seed = image_hash(job.image.name, job.image.options.series)
@@ -292,7 +314,9 @@ class CohortFolder:
         finishing = self.options.part(ResultOptions).updated(regions=None, edits=None, colours=None)
         settings = finishing.updated(checks=None).given()
         if isinstance(self.options.checks, CheckFile):
-            settings["checks"] = digest([(p.key, p.answer) for p in self.options.checks.points])
+            settings["checks"] = digest(
+                [(p.key, p.answer) for p in self.options.checks.points if p.answer]
+            )
         settings |= {name: getattr(self.options, name) for name in ("region", "nodata", "spacing")}
         settings["has_regions"] = self.options.regions is not None
         settings["adapt"] = self.options.adapt or self.model.adapt

@@ -35,7 +35,7 @@ class CohortSample:
         inputs = [file for job in jobs for file in job.inputs]
         for path in {sample._path_of(output_stem(job.image)) for job in jobs}:
             Destination(path).check(folder.overwrite, inputs)
-            require_no_answers(path)
+            require_no_answers(path, is_sample=True)
         if sample._is_one_file:  # It refuses images that cannot share a file.
             document_of([ImagePoints("", job.image.grid, []) for job in jobs])
         return sample

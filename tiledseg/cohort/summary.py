@@ -19,7 +19,7 @@ from tiledseg.io.outputs.workbook import as_workbook
 from tiledseg.json_types import Record
 from tiledseg.label.findings import Finding
 from tiledseg.measuring.areas import summed
-from tiledseg.measuring.estimates import Estimator
+from tiledseg.measuring.estimates import FEWEST_POINTS, Estimator
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,10 @@ def _summary_of(records: Sequence[Record]) -> Summary:
     if measure_name is None:
         areas = [dataclasses.replace(area, measure=None) for area in areas]
     # If some images were labelled without the checks, no estimate may be of the whole.
-    answers = sum(one["answers"] for one in checks) if len(checks) == len(records) else -1
+    # Nor may it if an image's many points were all passed over.
+    is_skipped = any(one["points"] >= FEWEST_POINTS and not one["answers"] for one in checks)
+    is_complete = len(checks) == len(records) and not (is_skipped and _are_scattered(findings))
+    answers = sum(one["answers"] for one in checks) if is_complete else -1
     cut_out = {name for one in checks for name in one["cut_out"]}
     estimator = Estimator(findings, answers, summed(areas), cut_out)
     checked = estimator.summary(
@@ -87,6 +90,12 @@ def _summary_of(records: Sequence[Record]) -> Summary:
         is_calibrated=any(one["calibration"] for one in checks),
     )
     return Summary(rows, checked, measure_name)
+
+
+def _are_scattered(findings: Sequence[Finding]) -> bool:
+    """Return whether many points were passed over, which is not so if a first part was answered."""
+    last = max((finding.point.number for finding in findings), default=0)
+    return last - len(findings) >= FEWEST_POINTS
 
 
 def _area_from_record(record: Record) -> ClassArea:

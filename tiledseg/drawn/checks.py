@@ -18,6 +18,7 @@ from tiledseg.io import storage
 from tiledseg.io.check_points import CANNOT_TELL, CheckPoint, short_hash
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image, reopened
+from tiledseg.io.scribbles.base import Canvas
 from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.io.scribbles.placement import Placement
 from tiledseg.progress import Note
@@ -80,6 +81,7 @@ class Checks:
                 f"most points in {file.name} have moved from where they were drawn; if it was "
                 "reprojected, export it with its coordinate system"
             )
+        _require_same_values(file, classes)
         weights = weights_of(file.points)
         answers = [
             Answer(point, _class_of(point, classes, pinned, file.name), weights[point.stratum])
@@ -118,10 +120,21 @@ def is_answered(point: CheckPoint) -> bool:
 
 
 def weights_of(points: Sequence[CheckPoint]) -> dict[tuple[int, int, int], float]:
-    """Return, by stratum, the pixels that each of its answered points stands for."""
+    """Return, by stratum, the pixels that each of its answered points stands for.
+
+    That is the inverse of its chance. It also stands in for the unanswered among `points`, which
+    may be those of only one of the sample's images.
+    """
     answered = list(filter(is_answered, points))
+    present = collections.Counter(point.stratum for point in points)
     counts = collections.Counter(point.stratum for point in answered)
-    return {point.stratum: point.stratum_pixels / counts[point.stratum] for point in answered}
+    return {
+        point.stratum: point.stratum_pixels
+        / point.drawn
+        * present[point.stratum]
+        / counts[point.stratum]
+        for point in answered
+    }
 
 
 def image_hash(name: str, series: int | None = None) -> int:
@@ -147,20 +160,18 @@ def regions_hash(regions: Regions | None) -> int:
     return short_hash(sorted(region_hashes(regions))) if regions else 0
 
 
-def tones_at(image: Image, channel: int, places: Sequence[Sequence[int]]) -> np.ndarray:
-    """Return one stored channel's values at some ``(time, z, y, x)``."""
-    if channel not in image.channels:
-        image = reopened(image, image.options.updated(channels=[channel]))
+def tones_at(image: Image, places: Sequence[Sequence[int]]) -> np.ndarray:
+    """Return ``(channels, n)`` values at some ``(time, z, y, x)``."""
     cells = Tiling(image.grid.shape, _READ_TOGETHER)
     by_cell = collections.defaultdict(list)
     for number, (time, *pixel) in enumerate(places):
         by_cell[time, cells.number(pixel)].append(number)
-    tones = np.empty(len(places))
+    tones = np.empty((len(image.channels), len(places)))
     for (time, _), numbers in by_cell.items():
         pixels = np.array([places[number][1:] for number in numbers])
         box = Box(triple(pixels.min(axis=0)), triple(pixels.max(axis=0) + 1))
         block = image.at_time(time).read(box)
-        tones[numbers] = block.pixels[image.channels.index(channel), *(pixels - box.start).T]
+        tones[:, numbers] = block.pixels[:, *(pixels - box.start).T]
     return np.nan_to_num(tones)
 
 
@@ -194,17 +205,32 @@ def _require_same_pixels(points: Sequence[CheckPoint], image: Image, name: str) 
     channel = points[0].channel
     if max(point.time for point in points) >= image.frame_count:
         raise refusal
-    try:
-        tones = tones_at(image, channel, [(point.time, *point.pixel) for point in points])
-    except InputError as error:
-        if channel in image.channels:
-            raise
-        raise refusal from error
+    if channel not in image.channels:
+        if channel >= max(len(image.channel_names), Canvas.of(image).size("c")):
+            raise refusal
+        image = reopened(image, image.options.updated(channels=[channel]))
+    places = [(point.time, *point.pixel) for point in points]
+    tones = tones_at(image, places)[image.channels.index(channel)]
     # Two JPEG decoders may differ by a step. Tools round the stored number.
     step = 1 if image.dtype == np.uint8 else 0
     is_same = np.isclose([point.tone for point in points], tones, rtol=1e-4, atol=step + 1e-12)
     if np.mean(~is_same) > _MOST_UNLIKE:
         raise refusal
+
+
+def _require_same_values(file: CheckFile, classes: Sequence[LabelClass]) -> None:
+    """Refuse answers by value if a class has got another, as it may when one is added."""
+    by_value = {str(entry.value) for entry in classes} - {entry.name for entry in classes}
+    if not any(point.answer in by_value for point in file.points):
+        return
+    valued = {point.mapped: point.valued for point in file.points}
+    for entry in classes:
+        now = short_hash(entry.name, entry.value)
+        if valued.get(short_hash(entry.name), now) != now:
+            raise InputError(
+                f"{file.name} answers by value, but {entry.name} had another value when it was "
+                "drawn; give the classes their old values with `classes=`, or answer by name"
+            )
 
 
 def _is_in_place(point: CheckPoint, file: CheckFile, grid: Grid) -> bool:

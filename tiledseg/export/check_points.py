@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -55,6 +56,13 @@ class Sampled:
     candidates: Candidates
 
 
+class _Strata(NamedTuple):
+    """Their pixels and their points, as ``(classes, LEVELS)``."""
+
+    sizes: np.ndarray
+    drawn: np.ndarray
+
+
 def draw_points(images: Sequence[Sampled], size: int, executor: Executor) -> list[list[CheckPoint]]:
     """Draw one sample over all frames of some images, and return each image's points."""
     firsts = np.cumsum([0, *(len(one.candidates.pixels) for one in images)])
@@ -69,12 +77,15 @@ def draw_points(images: Sequence[Sampled], size: int, executor: Executor) -> lis
         raise InputError("no pixel is labelled, so there is nothing to check")
     names = [image_hash(one.image.name, one.image.options.series) for one in images]
     sample = short_hash(names, pool.sizes.tolist(), float(chosen["lot"][0]))
+    counts = np.bincount(chosen["stratum"], minlength=pool.sizes.size).reshape(pool.sizes.shape)
+    # A small stratum's size is itself from a sample, and may have come out as less.
+    strata = _Strata(pool.sizes, np.minimum(counts, pool.sizes))
     by_image = []
     for one, first, stop in zip(images, firsts, firsts[1:], strict=False):
         (numbers,) = np.nonzero((chosen["frame"] >= first) & (chosen["frame"] < stop))
         own = chosen[numbers]
         own["frame"] -= first
-        by_image.append(_points_of(one, own, numbers + 1, sample, pool.sizes, executor))
+        by_image.append(_points_of(one, own, numbers + 1, sample, strata, executor))
     return by_image
 
 
@@ -83,22 +94,24 @@ def _points_of(
     chosen: np.ndarray,
     numbers: np.ndarray,
     sample: int,
-    sizes: np.ndarray,
+    strata: _Strata,
     executor: Executor,
 ) -> list[CheckPoint]:
     image, finishing, pixels = sampled.image, sampled.finishing, sampled.candidates.pixels
     times = np.array(image.times or [image.time])
     places = np.c_[times[chosen["frame"]], chosen["pixel"]].tolist()
     names = [*(entry.name for entry in finishing.predicted), ADDED]
+    values = [*(entry.value for entry in finishing.predicted), 0]
+    sizes = strata.sizes
+    channel, tones = _tones(image, places, executor)
     regions = region_hashes(finishing.regions)
     of_image = {
         "image": image_hash(image.name, image.options.series),
         "grid": grid_hash(image.grid),
         "regions": regions_hash(finishing.regions),
         "origin": finishing.origin,
-        "channel": image.channels[0],
+        "channel": channel,
     }
-    tones = _tones(image, places, executor)
     points = []
     for number, candidate, place, tone in zip(numbers, chosen, places, tones, strict=True):
         time, z, y, x = place
@@ -115,7 +128,9 @@ def _points_of(
                 x=x,
                 tone=tone,
                 mapped=short_hash(names[position]),
+                valued=short_hash(names[position], values[position]),
                 level=level,
+                drawn=int(strata.drawn[position, level]),
                 stratum_pixels=int(sizes[position, level]),
                 class_pixels=int(sizes[position].sum()),
                 all_pixels=int(sizes.sum()),
@@ -129,15 +144,13 @@ def _points_of(
     return points
 
 
-def _tones(image: Image, places: list[list[int]], executor: Executor) -> list[float]:
-    if image.location is None:  # An array is not sent to a cluster for a few pixels.
-        return _read_tones(image, places)
-    starts = range(0, len(places), _PLACES_PER_TASK)
-    batches = [places[start : start + _PLACES_PER_TASK] for start in starts]
-    return [
-        tone for batch in executor.map("Sampling", _read_tones, image, batches) for tone in batch
-    ]
-
-
-def _read_tones(image: Image, places: list[list[int]]) -> list[float]:
-    return tones_at(image, image.channels[0], places).tolist()
+def _tones(image: Image, places: list[list[int]], executor: Executor) -> tuple[int, list[float]]:
+    """Return the channel that best tells this image from others, and its values at some places."""
+    if image.location is None or not places:  # An array is not sent to a cluster for a few pixels.
+        tones = tones_at(image, places)
+    else:
+        starts = range(0, len(places), _PLACES_PER_TASK)
+        batches = [places[start : start + _PLACES_PER_TASK] for start in starts]
+        tones = np.concatenate(list(executor.map("Sampling", tones_at, image, batches)), axis=1)
+    best = int(np.argmax([len(np.unique(values)) + values.any() for values in tones]))
+    return image.channels[best], tones[best].tolist()

@@ -12,7 +12,7 @@ from tiledseg.io.check_points import PREFIX
 from tiledseg.io.destination import Destination, refuse_overlap
 from tiledseg.io.image import Image
 from tiledseg.io.outputs import format_of, object_table
-from tiledseg.io.scribbles.check_files import CheckFile
+from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.options.groups import USUAL_SAMPLE_SIZE, OutputOptions
 from tiledseg.quantities import QUANTITIES
 
@@ -111,7 +111,7 @@ class Outputs:
                 raise InputError(f"{output.location} is named twice as an output")
             refuse_overlap(output.location, earlier)
             Destination(output.location).check(self.overwrite, inputs)
-            require_no_answers(output.location)
+            require_no_answers(output.location, is_sample=output.content == "sample")
 
 
 def request_of(others: OutputOptions) -> SampleRequest | None:
@@ -121,16 +121,19 @@ def request_of(others: OutputOptions) -> SampleRequest | None:
     return SampleRequest(others.sample_size or USUAL_SAMPLE_SIZE) if others.sample else None
 
 
-def require_no_answers(location: str) -> None:
-    """Refuse to replace check points that have been answered, since no run can make them again."""
+def require_no_answers(location: str, is_sample: bool) -> None:
+    """Refuse to replace check points that have been answered, since no run can make them again.
+
+    A tool may have dropped their fields, so a sample replaces nothing that has a class.
+    """
     if not (location.lower().endswith(".geojson") and storage.exists(location)):
         return
     with storage.open_binary(location) as file:
-        if PREFIX.encode() not in file.read(_FIRST_POINT_BYTES):
+        if not is_sample and PREFIX.encode() not in file.read(_FIRST_POINT_BYTES):
             return
-    if any(point.answer for point in CheckFile.read(location).points):
+    if read_annotations(location, may_be_unanswered=True).shapes:
         raise InputError(
-            f"{location} holds answered check points, and is never replaced; give it as "
+            f"{location} holds answers or strokes, and is never replaced; give it as "
             "`checks=`, or choose another name"
         )
 

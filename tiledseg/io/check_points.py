@@ -33,7 +33,9 @@ _FIELDS = {
     "channel": "band",
     "tone": "tone",
     "mapped": "map",
+    "valued": "valued",
     "level": "level",
+    "drawn": "drawn",
     "stratum_pixels": "n_str",
     "class_pixels": "n_cls",
     "all_pixels": "n_all",
@@ -63,8 +65,12 @@ class CheckPoint:
         The pixel's value in that channel, by which another image is told.
     mapped : int
         The hash of the name of the map's class.
+    valued : int
+        The hash of that name with its value, which shows if the values have changed.
     level : int
         Of doubt. With the class, it makes the stratum.
+    drawn : int
+        The points that were drawn in that.
     stratum_pixels, class_pixels, all_pixels : int
         The sizes of its stratum, its class and the whole, in all images and frames of the draw.
     frame_pixels : int
@@ -89,7 +95,9 @@ class CheckPoint:
     channel: int
     tone: float
     mapped: int
+    valued: int
     level: int
+    drawn: int
     stratum_pixels: int
     class_pixels: int
     all_pixels: int
@@ -133,7 +141,7 @@ class CheckPoint:
         point = cls(
             tone=tone, answer=None, **{name: round(value) for name, value in values.items()}
         )
-        sizes = (1, point.stratum_pixels, point.class_pixels, point.all_pixels)
+        sizes = (1, point.drawn, point.stratum_pixels, point.class_pixels, point.all_pixels)
         if min(values.values()) < 0 or list(sizes) != sorted(sizes) or not point.frame_pixels:
             raise ValueError(f"its fields {PREFIX}... have been changed")
         return point

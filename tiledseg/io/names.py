@@ -14,7 +14,7 @@ _IMAGE_SUFFIX = re.compile(
 
 def bare_name(location: str) -> str:
     """Return the stem of the image that strokes or a result are named after."""
-    name = re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|(geo)?json|xml)$", "", stem(location))
+    name = re.sub(r"(\.\w{3,4})?\.strokes$|\.(labels|checks|(geo)?json|xml)$", "", stem(location))
     return _IMAGE_SUFFIX.sub("", name)
 
 

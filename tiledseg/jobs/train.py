@@ -128,12 +128,17 @@ class TrainingSet:
                 source, solution.on(source), self.classes, solution.training_points
             )
             checked += [CheckedFrames([frame], checks)] if checks else []
-        calibration = calibration_by(checked, executor)
-        if calibration is None or not isinstance(solution, Classifier):
+        if not (isinstance(solution, Classifier) and any(one.checks.answers for one in checked)):
             raise InputError(
-                "`checks=` calibrate only the default solver, and need ten answered points on the "
-                "images and frames that have strokes"
+                "`checks=` calibrate only the default solver, and need answered points on the "
+                "images that have strokes"
             )
+        calibration = calibration_by(checked, executor)
+        if calibration is None:
+            text = "The checks are too few, or do not improve the model, so it is not calibrated."
+            executor.progress(Note(text, is_warning=True))
+            return solution
+        executor.progress(Note(f"Calibrated by {len(calibration.fitted):,} check points."))
         return calibration.applied_to(solution)
 
     def _starts(self, samples: list[Patches]) -> list[Exposure]:

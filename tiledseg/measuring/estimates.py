@@ -54,8 +54,8 @@ class Estimator:
         """Add estimates to the rows of one frame, or of the region with that hash in it."""
         findings = self._by_place[time, region]
         kept, pixels = self._pixels_in(areas)
-        if len(findings) < FEWEST_POINTS:
-            return [dataclasses.replace(area, checks=len(findings)) for area in areas]
+        if self._count(findings) < FEWEST_POINTS:
+            return [dataclasses.replace(area, checks=self._count(findings)) for area in areas]
         points = [finding.point for finding in findings]
         weights = np.array([finding.weight for finding in findings])
         if pixels == self._whole_pixels:
@@ -70,21 +70,28 @@ class Estimator:
     def together(self) -> list[ClassArea]:
         """Add estimates to the sums over all frames or images, if the draw was over just those."""
         findings, areas = self._findings, self._areas
-        if self._whole_pixels is None or len(findings) < FEWEST_POINTS:
-            return [dataclasses.replace(area, checks=len(findings)) for area in areas]
+        if self._whole_pixels is None or self._count(findings) < FEWEST_POINTS:
+            return [dataclasses.replace(area, checks=self._count(findings)) for area in areas]
         points = [finding.point for finding in findings]
         weights = np.array([finding.weight for finding in findings])
         return _with_estimates(areas, findings, survey_of_whole(points, weights), self._cut_out)
 
     def summary(self, together: list[ClassArea], points: int, is_calibrated: bool) -> Checked:
         """Return what is said of all the checks, of which there were so many `points`."""
+        in_order = sorted(self._findings, key=lambda finding: finding.point.key)
+        last = {finding.point.sample: finding.point.number for finding in in_order}
+        is_whole = self._whole_pixels is not None
         return Checked(
             areas=together,
-            answered=len(self._findings),
-            left_out=points - len(self._findings),
+            answered=self._count(self._findings),
+            left_out=points - self._count(self._findings),
+            passed_over=sum(last.values()) - len(self._findings) if is_whole else 0,
             is_calibrated=is_calibrated,
             is_as_drawn=any(finding.is_as_drawn for finding in self._findings),
         )
+
+    def _count(self, findings: Sequence[Finding]) -> int:
+        return sum(finding.truth not in self._cut_out for finding in findings)
 
     def _pixels_in(self, areas: Sequence[ClassArea]) -> tuple[int, int]:
         """Return the pixels without those that are cut out, and with them."""
@@ -146,14 +153,15 @@ def _with_estimates(
     is_counted = np.array([not finding.truth.endswith("*") for finding in findings])
     is_known = all(finding.label is not None for finding in findings)
     is_judged = labels != ADDED
-    accuracy = survey.share(truths == labels, np.where(is_judged, sizes, 0)) if is_known else None
+    accuracy = survey.share(truths == labels, np.where(is_judged, sizes, 0), has_few_misses=True)
+    accuracy = accuracy if is_known else None
     kept = [area for area in areas if area.label.name not in cut_out]
     pixels = sum(area.pixels for area in kept)
     measure = sum(area.measure or 0 for area in kept)
     rows = []
     for area in areas:
         if area.label.name in cut_out:  # What was drawn has no error.
-            rows.append(dataclasses.replace(area, checks=len(findings), accuracy=accuracy))
+            rows.append(dataclasses.replace(area, checks=int(is_kept.sum()), accuracy=accuracy))
             continue
         is_hit = truths == area.label.name
         of_pixels = survey.share(is_hit, is_kept)
@@ -163,7 +171,7 @@ def _with_estimates(
         rows.append(
             dataclasses.replace(
                 area,
-                checks=len(findings),
+                checks=int(is_kept.sum()),
                 estimated_pixels=of_pixels and of_pixels.times(pixels),
                 estimated_measure=of_measure and of_measure.times(measure),
                 estimated_percent=of_counted and of_counted.times(100),

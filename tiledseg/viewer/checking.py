@@ -1,5 +1,6 @@
 """A file of check points while it is being answered, and what its answers say so far."""
 
+import dataclasses
 import itertools
 import json
 import threading
@@ -78,20 +79,28 @@ class Checking:
             self.set_aside()
             storage.write_bytes(self.location, encoded(sample))
 
-    def answer(self, number: int, name: str) -> None:
-        """Classify the point with that number."""
+    def answer(self, sample: int, number: int, name: str) -> None:
+        """Classify a point, if its sample is still the one in the file."""
         with self._lock:
             self.version()
-            if number not in self._features:
-                raise InputError(f"{self.location} has no point {number}")
+            if (sample, number) not in {point.key for point in self.points}:
+                raise InputError("new points have been drawn since; stop, and start checking again")
             self._save({number: name})
 
     def rename(self, old: str, new: str) -> None:
         """Follow a class that has been given another name."""
         with self._lock:
             self.version()
-            if changes := {point.number: new for point in self.points if point.answer == old}:
-                self._save(changes)
+            before, after = short_hash(old), short_hash(new)
+            is_merged = any(point.mapped == after for point in self.points)
+            for point in self.points:
+                if point.mapped == before and not is_merged:
+                    for feature in self._features[point.number]:
+                        numbers = dataclasses.replace(point, mapped=after).numbers
+                        feature["properties"] |= numbers | {"measurements": numbers}
+            if self.points:
+                self._save({point.number: new for point in self.points if point.answer == old})
+                self._load()
 
     def so_far(
         self, classes: Sequence[LabelClass], findings: Sequence[Finding] | None = None

@@ -46,10 +46,13 @@ class Survey:
         _, strata = np.unique(self.strata[is_member], return_inverse=True)
         return Survey(self.weights[is_member] / self.weights[is_member].sum(), strata)
 
-    def share(self, is_hit: np.ndarray, sizes: np.ndarray | None = None) -> Estimate | None:
+    def share(
+        self, is_hit: np.ndarray, sizes: np.ndarray | None = None, has_few_misses: bool = False
+    ) -> Estimate | None:
         """Estimate the share of hits. `sizes` say how much each point counts, and may be 0.
 
-        Returns None if no point counts.
+        A sample with few misses is likelier to have too few than too many, so with
+        `has_few_misses` the interval allows for one more. Returns None if no point counts.
         """
         sizes = np.ones(len(is_hit)) if sizes is None else sizes.astype(float)
         total = self.weights @ sizes
@@ -70,7 +73,7 @@ class Survey:
         size = sizes[sizes > 0].mean()
         rise = (self.weights * (size * (1 - value) / total - usual)).max()
         fall = (self.weights * (usual + size * value / total)).max()
-        low = max(value - _Z * max(error, fall), 0)
+        low = max(value - _Z * max(error, fall) - (fall if has_few_misses else 0), 0)
         high = min(value + _Z * max(error, rise), 1)
 
         # Strata without a point may be all hits, or none.

@@ -66,7 +66,7 @@ export function startChecking(editor) {
     if (!round || !name || Number.isNaN(editor.checkPoint?.x)) return;
     const point = round.points[round.at];
     point.answer = name;
-    editor.act("answer", { number: point.number, name }, "check-error");
+    editor.act("answer", { sample: point.sample, number: point.number, name }, "check-error");
     go(1);
   }
 

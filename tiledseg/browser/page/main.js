@@ -7,7 +7,7 @@ import { startExporting } from "./exporting.js";
 import { startNames } from "./names.js";
 import { startPanel } from "./panel.js";
 import { askHowToRead } from "./reading.js";
-import { Refusal, follow, outbox, request } from "./server.js";
+import { Refusal, follow, isKept, outbox, request } from "./server.js";
 import { startStage } from "./stage.js";
 import { showFolder, showStepping } from "./study.js";
 import { startTools } from "./tools.js";
@@ -99,7 +99,7 @@ function startEditor(start, place, state, signal) {
 // The token is in a cookie by now, and should not be on the screen or in a bookmark.
 history.replaceState(null, "", location.pathname + location.hash);
 addEventListener("beforeunload", (event) => {
-  if (outbox.waiting.some(({ action }) => action === "draw")) event.preventDefault();
+  if (outbox.waiting.some(isKept)) event.preventDefault();
 });
 try {
   /** @type {Start} */

@@ -76,6 +76,12 @@ export async function follow(name, values, signal, onChange) {
 /** @typedef {{id: string, action: string} & Record<string, unknown>} Change */
 /** @typedef {{name?: string, document?: string, version?: number, command?: string, existing?: string[]}} Answer */
 
+/**
+ * Whether a change is a user's own work, which must outlast the page and the server.
+ * @param {Change} change
+ */
+export const isKept = ({ action }) => action === "draw" || action === "answer";
+
 class Outbox {
   /** @type {Change[]} */
   waiting = [];
@@ -92,25 +98,25 @@ class Outbox {
     // In the order of these names, changes are in the order of their making.
     const id = `${Date.now()}-${String(this.#count++).padStart(8, "0")}-${this.#tab}`;
     const change = { ...values, id, action };
-    if (action === "draw") keep(change);
+    if (isKept(change)) keep(change);
     return this.#queue(change);
   }
 
-  /** Send the strokes that an earlier page could not. */
+  /** Send the strokes and answers that an earlier page could not. */
   recover() {
     const keys = Object.keys(localStorage).filter((key) => key.startsWith(STORED));
     for (const key of keys.sort()) {
       this.#queue(JSON.parse(localStorage[key])).catch((refusal) => {
         if (refusal.status === 400)
-          banner("problem", `An earlier stroke was refused: ${refusal.message}`);
+          banner("problem", `An earlier stroke or answer was refused: ${refusal.message}`);
       });
     }
   }
 
   /** @param {unknown} error */
   complain(error) {
-    const count = this.waiting.filter((change) => change.action === "draw").length;
-    const kept = `${count} ${count > 1 ? "strokes are" : "stroke is"} kept in this browser until then.`;
+    const count = this.waiting.filter(isKept).length;
+    const kept = `${count} ${count > 1 ? "strokes or answers are" : "stroke or answer is"} kept in this browser until then.`;
     const reason = error instanceof Refusal ? error.message : "The server's answer was cut off.";
     banner("connection", count ? `${reason} ${kept}` : reason);
   }
@@ -144,7 +150,7 @@ class Outbox {
         const status = error instanceof Refusal ? error.status : 0;
         // Only a malformed stroke is dropped. Another server may take one that this one refuses.
         if (status === 400) localStorage.removeItem(STORED + change.id);
-        if (isFinal(error) || (status === 500 && change.action !== "draw")) throw error;
+        if (isFinal(error) || (status === 500 && !isKept(change))) throw error;
         this.complain(error);
         await pause();
       }

@@ -77,7 +77,7 @@
  * @property {string} summary
  * @property {{name: string, share: ?Estimate, text: string}[]} classes
  */
-/** @typedef {Plane & {number: number, image: string, x: number, y: number, answer: ?string}} CheckPoint */
+/** @typedef {Plane & {sample: number, number: number, image: string, x: number, y: number, answer: ?string}} CheckPoint */
 /** @typedef {{points: CheckPoint[], somethingElse: string, cannotTell: string}} CheckPoints */
 /**
  * @typedef {object} DocumentFacts

@@ -75,7 +75,8 @@ def tables_of(export: Export) -> dict[str, list[Record]]:
     """Return a result's tables by their titles."""
     tables = {"Areas": area_rows(export.areas, export.grid.measure_name)}
     if export.checked and len(export.checked.areas) < len(export.areas):
-        tables["All together"] = area_rows(export.checked.areas, export.grid.measure_name)
+        title = "Sum over all frames" if len(export.totals) > 1 else "All together"
+        tables[title] = area_rows(export.checked.areas, export.grid.measure_name)
     if changes := export.changes():
         tables["Changes"] = change_rows(changes, export.grid.measure_name)
     return tables

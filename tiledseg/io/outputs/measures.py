@@ -104,6 +104,9 @@ class Checked:
         Of all frames, regions and images together.
     answered, left_out : int
         The points that the estimates rest on, and the others.
+    passed_over : int
+        Points without a class that come before the last with one. The estimates take them to be
+        like the others.
     is_calibrated : bool
         Whether they have recalibrated the classifier.
     is_as_drawn : bool
@@ -113,13 +116,14 @@ class Checked:
     Examples
     --------
     >>> tumour = ClassArea(LabelClass("Tumour", 1, (200, 0, 0)), 900, None, 90.0)
-    >>> Checked([tumour], 5, 195, is_calibrated=False, is_as_drawn=False).accuracy is None
+    >>> Checked([tumour], 5, 195, 0, is_calibrated=False, is_as_drawn=False).accuracy is None
     True
     """
 
     areas: list[ClassArea]
     answered: int
     left_out: int
+    passed_over: int
     is_calibrated: bool
     is_as_drawn: bool
 

@@ -25,6 +25,7 @@ _UNITS = {
     "volume_m3": "m³",
     "volume_km3": "km³",
 }
+_FEW_PASSED_OVER = 0.1
 _LONGEST_NUMBER = 100_000
 _PLACES = {
     "image": "Image",
@@ -72,15 +73,16 @@ def measure_of(rows: Sequence[Record]) -> tuple[str, str]:
 def area_table(rows: Sequence[Record]) -> list[dict[str, str]]:
     """Return `area_rows` as text. Columns that would be empty are left out."""
     column, unit = measure_of(rows)
+    extent = "volume" if column.startswith("volume") else "area"
     table = []
     for row in rows:
         cells = {title: str(row.get(name, "")) for name, title in _PLACES.items()}
         cells["Time, s"] = "" if "date" in row else rounded(row.get("time_s"))
         cells["Class"] = row["name"]
         cells[f"Estimate, {unit}"] = with_interval(estimate_in(row, f"estimated_{column}"))
-        cells["Estimate, % of area"] = with_interval(estimate_in(row, "estimated_percent"))
+        cells[f"Estimate, % of {extent}"] = with_interval(estimate_in(row, "estimated_percent"))
         cells[f"Pixel count, {unit}".removesuffix(", pixels")] = rounded(row[column])
-        cells["Pixel count, % of area"] = rounded(row["percent"])
+        cells[f"Pixel count, % of {extent}"] = rounded(row["percent"])
         cells["Check points"] = rounded(row.get("check_points"))
         cells["Objects"] = rounded(row.get("count"))
         for name in row:
@@ -115,6 +117,16 @@ def checked_sentences(checked: Checked | None) -> list[str]:
     sentences = [
         f"Estimates are from {checked.answered:,} check points{left_out}. Intervals are 95%."
     ]
+    if checked.passed_over > _FEW_PASSED_OVER * checked.answered:
+        sentences.append(
+            f"{checked.passed_over:,} points were passed over, deleted or could not be told. The "
+            "estimates and their intervals are wrong if those differ from the answered ones, for "
+            "example by their place or their class."
+        )
+    estimated = [area for area in checked.areas if area.estimated_pixels]
+    known = sum(area.estimated_pixels.value for area in estimated if area.estimated_pixels)
+    if estimated and (rest := 1 - known / sum(area.pixels for area in estimated)) > 1e-6:
+        sentences.append(f"About {rest:.1%} of the whole is of none of these classes.")
     if accuracy := checked.accuracy:
         figure = with_interval(accuracy.times(100), "%")
         if checked.is_as_drawn:
@@ -124,7 +136,9 @@ def checked_sentences(checked: Checked | None) -> list[str]:
             )
         else:
             sentences.append(f"The map's accuracy is {figure}.")
-    if not checked.areas[0].estimated_pixels:
+    elif estimated:
+        sentences.append("The accuracy is unknown, since a class has been renamed or removed.")
+    if not estimated:
         sentences.append(
             "There is no estimate for the whole, because too few points are answered, or because "
             "they were drawn over other images or frames."

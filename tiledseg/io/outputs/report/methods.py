@@ -69,6 +69,10 @@ def _of_checks(checked: Checked | None) -> list[str]:
     ]
     if checked.left_out:
         sentences.append(f"Another {checked.left_out:,} points had no usable answer.")
+    if checked.passed_over:
+        sentences.append(
+            f"The {checked.passed_over:,} that were passed over were taken to be missing at random."
+        )
     if checked.is_calibrated:
         sentences.append("The answers also recalibrated the classifier.")
     if accuracy := checked.accuracy:
