@@ -74,7 +74,8 @@ def _trials(case: Case, seeds: int, points: int) -> dict[str, list[float]]:
     truth = np.where(is_known, case.truth, 0)
     options = {"axes": axes_of(case.image)}
     if not is_known.all():
-        options |= {"edits": np.where(is_known, 0, _IGNORED), "classes": {"Ignore*": _IGNORED}}
+        classes = {str(value): value for value in values.tolist()} | {"Ignore*": _IGNORED}
+        options |= {"edits": np.where(is_known, 0, _IGNORED), "classes": classes}
     result = tiledseg.segment(case.image, case.scribbles, **options)
     labels = np.asarray(result.labels)
     before = mean_iou(labels, case.scribbles, case.truth)
