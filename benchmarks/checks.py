@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from rasterio import features
 
 import tiledseg
 from benchmarks.cases import Case, axes_of, by_set, load_cases, mean_iou
@@ -15,7 +16,6 @@ from benchmarks.report import print_table
 _SEEDS = 10
 _POINTS = 200
 _RARE_BELOW = 0.05  # Of the image.
-_IGNORED = 200
 _SIDE = 8192
 _TIMINGS = 3
 
@@ -74,8 +74,9 @@ def _trials(case: Case, seeds: int, points: int) -> dict[str, list[float]]:
     truth = np.where(is_known, case.truth, 0)
     options = {"axes": axes_of(case.image)}
     if not is_known.all():
-        classes = {str(value): value for value in values.tolist()} | {"Ignore*": _IGNORED}
-        options |= {"edits": np.where(is_known, 0, _IGNORED), "classes": classes}
+        unknown = features.shapes(is_known.view(np.uint8), ~is_known)
+        ignored = {"type": "Feature", "properties": {"class": "Ignore*"}}
+        options["edits"] = [ignored | {"geometry": shape} for shape, _ in unknown]
     result = tiledseg.segment(case.image, case.scribbles, **options)
     labels = np.asarray(result.labels)
     before = mean_iou(labels, case.scribbles, case.truth)
