@@ -24,6 +24,7 @@ from .jobs.build import build_index as build_index
 from .jobs.build import building as building
 from .jobs.index import Index as Index
 from .jobs.index import open_index as open_index
+from .jobs.measure import measure as measure
 from .jobs.model import Model as Model
 from .jobs.model import open_model as open_model
 from .jobs.segment import segment as segment

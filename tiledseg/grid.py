@@ -165,6 +165,11 @@ class Grid:
         return f"area_{unit}2" if self.ndim == 2 else f"volume_{unit}3"
 
     @property
+    def length_unit(self) -> str:
+        """How the name of a column of lengths ends: ``um``, ``m`` or ``px``."""
+        return self.measure_name.partition("_")[2][:-1] if self.measure_name else "px"
+
+    @property
     def measure_unit(self) -> str:
         """The unit of `measure_name` as it is shown, or else ``pixels``."""
         return _SHOWN_UNITS[self.measure_name] if self.measure_name else "pixels"

@@ -40,6 +40,11 @@ class Polygons(NamedTuple):
         rings = [self.points[a:b] for a, b in itertools.pairwise(self.ring_starts.tolist())]
         return [rings[a:b] for a, b in itertools.pairwise(self.polygon_starts.tolist())]
 
+    def rings_of(self, polygon: int) -> list[np.ndarray]:
+        """Return the points of each ring of one polygon."""
+        first, last = self.polygon_starts[polygon : polygon + 2]
+        return [self.points[a:b] for a, b in itertools.pairwise(self.ring_starts[first : last + 1])]
+
     def geometries(self) -> np.ndarray:
         """Return them as Shapely's."""
         offsets = self.ring_starts, self.polygon_starts

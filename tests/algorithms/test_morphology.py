@@ -5,9 +5,10 @@ import pytest
 from scipy import ndimage
 from skimage import measure
 
+from tiledseg.algorithms.cells.parting import Parting, Sample
+from tiledseg.algorithms.cells.watershed import _envelope
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.algorithms.morphology.components import Components
-from tiledseg.algorithms.morphology.watershed import _envelope, split_touching
 from tiledseg.box import Tiling
 
 SHAPES = [(1, 61, 83), (14, 19, 23), (1, 1, 40), (5, 9, 2)]
@@ -108,7 +109,10 @@ def test_discs_are_parted_and_an_ellipse_is_not(radius):
     y, x = np.indices((7 * radius, 7 * radius)) / radius
     discs = [np.hypot(y - 2, x - centre) < 1 for centre in (1.5, 3.2, 4.9)]
     ellipse = np.hypot(y - 5 + 0.2 * (x - 3), (x - 3) / 2.5) < 1
-    basins = split_touching((np.any(discs, axis=0) | ellipse)[None], (0, 1, 1))[0]
+    mask = (np.any(discs, axis=0) | ellipse)[None]
+    parting = Parting.fit([Sample(mask, np.ones_like(mask), 1.0 * mask[None])], (0, 1, 1))
+    assert parting.radius((0, 1, 1)) == pytest.approx(radius, rel=0.1)
+    basins = parting(mask, None, (0, 1, 1))[0]
     assert len(np.unique(basins)) == 5
     for shape in (*discs, ellipse):
         assert np.unique(basins[shape], return_counts=True)[1].max() > 0.9 * shape.sum()
@@ -121,7 +125,7 @@ def test_splitting_leaves_no_part_under_the_least_size(shape):
     wholes = ndimage.label(mask)[0]
     mask &= np.bincount(wholes.ravel())[wholes] >= 100
     plain, joined = (
-        np.unique(split_touching(mask, aspect, least)[mask], return_counts=True)[1]
+        np.unique(Parting(8)(mask, None, aspect, least)[mask], return_counts=True)[1]
         for least in (0, 100)
     )
     assert plain.min() < 100 <= joined.min()

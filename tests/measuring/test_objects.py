@@ -9,13 +9,14 @@ from skimage import measure
 
 import tiledseg
 from tests import scenes
-from tiledseg.measuring import objects as instances
+from tiledseg.measuring import numbering, objects
 
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(instances, "_CHUNKS_PER_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
-    monkeypatch.setattr(instances, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
+    monkeypatch.setattr(objects, "_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(objects, "_BLOCK", 16)
 
 
 def blobs(shape):
@@ -31,7 +32,7 @@ def test_objects_across_tiles_are_those_of_the_whole(shape, tmp_path):
     image[..., 40:50, 60:70] = np.nan
     result = tiledseg.segment(image, scribbles, axes="zyx"[-len(shape) :], spacing=[2] * len(shape))
     labels, found = result.labels.compute(), result.instances()
-    assert len(found._objects.files.tiles) >= 8
+    assert len(numbering.tiles_of(found._objects.files.ids)) >= 8
     expected = measure.label(labels, connectivity=1)
     np.testing.assert_array_equal(found.ids, expected)
     known = measure.regionprops_table(
@@ -56,9 +57,10 @@ def test_objects_across_tiles_are_those_of_the_whole(shape, tmp_path):
     assert [row["name"] for row in csv.DictReader(paths[0].read_text().splitlines())] == list(
         found["name"]
     )
-    assert pyarrow.parquet.read_table(paths[1]).to_pydict() == {
-        k: v.tolist() for k, v in found.table.items()
-    }
+    np.testing.assert_equal(
+        pyarrow.parquet.read_table(paths[1]).to_pydict(),
+        {k: v.tolist() for k, v in found.table.items()},
+    )
     np.testing.assert_array_equal(tifffile.imread(paths[2]), expected)
 
 

@@ -91,7 +91,8 @@ def print_areas(
 ) -> None:
     """Print a table of areas, and say what is known of their error."""
     if checked is None:
-        print_table(rows)
+        is_counted = bool(rows) and "count" in rows[0]  # A plain "percent" would mislead there.
+        print_table(readable.area_table(rows) if is_counted else rows)
         drawn = f"To measure it, classify the points in {others.sample[0]}" if others.sample else ""
         advice = f"{drawn}, and give them as `checks=`." if drawn else readable.HOW_TO_CHECK
         print(with_flags(f"{readable.UNCHECKED} {advice}"))

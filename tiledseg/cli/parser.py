@@ -133,7 +133,7 @@ def _train(command: _Command) -> None:
     )
     command.add("-o", "--output", required=True, metavar="MODEL")
     command.switch("--overwrite", "replace an existing model")
-    command.options(*groups.FOR_TRAINING)
+    command.options(*groups.FOR_TRAINING, groups.TeachingOptions)
     command.running()
 
 
@@ -161,9 +161,27 @@ def _apply(command: _Command) -> None:
     )
     command.add("--features", metavar="pretrained:FOLDER", help="a copy of the model's weights")
     command.switch("--overwrite", "replace outputs of another model or an older image")
-    fixed = ("level", "mpp", "channels", "places")
+    fixed = ("level", "mpp", "channels", "places", "outlines")
     command.options(groups.OutputOptions, *groups.FOR_APPLYING, without=fixed)
     command.running()
+
+
+def _measure(command: _Command) -> None:
+    """Measure the numbered objects of Cellpose, StarDist or any other tool."""
+    command.add("image", help=_IMAGE)
+    command.add("ids", help="a raster of the same size, with each object's number and 0 elsewhere")
+    command.add(
+        "-o",
+        "--output",
+        action="append",
+        required=True,
+        metavar="OUT",
+        help="the table (.csv, .parquet) or QuPath's detections (.geojson); may be repeated",
+    )
+    command.add("--counts", metavar="OUT", help="also write the counts in each region (.csv)")
+    command.switch("--overwrite", "replace existing outputs")
+    command.options(*groups.FOR_MEASURING)
+    command.running(with_dry_run=False)
 
 
 def _evaluate(command: _Command) -> None:
@@ -204,6 +222,7 @@ _COMMANDS = {
     "index": _index,
     "train": _train,
     "apply": _apply,
+    "measure": _measure,
     "evaluate": _evaluate,
     "view": _view,
     "info": _info,

@@ -82,7 +82,9 @@ def _checked_job(arguments: Namespace, outputs: Outputs, progress: Progress) -> 
         refuse_overlap(location, inputs)
         job = dataclasses.replace(job, options=job.options.updated(index=location))
         inputs.append(location)
-    outputs.check(job.image, job.finishing.classes, inputs)
+    if job.finishing.outlines and "instances" not in outputs.contents:
+        raise InputError("`outlines=` is for the objects of `instances=`; give that too")
+    outputs.check(job.image, job.finishing, inputs)
     for time, strokes in job.strokes.items():
         for note in notes_on(strokes):
             progress(Note(f"Time point {time}: {note.text}") if job.image.times else note)

@@ -13,6 +13,10 @@ from tiledseg.options.groups import Options
 
 def options_of(image: str, options: Options) -> Options:
     """Return a cohort's options with one image's files in place of any folders."""
+    if options.outlines is not None:
+        raise InputError(
+            "outlines are of one image; give them to `train`, and the model keeps them"
+        )
     if folder := _as_folder(options.regions):
         regions = companion(image, folder, "regions")
         if regions is None:

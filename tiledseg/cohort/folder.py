@@ -39,7 +39,14 @@ from tiledseg.jobs.job import Job
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.json_types import Record
 from tiledseg.label.findings import CheckedFrames, calibration_by
-from tiledseg.options.groups import FOR_APPLYING, Options, OutputOptions, ResultOptions
+from tiledseg.options.groups import (
+    FOR_APPLYING,
+    CellOptions,
+    ObjectOptions,
+    Options,
+    OutputOptions,
+    ResultOptions,
+)
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress, Step
 from tiledseg.results.result import labelled_image
@@ -283,7 +290,7 @@ class CohortFolder:
         is_complete = all(name in written and storage.exists(path) for path, name in names.items())
         if is_finished(record) and is_complete:
             return True
-        outputs.check(job.image, job.finishing.classes, [*inputs, *job.finishing.files])
+        outputs.check(job.image, job.finishing, [*inputs, *job.finishing.files])
         for path in filter(storage.exists, names):
             # A killed run has recorded its outputs with no signature.
             is_ours = written.get(names[path], "") in (None, storage.signature(path))
@@ -305,6 +312,7 @@ class CohortFolder:
                 "exposure": vars(exposure) if exposure else None,
                 "split": self.others.split or [],
                 "sharded": self.others.sharded,
+                **CellOptions.among(vars(self.others)).given(),
             }
         )
 
@@ -320,6 +328,7 @@ class CohortFolder:
         settings |= {name: getattr(self.options, name) for name in ("region", "nodata", "spacing")}
         settings["has_regions"] = self.options.regions is not None
         settings["adapt"] = self.options.adapt or self.model.adapt
+        settings |= CellOptions.among(vars(self.others)).given()
         return as_json(settings | {"split": self.others.split})
 
     def _recipe(self) -> Record | None:
@@ -359,7 +368,10 @@ class CohortFolder:
                 contents[name] = record.get("contents", {}).get(name, "labels")
         files = [Output(f"{self.location}/{name}", content) for name, content in contents.items()]
         return Outputs(
-            files, overwrite=True, split=self.others.split or (), sharded=self.others.sharded
+            files,
+            overwrite=True,
+            objects=ObjectOptions.among(vars(self.others)),
+            sharded=self.others.sharded,
         )
 
     def _is_output(self, path: str) -> bool:

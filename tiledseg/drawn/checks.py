@@ -151,8 +151,7 @@ def region_hashes(regions: Regions | None) -> list[int]:
     """Return what tells each region from others, though a tool has saved it again."""
     if regions is None:
         return []
-    areas = zip(regions.names, regions.areas, strict=True)
-    return [short_hash(name, np.rint(area.bounds).tolist()) for name, area in areas]
+    return [short_hash(*named) for named in zip(regions.names, regions.marks, strict=True)]
 
 
 def regions_hash(regions: Regions | None) -> int:

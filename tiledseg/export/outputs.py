@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tiledseg.classes import LabelClass, find_class
+from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.check_points import PREFIX
@@ -13,7 +13,11 @@ from tiledseg.io.destination import Destination, refuse_overlap
 from tiledseg.io.image import Image
 from tiledseg.io.outputs import format_of, object_table
 from tiledseg.io.scribbles.documents import read_annotations
-from tiledseg.options.groups import USUAL_SAMPLE_SIZE, OutputOptions
+from tiledseg.label.finishing import Finishing
+from tiledseg.measuring.columns import Describing
+from tiledseg.measuring.population import classes_to_split
+from tiledseg.measuring.sums import Summing, with_all_channels
+from tiledseg.options.groups import USUAL_SAMPLE_SIZE, ObjectOptions, OutputOptions
 from tiledseg.quantities import QUANTITIES
 
 _ONLY_SUFFIXES = {"places": ".geojson", "sample": ".geojson", "changes": ".csv"}
@@ -48,11 +52,11 @@ class SampleRequest(NamedTuple):
 
 @dataclass(frozen=True)
 class Outputs:
-    """What to write, and how. `split` and `sharded` are those of `OutputOptions`."""
+    """What to write, and how. `sharded` is that of `OutputOptions`."""
 
     files: list[Output]
     overwrite: bool = False
-    split: Sequence[str] = ()
+    objects: ObjectOptions = ObjectOptions()  # noqa: RUF009  It is frozen.
     sharded: bool = False
     sample: SampleRequest | None = None
 
@@ -64,12 +68,14 @@ class Outputs:
         files = [Output(storage.locate(path), "labels") for path in labels]
         for content, paths in others.files().items():
             files += [Output(storage.locate(path), content) for path in paths]
-        return cls(files, overwrite, others.split or (), others.sharded, request_of(others))
+        return cls(
+            files, overwrite, ObjectOptions.among(vars(others)), others.sharded, request_of(others)
+        )
 
     @property
     def keywords(self) -> dict[str, object]:
         """Those of a command that writes them."""
-        keywords: dict[str, object] = {"split": list(self.split) or None, "sharded": self.sharded}
+        keywords: dict[str, object] = self.objects.given() | {"sharded": self.sharded}
         for content in sorted(self.contents):
             paths = [output.location for output in self.files if output.content == content]
             keywords["output" if content == "labels" else content] = paths
@@ -80,8 +86,12 @@ class Outputs:
     @property
     def needs_places(self) -> bool:
         """Whether the places that are worth a stroke are written, or shown in a report."""
-        has_report = any(path.lower().endswith((".html", ".htm")) for path in self.locations)
-        return has_report or "places" in self.contents
+        return self.has_report or "places" in self.contents
+
+    @property
+    def has_report(self) -> bool:
+        """Whether one of them is a report."""
+        return any(path.lower().endswith((".html", ".htm")) for path in self.locations)
 
     @property
     def locations(self) -> list[str]:
@@ -93,18 +103,18 @@ class Outputs:
         """All that must be computed."""
         return {output.content for output in self.files}
 
-    def check(self, image: Image, classes: Sequence[LabelClass], inputs: Sequence[str]) -> None:
+    def check(self, image: Image, finishing: Finishing, inputs: Sequence[str]) -> None:
         """Refuse anything that could not be written, before any work and without touching it."""
         if not self.files:
             raise InputError("name at least one output")
-        if self.split and "instances" not in self.contents:
-            raise InputError("`split=` parts the objects of `instances=`; give that too")
+        if "instances" in self.contents:
+            require_measurable(self.objects, image, finishing)
+        elif idle := self.objects.given():
+            raise InputError(f"`{min(idle)}=` is for the objects of `instances=`; give that too")
         if self.sharded and not any(output.is_zarr for output in self.files):
             raise InputError("`sharded=True` is for outputs that end in .zarr")
-        if classes:
-            classes_to_split(self.split, classes)
         for number, output in enumerate(self.files):
-            if problem := _problem(output, image, classes):
+            if problem := problem_with(output, image, finishing.classes):
                 raise InputError(f"{output.location}: {problem}")
             earlier = self.locations[:number]
             if output.location in earlier:
@@ -138,19 +148,23 @@ def require_no_answers(location: str, is_sample: bool) -> None:
         )
 
 
-def classes_to_split(names: Sequence[str], classes: Sequence[LabelClass]) -> list[LabelClass]:
-    """Return the classes of these names, or refuse one that has no objects."""
-    named = [find_class(name, classes, "split") for name in names]
-    if ignored := [entry.name for entry in named if not entry.counts_in_percentages]:
-        raise InputError(f"`split=` names {ignored[0]}, but a class that ends in * has no objects")
-    return named
+def require_measurable(options: ObjectOptions, image: Image, finishing: Finishing) -> None:
+    """Refuse options for objects that do not fit an image or its classes."""
+    split = classes_to_split(options.split or (), finishing.classes)
+    if finishing.outlines and not (split or finishing.rule):
+        raise InputError("`outlines=` needs `split=`, with the classes that they are objects of")
+    if options.ring or options.positive:
+        summing = Summing(with_all_channels(image), ring=options.ring)
+        Describing(summing, finishing.classes, finishing.regions, options.positive)
 
 
-def _problem(output: Output, image: Image, classes: Sequence[LabelClass]) -> str | None:
+def problem_with(output: Output, image: Image, classes: Sequence[LabelClass]) -> str | None:
     """Return why an output's format cannot hold its content, if it cannot."""
     location, content = output
     if output.table_suffix == ".parquet":
         object_table.parquet()
+    if output.table_suffix == ".geojson" and image.grid.ndim == 3:
+        return "the objects of a volume have no outlines; write their numbers as .zarr or .tif"
     if output.table_suffix:
         return None
     if content == "changes" and len(image.times or ()) < 2:
@@ -163,6 +177,6 @@ def _problem(output: Output, image: Image, classes: Sequence[LabelClass]) -> str
     if content == "labels" or fits:
         return kind.objection(image, classes)
     if content == "instances":
-        return "instances is written as .csv, .parquet, .zarr or .tif"
+        return "instances is written as .csv, .parquet, .geojson, .zarr or .tif"
     suffixes = ".zarr, .png or .tif" if is_byte else ".zarr or .tif"
     return f"{content} is written as {suffixes}"

@@ -23,7 +23,7 @@ _MOST_STAGED_LOCALLY = 2**28  # Pixels. So few take seconds to label again after
 
 def save(outputs: Outputs, labelled: LabelledImage, progress: Progress) -> Measured:
     """Compute every tile once, write each output from that, and return what was measured."""
-    outputs.check(labelled.image, labelled.finishing.classes, labelled.inputs)
+    outputs.check(labelled.image, labelled.finishing, labelled.inputs)
     executor = Executor(progress)
     destinations = {output: Destination(output.location) for output in outputs.files}
     with contextlib.ExitStack() as stack:

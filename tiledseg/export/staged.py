@@ -8,11 +8,11 @@ import numpy as np
 
 from tiledseg.drawn.checks import region_hashes, regions_hash
 from tiledseg.export.check_points import Candidates, Sampled, draw_points
-from tiledseg.export.outputs import Output, Outputs, classes_to_split
+from tiledseg.export.outputs import Output, Outputs
 from tiledseg.export.polygons import trace_outlines
 from tiledseg.export.rasters import Pass, Rasters
 from tiledseg.io import storage
-from tiledseg.io.outputs import check_points, format_of, geojson, object_table
+from tiledseg.io.outputs import check_points, detections, format_of, geojson, object_table
 from tiledseg.io.outputs.areas import as_csv, change_rows
 from tiledseg.io.outputs.base import Export
 from tiledseg.io.outputs.measures import Change, Checked, ClassArea
@@ -23,8 +23,9 @@ from tiledseg.label.sampling import Sampling
 from tiledseg.measuring.areas import PIXELS, WHOLE, class_areas, summed
 from tiledseg.measuring.changes import changes_of
 from tiledseg.measuring.estimates import Estimator
-from tiledseg.measuring.objects import ObjectFiles, Objects
+from tiledseg.measuring.objects import Objects
 from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.indexing.ids import ComputedIds
 from tiledseg.quantities import QUANTITIES
 
@@ -49,6 +50,16 @@ class Measured:
     checked: Checked | None
     findings: list[Finding]
     candidates: Candidates | None
+
+
+def write_objects(objects: Objects, suffix: str, path: str) -> None:
+    """Write the objects' table, or their detections."""
+    describing = objects.files.describing
+    if suffix == ".geojson":
+        grid = describing.summing.image.grid
+        detections.write(objects.detections(), grid, describing.classes, path)
+    else:
+        object_table.write(objects.batches(), path, suffix, describing.texts)
 
 
 class Staged:
@@ -96,19 +107,23 @@ class Staged:
         self._places = labelled.places() if outputs.needs_places else np.empty((0, 4), np.intp)
 
         self._objects: Objects | None = None
-        self._counts: np.ndarray | None = None
+        has_detections = any(output.table_suffix == ".geojson" for output in outputs.files)
+        self._has_outlines = has_detections or (
+            outputs.has_report and labelled.image.grid.ndim == 2
+        )
         if "instances" in wanted:
-            files = ObjectFiles(
+            self._objects = Objects.of_labels(
                 f"{folder}/objects",
                 self._pyramids["labels"],
                 labelled.frames,
-                split=classes_to_split(outputs.split, labelled.finishing.classes),
-                keeps_raster="instances" in with_pyramid,
+                labelled.finishing,
+                outputs.objects,
+                self._has_outlines,
+                executor,
             )
-            self._objects = Objects(files, is_movie, executor)
-            self._counts = self._objects.counts()
-            if files.keeps_raster:
-                self._pyramids["instances"] = self._objects.pyramid(executor)
+            self._pyramids["instances"] = ids = self._objects.files.ids
+            if "instances" in with_pyramid:
+                build_levels(ids, "mode", executor, "Building the pyramid")
 
         self._totals = [self._areas_in(number, WHOLE) for number in range(len(labelled.frames))]
         self.measured = self._measured(self._candidates(f"{folder}/denser"))
@@ -126,11 +141,7 @@ class Staged:
     def write(self, output: Output, draft: str) -> None:
         """Write one output to the location `draft`."""
         if self._objects is not None and output.table_suffix:
-            texts = [
-                *self._region_names,
-                *(entry.name for entry in self._labelled.finishing.classes),
-            ]
-            object_table.write(self._objects.batches(), draft, output.table_suffix, texts)
+            write_objects(self._objects, output.table_suffix, draft)
         elif output.content == "sample":
             storage.write_bytes(draft, check_points.encoded(self.sample))
         elif output.content == "changes":
@@ -154,9 +165,12 @@ class Staged:
             totals=self._totals,
             checked=self.measured.checked,
             changes=lambda: self._changes,
-            regions=dict(zip(regions.names, regions.areas, strict=True)) if regions else {},
+            regions=regions.polygons if regions else {},
             recipe=finishing.recipe.with_options(self._outputs.keywords),
             outlines=functools.partial(trace_outlines, labels, image, self._executor),
+            detections=self._objects.detections
+            if self._objects is not None and self._has_outlines
+            else None,
             map=self._executor.map,
             places=self._places,
             sharded=self._outputs.sharded,
@@ -213,7 +227,7 @@ class Staged:
     def _areas_in(self, frame_number: int, region: int) -> list[ClassArea]:
         return class_areas(
             tallies=self._pass.sums[frame_number, region],
-            counts=None if self._counts is None else self._counts[frame_number, region],
+            census=None if self._objects is None else self._objects.census(frame_number, region),
             frame=self._labelled.frames[frame_number],
             region=None if region == WHOLE else self._region_names[region],
             is_movie=self._labelled.image.times is not None,

@@ -141,6 +141,18 @@ def typical_pixel_measure(grid: Grid) -> float:
     return float(np.mean(pixel_areas(grid, middle))) if grid.measure_name else 1.0
 
 
+def typical_spacing(grid: Grid) -> tuple[float, ...]:
+    """Return the middle pixel's size along z, y and x: on the ground, on the specimen, or else 1.
+
+    Without a unit, the sizes keep their ratios, and the finest is 1.
+    """
+    spacing = np.array(grid.spacing)
+    if grid.measure_name is None:
+        return tuple((spacing / spacing[-grid.ndim :].min()).tolist())
+    stretch = (typical_pixel_measure(grid) / grid.pixel_measure) ** (1 / grid.ndim)
+    return tuple((stretch * spacing).tolist())
+
+
 def _ellipsoid(crs: str) -> _Ellipsoid | None:
     """Return the body that a system is on, or None for a local grid."""
     text = parse_crs(crs).to_wkt()

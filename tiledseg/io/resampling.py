@@ -79,6 +79,27 @@ def pool_largest(
     return pooled
 
 
+def pick_nearest(
+    read: Callable[[Box], np.ndarray], shape: Triple, factors: Sequence[float], box: Box
+) -> np.ndarray:
+    """Like `resample` for labels: each pixel takes the value under its centre."""
+    parts = {}
+    for piece in _pieces(box, factors):
+        axes = zip(piece.start, piece.stop, factors, shape, strict=True)
+        under = [
+            np.minimum((np.arange(start, stop) + 0.5) * factor, size - 1).astype(np.intp)
+            for start, stop, factor, size in axes
+        ]
+        values = read(Box(triple(at[0] for at in under), triple(at[-1] + 1 for at in under)))
+        for axis in (2, 1, 0):
+            values = values.take(under[axis] - under[axis][0], axis)
+        parts[piece] = values
+    picked = np.empty(box.shape, values.dtype)
+    for piece, values in parts.items():
+        picked[piece.within(box).slices] = values
+    return picked
+
+
 def _pool_edges(start: int, stop: int, factor: float, size: int) -> np.ndarray:
     """Return the first stored pixel under each new one, and the end of those under the last."""
     edges = np.floor(np.arange(start, stop + 1) * factor + min(factor, 1) / 2).astype(np.intp)

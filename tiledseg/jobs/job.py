@@ -110,7 +110,8 @@ class Job:
             teacher_hash=model.content_hash if model else digest(taught),
             options=shown_options(options.given()),
         )
-        finishing = Finishing(classes, recipe=recipe).updated(options, names, opened, progress)
+        finishing = Finishing(classes, rule=model.rule if model else None, recipe=recipe)
+        finishing = finishing.updated(options, names, opened, progress)
         job = cls(chunked, options, finishing, strokes, model)
         job._refuse_idle_options()
         return job

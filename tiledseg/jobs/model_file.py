@@ -6,6 +6,7 @@ import numpy as np
 import zarr
 
 from tiledseg import old_formats
+from tiledseg.algorithms.cells.rule import ObjectRule
 from tiledseg.algorithms.labelling.published import WideSmoothing
 from tiledseg.classes import class_from_record
 from tiledseg.classify.classifier import Classifier
@@ -87,6 +88,7 @@ def read_model(path: storage.PathLike, features: object = None) -> TrainedModel:
             location=location,
             stored_hash=record["name"],
             trained_on=tuple(record.get("trained_on", ())),
+            rule=ObjectRule.from_parts(record["objects"], arrays) if "objects" in record else None,
         )
 
 

@@ -14,6 +14,7 @@ from tiledseg.classify.fit import fit
 from tiledseg.classify.solution import Solution
 from tiledseg.drawn.checks import Checks
 from tiledseg.drawn.frames import join_classes, strokes_by_time
+from tiledseg.drawn.outlines import Outlines
 from tiledseg.drawn.strokes import Strokes, among_classes, notes_on, on_chunks
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
@@ -25,8 +26,10 @@ from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.trained import TrainedModel, fingerprint
 from tiledseg.label.findings import CheckedFrames, calibration_by
 from tiledseg.label.frame import LabelledFrame
-from tiledseg.options.declare import takes
-from tiledseg.options.groups import FOR_TRAINING, Options
+from tiledseg.measuring.learning import Teaching, learn
+from tiledseg.measuring.population import Scene, classes_to_split
+from tiledseg.options.declare import refuse_unknown, takes
+from tiledseg.options.groups import FOR_TRAINING, Options, TeachingOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.staging import shareable
 from tiledseg.pipeline.features.choice import network_for
@@ -42,7 +45,7 @@ _LEAST_RECALL = 0.5
 class TrainingSet:
     """Training pairs that have been read and checked. A movie counts as its frames with strokes.
 
-    `checks` are those of each of `images`.
+    `checks` and `outlines` are those of each of `images`.
     """
 
     input_spec: InputSpec
@@ -51,10 +54,16 @@ class TrainingSet:
     classes: tuple[LabelClass, ...]
     options: Options
     checks: list[Checks | None]
+    split: list[LabelClass]
+    outlines: list[Outlines | None]
 
     @classmethod
     def of(
-        cls, pairs: Sequence[Sequence[object]], options: Options, progress: Progress
+        cls,
+        pairs: Sequence[Sequence[object]],
+        options: Options,
+        progress: Progress,
+        teaching: TeachingOptions | None = None,
     ) -> "TrainingSet":
         """Open the pairs at one resolution, and join their classes by name."""
         options = resolved(options)
@@ -73,19 +82,25 @@ class TrainingSet:
             depth=max(chunked.scales.depth for chunked in alone),
             stride=options.stride or max(max(chunked.stride) for chunked in alone),
         )
-        images, strokes = [], []
-        for image, scribbles in pairs:
+        teaching = teaching or TeachingOptions()
+        images, strokes, outlines = [], [], []
+        for (image, scribbles), given in zip(
+            pairs, _outlines_by_pair(teaching, len(pairs)), strict=True
+        ):
             chunked = spec.open(image, for_image, progress)
+            outlined = None if given is None else Outlines.read(given, chunked.image)
             for time, drawn in strokes_by_time(scribbles, chunked.image, options, progress).items():
                 images.append(chunked.with_images([chunked.image.at_time(time)]))
                 strokes.append(on_chunks(drawn, chunked.chunks))
+                outlines.append(outlined)
                 for note in notes_on(drawn):
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
         classes = join_classes(strokes, options.classes or {})
         strokes = [among_classes(drawn, classes) for drawn in strokes]
         checks = _checks_of([chunked.image for chunked in images], classes, options)
         classes = recoloured(classes, options.colours or {})
-        return cls(spec, images, strokes, classes, options, checks)
+        split = classes_to_split(teaching.split or (), classes)
+        return cls(spec, images, strokes, classes, options, checks, split, outlines)
 
     def learn(self, executor: Executor) -> TrainedModel:
         """Bring the images to one exposure as far as `adapt` allows, and fit a model."""
@@ -107,15 +122,24 @@ class TrainingSet:
         solution = fit(sources, self.strokes, options, executor, is_cohort=True)
         for note in _cautions(solution, self.classes):
             executor.progress(note)
+        solution = self._calibrated(solution, sources, executor)
+        rule = None
+        if self.split:
+            scenes = [Scene.computed(self._frame(solution, source)) for source in sources]
+            rule = learn(list(map(Teaching, scenes, self.outlines)), self.split, executor.progress)
         return TrainedModel(
             self.classes,
             self.input_spec,
             codebook,
-            self._calibrated(solution, sources, executor),
+            solution,
             adaptation,
             adapt,
             trained_on=tuple(fingerprint(chunked.image) for chunked in images),
+            rule=rule,
         )
+
+    def _frame(self, solution: Solution, source: IdSource) -> LabelledFrame:
+        return LabelledFrame(source, solution.on(source), self.classes, solution.training_points)
 
     def _calibrated(
         self, solution: Solution, sources: Sequence[IdSource], executor: Executor
@@ -124,10 +148,7 @@ class TrainingSet:
             return solution
         checked = []
         for source, checks in zip(sources, self.checks, strict=True):
-            frame = LabelledFrame(
-                source, solution.on(source), self.classes, solution.training_points
-            )
-            checked += [CheckedFrames([frame], checks)] if checks else []
+            checked += [CheckedFrames([self._frame(solution, source)], checks)] if checks else []
         if not (isinstance(solution, Classifier) and any(one.checks.answers for one in checked)):
             raise InputError(
                 "`checks=` calibrate only the default solver, and need answered points on the "
@@ -150,6 +171,21 @@ class TrainingSet:
             gain = 1.0 if is_same_type else type_gain(patches, white, None)
             starts.append(Exposure.uniform(patches.colours.shape[1], gain))
         return starts
+
+
+def _outlines_by_pair(teaching: TeachingOptions, pairs: int) -> list[object]:
+    given = teaching.outlines
+    if given is not None and not teaching.split:
+        raise InputError("`outlines=` needs `split=`, with the classes that they are objects of")
+    is_list = isinstance(given, list | tuple) and not (
+        given and isinstance(given[0], dict) and "geometry" in given[0]
+    )
+    listed = list(given) if isinstance(given, list | tuple) and is_list else [given]
+    if len(listed) > pairs:
+        raise InputError(
+            f"`outlines=` has {len(listed)} files for {pairs} pairs; give one for each"
+        )
+    return listed + [None] * (pairs - len(listed))
 
 
 def _checks_of(
@@ -181,7 +217,7 @@ def _cautions(solution: Solution, classes: Sequence[LabelClass]) -> Iterator[Not
     )
 
 
-@takes(*FOR_TRAINING)
+@takes(*FOR_TRAINING, TeachingOptions)
 def train(
     pairs: Sequence[tuple[object, object]], *, progress: Progress = silent, **options: object
 ) -> Model:
@@ -207,5 +243,7 @@ def train(
     >>> [entry.name for entry in model.classes]
     ['1', '2']
     """
-    given = Options.allowing(FOR_TRAINING, options)
-    return Model(TrainingSet.of(list(pairs), given, progress).learn(Executor(progress)))
+    refuse_unknown(options, *FOR_TRAINING, TeachingOptions)
+    given = Options.among(options).only(*FOR_TRAINING)
+    teaching = TeachingOptions.among(options)
+    return Model(TrainingSet.of(list(pairs), given, progress, teaching).learn(Executor(progress)))

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tiledseg.algorithms.cells.rule import ObjectRule
 from tiledseg.algorithms.exposure.tones import Exposure, Patches
 from tiledseg.box import Box, triple
 from tiledseg.classes import LabelClass
@@ -50,6 +51,8 @@ class TrainedModel:
         The hash that it had there, which an earlier format defines otherwise.
     trained_on : tuple of str
         The `fingerprint` of each training image. Earlier releases kept none.
+    rule : ObjectRule or None
+        How objects are parted, if it has learned that.
     """
 
     classes: tuple[LabelClass, ...]
@@ -61,6 +64,7 @@ class TrainedModel:
     location: str | None = None
     stored_hash: str | None = None
     trained_on: tuple[str, ...] = ()
+    rule: ObjectRule | None = None
 
     @cached_property
     def content_hash(self) -> str:
@@ -84,6 +88,7 @@ class TrainedModel:
             "adapt": self.adapt,
             **self.solution.settings,
             **self.codebook.pilot.settings,
+            **({"objects": self.rule.settings} if self.rule else {}),
         }
         return json.loads(json.dumps(settings))
 
@@ -95,6 +100,7 @@ class TrainedModel:
             "representatives": self.codebook.representatives,
             **self.solution.arrays,
             **(self.adaptation.arrays if self.adaptation else {}),
+            **(self.rule.arrays if self.rule else {}),
         }
 
     def was_trained_on(self, image: Image) -> bool | None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from tiledseg.algorithms.cells.rule import ObjectRule
 from tiledseg.algorithms.morphology.cleanup import Cleanup
 from tiledseg.classes import (
     IGNORED,
@@ -19,6 +20,7 @@ from tiledseg.classes import (
 from tiledseg.classify.calibration import Calibration
 from tiledseg.drawn.checks import Checks
 from tiledseg.drawn.edits import Edits, read_edits
+from tiledseg.drawn.outlines import Outlines
 from tiledseg.drawn.regions import Regions, regions_of
 from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks, strokes_hash
 from tiledseg.errors import InputError
@@ -54,6 +56,9 @@ class Finishing:
     checks : Checks or None
     calibration : Calibration or None
         That of a whole cohort. Without it, an image is calibrated by its own checks.
+    outlines : Outlines or None
+    rule : ObjectRule or None
+        What a model has learned of objects.
     recipe : Recipe
     """
 
@@ -67,6 +72,8 @@ class Finishing:
     pixel_measure: float = 1.0
     checks: Checks | None = None
     calibration: Calibration | None = None
+    outlines: Outlines | None = None
+    rule: ObjectRule | None = None
     recipe: Recipe = dataclasses.field(default_factory=Recipe)
 
     @cached_property
@@ -84,7 +91,7 @@ class Finishing:
     @property
     def files(self) -> list[str]:
         """Those that were read."""
-        drawings = [self.regions, *(edits.strokes for edits in self.edits)]
+        drawings = [self.regions, self.outlines, *(edits.strokes for edits in self.edits)]
         files = [drawing.location for drawing in drawings if drawing and drawing.location]
         return files + (self.checks.files if self.checks else [])
 
@@ -130,6 +137,16 @@ class Finishing:
             new = dataclasses.replace(new, pixel_measure=geo.typical_pixel_measure(image.grid))
         if "regions" in names or options.region_field:
             new = dataclasses.replace(new, regions=regions_of(options, image, progress))
+        elif "margin" in names and new.regions:
+            regions = new.regions.with_margins(options.margin or {}, image.grid)
+            new = dataclasses.replace(new, regions=regions)
+        elif options.margin:
+            raise InputError("`margin=` needs `regions=`")
+        if "outlines" in names:
+            given = options.outlines
+            new = dataclasses.replace(
+                new, outlines=None if given is None else Outlines.read(given, image)
+            )
         if "edits" in names:
             new = new._with_edits(options, image, progress)
         if "regions" in names or "edits" in names:

@@ -333,9 +333,9 @@ class ChunkPixels(Pixels):
 
     @functools.cached_property
     def _in_any_region(self) -> np.ndarray:
-        inside = np.zeros(self.chunk.shape[1:], np.bool_)
+        inside = np.zeros(self.chunk.shape, np.bool_)
         for window, mask in self.masks.values():
-            inside[window] |= mask
+            inside[:, *window] |= mask
         return inside
 
 

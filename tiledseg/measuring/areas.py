@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tiledseg.algorithms.morphology.rasters import count_values
+from tiledseg.classes import LabelClass
 from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.image import Image
@@ -18,6 +20,42 @@ WHOLE = -1
 
 PIXELS, MEASURES = range(2)
 """The rows of a `tally`."""
+
+
+class Census(NamedTuple):
+    """The objects of one region or frame.
+
+    Attributes
+    ----------
+    counts : ndarray of shape (classes, grades)
+    population : sequence of LabelClass
+        The classes that were split. If there are any, shares of the count are among them.
+    thresholds : int
+        How many gave the grades.
+    """
+
+    counts: np.ndarray
+    population: Sequence[LabelClass]
+    thresholds: int
+
+    def added_to(self, rows: Sequence[ClassArea], reference: float | None) -> list[ClassArea]:
+        """Return each class's row with its objects, which were counted in the area `reference`."""
+        is_member = [not self.population or row.label in self.population for row in rows]
+        total = int(self.counts[is_member].sum())
+        counted = []
+        for row, by_grade, has_share in zip(rows, self.counts, is_member, strict=True):
+            count = int(by_grade.sum())
+            if row.label.counts_in_percentages:
+                density = count / reference if reference else None
+                row = replace(row, count=count, density=density, reference=reference)
+                if has_share and total:
+                    row = replace(row, percent_of_count=100 * count / total)
+                if has_share and self.thresholds:
+                    row = replace(row, positive=int(by_grade[1:].sum()))
+                if has_share and self.thresholds > 1 and count:
+                    row = replace(row, h_score=100 * int(by_grade @ range(len(by_grade))) / count)
+            counted.append(row)
+        return counted
 
 
 def tally(pixels: ChunkPixels, grid: Grid, classes: int) -> dict[int, np.ndarray]:
@@ -45,12 +83,12 @@ def _tally_of(labels: np.ndarray, areas: np.ndarray | float, classes: int) -> np
 
 def class_areas(
     tallies: np.ndarray,
-    counts: np.ndarray | None,
+    census: Census | None,
     frame: LabelledFrame,
     region: str | None,
     is_movie: bool,
 ) -> list[ClassArea]:
-    """Return the rows of one region or frame, from its `tally` and its objects of each class."""
+    """Return the rows of one region or frame, from its `tally` and its objects."""
     chunked = frame.source.chunked
     is_calibrated = chunked.image.grid.measure_name is not None
     pixels = dict(zip(frame.classes, tallies[PIXELS].tolist(), strict=True))
@@ -58,7 +96,7 @@ def class_areas(
     total = sum(size for entry, size in measures.items() if entry.counts_in_percentages)
     reference = sum(size for entry, size in measures.items() if entry not in frame.taken_out)
     rows = []
-    for number, entry in enumerate(frame.classes):
+    for entry in frame.classes:
         row = ClassArea(entry, int(pixels[entry]), measure=None, percent=None, region=region)
         if is_movie:
             row = replace(row, **moment_of(chunked.image)._asdict())
@@ -66,17 +104,11 @@ def class_areas(
             row = replace(row, measure=measures[entry])
         if entry.counts_in_percentages and total:
             row = replace(row, percent=100 * measures[entry] / total)
-        if entry.counts_in_percentages and counts is not None:
-            count = int(counts[number])
-            row = replace(row, count=count)
-            if is_calibrated:
-                density = count / reference if reference else None
-                row = replace(row, density=density, reference=reference)
         if exposure := chunked.exposure:
             gain, offset = tuple(exposure.gain.tolist()), tuple(exposure.offset.tolist())
             row = replace(row, gain=gain, offset=offset)
         rows.append(row)
-    return rows
+    return census.added_to(rows, reference if is_calibrated else None) if census else rows
 
 
 def summed(areas: Sequence[ClassArea]) -> list[ClassArea]:

@@ -57,7 +57,7 @@ def _in_tile(shared: tuple[Sequence[Pyramid], LabelledFrame], item: FrameTile) -
         parts = {WHOLE: (codes.ravel(), areas.ravel())}
         if frame.regions:
             parts = {
-                region: (codes[:, *window][:, mask].ravel(), areas[:, *window][:, mask].ravel())
+                region: (np.where(mask, codes[:, *window], 0).ravel(), areas[:, *window].ravel())
                 for region, (window, mask) in frame.regions.masks(chunk).items()
             }
         for region, (own_codes, own_areas) in parts.items():

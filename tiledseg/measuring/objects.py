@@ -1,276 +1,215 @@
-"""Numbering the connected objects of a result across its tiles, and their table.
+"""The table of a raster of numbered objects, of any size and with ids in any order.
 
-Each tile's table stays on disk. The client holds only the objects that cross a tile's edge.
+Each tile's sums are stored. Batches of consecutive ids then gather theirs from the tiles.
 """
 
+import collections
 import dataclasses
-import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tiledseg.algorithms.morphology.components import group
-from tiledseg.box import Box, Tiling, triple
-from tiledseg.classes import MAX_VALUE, LabelClass
-from tiledseg.drawn.regions import Regions
+from tiledseg.box import Box
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.outputs.base import Detections
 from tiledseg.io.outputs.object_table import Columns
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.label.finishing import Finishing
 from tiledseg.label.frame import FrameTile, LabelledFrame, labelled_tiles
-from tiledseg.measuring.areas import moment_of
-from tiledseg.measuring.pieces import LAST, Faces, PieceFinder, joined, painted
+from tiledseg.measuring.areas import Census
+from tiledseg.measuring.columns import GRADES, Describing, Measurements, polygons_of
+from tiledseg.measuring.learning import population_of
+from tiledseg.measuring.numbering import Numbering, tiles_of
+from tiledseg.measuring.population import Scene
+from tiledseg.measuring.sums import Summing, Sums, with_all_channels
+from tiledseg.options.groups import ObjectOptions
+from tiledseg.options.texts import thresholds
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.execution.pyramids import build_levels
+from tiledseg.polygons import Polygons
 
-_BATCH_BYTES = 2**26
-_CHUNKS_PER_TILE = {2: (1, 4, 4), 3: (2, 2, 2)}  # Fixed, so that no sum depends on a setting.
+_BLOCK = 1024  # Ids. A batch has whole blocks.
+_BATCH_BYTES = 2**23  # Of sums.
+_MOST_CORNERS = 20_000_000
 
 
-class _Cut(NamedTuple):
-    """The pieces of a tile that go on in another: their numbers in its table, and their rows."""
+class _Batch(NamedTuple):
+    """Some ids of one frame, and the numbers of the tiles that hold them."""
 
-    faces: Faces
-    numbers: np.ndarray
-    rows: np.ndarray
+    frame_number: int
+    ids: range
+    tiles: list[int]
 
 
 @dataclass(frozen=True)
 class ObjectFiles:
-    """The folder `location`, with each tile's table of pieces, their ids, and their runs."""
+    """The rasters of ids and labels, and the folder `location` for what is measured of them."""
 
     location: str
+    ids: Pyramid
     labels: Pyramid
-    frames: Sequence[LabelledFrame]
-    split: Sequence[LabelClass]
-    keeps_raster: bool
+    describing: Describing
 
-    @property
-    def tiles(self) -> Tiling:
-        """The tiles that objects are found in."""
-        chunks = self.labels.chunks
-        cell = np.multiply(chunks.cell, _CHUNKS_PER_TILE[self.labels.ndim])
-        return Tiling(chunks.shape, triple(cell))
+    def time_of(self, frame_number: int) -> int:
+        """Return a frame's time point."""
+        image = self.describing.summing.image
+        return image.times[frame_number] if image.times else image.time
 
-    def read(self, kind: str, frame_number: int, tile_number: int) -> np.ndarray:
-        """Return one of a tile's arrays."""
-        return storage.read_array(self._path(kind, frame_number, tile_number))
+    def read_ids(self, frame_number: int, box: Box) -> np.ndarray:
+        """Return a window of the ids."""
+        return dataclasses.replace(self.ids, frame=frame_number).read(0, box)
 
-    def write(self, kind: str, frame_number: int, tile_number: int, array: np.ndarray) -> None:
-        """Store one of a tile's arrays."""
-        storage.write_array(self._path(kind, frame_number, tile_number), array)
-
-    def measure(self, item: FrameTile) -> _Cut:
-        """Store a tile's pieces, and return those that are cut."""
+    def sum_tile(self, item: FrameTile) -> dict[int, int]:
+        """Store a tile's sums, and return its rows in each block of ids."""
         frame_number, tile = item
-        frame = self.frames[frame_number]
-        finder = PieceFinder(
-            labels=dataclasses.replace(self.labels, frame=frame_number).array(0),
-            image=frame.source.chunked.image,
-            aspect=frame.source.chunked.scales.aspect,
-            classes=frame.classes,
-            split=self.split,
-            cleanup=frame.cleanup,
-        )
-        table, faces, runs = finder(tile)
-        is_cut = table["is_cut"]
-        number = self.tiles.number(tile.start)
-        self.write("pieces", frame_number, number, table)
-        self.write("firsts", frame_number, number, np.where(is_cut, -1, table["first"]))
-        if self.keeps_raster:
-            self.write("runs", frame_number, number, runs)
-        return _Cut(faces, np.flatnonzero(is_cut), table[is_cut])
+        summing = self.describing.summing
+        tiles = tiles_of(self.ids)
+        window = tiles.clip(tile.grown(summing.halo))
+        labels = dataclasses.replace(self.labels, frame=frame_number).read(0, window)
+        ids = self.read_ids(frame_number, window)
+        sums = summing.of_tile(self.time_of(frame_number), tile, window, ids, labels)
+        if len(sums.table):
+            self._write("tiles", frame_number, tiles.number(tile.start), sums)
+        blocks, counts = np.unique(sums.table["id"] // _BLOCK, return_counts=True)
+        return dict(zip(blocks.tolist(), counts.tolist(), strict=True))
 
-    def raster(self, frame_number: int, tile: Box) -> np.ndarray:
-        """Return the ids over one of `tiles`."""
-        if not self.frames[frame_number].is_labelled(tile):
-            return np.zeros(tile.shape, np.uint32)
-        number = self.tiles.number(tile.start)
-        runs = self.read("runs", frame_number, number)
-        return painted(runs, self.read("ids", frame_number, number), tile)
+    def describe(self, batch: _Batch) -> np.ndarray:
+        """Store a batch's measurements, and return its part of `Census.counts`."""
+        describing = self.describing
+        parts = [describing.summing.empty]
+        corners = 0
+        for number in batch.tiles:
+            parts.append(Sums(*self._read("tiles", batch.frame_number, number, 3)).among(batch.ids))
+            corners += len(parts[-1].corners)
+            if corners > _MOST_CORNERS:
+                raise InputError(
+                    f"some objects have over {_MOST_CORNERS:,} vertices, the limit for outlines; "
+                    "end the background's name in *, so that it is no object"
+                )
+        sums = Sums.total(parts)
+        numbers, pairs = describing.measurements(sums)
+        name = batch.frame_number, batch.ids.start
+        self._write("tables", *name, [np.array(list(numbers.values()), float), pairs])
+        if describing.summing.keeps_outlines and len(sums.table):
+            self._write("outlines", *name, polygons_of(sums))
 
-    def _path(self, kind: str, frame_number: int, tile_number: int) -> str:
-        return f"{self.location}/{kind}/{frame_number}/{tile_number}.npy"
+        regions = len(describing.regions.names) if describing.regions else 0
+        counts = np.zeros((regions + 1, len(describing.classes), GRADES), np.int64)
+        classes = describing.positions(numbers["value"])
+        grades = numbers.get("grade", np.zeros_like(classes))
+        rows, within = pairs
+        np.add.at(counts[-1], (classes, grades), 1)
+        np.add.at(counts, (within, classes[rows], grades[rows]), 1)
+        return counts
 
+    def table(self, batch: _Batch) -> Columns:
+        """Return a batch that has been described."""
+        stored, pairs = self._read("tables", batch.frame_number, batch.ids.start, 2)
+        blank = self.describing.measurements(self.describing.summing.empty).numbers
+        typed = zip(blank.items(), stored, strict=True)
+        numbers = {name: values.astype(like.dtype) for (name, like), values in typed}
+        return self.describing.table(Measurements(numbers, pairs), self.time_of(batch.frame_number))
 
-@dataclass(frozen=True)
-class _Band:
-    """A row of tiles, or in a volume a slab. The objects that begin in it have consecutive ids."""
+    def polygons(self, batch: _Batch) -> Polygons:
+        """Return the outlines of a batch that has objects."""
+        return Polygons(*self._read("outlines", batch.frame_number, batch.ids.start, 3))
 
-    frame_number: int
-    tiles: list[int]
-    ids: range
-    crossing: np.ndarray
-    crossing_ids: np.ndarray
+    def _write(self, kind: str, frame_number: int, name: int, arrays: Sequence[np.ndarray]) -> None:
+        for part, array in enumerate(arrays):
+            storage.write_array(f"{self.location}/{kind}/{frame_number}/{name}.{part}.npy", array)
+
+    def _read(self, kind: str, frame_number: int, name: int, parts: int) -> list[np.ndarray]:
+        stem = f"{self.location}/{kind}/{frame_number}/{name}"
+        return [storage.read_array(f"{stem}.{part}.npy") for part in range(parts)]
 
 
 class Objects:
-    """The objects of all frames. In each, ids count from 1 in the order of the first pixels."""
+    """The measured objects of all frames.
 
-    def __init__(self, files: ObjectFiles, is_movie: bool, executor: Executor) -> None:
+    Attributes
+    ----------
+    files : ObjectFiles
+    """
+
+    def __init__(self, files: ObjectFiles, items: Sequence[FrameTile], executor: Executor) -> None:
         self.files = files
-        self._is_movie = is_movie
-        self._bands: list[_Band] = []
-        items = labelled_tiles(files.frames, files.tiles)
-        numbers = [n for n, tile in enumerate(files.tiles) if files.frames[0].is_labelled(tile)]
-        cuts = executor.map("Finding objects", ObjectFiles.measure, files, items)
-        for frame_number in range(len(files.frames)):
-            crossing, groups = self._join(numbers, cuts)
-            self._number(frame_number, crossing, groups)
+        by_tile = executor.map("Measuring objects", ObjectFiles.sum_tile, files, items)
+        tiles = tiles_of(files.ids)
+        blocks: list[dict[int, dict[int, int]]] = [
+            collections.defaultdict(dict) for _ in files.ids.each_frame()
+        ]
+        for (frame_number, tile), counts in zip(items, by_tile, strict=True):
+            for block, rows in counts.items():
+                blocks[frame_number][block][tiles.number(tile.start)] = rows
+        most_rows = _BATCH_BYTES // files.describing.summing.row_type.itemsize
+        self._batches = [
+            batch for number, own in enumerate(blocks) for batch in _batches(number, own, most_rows)
+        ]
+        by_batch = executor.map("Making the table", ObjectFiles.describe, files, self._batches)
+        self._counts: dict[int, np.ndarray] = {}
+        for batch, of_batch in zip(self._batches, by_batch, strict=True):
+            self._counts[batch.frame_number] = self._counts.get(batch.frame_number, 0) + of_batch
+
+    @classmethod
+    def of_labels(
+        cls,
+        location: str,
+        labels: Pyramid,
+        frames: Sequence[LabelledFrame],
+        finishing: Finishing,
+        options: ObjectOptions,
+        keeps_outlines: bool,
+        executor: Executor,
+    ) -> "Objects":
+        """Find, number and measure the objects of finished labels."""
+        rasters = zip(frames, labels.each_frame(), strict=True)
+        scenes = [Scene(frame, raster.array(0).read) for frame, raster in rasters]
+        population = population_of(options.split, scenes, finishing, executor.progress)
+        image = frames[0].source.chunked.image
+        if labels.frames:
+            image = image.at_times([frame.source.chunked.image.time for frame in frames])
+        parted = population.classes if population else ()
+        summing = Summing(with_all_channels(image), parted, options.ring, keeps_outlines)
+        describing = Describing(summing, finishing.classes, finishing.regions, options.positive)
+        ids = dataclasses.replace(labels, location=f"{location}/raster", dtype="uint32")
+        Numbering(f"{location}/pieces", ids, scenes, population).run(executor)
+        files = ObjectFiles(location, ids, labels, describing)
+        return cls(files, labelled_tiles(frames, tiles_of(ids)), executor)
 
     def __len__(self) -> int:
-        return sum(len(band.ids) for band in self._bands)
+        return sum(int(counts[-1].sum()) for counts in self._counts.values())
+
+    def census(self, frame_number: int, region: int) -> Census:
+        """Return the objects of one region, or with -1 of a whole frame."""
+        describing = self.files.describing
+        levels = len(thresholds(describing.positive)[1]) if describing.positive else 0
+        return Census(self._counts[frame_number][region], describing.summing.population, levels)
 
     def batches(self) -> Iterator[Columns]:
         """Yield the table in parts, by frame and id. There is at least one."""
-        for frame_number, ids, rows in self._rows():
-            yield self._columns(self.files.frames[frame_number], ids, rows)
+        return map(self.files.table, self._batches)
 
-    def counts(self) -> np.ndarray:
-        """Return the objects as ``(frames, regions + 1, classes)``; the last is the whole frame."""
-        first = self.files.frames[0]
-        regions = len(first.regions.names) if first.regions else 0
-        counts = np.zeros((len(self.files.frames), regions + 1, len(first.classes)), np.int64)
-        for frame_number, _, rows in self._rows():
-            counts[frame_number, -1] += np.bincount(rows["class"], minlength=len(first.classes))
-            if first.regions:
-                _, y, x = rows["sums"].T / rows["pixels"]
-                objects, within = first.regions.of_points(y, x)
-                np.add.at(counts[frame_number], (within, rows["class"][objects]), 1)
-        return counts
-
-    def pyramid(self, executor: Executor) -> Pyramid:
-        """Write the ids as a raster."""
-        files = self.files
-        location = f"{files.location}/raster"
-        pyramid = dataclasses.replace(files.labels, location=location, dtype="uint32")
-        pyramid.array(0).create()
-        items = labelled_tiles(files.frames, files.tiles)
-        executor.each("Numbering objects", _write_tile, (files, pyramid), items)
-        build_levels(pyramid, "mode", executor, "Building the pyramid")
-        return pyramid
-
-    def _join(
-        self, numbers: list[int], cuts: Iterator[_Cut]
-    ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        """Return the objects that cross tiles, and by tile which of them each cut piece is.
-
-        It takes one frame's tiles, whose `numbers` are given, from `cuts`.
-        """
-        counts = self.files.tiles.counts
-        rows = []
-        ends = [0]  # Cut pieces are numbered on from tile to tile.
-        links = [np.empty(0, np.int64)]  # Each holds the numbers of two pieces that touch.
-        waiting: dict[tuple[int, int], np.ndarray] = {}  # By the tile and axis that they face.
-        for number, cut in zip(numbers, cuts, strict=False):
-            for (axis, side), face in cut.faces.items():
-                face = np.where(face < 0, -1, ends[-1] + np.searchsorted(cut.numbers, face))
-                if side == LAST:
-                    next_tile = number + math.prod(counts[axis + 1 :])
-                    waiting[next_tile, axis] = face
-                elif (number, axis) in waiting:
-                    facing = waiting.pop((number, axis))
-                    both = (face >= 0) & (facing >= 0)
-                    links.append(np.unique(face[both] << 32 | facing[both]))
-            rows.append(cut.rows)
-            ends.append(ends[-1] + len(cut.rows))
-        groups = group(ends[-1], *np.divmod(np.concatenate(links), 2**32))
-        by_tile = dict(zip(numbers, np.split(groups, ends[1:-1]), strict=True))
-        return joined(np.concatenate(rows), groups), by_tile
-
-    def _number(
-        self, frame_number: int, crossing: np.ndarray, groups: dict[int, np.ndarray]
-    ) -> None:
-        """Give ids to a frame's objects, one band at a time, from what `_join` returned."""
-        tiles = self.files.tiles
-        axis = 3 - self.files.labels.ndim
-        band_starts = crossing["least"][:, axis] // tiles.cell[axis] * tiles.cell[axis]
-        crossing_ids = np.zeros(len(crossing), np.uint32)
-        next_id = 1
-        for start, band in itertools.groupby(groups, lambda number: tiles[number].start[axis]):
-            by_tile = {number: self.files.read("firsts", frame_number, number) for number in band}
-            begins = band_starts == start
-            of_whole = [firsts[firsts >= 0] for firsts in by_tile.values()]
-            order = np.sort(np.concatenate([crossing["first"][begins], *of_whole]))
-            taken = range(next_id, next_id + len(order))
-            if taken.stop - 1 > MAX_VALUE:
-                raise InputError(f"there are over {MAX_VALUE:,} objects; give `min_area=`")
-            crossing_ids[begins] = next_id + np.searchsorted(order, crossing["first"][begins])
-            for number, firsts in by_tile.items():
-                ids = (next_id + np.searchsorted(order, firsts)).astype(np.uint32)
-                ids[firsts < 0] = crossing_ids[groups[number]]
-                self.files.write("ids", frame_number, number, ids)
-            self._bands.append(
-                _Band(frame_number, list(by_tile), taken, crossing[begins], crossing_ids[begins])
-            )
-            next_id = taken.stop
-
-    def _rows(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """Yield batches, each of a frame's number, consecutive ids, and their rows."""
-        for band in self._bands:
-            step = max(_BATCH_BYTES // band.crossing.itemsize, 1)
-            for first in band.ids[::step] or [band.ids.start]:
-                stop = min(first + step, band.ids.stop)
-                rows = np.empty(stop - first, band.crossing.dtype)
-                for table, ids in self._tables(band):
-                    wanted = (ids >= first) & (ids < stop)
-                    rows[ids[wanted] - first] = table[wanted]
-                yield band.frame_number, np.arange(first, stop), rows
-
-    def _tables(self, band: _Band) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield the tables that hold a band's objects, with each row's id; 0 for a mere piece."""
-        for number in band.tiles:
-            table = self.files.read("pieces", band.frame_number, number)
-            ids = self.files.read("ids", band.frame_number, number)
-            yield table, ids * ~table["is_cut"]
-        yield band.crossing, band.crossing_ids
-
-    def _columns(self, frame: LabelledFrame, ids: np.ndarray, rows: np.ndarray) -> Columns:
-        image = frame.source.chunked.image
-        centres = rows["sums"].T / rows["pixels"]
-        axes = list(enumerate("zyx"))[-image.grid.ndim :]
-        columns = {
-            "id": ids,
-            "name": np.array([entry.name for entry in frame.classes], object)[rows["class"]],
-            "value": np.array([entry.value for entry in frame.classes])[rows["class"]],
-        }
-        if self._is_movie:
-            columns["time"] = np.full(len(ids), image.time)
-        if frame.regions:
-            columns["region"] = _region_names(frame.regions, y=centres[1], x=centres[2])
-        columns["pixels"] = rows["pixels"]
-        if image.grid.measure_name:
-            columns[image.grid.measure_name] = rows["totals"][:, -1]
-        columns |= {letter: centres[axis] for axis, letter in axes}
-        for end, field in (("min", "least"), ("max", "greatest")):
-            columns |= {f"{letter}_{end}": rows[field][:, axis] for axis, letter in axes}
-        for channel, totals in zip(image.channels, rows["totals"].T, strict=False):
-            columns[f"mean_{channel}"] = totals / rows["pixels"]
-        columns["touches_edge"] = rows["at_edge"]
-        if self._is_movie:
-            _, seconds, date = moment_of(image)
-            if seconds is not None:
-                columns["time_s"] = np.full(len(ids), float(seconds))
-            if date:
-                columns["date"] = np.full(len(ids), date, object)
-        return columns
+    def detections(self) -> Iterator[Detections]:
+        """Yield the table with the outlines, if those have been kept."""
+        for batch in self._batches:
+            if batch.tiles:
+                time = self.files.time_of(batch.frame_number)
+                yield Detections(time, self.files.table(batch), self.files.polygons(batch))
 
 
-def _region_names(regions: Regions, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """Return, for each point, the names of all regions that hold it."""
-    names = np.full(len(y), "", object)
-    points, within = regions.of_points(y, x)
-    is_first = np.diff(points, prepend=-1) != 0
-    texts = np.array(regions.names, object)[within]
-    texts[~is_first] = "; " + texts[~is_first]
-    np.add.at(names, points, texts)
-    return names
-
-
-def _write_tile(shared: tuple[ObjectFiles, Pyramid], item: FrameTile) -> None:
-    files, pyramid = shared
-    array = dataclasses.replace(pyramid.array(0), frame=item.frame_number)
-    array.write(item.tile, files.raster(item.frame_number, item.tile))
+def _batches(
+    frame_number: int, blocks: dict[int, dict[int, int]], most_rows: int
+) -> Iterator[_Batch]:
+    """Group blocks of ids, each of which has its rows by tile. The last batch may be empty."""
+    start = stop = rows = 0
+    tiles: set[int] = set()
+    for block, by_tile in sorted(blocks.items()):
+        if rows >= most_rows:
+            yield _Batch(frame_number, range(start, stop), sorted(tiles))
+            start, rows, tiles = stop, 0, set()
+        stop = (block + 1) * _BLOCK
+        rows += sum(by_tile.values())
+        tiles.update(by_tile)
+    yield _Batch(frame_number, range(start, stop), sorted(tiles))

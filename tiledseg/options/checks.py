@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tiledseg.errors import InputError
+from tiledseg.options import texts
 from tiledseg.options.declare import Check, Unchecked
 from tiledseg.options.number_lists import NUMBER_LIST, numbers_in
 
@@ -95,6 +96,29 @@ def sizes(name: str, value: Unchecked) -> float | dict[str, float]:
     if isinstance(value, Mapping):
         return {str(key): size(given) for key, given in value.items()}
     return size(value)
+
+
+def widths(name: str, value: Unchecked) -> float | dict[str, float]:
+    """Check a size for each of some names."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"`{name}=` must name a region, as in Tumor=50, not {value!r}")
+    return sizes(name, value)
+
+
+def thresholds(name: str, value: Unchecked) -> str:
+    """Check ``COLUMN=T,...``, or a mapping of one column to its thresholds."""
+    text = str(value)
+    if isinstance(value, Mapping) and len(value) == 1:
+        ((column, levels),) = value.items()
+        text = f"{column}={','.join(map(str, np.ravel(levels)))}"
+    try:
+        texts.thresholds(text)
+    except ValueError as error:
+        raise InputError(
+            f"`{name}=` must be a measurement with one threshold or three that rise, as in "
+            f"od_dab=0.2,0.4,0.6; not {value!r}"
+        ) from error
+    return text
 
 
 def names(name: str, value: Unchecked) -> list[str]:

@@ -187,11 +187,19 @@ class RegionOptions(OptionGroup):
     title = "measuring and cleaning the result"
 
     regions: object = option(
-        "Polygons, as a file or as parsed GeoJSON. Work only inside them, and measure each.",
+        "Polygons; or labels, whose classes are the regions. Work only inside them, and measure "
+        "each.",
         shown_as="FILE",
     )
     region_field: str | None = option(
         "The property that names a region; by default its name, or else its class.", shown_as="NAME"
+    )
+    margin: Mapping[str, float] | None = option(
+        "Add a band of this width around a region, and give each object its distance to the "
+        "region's border. The width is in micrometres, metres on a map, or else pixels.",
+        parse=texts.sizes,
+        check=checks.widths,
+        shown_as="REGION=W,...",
     )
 
 
@@ -222,6 +230,12 @@ class CheckOptions(OptionGroup):
     )
 
 
+_OUTLINES = (
+    "Polygons or a numbered mask, each of which is exactly one object of the classes that are "
+    "split. A dozen teach their size and their borders."
+)
+
+
 @dataclass(frozen=True)
 class ResultOptions(CheckOptions, RegionOptions, ColourOptions):
     """What to do to the predicted labels."""
@@ -247,6 +261,54 @@ class ResultOptions(CheckOptions, RegionOptions, ColourOptions):
         shown_as="FILE",
         is_repeated=True,
     )
+    outlines: object = option(_OUTLINES, shown_as="FILE")
+
+
+def _split() -> Any:
+    summary = "The classes whose touching objects are parted. They are one population."
+    return option(summary, parse=texts.names, check=checks.names, shown_as="CLASS,...")
+
+
+@dataclass(frozen=True)
+class CellOptions(OptionGroup):
+    """What else is measured of objects."""
+
+    title = "objects"
+
+    ring: float | None = option(
+        "Also measure a ring of this width around each nucleus, and both as its cell. The width is "
+        "in micrometres, metres on a map, or else pixels.",
+        parse=float,
+        check=checks.positive_number,
+        shown_as="W",
+    )
+    positive: str | None = option(
+        "Thresholds on a measurement, such as od_dab=0.2. One gives the share of positive objects, "
+        "and three the H-score.",
+        check=checks.thresholds,
+        shown_as="COLUMN=T,...",
+    )
+
+
+@dataclass(frozen=True)
+class ObjectOptions(CellOptions):
+    """How objects are found and measured."""
+
+    split: Sequence[str] | None = _split()
+
+
+@dataclass(frozen=True)
+class TeachingOptions(OptionGroup):
+    """What a model learns of objects."""
+
+    title = "objects"
+
+    split: Sequence[str] | None = _split()
+    outlines: object = option(
+        f"{_OUTLINES} Give one file for each pair, in their order; later pairs may go without.",
+        shown_as="FILE",
+        is_repeated=True,
+    )
 
 
 def _also_write(what: str) -> Any:
@@ -254,7 +316,7 @@ def _also_write(what: str) -> Any:
 
 
 @dataclass(frozen=True)
-class OutputOptions(OptionGroup):
+class OutputOptions(ObjectOptions):
     """What to write besides the labels, and how. For a cohort, each path is only a suffix."""
 
     title = "other outputs"
@@ -264,7 +326,7 @@ class OutputOptions(OptionGroup):
     unfamiliarity: Sequence[str] | None = _also_write("how unlike every stroke each pixel is")
     places: Sequence[str] | None = _also_write("places worth a stroke (.geojson), ringed in a .jpg")
     instances: Sequence[str] | None = _also_write(
-        "the connected objects, as a table (.csv, .parquet) or as their numbers (.zarr, .tif)"
+        "the objects: their table (.csv, .parquet), outlines (.geojson) or numbers (.zarr, .tif)"
     )
     changes: Sequence[str] | None = _also_write("a movie's from-to table between frames (.csv)")
     sample: Sequence[str] | None = _also_write(
@@ -275,12 +337,6 @@ class OutputOptions(OptionGroup):
         parse=int,
         check=checks.whole_number_up_to(MAX_SAMPLE_SIZE),
         shown_as="N",
-    )
-    split: Sequence[str] | None = option(
-        "The classes whose touching objects are parted.",
-        parse=texts.names,
-        check=checks.names,
-        shown_as="CLASS,...",
     )
     sharded: bool = option("Write a .zarr as OME-Zarr 0.5, in far fewer files.", default=False)
 
@@ -322,6 +378,7 @@ FOR_SOLVING = (ModeOptions, SolverOptions, ScribbleOptions, ResultOptions, TileO
 FOR_SEGMENTING = (*FOR_SOLVING, ExposureOptions, IndexOptions, KeepOptions, ImageOptions)
 FOR_APPLYING = (ExposureOptions, ResultOptions, ImageOptions, TileOptions)
 FOR_INDEXING = (IndexOptions, RegionOptions, ImageOptions, TileOptions)
+FOR_MEASURING = (CellOptions, RegionOptions, ImageOptions)
 FOR_VIEWING = (ExposureOptions, IndexOptions, KeepOptions, ImageOptions)
 FOR_TRAINING = (
     SolverOptions,

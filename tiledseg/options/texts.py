@@ -2,6 +2,8 @@
 
 import csv
 import io
+import itertools
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 
@@ -61,6 +63,16 @@ def sizes(text: str) -> float | dict[str, float]:
         return float(text)
     except ValueError:
         raise ValueError("expected a number, or pairs such as Tumor=50") from None
+
+
+def thresholds(text: str) -> tuple[str, list[float]]:
+    """Read ``COLUMN=T``, or ``COLUMN=T,T,T``."""
+    name, _, numbers = text.rpartition("=")
+    levels = list_of(float)(numbers)
+    is_rising = all(low < high for low, high in itertools.pairwise([-math.inf, *levels, math.inf]))
+    if not (name.strip() and len(levels) in (1, 3) and is_rising):
+        raise ValueError("expected a column and one threshold, or three that rise")
+    return name.strip(), levels
 
 
 def no_data_value(text: str) -> float | str:

@@ -7,13 +7,14 @@ import numpy as np
 
 from tiledseg.box import Box
 from tiledseg.io.image import Image, with_coordinates
+from tiledseg.measuring.numbering import tiles_of
 from tiledseg.measuring.objects import ObjectFiles, Objects
 from tiledseg.pipeline.execution.dask_array import LazyArray, lazy_tiles, over_time
 from tiledseg.pipeline.execution.tempdir import TempDir
 
 
 class Instances:
-    """Numbered objects and their measurements. Get them from `Result.instances`.
+    """Numbered objects and their measurements. Get them from `Result.instances` or `measure`.
 
     ``len()`` counts them, and ``instances["pixels"]`` is a column of `table`.
 
@@ -72,15 +73,15 @@ class Instances:
                 "ids",
                 identity=(files.location, number),
                 function=functools.partial(_read, files, self._folder, number),
-                tiles=files.tiles,
+                tiles=tiles_of(files.ids),
                 ndim=self._image.grid.ndim,
                 dtype=np.uint32,
             )
-            for number in range(len(files.frames))
+            for number in range(files.ids.frames or 1)
         ]
         return with_coordinates(self._image, over_time(frames, self._image.times))
 
 
 def _read(files: ObjectFiles, folder: TempDir, frame_number: int, tile: Box) -> np.ndarray:
     folder.require_present()
-    return files.raster(frame_number, tile)
+    return files.read_ids(frame_number, tile)

@@ -12,7 +12,7 @@ from tiledseg.box import Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.classify.solution import ClassPredictor
 from tiledseg.errors import InputError
-from tiledseg.export.outputs import Outputs, SampleRequest, classes_to_split
+from tiledseg.export.outputs import Outputs, SampleRequest, require_measurable
 from tiledseg.export.rasters import Rasters
 from tiledseg.export.save import save, unsaved
 from tiledseg.export.staged import Measured
@@ -24,9 +24,16 @@ from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
 from tiledseg.label.frame import TilePixels
 from tiledseg.label.image import LabelledImage
-from tiledseg.measuring.objects import ObjectFiles, Objects
+from tiledseg.measuring.objects import Objects
 from tiledseg.options.declare import refuse_unknown, takes
-from tiledseg.options.groups import USUAL_SAMPLE_SIZE, Options, OutputOptions, ResultOptions
+from tiledseg.options.groups import (
+    USUAL_SAMPLE_SIZE,
+    CellOptions,
+    ObjectOptions,
+    Options,
+    OutputOptions,
+    ResultOptions,
+)
 from tiledseg.pipeline.execution.dask_array import (
     LazyArray,
     from_tile_work,
@@ -211,16 +218,24 @@ class Result:
         finishing = self._labelled.finishing.updated(given, options, self.image, progress)
         return Result(self.image, finishing.classes, self._labelled.with_finishing(finishing))
 
+    @takes(CellOptions)
     def instances(
-        self, split: str | Sequence[str] | None = None, progress: Progress = silent
+        self,
+        split: str | Sequence[str] | None = None,
+        progress: Progress = silent,
+        *,
+        outlines: object = None,
+        **options: object,
     ) -> Instances:
         """Label everything, and number the connected objects, as `scipy.ndimage.label` would.
 
         Parameters
         ----------
         split : str or sequence of str, optional
-            The classes whose touching objects are parted.
+            The classes whose touching objects are parted. They are one population.
         progress : callable, optional
+        outlines : path, GeoJSON or array, optional
+            Polygons or a numbered mask, each of which is exactly one object of those classes.
 
         Returns
         -------
@@ -235,8 +250,10 @@ class Result:
         >>> tiledseg.segment(image, scribbles).instances()["pixels"].tolist()
         [2048, 2048]
         """
-        frames = self._labelled.frames
-        parted = classes_to_split(OutputOptions.of({"split": split}).split or (), self.classes)
+        wanted = ObjectOptions.of({"split": split, **options})
+        labelled = (self if outlines is None else self.refined(outlines=outlines))._labelled
+        frames, finishing = labelled.frames, labelled.finishing
+        require_measurable(wanted, self.image, finishing)
         folder = TempDir()
         require_shared(folder.location, self._labelled.chunked.locations)
         executor = Executor(progress)
@@ -244,8 +261,10 @@ class Result:
         rasters = Rasters(f"{folder.location}/rasters", frames, is_movie, self._labelled.tiles)
         rasters.compute(executor)
         labels = rasters.pyramid("labels")
-        files = ObjectFiles(folder.location, labels, frames, parted, keeps_raster=True)
-        return Instances(Objects(files, is_movie, executor), self.image, folder)
+        objects = Objects.of_labels(
+            folder.location, labels, frames, finishing, wanted, False, executor
+        )
+        return Instances(objects, self.image, folder)
 
     def sample(
         self, size: int = USUAL_SAMPLE_SIZE, seed: int = 0, *, progress: Progress = silent

@@ -30,13 +30,15 @@ def area_rows(
 ) -> list[Record]:
     """Return the rows of a table. `extra` columns follow the percentage."""
     is_counted = any(area.count is not None for area in areas)
+    is_graded = any(area.positive is not None for area in areas)
+    has_score = any(area.h_score is not None for area in areas)
     rows = []
     for area in areas:
         row = _stated({"time": area.time, "region": area.region})
         row |= {"name": area.label.name, "value": area.label.value, "pixels": area.pixels}
         if measure_name:
             row[measure_name] = _rounded(area.measure)
-        row["percent"] = None if area.percent is None else round(area.percent, 4)
+        row["percent"] = _percent(area.percent)
         row |= extra or {}
         if measure_name and area.measure is not None:
             for name, size in _LARGER_UNITS[measure_name].items():
@@ -45,6 +47,12 @@ def area_rows(
             row["count"] = area.count
             if measure_name:
                 row |= _density_cells(area, measure_name)
+            row["percent_of_area"] = row["percent"]
+            row["percent_of_count"] = _percent(area.percent_of_count)
+        if is_graded:
+            row |= _positive_cells(area, measure_name)
+        if has_score:
+            row["h_score"] = _percent(area.h_score)
         if area.gain and area.offset:
             row |= {"gain": _by_channel(area.gain), "offset": _by_channel(area.offset)}
         row |= _stated({"time_s": _rounded(area.seconds), "date": area.date})
@@ -121,6 +129,22 @@ def _density_cells(area: ClassArea, measure_name: str) -> Record:
     density = None if area.density is None else area.density * size
     reference = None if area.reference is None else area.reference / size
     return {f"count_per_{unit}": _rounded(density), f"reference_{name}": _rounded(reference)}
+
+
+def _positive_cells(area: ClassArea, measure_name: str | None) -> Record:
+    share = area.positive / area.count if area.count and area.positive is not None else None
+    cells: Record = {"positive_count": area.positive}
+    cells["positive_percent_of_count"] = None if share is None else _percent(100 * share)
+    if measure_name:
+        *_, (name, size) = _LARGER_UNITS[measure_name].items()
+        is_known = area.positive is not None and area.reference
+        density = (area.positive or 0) * size / (area.reference or 1) if is_known else None
+        cells[f"positive_per_{name.partition('_')[2]}"] = _rounded(density)
+    return cells
+
+
+def _percent(value: float | None) -> float | None:
+    return None if value is None else round(value, 4)
 
 
 def as_csv(rows: Sequence[Record]) -> bytes:

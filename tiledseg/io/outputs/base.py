@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import shapely
@@ -60,6 +60,14 @@ class Outlines:
     areas: np.ndarray
 
 
+class Detections(NamedTuple):
+    """Some objects of one frame: their table, and each one's outline on the working grid."""
+
+    time: int
+    table: dict[str, np.ndarray]
+    polygons: Polygons
+
+
 @dataclass(frozen=True)
 class Export:
     """A finished raster, and what can be derived from it.
@@ -83,6 +91,8 @@ class Export:
     recipe : Recipe
     outlines : callable
         Traces the connected regions.
+    detections : callable or None
+        Yields the objects, if they were counted and the image is flat.
     map : ParallelMap
     places : ndarray of shape (n, 4)
         The time points and pixels that are worth a stroke.
@@ -101,6 +111,7 @@ class Export:
     regions: Mapping[str, shapely.Geometry]
     recipe: Recipe
     outlines: Callable[[], Iterable[Outlines]]
+    detections: Callable[[], Iterable[Detections]] | None
     map: ParallelMap
     places: np.ndarray
     sharded: bool

@@ -40,7 +40,7 @@ def area_names(grid: Grid) -> AreaNames:
 def write(export: Export, path: str) -> None:
     """Write one feature for each connected region."""
     coordinates = Coordinates(export.grid)
-    _write_features(_regions(export, coordinates), coordinates, path)
+    write_features(_regions(export, coordinates), coordinates, path)
 
 
 def write_places(export: Export, path: str) -> None:
@@ -51,8 +51,8 @@ def write_places(export: Export, path: str) -> None:
         (point,) = coordinates.place(np.array([[x + 0.5, y + 0.5]])).tolist()
         geometry = {"type": "Point", "coordinates": point} | plane_of(export.grid, time, z)
         properties = _properties({"name": f"Worth a stroke {rank}", "rank": rank})
-        features.append(_feature(geometry, properties))
-    _write_features(features, coordinates, path)
+        features.append(feature(geometry, properties))
+    write_features(features, coordinates, path)
 
 
 class Coordinates:
@@ -88,14 +88,14 @@ class Coordinates:
         degrees = geo.reproject(on_map, self._reprojected_from, geo.LONGITUDE_LATITUDE)
         return geo.near_longitude(degrees[1:], degrees[0, 0])
 
-    def geometries(self, polygons: Polygons) -> list[Record]:
+    def geometries(self, polygons: Polygons, may_be_in_parts: bool = False) -> list[Record]:
         """Return a grid's polygons as valid GeoJSON, whose shells run anticlockwise."""
         is_mirrored = np.linalg.det(self._grid.to_annotations) < 0
         placed = (polygons.reversed() if is_mirrored else polygons).moved(self.place)
         geometries: list[Record] = [
             {"type": "Polygon", "coordinates": rings} for rings in placed.rings()
         ]
-        if self._reprojected_from:
+        if self._reprojected_from or may_be_in_parts:
             # Only the vertices were moved, so a long edge may now cut through a ring beside it.
             shapes = placed.geometries()
             is_sound = shapely.is_valid(shapes) & shapely.is_ccw(shapely.get_exterior_ring(shapes))
@@ -128,7 +128,7 @@ def _regions(export: Export, coordinates: Coordinates) -> Iterator[bytes]:
         geometries = coordinates.geometries(outlines.polygons)
         described = map(properties, outlines.values.tolist(), outlines.areas.tolist())
         for geometry, description in zip(geometries, described, strict=True):
-            yield _feature(geometry | plane, description)
+            yield feature(geometry | plane, description)
 
 
 def plane_of(grid: Grid, time: int, z: int) -> Record:
@@ -144,13 +144,14 @@ def _properties(own: Record) -> bytes:
     return json.dumps({"objectType": "annotation", **tags, **own}).encode()
 
 
-def _feature(geometry: Record, properties: bytes) -> bytes:
+def feature(geometry: Record, properties: bytes) -> bytes:
+    """Return one feature, from its encoded properties."""
     # orjson prints arrays of coordinates about ten times as fast as `json` or GEOS.
     text = orjson.dumps(geometry, option=orjson.OPT_SERIALIZE_NUMPY)
     return b'{"type": "Feature", "geometry": %b, "properties": %b}' % (text, properties)
 
 
-def _write_features(features: Iterable[bytes], coordinates: Coordinates, path: str) -> None:
+def write_features(features: Iterable[bytes], coordinates: Coordinates, path: str) -> None:
     """Stream a collection, with a feature on each line."""
     header = {"type": "FeatureCollection"} | coordinates.crs_member
     with open(path, "wb", buffering=2**20) as file:

@@ -33,6 +33,12 @@ class ClassArea:
         Objects for each unit of `reference`.
     reference : float or None
         The `measure` in which objects were counted: that of all classes, less what was taken out.
+    percent_of_count : float or None
+        The class's share of the objects: of the split classes' if any were split.
+    positive : int or None
+        The objects that reach the first threshold of `positive=`.
+    h_score : float or None
+        With three thresholds: 100 times the objects' mean grade, from 0 to 300.
     gain, offset : tuple of float, or None
         For a model or a movie: each channel was labelled as ``gain * value + offset``.
     checks : int or None
@@ -71,6 +77,9 @@ class ClassArea:
     estimated_measure: Estimate | None = None
     estimated_percent: Estimate | None = None
     accuracy: Estimate | None = None
+    percent_of_count: float | None = None
+    positive: int | None = None
+    h_score: float | None = None
 
 
 class Moment(NamedTuple):

@@ -13,7 +13,7 @@ from tiledseg.io.outputs.areas import csv_encoding, inert
 if TYPE_CHECKING:
     import pyarrow
 
-SUFFIXES = (".csv", ".parquet")
+SUFFIXES = (".csv", ".parquet", ".geojson")
 
 Columns = dict[str, np.ndarray]
 

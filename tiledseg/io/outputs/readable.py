@@ -61,6 +61,13 @@ def rounded(value: float | None) -> str:
     return f"{value:.{min(2 - math.floor(math.log10(abs(value))), 9)}f}"
 
 
+def cell_text(cell: object) -> str:
+    """Return any cell of a table of objects as text."""
+    if isinstance(cell, float):
+        return rounded(cell) if math.isfinite(cell) else "none"
+    return str(cell)
+
+
 def measure_of(rows: Sequence[Record]) -> tuple[str, str]:
     """Return the column of sizes that reads best, and its unit."""
     columns = [column for column in _UNITS if all(column in row for row in rows)]
@@ -85,10 +92,15 @@ def area_table(rows: Sequence[Record]) -> list[dict[str, str]]:
         cells[f"Pixel count, % of {extent}"] = rounded(row["percent"])
         cells["Check points"] = rounded(row.get("check_points"))
         cells["Objects"] = rounded(row.get("count"))
+        cells["Objects, % of count"] = rounded(row.get("percent_of_count"))
+        cells["Positive"] = rounded(row.get("positive_count"))
+        cells["Positive, % of count"] = rounded(row.get("positive_percent_of_count"))
+        cells["H-score"] = rounded(row.get("h_score"))
         for name in row:
-            if name.startswith("count_per_"):
-                per = name.removeprefix("count_per_").replace("2", "²").replace("3", "³")
-                cells[f"Objects per {per}"] = rounded(row[name])
+            kind, _, per = name.partition("_per_")
+            if per:
+                title = "Objects" if kind == "count" else "Positive"
+                cells[f"{title} per {per.replace('2', '²').replace('3', '³')}"] = rounded(row[name])
         table.append(cells)
     titles = dict.fromkeys(title for cells in table for title in cells)
     used = [title for title in titles if any(cells.get(title) for cells in table)]

@@ -65,6 +65,8 @@ class Annotations:
         ``(height, width)`` of the picture that was drawn on, if recorded.
     from_corner : bool
         Whether pixels count from a slide's corner, and not from its bounds as in QuPath.
+    is_own : bool
+        Whether it has polygons of labels that tiledseg wrote.
     is_table : bool
         Whether it is a table of points, which says little of what its columns mean.
     check_points : dict of CheckPoint
@@ -78,6 +80,7 @@ class Annotations:
     in_pixels: bool = False
     image_size: tuple[float, float] | None = None
     from_corner: bool = False
+    is_own: bool = False
     is_table: bool = False
     check_points: dict[int, CheckPoint] = field(default_factory=dict)
 

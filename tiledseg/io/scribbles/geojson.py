@@ -64,6 +64,7 @@ def parse_geojson(
     for position, feature in enumerate(features):
         try:
             properties = _properties(feature)
+            annotations.is_own |= _is_own(properties)
             is_ours = _is_own(properties) or f"{PREFIX}number" in properties
             if {"objectType", "object_type"} & set(properties) and not is_ours:
                 annotations.in_pixels = True  # QuPath wrote it.

@@ -15,7 +15,7 @@ from tiledseg.io.images import reading
 from tiledseg.io.images.orientation import Reoriented
 from tiledseg.io.images.source import Source
 from tiledseg.io.no_data import sample_pixels
-from tiledseg.io.resampling import pool_largest
+from tiledseg.io.resampling import pick_nearest, pool_largest
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, ClassKey
 from tiledseg.io.scribbles.mask_layout import MOST_COLOURS, MaskLayout
 from tiledseg.io.source_handle import SourceHandle, read_window
@@ -32,9 +32,15 @@ def handle_of(mask: object, canvas: Canvas) -> SourceHandle:
 
 
 class MaskScribbles:
-    """A mask of the whole image at any one scale, or of the working grid's region."""
+    """A mask of the whole image at any one scale, or of the working grid's region.
 
-    def __init__(self, mask: object, canvas: Canvas, unlabelled: int | str | None) -> None:
+    On a coarser grid, thin strokes survive. A mask that `is_dense` keeps its areas instead.
+    """
+
+    def __init__(
+        self, mask: object, canvas: Canvas, unlabelled: int | str | None, is_dense: bool = False
+    ) -> None:
+        self._rescale = pick_nearest if is_dense else pool_largest
         self.handle = handle_of(mask, canvas)
         self.name = self.handle.location or "the mask"
         self.skipped: Counter[str] = Counter()
@@ -78,7 +84,7 @@ class MaskScribbles:
         with reading(self.name):
             if self.layout.factors == (1, 1, 1):
                 return self._keys(box)
-            return pool_largest(self._keys, self.layout.shape, self.layout.factors, box)
+            return self._rescale(self._keys, self.layout.shape, self.layout.factors, box)
 
     def unscaled(self) -> "MaskScribbles":
         """Return the mask on a grid of its own pixels."""

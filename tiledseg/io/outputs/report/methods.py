@@ -54,6 +54,12 @@ def methods(
         sentences.append("The labels were then corrected by drawn edits.")
     if split := options.get("split"):
         sentences.append(f"Touching objects of {_listed(split, 'and')} were parted.")
+    if options.get("outlines"):
+        sentences.append("Their size and borders were learned from a few outlined ones.")
+    if ring := options.get("ring"):
+        sentences.append(f"A ring of width {ring:g} around each object was measured as its cell.")
+    if positive := options.get("positive"):
+        sentences.append(f"Objects were graded by the thresholds {positive}.")
     if left_out := [entry.name for entry in classes if not entry.counts_in_percentages]:
         sentences.append(f"Percentages leave out {_listed(left_out, 'and')}.")
     return " ".join([*sentences, *_of_checks(checked)])

@@ -14,6 +14,7 @@ from tiledseg.io.outputs.areas import tables_of
 from tiledseg.io.outputs.base import Export
 from tiledseg.io.outputs.pictures import Picture, overview, picture_of
 from tiledseg.io.outputs.report.methods import methods, versions
+from tiledseg.io.outputs.report.of_objects import drawn_objects
 from tiledseg.io.outputs.report.page import Figure, Outline, Report, ScaleBar, Table, data_url
 from tiledseg.io.outputs.report.plots import plots_of, round_length
 
@@ -47,6 +48,7 @@ def write(export: Export, path: str) -> None:
         command=recipe.command,
         versions=versions(),
         overview=_overview(export, whole),
+        objects=_objects(export, whole),
         close_ups=_close_ups(export, whole),
     )
     Path(path).write_bytes(report.html())
@@ -71,12 +73,8 @@ def _subject(export: Export) -> str:
 
 def _pixel_width(grid: Grid) -> tuple[float, str]:
     """Return it on the ground or the specimen, with its unit."""
-    if grid.measure_name is None:
-        return 1.0, "pixels"
-    if grid.crs and grid.ndim == 2:
-        _, height, width = grid.spacing
-        return (geo.typical_pixel_measure(grid) * width / height) ** 0.5, "m"
-    return grid.spacing[2], "µm" if grid.unit == "micrometer" else "m"
+    unit = {"um": "µm", "px": "pixels"}.get(grid.length_unit, grid.length_unit)
+    return geo.typical_spacing(grid)[2] if grid.measure_name else 1.0, unit
 
 
 def _scale_bar(grid: Grid, picture: Picture) -> ScaleBar:
@@ -114,6 +112,15 @@ def _outline(name: str, area: shapely.Geometry) -> Outline:
     paths = [np.round(shapely.get_coordinates(ring), 1).ravel().tolist() for ring in rings]
     centre = area.point_on_surface()
     return Outline(name, "".join(f"M{' '.join(map(str, xy))}Z" for xy in paths), centre.x, centre.y)
+
+
+def _objects(export: Export, whole: Picture) -> Figure | None:
+    found = drawn_objects(export)
+    if found is None:
+        return None
+    box, drawn, caption = found
+    figure = _figure(export, picture_of(export, 0, box, whole.ranges), caption)
+    return dataclasses.replace(figure, pictures=figure.pictures[:1], objects=drawn)
 
 
 def _close_ups(export: Export, whole: Picture) -> list[Figure]:

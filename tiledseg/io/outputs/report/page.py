@@ -11,6 +11,7 @@ from PIL import Image as Pillow
 from tornado.template import Loader
 
 from tiledseg.classes import LabelClass
+from tiledseg.io.outputs.report.of_objects import Drawn
 from tiledseg.io.outputs.report.plots import Plot
 
 MOST_ROWS = 2000
@@ -43,6 +44,7 @@ class Figure:
     scale_bar: ScaleBar
     outlines: Sequence[Outline] = ()
     rings: Sequence[tuple[float, float]] = ()
+    objects: Sequence[Drawn] = ()
 
 
 class Table(NamedTuple):
@@ -73,6 +75,7 @@ class Report:
     command: str
     versions: str
     overview: Figure | None = None
+    objects: Figure | None = None
     close_ups: Sequence[Figure] = ()
     images: Sequence[ImageRow] = field(default_factory=list)
 

@@ -1,43 +1,41 @@
-"""Parting objects that touch, by a watershed on their distance transform."""
+"""A watershed, and the distance transform."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
 from tiledseg.algorithms.kernels.jit import inlined, kernel
 from tiledseg.algorithms.kernels.union_find import find_root
 
-_DEPTH = 0.5  # A peak must rise by this many pixels, and by this share, over the neck beside it.
-_SHARE = 0.05
 _OUTSIDE = -1.0  # The height of what is not in the mask.
 
 
-def split_touching(mask: np.ndarray, aspect: Sequence[float], least: float = 0) -> np.ndarray:
-    """Return 0 outside a ``(z, y, x)`` mask, and inside it another number for each object.
+def flood(height: np.ndarray, mask: np.ndarray, depth: float, least: float) -> np.ndarray:
+    """Return 0 outside a ``(z, y, x)`` mask, and inside it another number for each hill.
 
-    `aspect` is a pixel's size along each axis, in pixels of the finest; 0 for a flat axis.
-    No object is cut into a part of under `least` pixels.
+    No `height` is negative. A peak must rise by `depth` over the neck beside it, and no hill is cut
+    into a part of under `least` pixels.
     """
-    taps = tuple(BINOMIAL if 0 < size < 2 else IDENTITY for size in aspect)
-    height = np.ascontiguousarray(blur(_distances(mask, aspect)[None], taps)[0])
-    height[~mask] = _OUTSIDE
+    height = np.where(mask, height, np.float32(_OUTSIDE)).astype(np.float32, "C", copy=False)
     peaks = _climb(height)
     # Basins can join only where they meet, so no other pixel needs a place in the order. A
     # positive float's bits sort as it does, so one sort of integers orders height and position.
     borders = _borders(peaks)
     keys = -(height.ravel()[borders].view(np.int32).astype(np.int64) << 32) | borders
     order = np.sort(keys).astype(np.int32)
-    _join_shallow(peaks, height, order, _DEPTH, _SHARE)
+    _join_shallow(peaks, height, order, depth)
     if least:
         _join_small(peaks, height, order, least)
     return peaks + 1
 
 
-def _distances(mask: np.ndarray, aspect: Sequence[float]) -> np.ndarray:
-    """Return each pixel's distance to the nearest outside a mask, as float32."""
-    farthest = float(np.float32(max(mask.shape) * max(aspect)) ** 2)
+def distances(mask: np.ndarray, aspect: Sequence[float]) -> np.ndarray:
+    """Return each pixel's distance to the nearest outside a mask, as float32.
+
+    `aspect` is a pixel's size along each axis, in pixels of the finest; 0 for a flat axis.
+    """
+    farthest = float(np.float32(2 * max(mask.shape) * max(aspect)) ** 2)
     first, *others = np.flatnonzero(aspect).tolist()
     squares = np.empty(mask.shape, np.float32)
     lines = (math.prod(mask.shape[:first]), mask.shape[first], -1)
@@ -178,9 +176,7 @@ def _borders(peaks: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _join_shallow(
-    peaks: np.ndarray, height: np.ndarray, order: np.ndarray, depth: float, share: float
-) -> None:
+def _join_shallow(peaks: np.ndarray, height: np.ndarray, order: np.ndarray, depth: float) -> None:
     """Flood from the peaks downwards, and join two basins where the lesser is too shallow."""
     flat = height.ravel()
     parents = peaks.ravel()
@@ -189,7 +185,7 @@ def _join_shallow(
             if _is_above(flat, here + step, here):
                 a, b = find_root(parents, here), find_root(parents, here + step)
                 lesser, greater = (a, b) if _is_above(flat, b, a) else (b, a)
-                if flat[lesser] - flat[here] < max(depth, share * flat[lesser]):
+                if flat[lesser] - flat[here] < depth:
                     parents[lesser] = greater
     _flatten(parents)
 

@@ -1,0 +1,220 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+import shapely
+import tifffile
+from scipy import ndimage
+from skimage import color, measure, segmentation
+
+import tiledseg
+from tests import scenes
+from tiledseg.cli.main import main
+from tiledseg.measuring import numbering, objects
+
+NAMES = {"Background*": 1, "Negative": 2, "Positive": 3}
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
+    monkeypatch.setattr(objects, "_BATCH_BYTES", 5000)
+    monkeypatch.setattr(objects, "_BLOCK", 16)
+
+
+def shuffled_ids(shape):
+    rng = np.random.default_rng(0)
+    field = ndimage.gaussian_filter(rng.normal(size=shape), 4)
+    ids, count = ndimage.label(field > field.std())
+    numbers = np.r_[0, 1 + 37 * rng.permutation(count)]
+    numbers[2] = numbers[count]  # One object in two parts, far apart.
+    return numbers[ids]
+
+
+def rows_of(path):
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def nuclei(shape=(640, 700), radius=9):
+    """Pairs that touch, of which one is half positive and half negative; and specks."""
+    y, x = np.indices(shape)
+    ids = np.zeros(shape, int)
+    centres = [(a, b + c) for a in range(32, 620, 60) for b in range(26, 660, 60) for c in (0, 16)]
+    for number, (row, column) in enumerate(centres, 1):
+        ids[np.hypot(y - row, x - column) < radius] = number
+    classes = np.where(ids > 0, 2 + (ids % 3 == 0), 1)
+    classes[(ids % 3 == 0) & (ids > 0) & (y % 60 < 28)] = 2  # A quarter of each positive one.
+    classes[(y % 60 < 3) & (x % 60 < 3)] = 3
+    image = np.array([0, 20, 120, 220], "u1")[classes]
+    strokes = classes * (np.random.default_rng(0).random(shape) < 0.01)
+    return image, strokes, ids
+
+
+@pytest.mark.parametrize("shape", [(600, 700), (70, 110, 140)])
+def test_shapes_are_those_of_scikit_image(shape):
+    ids = shuffled_ids(shape)
+    image = np.random.default_rng(1).random(shape)
+    found = tiledseg.measure(image, ids, axes="zyx"[-len(shape) :], spacing=[0.5] * len(shape))
+    known = measure.regionprops(ids, image, spacing=0.5)
+    assert found["id"].tolist() == [one.label for one in known]
+    np.testing.assert_array_equal(found.ids, ids)
+    np.testing.assert_allclose(found["mean_0"], [one.intensity_mean for one in known], 1e-5)
+    solid = [n for n, one in enumerate(known) if min(one.image.shape) > 2]
+    columns = {"major_axis_um": "axis_major_length", "minor_axis_um": "axis_minor_length"}
+    columns |= {"solidity": "solidity"} | ({"perimeter_um": "perimeter"} if len(shape) == 2 else {})
+    for column, name in columns.items():
+        expected = [getattr(known[n], name) for n in solid]
+        np.testing.assert_allclose(found[column][solid], expected, 1e-5, err_msg=column)
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (2, 1, 1), (1, 2)])
+def test_a_ball_has_its_surface_with_any_spacing(spacing):
+    places = np.indices([60 // size for size in spacing]).T * spacing - 30
+    ball = (np.linalg.norm(places, axis=-1).T < 22).astype("u1")
+    found = tiledseg.measure(ball, ball, axes="zyx"[-ball.ndim :], spacing=spacing)
+    if ball.ndim == 3:
+        assert found["surface_um2"] == pytest.approx(4 * np.pi * 22**2, rel=0.03)
+    else:
+        assert found["perimeter_um"] == pytest.approx(2 * np.pi * 22, rel=0.03)
+    assert found["elongation"] == pytest.approx(1, abs=0.02)
+
+
+def test_rings_and_stains():
+    ids = shuffled_ids((600, 700))
+    stains = np.zeros((*ids.shape, 3))
+    stains[..., 0], stains[..., 1] = 0.3 * (ids > 0), np.where(ids > 0, 0.1 + 0.2 * (ids % 3), 0.15)
+    image = np.round(255 * 10 ** -(stains @ color.rgb_from_hdx)).astype("u1")
+    found = tiledseg.measure(
+        image, ids, ring=2, spacing=[0.5], positive={"od_dab": [0.2, 0.4, 0.6]}
+    )
+    np.testing.assert_allclose(found["od_dab"], 0.1 + 0.2 * (found["id"] % 3), atol=0.01)
+    np.testing.assert_allclose(found["od_haematoxylin"], 0.3, atol=0.01)
+    np.testing.assert_allclose(found["ring_od_dab"], 0.15, atol=0.01)
+    np.testing.assert_array_equal(found["grade"], found["id"] % 3)
+    cells = np.bincount(segmentation.expand_labels(ids, 4).ravel())[found["id"]]
+    assert found["cell_pixels"].sum() == cells.sum()
+    np.testing.assert_allclose(found["cell_pixels"], cells, atol=3)  # Ties go either way.
+
+
+def test_a_nucleus_is_one_object_of_one_class_and_is_seen(tmp_path):
+    image, strokes, ids = nuclei()
+    result = tiledseg.segment(image, strokes, classes=NAMES, spacing=[1])
+    paths = [tmp_path / name for name in ("cells.csv", "cells.geojson", "cells.tif")]
+    result.save(
+        tmp_path / "areas.csv",
+        tmp_path / "report.html",
+        instances=paths,
+        split=["Negative", "Positive"],
+        positive="mean_0=100,150,250",
+    )
+    _, negative, positive = rows_of(tmp_path / "areas.csv")
+    assert (int(negative["count"]), int(positive["count"])) == (147, 73)
+    assert float(positive["percent_of_count"]) == pytest.approx(100 * 73 / 220)
+    assert (float(negative["h_score"]), float(positive["h_score"])) == (100, 200)
+    assert positive["positive_per_mm2"] == positive["count_per_mm2"]
+
+    rows = rows_of(paths[0])
+    features = json.loads(paths[1].read_text())["features"]
+    assert len(rows) == len(features) == ids.max() == tifffile.imread(paths[2]).max()
+    for row, feature in zip(rows, features, strict=True):
+        properties = feature["properties"]
+        assert (properties["objectType"], properties["class"]) == ("detection", row["name"])
+        area = shapely.geometry.shape(feature["geometry"]).area
+        assert area == properties["measurements"]["pixels"] == int(row["pixels"])
+    assert "Positive 3&#10;" in (tmp_path / "report.html").read_text()
+    assert len(result.refined(min_area=0).instances(["Negative", "Positive"])) > 220
+
+
+def test_measure_writes_one_detection_for_each_id_and_counts_by_region(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = shuffled_ids((600, 700))
+    names = {"axes": "CYX", "Channel": {"Name": ["DAPI", "CD8 α"]}}
+    tifffile.imwrite("image.ome.tif", np.array([ids > 0, ids % 2], "u1"), metadata=names)
+    tifffile.imwrite("ids.tif", ids.astype("u4"))
+    tifffile.imwrite("tissue.tif", np.tile(np.repeat([1, 2], [100, 75]), (150, 1)).astype("u1"))
+    command = "measure image.ome.tif ids.tif -o a.csv -o a.geojson --counts counts.csv --spacing 2"
+    options = ["--regions", "tissue.tif", "--margin", "1=100", "--positive", "CD8 α=0.5"]
+    assert main(command.split() + options) == 0
+    rows = rows_of(tmp_path / "a.csv")
+    shapes = shapely.get_parts(shapely.from_geojson((tmp_path / "a.geojson").read_text()))
+    assert shapely.is_valid(shapes).all()
+    assert shapely.area(shapes).tolist() == [int(row["pixels"]) for row in rows]
+    x = np.array([float(row["x"]) for row in rows])
+    np.testing.assert_allclose(
+        [float(row["distance_to_1_um"]) for row in rows], 2 * (x - 399.5), atol=0.01
+    )
+    is_odd = np.array([int(row["id"]) % 2 == 1 for row in rows])
+    zones = {"1": (0, 400), "2": (400, 700), "1 margin": (400, 450)}
+    for row, (name, (left, right)) in zip(
+        rows_of(tmp_path / "counts.csv"), zones.items(), strict=True
+    ):
+        is_in = (x >= left - 0.5) & (x < right - 0.5)
+        assert (row["region"], int(row["count"])) == (name, is_in.sum())
+        assert int(row["positive_count"]) == (is_in & is_odd).sum()
+        assert float(row["reference_area_mm2"]) == pytest.approx((right - left) * 600 * 4e-6)
+
+
+def test_channels_that_did_not_label_are_measured():
+    image, strokes, _ = nuclei()
+    both = np.array([image, np.full_like(image, 7)])
+    result = tiledseg.segment(both, strokes, classes=NAMES, axes="cyx", channels=[0])
+    assert set(result.instances()["mean_1"]) == {7}
+
+
+@pytest.mark.parametrize("form", ["result", "tissue.zarr", "tissue.geojson"])
+def test_a_coarser_tissue_result_gives_the_regions(form, tmp_path):
+    image, strokes, _ = nuclei()
+    halves = np.tile(np.repeat([1, 2], [360, 340]), (640, 1))
+    marks = halves * (np.indices(halves.shape).sum(axis=0) % 97 == 0)
+    tissue = tiledseg.segment(
+        halves * 1.0, marks, spacing=[1], mpp=4, classes={"Tumor": 1, "Stroma": 2}
+    )
+    if form != "result":
+        tissue.save(tmp_path / form)
+        tissue = tmp_path / form
+    cells = tiledseg.segment(image, strokes, classes=NAMES, spacing=[1], regions=tissue)
+    names, counts = np.unique(
+        cells.instances(["Negative", "Positive"])["region"], return_counts=True
+    )
+    assert dict(zip(names, counts, strict=True)) == {"Tumor": 120, "Stroma": 100}
+
+
+def test_outlines_teach_borders_that_the_mask_lacks_and_a_model_keeps_them(tmp_path):
+    pytest.importorskip("torch")
+    rng = np.random.default_rng(0)
+    seeds = np.zeros((300, 600), int)
+    centres = np.indices((10, 24)).reshape(2, -1).T * 24 + (40, 20) + rng.integers(-5, 6, (240, 2))
+    seeds[*centres.T] = np.arange(1, 241)
+    ids = segmentation.expand_labels(seeds, 20)
+    # The borders are bright, so that neither the mask nor the brightness parts the cells.
+    image = 100.0 * (ids > 0) + 60 * segmentation.find_boundaries(ids) + rng.normal(0, 5, ids.shape)
+    strokes = (1 + (ids > 0)) * (rng.random(ids.shape) < 0.01)
+    outlines = ids * np.isin(ids, rng.choice(240, 12, replace=False) + 1)
+    options = {"classes": {"Background*": 1, "Cell": 2}, "split": "Cell"}
+    model = tiledseg.train([(image, strokes)], outlines=outlines, **options)
+    model.save(tmp_path / "cells.tsmodel")
+    found = tiledseg.open_model(tmp_path / "cells.tsmodel").apply(image[::-1]).instances()
+    assert len(found) == pytest.approx(240, rel=0.05)
+    under = np.asarray(found.ids)[::-1][*centres.T]
+    assert len(np.unique(under)) > 230
+
+
+def test_bad_input_is_refused():
+    image, strokes, ids = nuclei()
+    result = tiledseg.segment(image, strokes, classes=NAMES)
+    square = scenes.feature("Polygon", [scenes.rectangle(20, 20, 40, 40)], "Negative")
+    elsewhere = np.roll(ids * (ids < 9), 30, axis=0)
+    for call, message in [
+        (lambda: tiledseg.measure(image, ids[::2, ::2]), "level="),
+        (lambda: tiledseg.measure(image, ids[:300]), "has shape"),
+        (lambda: result.instances(positive="CD8=3"), "names 'CD8', but the measurements are"),
+        (lambda: result.instances(positive="mean_0=3,2,1"), "three that rise"),
+        (lambda: result.instances(ring=500), "from 1 to 128 pixels"),
+        (lambda: result.instances("Negative", outlines=[square] * 3), "overlap at x 30, y 30"),
+        (lambda: result.instances(outlines=ids), "needs `split=`"),
+        (lambda: result.instances("Negative", outlines=elsewhere), "of the outlines' area"),
+        (lambda: result.refined(margin={"Tumor": 3}), "needs `regions=`"),
+    ]:
+        with pytest.raises(tiledseg.InputError, match=message):
+            call()

@@ -1,0 +1,1 @@
+"""Parting objects that touch, and measuring them."""

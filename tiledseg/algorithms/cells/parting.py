@@ -1,0 +1,136 @@
+"""Parting a mask into objects of a typical size, and finding that size."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tiledseg.algorithms.cells.watershed import distances, flood
+from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
+from tiledseg.algorithms.morphology.components import Components
+
+# Shares of the typical object's size.
+SPECK = 0.12
+_HOLE = 0.1
+_FRAGMENT = 0.3  # A smaller part joins its neighbour.
+# Shares of its radius.
+_BLUR = 0.1
+_BLUR_OF_BRIGHTNESS = 0.12
+_DEPTH = 0.03  # By which a peak must rise over the neck beside it.
+_BRIGHTNESS = 0.7
+
+_LEAST_DEPTH = 0.55  # Pixels.
+_FIRST_HOLES = 30  # Pixels. They are filled before any size is known.
+_SMALLEST_SIZE = 8.0
+_CLUMP = 2.5  # A clump holds at least so many objects that its brightness shows.
+_CROWDED = 0.15  # Of the image. Objects that cover less seldom lie in clumps without necks.
+
+
+class Sample(NamedTuple):
+    """A window's mask ``(z, y, x)``, its pixels with labels, and its ``(planes, z, y, x)``."""
+
+    mask: np.ndarray
+    is_labelled: np.ndarray
+    planes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Parting:
+    """A watershed on the distance to a mask's edge, and in clumps on the image too.
+
+    Attributes
+    ----------
+    size : float
+        The pixels of a typical object: half of the mask is in larger ones.
+    brightness : tuple of float
+        Weights on the planes that make the objects about 1 brighter than the rest. Without any,
+        only the mask's shape counts.
+    """
+
+    size: float
+    brightness: tuple[float, ...] = ()
+
+    @classmethod
+    def fit(cls, samples: Sequence[Sample], aspect: Sequence[float]) -> "Parting":
+        """Find the objects' size, and whether they lie in clumps that only the image can part.
+
+        `aspect` is a pixel's size along each axis, in pixels of the finest; 0 for a flat axis.
+        """
+        masks = [filled(sample.mask, _FIRST_HOLES) for sample in samples]
+        heights = [smoothed(distances(mask, aspect), 1, aspect) for mask in masks]
+        first = [flood(*pair, _LEAST_DEPTH, 0) for pair in zip(heights, masks, strict=True)]
+        rough = cls(typical_size(first))
+        by_shape = rough._refitted(samples, aspect)
+        covered = sum(int(one.mask.sum()) for one in samples)
+        if not _CROWDED < covered / sum(int(one.is_labelled.sum()) for one in samples) < 1:
+            return by_shape
+        by_image = cls(rough.size / 2, brightness_of(samples))._refitted(samples, aspect)
+        return by_image if _CLUMP * by_image.size < by_shape.size else by_shape
+
+    def radius(self, aspect: Sequence[float]) -> float:
+        """Return that of a round object of the typical size, in pixels of the finest axis."""
+        measure = self.size * math.prod(filter(None, aspect))
+        return (3 * measure / (4 * math.pi)) ** (1 / 3) if aspect[0] else (measure / math.pi) ** 0.5
+
+    def __call__(
+        self, mask: np.ndarray, planes: np.ndarray | None, aspect: Sequence[float], least: float = 0
+    ) -> np.ndarray:
+        """Return a number for each object of a mask, with its small holes; and 0 elsewhere.
+
+        `planes` are needed with `brightness`. No object is cut into a part of under `least` pixels.
+        """
+        radius = self.radius(aspect)
+        mask = filled(mask, _HOLE * self.size)
+        height = smoothed(distances(mask, aspect), max(_BLUR * radius, 1), aspect)
+        if self.brightness:
+            assert planes is not None
+            # Far from the edge, the distance says nothing of the objects.
+            height = radius / 2 * np.tanh(2 * height / radius)
+            bright = np.einsum("p,p...", np.array(self.brightness, np.float32), planes)
+            bright = smoothed(bright, max(_BLUR_OF_BRIGHTNESS * radius, 2), aspect)
+            height += _BRIGHTNESS * radius * (bright - bright.min())
+        depth = max(_DEPTH * radius, _LEAST_DEPTH)
+        return flood(height, mask, depth, max(_FRAGMENT * self.size, least))
+
+    def _refitted(self, samples: Sequence[Sample], aspect: Sequence[float]) -> "Parting":
+        parted = [self(sample.mask, sample.planes, aspect) for sample in samples]
+        return Parting(typical_size(parted), self.brightness)
+
+
+def brightness_of(samples: Sequence[Sample]) -> tuple[float, ...]:
+    """Return `Parting.brightness`. It is less where the objects vary more than they stand out."""
+    inside = np.concatenate([one.planes[:, one.mask] for one in samples], axis=1)
+    outside = np.concatenate(
+        [one.planes[:, one.is_labelled & ~one.mask] for one in samples], axis=1
+    )
+    if not (inside.size and outside.size):
+        return ()
+    contrast = inside.mean(axis=1, dtype=float) - outside.mean(axis=1, dtype=float)
+    scale = max(contrast @ contrast, 2 * np.einsum("p,pn", contrast, inside).std(), 1e-9)
+    return tuple((contrast / scale).round(9).tolist())
+
+
+def typical_size(rasters: Sequence[np.ndarray]) -> float:
+    """Return the size of the object that holds the median pixel, which specks do not sway."""
+    by_raster = [Components.of(raster) for raster in rasters]
+    sizes = np.sort(np.concatenate([found.sizes[found.values != 0] for found in by_raster]))
+    if not len(sizes):
+        return _SMALLEST_SIZE
+    return max(float(sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]), _SMALLEST_SIZE)
+
+
+def filled(mask: np.ndarray, largest: float) -> np.ndarray:
+    """Return a mask without its holes of under so many pixels."""
+    parts = Components.of(mask.view(np.uint8))
+    return parts.paint((parts.values != 0) | (parts.sizes < largest))
+
+
+def smoothed(values: np.ndarray, sigma: float, aspect: Sequence[float]) -> np.ndarray:
+    """Blur ``(z, y, x)`` by about `sigma` pixels of the finest axis."""
+    rounds = [round((sigma / size) ** 2) if size else 0 for size in aspect]
+    stack = np.asarray(values, np.float32)[None]
+    for done in range(max(rounds)):
+        stack = blur(stack, [BINOMIAL if done < count else IDENTITY for count in rounds])
+    return stack[0]

@@ -1,0 +1,206 @@
+"""Learning how to part a population: from its labels alone, or with outlines of some objects."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tiledseg.algorithms.cells import borders
+from tiledseg.algorithms.cells.parting import Parting, Sample, brightness_of
+from tiledseg.algorithms.cells.rule import NETWORK_STRIDE, ObjectRule
+from tiledseg.box import Box, Tiling, triple
+from tiledseg.classes import LabelClass
+from tiledseg.drawn.outlines import Outline, Outlines
+from tiledseg.errors import InputError
+from tiledseg.label.finishing import Finishing
+from tiledseg.measuring.population import (
+    Population,
+    Scene,
+    border_network,
+    classes_to_split,
+    halo_for,
+    mask_of,
+)
+from tiledseg.progress import Note, Progress
+
+_WINDOW = {2: (1, 1024, 1024), 3: (64, 128, 128)}
+_FEWEST_WINDOWS, _MOST_WINDOWS = 3, 12
+_ENOUGH_PIXELS = 200_000  # Of the population, in all windows together.
+_MOST_PATCHES = 60
+_PATCHES_ELSEWHERE = 8
+_PATCH_PERIODS = 10
+_GREATEST_ZOOM = 2
+# Mean IoUs of outlines with the objects that a watershed finds.
+_GOOD_ENOUGH = 0.72
+_CLEARLY_BETTER = 0.05
+_UNTRUSTED, _TRUSTED = 0.4, 0.65
+_LEAST_SHARE_LABELLED = 0.1
+
+
+class Teaching(NamedTuple):
+    """A scene, and the outlines on its image if there are any."""
+
+    scene: Scene
+    outlines: Outlines | None
+
+
+class _Patch(NamedTuple):
+    """One plane of a scene, the box around it that a watershed needs, and any outline in it."""
+
+    teaching: Teaching
+    plane: Box
+    around: Box
+    sample: Sample
+    outline: Outline | None
+
+    def parted(self, parting: Parting) -> np.ndarray:
+        numbers = parting(self.sample.mask, self.sample.planes, self.teaching.scene.aspect)
+        return numbers[self.plane.within(self.around).slices][0]
+
+    def overlap(self, numbers: np.ndarray) -> float:
+        assert self.outline
+        drawn = np.zeros(self.plane.shape, np.bool_)
+        shared = self.outline.box & self.plane
+        inside = self.outline.mask[None][shared.within(self.outline.box).slices]
+        drawn[shared.within(self.plane).slices] = inside
+        return borders.best_overlap(drawn[0], numbers)
+
+
+def population_of(
+    split: Sequence[str] | None, scenes: Sequence[Scene], finishing: Finishing, progress: Progress
+) -> Population | None:
+    """Return what is to be parted. A model's rule holds, unless others or outlines are given."""
+    rule = finishing.rule
+    classes = classes_to_split(split or (rule.names if rule else ()), finishing.classes)
+    if not classes:
+        return None
+    if not rule or finishing.outlines or rule.names != tuple(entry.name for entry in classes):
+        rule = learn([Teaching(scene, finishing.outlines) for scene in scenes], classes, progress)
+    return Population.of(rule, finishing)
+
+
+def learn(
+    teachings: Sequence[Teaching], classes: Sequence[LabelClass], progress: Progress
+) -> ObjectRule:
+    """Find the objects' size. Where a watershed misses the outlines, teach a network."""
+    names = tuple(entry.name for entry in classes)
+    aspect = teachings[0].scene.aspect
+    samples = _samples([teaching.scene for teaching in teachings], classes)
+    unaided = Parting.fit(samples, aspect) if samples else Parting(1.0)
+    outlined = [
+        (teaching, outline)
+        for teaching in teachings
+        for outline in (teaching.outlines.objects if teaching.outlines else ())
+        if outline.time == teaching.scene.frame.source.chunked.image.time
+    ]
+    if not outlined:
+        return ObjectRule(names, unaided)
+
+    area = float(np.median([outline.mask.sum() for _, outline in outlined]))
+    radius = math.sqrt(area / math.pi)
+    size = 4 / 3 * area * radius / aspect[0] if aspect[0] else area
+    period = round(NETWORK_STRIDE / min(borders.RADIUS / radius, _GREATEST_ZOOM))
+    patches = []
+    for teaching, outline in outlined[:: math.ceil(len(outlined) / _MOST_PATCHES)]:
+        centre = np.add(outline.box.start, outline.box.stop) // 2
+        patches.append(_patch(teaching, centre, period, classes, outline))
+    _require_labelled(patches, names)
+
+    by_shape = Parting(size)
+    overlaps = {
+        parting: float(np.mean([patch.overlap(patch.parted(parting)) for patch in patches]))
+        for parting in (unaided, by_shape, Parting(size, brightness_of(samples)))
+    }
+    best = max(overlaps, key=lambda one: overlaps[one] + _CLEARLY_BETTER * (one == unaided))
+    found = (
+        f"A watershed matches the {len(outlined):,} outlines with an IoU of {overlaps[best]:.2f}"
+    )
+    if overlaps[best] >= _GOOD_ENOUGH:
+        progress(Note(f"{found}, so it is used."))
+        return ObjectRule(names, best)
+
+    progress(Note(f"{found}, so a network learns their borders."))
+    trust = float(np.clip((overlaps[by_shape] - _UNTRUSTED) / (_TRUSTED - _UNTRUSTED), 0, 1))
+    others = list(_elsewhere(teachings, period, classes))
+    examples = [_example(patch, classes, by_shape) for patch in patches + others]
+    network = border_network().trained(examples, len(patches), period, trust)
+    return ObjectRule(names, by_shape, period, network)
+
+
+def _samples(scenes: Sequence[Scene], classes: Sequence[LabelClass]) -> list[Sample]:
+    """Return a few windows that hold the classes. They are the same for any tiles."""
+    windows = Tiling(scenes[0].whole.shape, _WINDOW[3 if scenes[0].aspect[0] else 2])
+    samples: list[Sample] = []
+    for number in np.random.default_rng(0).permutation(len(scenes) * len(windows)).tolist():
+        scene, window = scenes[number // len(windows)], windows[number % len(windows)]
+        if scene.frame.is_labelled(window) and mask_of(scene.labels(window), classes).any():
+            samples.append(scene.sample(window, classes))
+            is_enough = sum(int(sample.mask.sum()) for sample in samples) >= _ENOUGH_PIXELS
+            if len(samples) >= (_FEWEST_WINDOWS if is_enough else _MOST_WINDOWS):
+                break
+    return samples
+
+
+def _patch(
+    teaching: Teaching,
+    centre: np.ndarray,
+    period: int,
+    classes: Sequence[LabelClass],
+    outline: Outline | None = None,
+) -> _Patch:
+    scene = teaching.scene
+    sides = np.minimum(scene.whole.shape, (1, _PATCH_PERIODS * period, _PATCH_PERIODS * period))
+    corner = np.clip(centre - sides // 2, 0, scene.whole.shape - sides)
+    plane = Box(triple(corner), triple(corner + sides))
+    depth, _, _ = halo_for(period / 2, scene.aspect)
+    around = plane.grown((depth, 0, 0)) & scene.whole
+    return _Patch(teaching, plane, around, scene.sample(around, classes), outline)
+
+
+def _elsewhere(
+    teachings: Sequence[Teaching], period: int, classes: Sequence[LabelClass]
+) -> Iterator[_Patch]:
+    """Yield patches from anywhere, which show the backgrounds that lie far from the outlines."""
+    rng = np.random.default_rng(0)
+    for teaching in itertools.islice(itertools.cycle(teachings), _PATCHES_ELSEWHERE):
+        yield _patch(teaching, rng.integers(teaching.scene.whole.shape), period, classes)
+
+
+def _require_labelled(patches: Sequence[_Patch], names: Sequence[str]) -> None:
+    shares = []
+    for patch in patches:
+        assert patch.outline
+        shared = patch.outline.box & patch.plane
+        inside = patch.outline.mask[None][shared.within(patch.outline.box).slices]
+        shares.append(patch.sample.mask[shared.within(patch.around).slices][inside].mean())
+    if np.mean(shares) < _LEAST_SHARE_LABELLED:
+        raise InputError(
+            f"only {np.mean(shares):.0%} of the outlines' area is labelled as {', '.join(names)}; "
+            "check that they are of this image and its regions, and that `split=` names their class"
+        )
+
+
+def _example(patch: _Patch, classes: Sequence[LabelClass], parting: Parting) -> borders.Example:
+    frame, outlines = patch.teaching.scene.frame, patch.teaching.outlines
+    time = frame.source.chunked.image.time
+    plane = patch.plane.start[0] - patch.around.start[0]
+    blank = np.zeros(patch.plane.shape[1:], np.int32)
+    drawn = frame.strokes.read(patch.plane) if frame.strokes else None
+    signs = np.array([0, *(1 if entry in classes else -1 for entry in frame.classes)])
+    return borders.Example(
+        planes=patch.sample.planes[:, plane],
+        mask=patch.sample.mask[plane],
+        is_labelled=patch.sample.is_labelled[plane],
+        outlines=outlines.numbers_in(time, patch.plane) if outlines else blank,
+        strokes=blank if drawn is None else signs[drawn[0]],
+        parted=patch.parted(parting),
+        centre=_centre_of(patch),
+    )
+
+
+def _centre_of(patch: _Patch) -> tuple[float, float]:
+    box = patch.outline.box if patch.outline else patch.plane
+    _, y, x = np.add(box.start, box.stop) / 2 - patch.plane.start
+    return y, x
