@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    cells,
     checks,
     cluster,
     cohort,
@@ -40,6 +41,8 @@ SUITES = {
     "outputs": outputs.run,
     "measuring": measuring.run,
     "checks": checks.run,
+    "counts": cells.counts,
+    "cells": cells.million,
     "costs": costs.run,
     "cohort": cohort.run,
     "pretrained": lambda folder: importlib.import_module("benchmarks.pretrained").run(folder),

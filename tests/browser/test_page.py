@@ -211,6 +211,44 @@ def test_a_volume_to_counted_objects(context, cli):
     assert_the_command_writes_the_same(cli, words, "v-labels.csv", "v-labels-objects.csv")
 
 
+def test_objects_are_seen_picked_and_outlined(context, cli):
+    y, x = np.indices((200, 300))
+    pairs = [np.hypot(y % 100 - 50, x % 100 - centre) < 16 for centre in (36, 64)]
+    noise = np.random.default_rng(0).normal(40, 3, y.shape)
+    tifffile.imwrite("n.tif", (noise + 120 * pairs[1] + 160 * (pairs[0] > pairs[1])).astype("u1"))
+    with viewing(context, "n.tif") as (page, _):
+        settle(page, "empty")
+        add_class(page, "Nucleus")
+        drag(page, (26, 50), (74, 50))
+        add_class(page, "Background*")
+        drag(page, (10, 100), (280, 100))
+        page.check("#count")
+        expect(page.locator("#count-text")).to_contain_text("Nucleus: 6.")
+        page.check("#split")
+        page.fill("#positive", "mean_9=180")
+        page.keyboard.press("Enter")
+        expect(page.locator("#count-problem")).to_contain_text("the measurements are")
+        page.fill("#positive", "mean_0=180")
+        page.keyboard.press("Enter")
+        expect(page.locator("#count-text")).to_contain_text("Nucleus: 12 (6 positive)")
+
+        page.click("[data-kind=outlines]")
+        page.click("[data-tool=circle]")
+        for left in (36, 136, 236):
+            drag(page, (left, 150), (left - 16, 150))
+        settle(page)
+        page.select_option("#colour-by", "mean_0")
+        page.click("[data-tool=move]")
+        drag(page, (230, 50), (230, 50))
+        expect(page.locator("#picked")).to_contain_text("grade1")
+        shot(page, "objects")
+        assert colour_at(page, (130, 50))[0] > colour_at(page, (170, 50))[0] + 80
+        rows, words = export(page)
+        assert {row["name"]: row["positive_count"] for row in rows}["Nucleus"] == "6"
+    assert "--outlines" in words
+    assert_the_command_writes_the_same(cli, words, "n-labels.csv", "n-labels-objects.csv")
+
+
 def test_a_folder_through_training_and_review(context, cli):
     names = ["a.tif", "b.tif", f"{MARKUP}.tif"]
     for number, name in enumerate(names):

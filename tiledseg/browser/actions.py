@@ -13,6 +13,7 @@ from tiledseg.browser.requests import Request
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.json_types import Record
+from tiledseg.options.groups import CellOptions
 from tiledseg.quantities import QUANTITIES
 from tiledseg.viewer.drawing import Kind, brush_area, circle_area, lasso_area, rectangle_area
 from tiledseg.viewer.sketch import Plane, checked_name
@@ -69,7 +70,7 @@ def _rename(document: Document, request: Request) -> Record:
     kind, name = _named(document, request)
     new = checked_name(request.text("to"))
     drawing = document.session.drawing
-    if document.folder is None or kind == "regions":
+    if document.folder is None or kind in ("regions", "outlines"):
         return {"name": drawing.rename(kind, name, new)}
     # In a study this changes other images too, where undo would not reach.
     if new != name and new in drawing.colours("strokes"):
@@ -93,6 +94,20 @@ def _show(document: Document, request: Request) -> None:
 def _resume(document: Document, request: Request) -> None:
     document.session.start()
     document.reports.clear("solve")
+
+
+def _counting(request: Request) -> Record:
+    wanted: Record = {"split": request.switch("split")}
+    for name, option in CellOptions.declared().items():
+        if text := request.text(name, "").strip():
+            wanted[name] = option.read(name, text)
+    return wanted
+
+
+def _count(document: Document, request: Request) -> None:
+    document.count(None)  # Wrong fields must not leave the last count on show.
+    if request.switch("count"):
+        document.count(_counting(request))
 
 
 def _remember(document: Document, request: Request) -> None:
@@ -121,6 +136,7 @@ ON_SESSION: dict[str, Action] = {
     "place": lambda document, _: document.session.next_place(),
     "cancel": lambda document, _: document.session.cancel(),
     "resume": _resume,
+    "count": _count,
     "remember": _remember,
 }
 
@@ -161,10 +177,11 @@ def outputs_of(document: Document, request: Request, access: Access) -> Record:
         raise InputError("tick at least one format")
     outputs: Record = {"output": [access.checked(stem + suffix) for suffix in suffixes]}
     if request.switch("count"):
-        endings = ("-objects.csv", "-objects.ome.zarr")
+        endings: tuple[str, ...] = ("-objects.csv", "-objects.ome.zarr")
+        if ".geojson" in suffixes and document.session.image.grid.ndim == 2:
+            endings += ("-objects.geojson",)
         outputs["instances"] = [access.checked(stem + ending) for ending in endings]
-        counted = [entry.name for entry in document.session.classes if entry.counts_in_percentages]
-        outputs["split"] = counted if request.switch("split") else None
+        outputs |= document.object_keywords(_counting(request), document.session.classes)
     return outputs
 
 

@@ -1,5 +1,6 @@
 """An open image: its session, and all that the page is told about it."""
 
+import functools
 import itertools
 import uuid
 from collections.abc import Sequence
@@ -13,15 +14,18 @@ from tiledseg.browser.pictures import default_channels
 from tiledseg.browser.reports import Reports
 from tiledseg.classes import LabelClass, as_hex
 from tiledseg.cohort.study import Study
+from tiledseg.drawn.outlines import FEWEST
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
-from tiledseg.io.outputs.readable import area_table, with_interval
+from tiledseg.io.outputs.readable import area_table, with_interval, without_plain_percent
 from tiledseg.json_types import Record
 from tiledseg.viewer.checking import FEWEST_ANSWERS, Checking
+from tiledseg.viewer.counting import Counted
 from tiledseg.viewer.drawing import Kind
 from tiledseg.viewer.events import Event, Exported, Figures, Judged, Place, Refined, Shown, Solved
 from tiledseg.viewer.session import Session
 from tiledseg.viewer.sketch import Mark, Plane
+from tiledseg.viewer.work import LANES
 
 
 class Document:
@@ -46,6 +50,7 @@ class Document:
         self.study = study
         self.reports = Reports()
         self.shown = Shown("labels")
+        self.counted = Counted()
         self.exported: Exported | None = None
         self.drawing_version = 0
         self.labels_version = 0
@@ -56,6 +61,8 @@ class Document:
         self._is_preview = False
         self._place: Record | None = None
         self._judged = Judged()
+        self._counting: Record | None = None
+        self._counted_version = 0
         self._checks: tuple[object, Record] = None, {}
 
     @property
@@ -80,6 +87,24 @@ class Document:
         self._place = None
         self.session.solve()
         self.reports.clear("solve")
+        if self._counting is not None:
+            self.count(self._counting)
+
+    def count(self, wanted: Record | None) -> None:
+        """Count now and after each solve, with what `object_keywords` takes; or with None stop."""
+        self._counting = wanted
+        self.session.count(
+            None if wanted is None else functools.partial(self.object_keywords, wanted)
+        )
+
+    def object_keywords(self, wanted: Record, classes: Sequence[LabelClass]) -> Record:
+        """Return those of `Result.instances`. In `wanted`, ``split`` only says whether to."""
+        if not wanted["split"]:
+            return wanted | {"split": None}
+        outlines = self.session.drawing.sketches["outlines"]
+        taught = {"outlines": outlines.location} if len(outlines.contents.marks) >= FEWEST else {}
+        split = [entry.name for entry in classes if entry.counts_in_percentages]
+        return wanted | {"split": split} | taught
 
     def mark_change(self) -> Record:
         """Return by what a page can tell that a `state` is from after a change of its own."""
@@ -104,7 +129,7 @@ class Document:
         return {
             "name": self.name,
             "stamp": stamp,
-            "running": [lane for lane in ("solve", "refine", "export") if lane in stamp.split("-")],
+            "running": [lane for lane in LANES if lane in stamp.split("-")],
             "isStopped": session.is_stopped,
             **self.reports.record,
             "image": self._image(),
@@ -125,6 +150,11 @@ class Document:
             "names": {kind: self._names(kind) for kind in drawing.sketches},
             "place": self._place,
             "checks": self._of_checks() | {"isDrawing": ".True-" in stamp},
+            "counted": {
+                "version": self._counted_version,
+                "classes": self.counted.by_class,
+                "problem": self.counted.problem,
+            },
             "exportStem": self._export_stem(),
             "exported": self._export(),
         }
@@ -153,7 +183,7 @@ class Document:
         return self._checks[1]
 
     def _running(self) -> list[str]:
-        return [lane for lane in ("solve", "refine", "export") if self.session.is_running(lane)]
+        return [lane for lane in LANES if self.session.is_running(lane)]
 
     def _take(self, event: Event) -> None:
         self.reports.take(event)
@@ -163,6 +193,9 @@ class Document:
                 self.labels_version += 1
             case Refined():
                 self.labels_version += 1
+            case Counted():
+                self.counted = event
+                self._counted_version += 1
             case Figures():
                 self._figures = event
             case Judged():
@@ -187,7 +220,11 @@ class Document:
     def _names(self, kind: Kind) -> list[Record]:
         drawing = self.session.drawing
         drawn = {mark.name for mark in drawing.state[kind].marks}
-        figures = Figures() if kind == "regions" or self.session.model_location else self._figures
+        figures = (
+            Figures()
+            if kind in ("regions", "outlines") or self.session.model_location
+            else self._figures
+        )
         return [
             {
                 "name": name,
@@ -244,7 +281,7 @@ class Document:
         ]
         rows = area_rows(self.exported.areas, self.session.image.grid.measure_name)
         is_checked = "check_points" in rows[0]
-        return {"rows": area_table(rows) if is_checked else rows, "files": files}
+        return {"rows": area_table(rows) if is_checked else without_plain_percent(rows), "files": files}
 
 
 def _checks_record(checking: Checking, classes: Sequence[LabelClass], judged: Judged) -> Record:

@@ -201,6 +201,7 @@ class _Api(_Handler):
             "folder": self._folder,
             "marks": self._marks,
             "checks": self._checks,
+            "objects": self._objects,
             "tile": self._tile,
             "labels": self._labels,
             "thumbnail": self._thumbnail,
@@ -264,6 +265,10 @@ class _Api(_Handler):
     async def _marks(self, request: Request) -> None:
         document = self._document(request)
         self.answer(await self.on_thread("labels", lambda: views.marks(document, request)))
+
+    async def _objects(self, request: Request) -> None:
+        document = self._document(request)
+        self.answer(await self.on_thread("labels", lambda: views.objects(document, request)))
 
     async def _checks(self, request: Request) -> None:
         document = self._document(request)

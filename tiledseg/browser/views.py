@@ -1,5 +1,7 @@
 """The pictures and the marks that the page asks for."""
 
+import numpy as np
+
 from tiledseg.box import Box
 from tiledseg.browser import pictures
 from tiledseg.browser.actions import plane_of
@@ -63,6 +65,22 @@ def labels(shown: Shown, view: Viewport, request: Request) -> bytes | None:
         return pictures.heat_picture(values, shown.quantity)
     hidden = request.texts("hidden")
     return pictures.label_picture(values, shown.classes, hidden, request.switch("isOutlined"))
+
+
+def objects(document: Document, request: Request) -> Record:
+    """Return the table and the outlines of the objects on the screen, unless they are too many."""
+    view = viewport(document, request)
+    found = document.counted.in_view(view.frame, view.box)
+    if found is None:
+        return {}
+    table, rows, polygons = found
+    outlines = [
+        {"row": row, "rings": [ring.ravel().tolist() for ring in rings]}
+        for row, rings in zip(rows.tolist(), polygons.rings(), strict=True)
+    ]
+    # JSON has no NaN.
+    cells = {title: np.where(one == one, one, np.array(None)).tolist() for title, one in table.items()}
+    return {"table": cells, "outlines": outlines}
 
 
 def preview(workspace: Workspace, request: Request) -> bytes | None:

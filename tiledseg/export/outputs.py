@@ -151,6 +151,11 @@ def require_no_answers(location: str, is_sample: bool) -> None:
 def require_measurable(options: ObjectOptions, image: Image, finishing: Finishing) -> None:
     """Refuse options for objects that do not fit an image or its classes."""
     split = classes_to_split(options.split or (), finishing.classes)
+    if len(split) == len(finishing.classes) > 1:
+        raise InputError(
+            "all classes are to be parted, and so there is no background around the objects; "
+            "leave it out of `split=`, or end its name in *"
+        )
     if finishing.outlines and not (split or finishing.rule):
         raise InputError("`outlines=` needs `split=`, with the classes that they are objects of")
     if options.ring or options.positive:

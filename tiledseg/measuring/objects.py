@@ -191,6 +191,16 @@ class Objects:
         """Yield the table in parts, by frame and id. There is at least one."""
         return map(self.files.table, self._batches)
 
+    def rows_of(self, frame_number: int, ids: np.ndarray) -> Columns:
+        """Return the table of some of a frame's ids."""
+        own = [batch for batch in self._batches if batch.frame_number == frame_number]
+        needed = [one for one in own if ((ids >= one.ids.start) & (ids < one.ids.stop)).any()]
+        parts = []
+        for table in map(self.files.table, needed or own[:1]):
+            is_wanted = np.isin(table["id"], ids)
+            parts.append({title: column[is_wanted] for title, column in table.items()})
+        return {title: np.concatenate([part[title] for part in parts]) for title in parts[0]}
+
     def detections(self) -> Iterator[Detections]:
         """Yield the table with the outlines, if those have been kept."""
         for batch in self._batches:

@@ -82,6 +82,11 @@ class Instances:
         return with_coordinates(self._image, over_time(frames, self._image.times))
 
 
+def objects_of(instances: Instances) -> Objects:
+    """Return what lies behind them, for the rest of this package."""
+    return instances._objects
+
+
 def _read(files: ObjectFiles, folder: TempDir, frame_number: int, tile: Box) -> np.ndarray:
     folder.require_present()
     return files.read_ids(frame_number, tile)

@@ -13,15 +13,17 @@ from tiledseg.cohort.names import beside_strokes
 from tiledseg.io.image import Image
 from tiledseg.viewer.sketch import Contents, Mark, Plane, Sketch, checked_name
 
-Kind = Literal["strokes", "edits", "regions"]
+Kind = Literal["strokes", "edits", "regions", "outlines"]
 State = dict[Kind, Contents]
 
 
 _GREY = (128, 128, 128)
+_OUTLINED = "Outlined object"
+_YELLOW = (255, 230, 0)
 
 
 class Drawing:
-    """The strokes, and in files beside theirs the edits and the regions."""
+    """The strokes, and in files beside theirs the edits, regions and outlines."""
 
     def __init__(self, location: str, image: Image) -> None:
         self.sketches: dict[Kind, Sketch] = {
@@ -30,6 +32,7 @@ class Drawing:
             "regions": Sketch(
                 beside_strokes(location, "regions"), image, is_optional=True, are_regions=True
             ),
+            "outlines": Sketch(beside_strokes(location, "outlines"), image, is_optional=True),
         }
         self._past, self._future = list[State](), list[State]()
 
@@ -51,6 +54,8 @@ class Drawing:
     def colours(self, kind: Kind) -> dict[str, Colour]:
         """Return the names that can be drawn with, and their colours."""
         own, classes = self.state[kind].colours, self.state["strokes"].colours
+        if kind == "outlines":
+            return own or {_OUTLINED: _YELLOW}
         return own if kind != "edits" else classes | {IGNORED: _GREY} | own | classes
 
     def planes(self) -> list[Plane]:
@@ -118,7 +123,9 @@ class Drawing:
     def paint(self, kind: Kind, name: str, area: shapely.Geometry, plane: Plane) -> None:
         """Draw an area. It covers other classes, but regions may overlap."""
         colours, plane = self.colours(kind), (0, 0) if kind == "regions" else plane
-        covered = () if kind == "regions" else colours.keys() - {name}
+        covered: Collection[str] = () if kind == "regions" else colours.keys() - {name}
+        if kind == "outlines":  # Each is an object of its own.
+            covered = colours.keys()
 
         def painted(contents: Contents) -> Contents:
             contents = contents.with_name(name, colours.get(name)).erased(covered, area, plane)
@@ -196,4 +203,4 @@ def circle_area(points: np.ndarray) -> shapely.Geometry:
 
 
 def _sharing_names(kind: Kind) -> list[Kind]:
-    return ["regions"] if kind == "regions" else ["strokes", "edits"]
+    return [kind] if kind in ("regions", "outlines") else ["strokes", "edits"]

@@ -10,6 +10,7 @@ from tiledseg.cohort.study import Study
 from tiledseg.io.outputs.measures import ClassArea
 from tiledseg.label.findings import Finding
 from tiledseg.progress import Note, Step
+from tiledseg.viewer.counting import Counted
 from tiledseg.viewer.refining import Level, RefiningPyramid
 
 
@@ -62,7 +63,7 @@ class Solved(Note):
 
 @dataclass(frozen=True)
 class Failure(Note):
-    """Some work failed. `during` is "solve", "refine" or "export"."""
+    """Some work failed. `during` is its lane."""
 
     during: str = "solve"
 
@@ -82,4 +83,6 @@ class Exported:
     paths: list[str] = field(default_factory=list)
 
 
-Event = Step | Note | Picture | Shown | Refined | Figures | Judged | Place | Exported | Study
+Event = (
+    Counted | Step | Note | Picture | Shown | Refined | Figures | Judged | Place | Exported | Study
+)

@@ -41,7 +41,8 @@ from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress
 from tiledseg.results.result import Result, labelled_image
 from tiledseg.viewer.checking import SAMPLE_SIZE, Checking
-from tiledseg.viewer.drawing import Drawing
+from tiledseg.viewer.counting import Counted
+from tiledseg.viewer.drawing import Drawing, Kind
 from tiledseg.viewer.events import Exported, Figures, Judged, Picture, Place, Refined, Shown, Solved
 from tiledseg.viewer.picture import ImagePyramid
 from tiledseg.viewer.preview import Preview
@@ -51,6 +52,7 @@ from tiledseg.viewer.work import Report, Work
 
 Outcome = TypeVar("Outcome")
 
+_FINISHING: tuple[Kind, ...] = ("edits", "regions")
 _TIME_TO_DRAW = 0.25  # Seconds for new labels to reach the screen, before refining takes the cores.
 
 
@@ -240,6 +242,17 @@ class Session:
 
         self._submit("export", draw)
 
+    def count(self, keywords: Callable[[Sequence[LabelClass]], Record] | None) -> None:
+        """Report the next labels' objects. `keywords` gives those of `Result.instances`."""
+
+        def work(progress: Report) -> None:
+            progress(Counted())
+            result = self._work.wait_for("solve", lambda: self._result)
+            if keywords and result:
+                progress(Counted.of(result, keywords(result.classes), progress))
+
+        self._submit("count", work, "count")
+
     def retrain(self, study: Study) -> None:
         """Train a study's model again, label its images, and report the study as it then is."""
         self._submit("export", lambda progress: self.events.put(study.next_round().run(progress)))
@@ -248,7 +261,7 @@ class Session:
         """Return the shell command that writes what `export` does."""
         sketches, image = self.drawing.sketches, self.image.name
         files: dict[str, str] = {
-            k: one.location for k, one in sketches.items() if one.contents.marks and k != "strokes"
+            k: sketches[k].location for k in _FINISHING if sketches[k].contents.marks
         }
         if self.checking and self._uses_checks:
             files["checks"] = self.checking.location
@@ -273,7 +286,7 @@ class Session:
             needed = 2 if kind == "strokes" and not self._model else 1
             if len({mark.name for mark in marks}) >= needed:
                 documents[kind] = sketch.document()
-        drawn = {kind: documents[kind] for kind in documents.keys() - {"strokes"}}
+        drawn = {kind: documents[kind] for kind in _FINISHING if kind in documents}
         return _Inputs(documents.get("strokes"), self.options.updated(**drawn))
 
     def _shows(self, mark: Mark) -> bool:

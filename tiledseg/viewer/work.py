@@ -10,6 +10,8 @@ from tiledseg.errors import TiledsegError, with_flags
 from tiledseg.progress import Note
 from tiledseg.viewer.events import Event, Failure
 
+LANES = ("solve", "refine", "count", "export")
+
 Outcome = TypeVar("Outcome")
 Report = Callable[[Event | None], None]
 """Passes an event on, or raises if the work should stop. None only asks that."""
@@ -20,7 +22,7 @@ class _CancelledError(Exception):
 
 
 class Work:
-    """Three lanes, "solve", "refine" and "export", each of which does one thing at a time.
+    """The `LANES`, each of which does one thing at a time.
 
     Attributes
     ----------
@@ -32,9 +34,9 @@ class Work:
     def __init__(self) -> None:
         self.events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self.is_stopped = False
-        self._lanes = {name: ThreadPoolExecutor(1) for name in ("solve", "refine", "export")}
+        self._lanes = {name: ThreadPoolExecutor(1) for name in LANES}
         self._pending: dict[str, list[Future]] = {name: [] for name in self._lanes}
-        self._turns = dict.fromkeys(("cancel", "solve", "show", "refine"), 0)
+        self._turns = dict.fromkeys(("cancel", "solve", "show", "refine", "count"), 0)
 
     def is_running(self, *lanes: str) -> bool:
         """Return whether anything waits or runs in the lanes of these names, or in any."""

@@ -57,6 +57,8 @@ export class Editor extends EventTarget {
       stem: "",
       count: false,
       split: false,
+      ring: "",
+      positive: "",
       ...state.display,
     };
     this.#fitToImage();

@@ -1,6 +1,7 @@
 /** The export's fields, its command, and the table of what it found. */
 
 import { ask, button, dialog, element, input, make, rounded, say } from "./dom.js";
+import { countingFields } from "./objects.js";
 import { addressFor, outbox } from "./server.js";
 
 /** @import {Editor} from "./editor.js" */
@@ -22,16 +23,14 @@ export function startExporting(editor) {
   }
 
   function fields() {
-    const { count, split, stem, suffixes } = editor.display;
-    return { stem: stem || usualStem(), suffixes, count, split };
+    const { stem, suffixes } = editor.display;
+    return { stem: stem || usualStem(), suffixes, ...countingFields(editor.display) };
   }
 
   element("exporting").onchange = () => {
     editor.remember({
       suffixes: boxes.filter(({ checked }) => checked).map(({ value }) => value),
       stem: input("stem").value === usualStem() ? "" : input("stem").value,
-      count: input("count").checked,
-      split: input("split").checked,
     });
   };
 
@@ -66,9 +65,6 @@ export function startExporting(editor) {
     const { display, state } = editor;
     element("exporting").hidden = state.isReview;
     for (const box of boxes) box.checked = display.suffixes.includes(box.value);
-    input("count").checked = display.count;
-    input("split").checked = display.split;
-    input("split").disabled = !display.count;
     if (document.activeElement !== input("stem")) input("stem").value = fields().stem;
     button("export").disabled = !state.hasResult || state.running.includes("export");
     if ((state.failures.export ?? "") !== failure) {

@@ -270,7 +270,7 @@ function shapeOf({ kind, name, rings, lines }) {
 }
 
 /** @param {number[][]} paths Each is x and y in turn. */
-function pathOf(paths) {
+export function pathOf(paths) {
   const path = new Path2D();
   for (const values of paths) {
     path.moveTo(values[0], values[1]);

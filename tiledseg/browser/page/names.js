@@ -14,10 +14,17 @@ export function startNames(editor) {
   function update() {
     const { chosen, display, kind, names } = editor;
     const isRegions = kind === "regions";
-    say("names-title", isRegions ? "Region" : "Class");
+    say(
+      "names-title",
+      { regions: "Region", outlines: "Objects", strokes: "Class", edits: "Class" }[kind],
+    );
     say("add", isRegions ? "Add a region" : "Add a class");
+    element("add").hidden = kind === "outlines";
     for (const heading of element("names").querySelectorAll("th[title]"))
-      heading.toggleAttribute("hidden", isRegions || Boolean(editor.state.model));
+      heading.toggleAttribute(
+        "hidden",
+        isRegions || kind === "outlines" || Boolean(editor.state.model),
+      );
     // Once there are check points, their accuracy takes the place of the score.
     const isChecked = editor.state.checks.answered >= editor.state.checks.fewest;
     element("score-title").hidden ||= isChecked;

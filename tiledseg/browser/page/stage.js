@@ -2,6 +2,7 @@
 
 import { canvas, element, rounded, say } from "./dom.js";
 import { Labels, Marks, Tiles } from "./layers.js";
+import { Objects } from "./objects.js";
 import { showStatus } from "./status.js";
 
 /** @import {Editor} from "./editor.js" */
@@ -17,6 +18,7 @@ export function startStage(editor) {
   const tiles = new Tiles(editor);
   const labels = new Labels(editor);
   const marks = new Marks(editor);
+  const objects = new Objects(editor);
   let isDue = false;
 
   function paint() {
@@ -28,7 +30,12 @@ export function startStage(editor) {
     pen.rect(0, 0, camera.image.width, camera.image.height);
     pen.clip();
     const whole = tiles.draw(pen);
+    // The labels are still asked for, since the status waits for them.
+    pen.save();
+    if (objects.areShown) pen.clip(new Path2D());
     if (!editor.checkPoint) labels.draw(pen);
+    pen.restore();
+    if (!editor.checkPoint) objects.draw(pen);
     pen.restore();
     if (editor.checkPoint) {
       paintCross(pen, editor);
@@ -93,7 +100,7 @@ function paintMarks(pen, editor, marks) {
     pen.lineWidth = (kind === "regions" ? 4 : 3) * pixel;
     pen.stroke(outline);
     pen.fillStyle = pen.strokeStyle = colour;
-    pen.globalAlpha = { strokes: 0.75, edits: 0.2, regions: 0 }[kind];
+    pen.globalAlpha = { strokes: 0.75, edits: 0.2, regions: 0, outlines: 0.15 }[kind];
     pen.fill(area, "evenodd");
     pen.globalAlpha = 1;
     pen.setLineDash(kind === "edits" ? [5 * pixel, 5 * pixel] : []);

@@ -39,8 +39,7 @@ function statusOf({ checkPoint, hasHeardBack, state }, labels) {
   if (!hasHeardBack) return ["working", "Saving…"];
   if (checkPoint) return ["current", "The labels are hidden while you check"];
   if (state.checks.isDrawing) return ["working", "Labelling the study…"];
-  if (state.running.includes("solve") || state.running.includes("export"))
-    return ["working", stage];
+  if (state.running.some((lane) => lane !== "refine")) return ["working", stage];
   if (state.failures.solve) return ["failed", "The labels are not up to date"];
   if (state.isStopped) return ["failed", "Stopped"];
   if (!state.hasResult) return ["empty", "No labels yet"];
@@ -60,6 +59,8 @@ export function plainStage(stage = "") {
 /** @param {Editor} editor */
 function hintOf({ kind, place, state }) {
   const drawn = state.names[kind].filter(({ isDrawn }) => isDrawn).length;
+  if (kind === "outlines")
+    return drawn ? "" : "Outline a dozen objects, one by one. They teach “Part touching ones”.";
   if (kind === "regions")
     return drawn ? "" : "Outline a region. Only regions are labelled, and each is measured.";
   if (kind === "edits")

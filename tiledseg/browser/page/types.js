@@ -11,7 +11,7 @@
  * @property {boolean} hasPretrained
  * @property {{name: string, label: string, help: string, isReading: boolean}[]} fields
  */
-/** @typedef {"strokes" | "edits" | "regions"} Kind */
+/** @typedef {"strokes" | "edits" | "regions" | "outlines"} Kind */
 /** @typedef {"brush" | "eraser" | "lasso" | "rectangle" | "circle" | "move"} Tool */
 /** @typedef {[x: number, y: number]} Point */
 /** @typedef {{time: number, z: number}} Plane */
@@ -60,11 +60,24 @@
  * @property {string} stem
  * @property {boolean} count
  * @property {boolean} split
+ * @property {string} ring
+ * @property {string} positive
  */
 /**
  * @typedef {object} Exported
  * @property {Record<string, string | number | null>[]} rows
  * @property {{path: string, name: string, isFile: boolean}[]} files
+ */
+/**
+ * @typedef {object} Counted
+ * @property {number} version
+ * @property {{name: string, count: number, positive: ?number}[]} classes
+ * @property {string} problem
+ */
+/**
+ * @typedef {object} ObjectsInView
+ * @property {Record<string, (string | number | boolean | null)[]>} table
+ * @property {{row: number, rings: number[][]}[]} outlines
  */
 /** @typedef {[value: number, low: number, high: number]} Estimate */
 /**
@@ -102,6 +115,7 @@
  * @property {Record<Kind, Named[]>} names
  * @property {(Plane & {number: number, x: number, y: number}) | null} place
  * @property {Checks} checks
+ * @property {Counted} counted
  * @property {string} exportStem
  * @property {Exported | null} exported
  */

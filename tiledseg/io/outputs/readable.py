@@ -107,6 +107,14 @@ def area_table(rows: Sequence[Record]) -> list[dict[str, str]]:
     return [{title: cells.get(title, "") for title in used} for cells in table]
 
 
+def without_plain_percent(rows: Sequence[Record]) -> list[Record]:
+    """Leave ``percent`` out where ``percent_of_area`` stands beside shares of the count."""
+    return [
+        {name: cell for name, cell in row.items() if name != "percent" or "count" not in row}
+        for row in rows
+    ]
+
+
 def change_table(rows: Sequence[Record]) -> list[dict[str, str]]:
     """Return `change_rows` as text."""
     column, unit = measure_of(rows)
