@@ -77,15 +77,6 @@ def calibration_error(shares: np.ndarray, scribbles: np.ndarray, truth: np.ndarr
     return float(np.abs(np.bincount(bins, (confidence - is_right)[counted])).sum() / len(bins))
 
 
-def object_f1(found: np.ndarray, true: np.ndarray) -> float:
-    """Score numbered objects. Two match if their IoU is over a half."""
-    found, true = (np.unique(ids, return_inverse=True)[1].ravel() for ids in (found, true))
-    shared = np.zeros((found.max() + 1, true.max() + 1))
-    np.add.at(shared, (found, true), 1)
-    iou = shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared)
-    return float(2 * (iou[1:, 1:] > 0.5).sum() / (found.max() + true.max()))
-
-
 def by_set(cases: list[Case], scores: list[float]) -> dict[str, float]:
     """Average the cases of each set, and then the sets, under ``mean``."""
     groups = defaultdict(list)

@@ -6,10 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import zarr
-from PIL import Image
 
-import tiledseg
-from benchmarks.cases import DATA, object_f1
 from benchmarks.measure import first_run
 from benchmarks.mosaic import mosaic
 from benchmarks.report import print_table
@@ -71,17 +68,7 @@ def _many_objects(folder: Path) -> dict[str, float]:
 
 
 def run(folder: Path) -> None:
-    """Print the costs at two sizes, a run with ten million objects, and F1 on nuclei."""
-    case = DATA / "classes/fluo-nuclei/dsb"
-    classes, truth = {"Background*": 1, "Nucleus": 2}, Image.open(case / "instances.png")
-    result = tiledseg.segment(case / "image.png", case / "scribbles.png", classes=classes)
-    found = {
-        "whole": result.instances(),
-        "split": result.instances("Nucleus"),
-        "split and cleaned": result.refined(min_area=20).instances("Nucleus"),
-    }
-    scores = {n: object_f1(np.asarray(one.ids), np.asarray(truth)) for n, one in found.items()}
-    print_table("F1 at IoU 0.5", {"fluo-nuclei": scores})
+    """Print the costs at two sizes and a run with ten million objects."""
     for side in _SIDES:
         print_table(f"{side:,}²", _costs(folder, side), 2)
     print_table("Many objects", {"spots": _many_objects(folder)}, 1)

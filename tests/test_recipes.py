@@ -12,7 +12,8 @@ import zarr
 from PIL import Image
 from scipy import ndimage
 
-from benchmarks.cases import SKIN, object_f1
+from benchmarks.cases import SKIN
+from benchmarks.cells import matched
 from tests import scenes
 from tests.test_docs import ROOT, commands
 
@@ -59,9 +60,50 @@ def test_counting_nuclei(follow, data):
         {"nuclei.png": case / "image.png", "nuclei-strokes.png": case / "scribbles.png"},
     )
     ids, rows = tifffile.imread("nuclei.tif"), table("nuclei.csv")
-    assert object_f1(ids, np.asarray(Image.open(case / "instances.png"))) >= 0.85
+    f1, _ = matched(ids, np.asarray(Image.open(case / "instances.png")), np.zeros_like(ids))
+    assert f1 >= 0.88
     assert [float(row["area_um2"]) for row in rows] == (np.bincount(ids.ravel())[1:] / 4).tolist()
     assert int(table("counts.csv")[1]["count"]) == len(rows)
+
+
+@pytest.mark.parametrize("name", ["22_2", "34_3"])
+def test_a_ki67_index(follow, data, name):
+    case = data / "classes/ihc-ki67" / name
+    follow("ki67.png", {"ki67.png": case / "image.png", "ki67-strokes.png": case / "scribbles.png"})
+    truth = np.asarray(Image.open(case / "truth.png"))
+    negative, positive = (ndimage.label(truth == value)[1] for value in (2, 3))
+    rows = table("ki67.csv")
+    index = float(rows[2]["percent_of_count"])
+    assert index == pytest.approx(100 * positive / (negative + positive), abs=5)
+    detections = json.loads(Path("nuclei.geojson").read_text())["features"]
+    assert len(detections) == sum(int(row["count"]) for row in rows[1:])
+
+
+def test_cells_in_each_tissue(follow, data):
+    follow("tissue.svs", {"tissue.svs": SKIN[0], "tissue-strokes.geojson": SKIN[1]})
+    # Model-labelled strokes: the darkest blue points of the slide, and some that are far lighter.
+    pixels = tifffile.imread(SKIN[0])[..., :3]
+    red = ndimage.uniform_filter(pixels[..., 0].astype(float), 5)
+    is_nucleus = (red < 85) & (pixels[..., 2] > pixels[..., 0])
+    strokes = [
+        scenes.feature("MultiPoint", (points[:: len(points) // 300, ::-1] + 0.5).tolist(), name)
+        for name, mask in (("Nucleus", is_nucleus), ("Background*", red > 140))
+        for points in [np.argwhere(mask)]
+    ]
+    Path("nuclei-strokes.geojson").write_text(json.dumps(scenes.collection(*strokes)))
+    follow("tissue.svs", number=1)
+    rows = {row["region"]: row for row in table("densities.csv") if row["name"] == "Nucleus"}
+    cells = table("cells.csv")
+    for name, row in rows.items():
+        own = [cell for cell in cells if name in cell["region"].split("; ")]
+        assert float(row["count_per_mm2"]) == pytest.approx(
+            len(own) / float(row["reference_area_mm2"])
+        )
+        distances = [float(cell["distance_to_Epidermis_um"]) for cell in own]
+        if name in ("Epidermis", "Epidermis margin"):
+            assert max(distances) <= (1 if name == "Epidermis" else 51)
+    densities = {name: float(row["count_per_mm2"]) for name, row in rows.items()}
+    assert densities["Epidermis"] > 2 * densities["Dermis"] > 10 * densities["Glass"]
 
 
 def test_mitochondria_in_3d(follow, data):

@@ -281,7 +281,10 @@ class Document:
         ]
         rows = area_rows(self.exported.areas, self.session.image.grid.measure_name)
         is_checked = "check_points" in rows[0]
-        return {"rows": area_table(rows) if is_checked else without_plain_percent(rows), "files": files}
+        return {
+            "rows": area_table(rows) if is_checked else without_plain_percent(rows),
+            "files": files,
+        }
 
 
 def _checks_record(checking: Checking, classes: Sequence[LabelClass], judged: Judged) -> Record:

@@ -79,7 +79,9 @@ def objects(document: Document, request: Request) -> Record:
         for row, rings in zip(rows.tolist(), polygons.rings(), strict=True)
     ]
     # JSON has no NaN.
-    cells = {title: np.where(one == one, one, np.array(None)).tolist() for title, one in table.items()}
+    cells = {
+        title: np.where(one == one, one, np.array(None)).tolist() for title, one in table.items()
+    }
     return {"table": cells, "outlines": outlines}
 
 

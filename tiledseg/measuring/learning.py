@@ -35,7 +35,7 @@ _GREATEST_ZOOM = 2
 # Mean IoUs of outlines with the objects that a watershed finds.
 _GOOD_ENOUGH = 0.72
 _CLEARLY_BETTER = 0.05
-_UNTRUSTED, _TRUSTED = 0.4, 0.65
+_UNTRUSTED, _TRUSTED = 0.35, 0.5
 _LEAST_SHARE_LABELLED = 0.1
 
 
@@ -122,7 +122,8 @@ def learn(
         return ObjectRule(names, best)
 
     progress(Note(f"{found}, so a network learns their borders."))
-    trust = float(np.clip((overlaps[by_shape] - _UNTRUSTED) / (_TRUSTED - _UNTRUSTED), 0, 1))
+    agreement = min(overlaps[by_shape], overlaps[unaided])
+    trust = float(np.clip((agreement - _UNTRUSTED) / (_TRUSTED - _UNTRUSTED), 0, 1))
     others = list(_elsewhere(teachings, period, classes))
     examples = [_example(patch, classes, by_shape) for patch in patches + others]
     network = border_network().trained(examples, len(patches), period, trust)

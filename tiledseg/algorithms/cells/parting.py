@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from tiledseg.algorithms.cells.watershed import distances, flood
 from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
@@ -25,6 +26,8 @@ _LEAST_DEPTH = 0.55  # Pixels.
 _FIRST_HOLES = 30  # Pixels. They are filled before any size is known.
 _SMALLEST_SIZE = 8.0
 _CLUMP = 2.5  # A clump holds at least so many objects that its brightness shows.
+_FAINT = 0.25  # The objects' contrast, over twice the spread within them.
+_CELLS_IN_COLONIES = (3.0, 4.5)  # Their size, in discs as large as a median pixel is deep.
 _CROWDED = 0.15  # Of the image. Objects that cover less seldom lie in clumps without necks.
 
 
@@ -67,7 +70,16 @@ class Parting:
         if not _CROWDED < covered / sum(int(one.is_labelled.sum()) for one in samples) < 1:
             return by_shape
         by_image = cls(rough.size / 2, brightness_of(samples))._refitted(samples, aspect)
-        return by_image if _CLUMP * by_image.size < by_shape.size else by_shape
+        if _CLUMP * by_image.size >= by_shape.size:
+            return by_shape
+        if np.dot(by_image.brightness, _contrast(samples)) >= _FAINT or aspect[0]:
+            return by_image
+        # The image of faint cells, as in DIC, shows their grain more than their size. They grow in
+        # colonies that are a few cells thick.
+        colonies = [ndimage.binary_fill_holes(mask[0])[None] for mask in masks]
+        depth = np.median(np.concatenate([distances(one, aspect)[one] for one in colonies]))
+        least, most = np.multiply(_CELLS_IN_COLONIES, math.pi * depth**2 / math.prod(aspect[1:]))
+        return cls(float(np.clip(by_image.size, least, most)), by_image.brightness)
 
     def radius(self, aspect: Sequence[float]) -> float:
         """Return that of a round object of the typical size, in pixels of the finest axis."""
@@ -101,15 +113,20 @@ class Parting:
 
 def brightness_of(samples: Sequence[Sample]) -> tuple[float, ...]:
     """Return `Parting.brightness`. It is less where the objects vary more than they stand out."""
+    contrast = _contrast(samples)
     inside = np.concatenate([one.planes[:, one.mask] for one in samples], axis=1)
-    outside = np.concatenate(
-        [one.planes[:, one.is_labelled & ~one.mask] for one in samples], axis=1
-    )
-    if not (inside.size and outside.size):
-        return ()
-    contrast = inside.mean(axis=1, dtype=float) - outside.mean(axis=1, dtype=float)
     scale = max(contrast @ contrast, 2 * np.einsum("p,pn", contrast, inside).std(), 1e-9)
     return tuple((contrast / scale).round(9).tolist())
+
+
+def _contrast(samples: Sequence[Sample]) -> np.ndarray:
+    """Return how much higher each plane is in the objects than around them."""
+    inside = np.concatenate([one.planes[:, one.mask] for one in samples], axis=1)
+    around = [one.planes[:, one.is_labelled & ~one.mask] for one in samples]
+    outside = np.concatenate(around, axis=1)
+    if not (inside.size and outside.size):
+        return np.zeros(len(inside))
+    return inside.mean(axis=1, dtype=float) - outside.mean(axis=1, dtype=float)
 
 
 def typical_size(rasters: Sequence[np.ndarray]) -> float:
