@@ -2,6 +2,8 @@ from .accuracy.evaluate import evaluate as evaluate
 from .accuracy.evaluation import Evaluation as Evaluation
 from .accuracy.weighted import Weighted as Weighted
 from .algorithms.selection.novelty import select_novel as select_novel
+from .browser.notebook import Viewer as Viewer
+from .browser.notebook import view as view
 from .classes import LabelClass as LabelClass
 from .classify.solution import Solution as Solution
 from .cohort.apply import Cohort as Cohort

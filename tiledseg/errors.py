@@ -18,6 +18,9 @@ class InputError(TiledsegError, ValueError):
 class ChoiceNeededError(InputError):
     """An image cannot be read until its series, axes or time points are chosen."""
 
+    series: tuple[int, ...] = ()
+    """The choices, if they are of a series."""
+
 
 class StaleIndexError(InputError):
     """An index was built from other pixels or settings."""

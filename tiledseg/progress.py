@@ -1,8 +1,11 @@
 """What a run reports while it works."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+
+_BAR_WIDTH = 25
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,25 @@ def silent(event: Step | Note) -> None:
     """Show no progress, and make a Python warning of a note that is one."""
     if isinstance(event, Note) and event.is_warning:
         warnings.warn(event.text, stacklevel=2)
+
+
+def reporter(progress: Progress | bool) -> Progress:
+    """Return what a public function's `progress=` stands for."""
+    if callable(progress):
+        return progress
+    return _show if progress else silent
+
+
+def _show(event: Step | Note) -> None:
+    """Keep one line up to date, which works in a terminal and in a notebook."""
+    if isinstance(event, Step):
+        filled = _BAR_WIDTH * event.done // event.total
+        if event.done and filled == _BAR_WIDTH * (event.done - 1) // event.total:
+            return
+        bar = f"[{'#' * filled:<{_BAR_WIDTH}}]"
+        end = "\n" if event.done == event.total else ""
+        print(f"\r{bar} {event.stage}", end=end, file=sys.stderr, flush=True)
+    elif event.is_warning:
+        silent(event)
+    else:
+        print(event.text, file=sys.stderr)

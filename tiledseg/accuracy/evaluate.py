@@ -23,7 +23,7 @@ from tiledseg.io.scribbles.mask import MaskScribbles, handle_of
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import ScribbleOptions
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.progress import Note, Progress, Step, silent
+from tiledseg.progress import Note, Progress, Step, reporter, silent
 
 _RASTERS = (".zarr", ".tif", ".tiff", ".png")
 
@@ -34,7 +34,7 @@ def evaluate(
     truth: object,
     *,
     exclude: object = None,
-    progress: Progress = silent,
+    progress: Progress | bool = silent,
     **options: object,
 ) -> Evaluation:
     """Score a result. Classes are paired by `classes`, or else by name, spelling or value.
@@ -52,7 +52,7 @@ def evaluate(
         result's grid.
     exclude : path, array or parsed GeoJSON, optional
         Pixels to leave out, such as the strokes that made the result.
-    progress : callable, optional
+    progress : callable or True, optional
 
     Returns
     -------
@@ -68,6 +68,7 @@ def evaluate(
     >>> scores.confusion.tolist(), scores.overall_accuracy
     ([[20, 0], [10, 10]], 0.75)
     """
+    progress = reporter(progress)
     reading = ScribbleOptions.of(options)
     if _as_folder(result):
         return _evaluate_folder(result, truth, exclude, progress, reading)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tiledseg.cohort.companions import unused_edits
 from tiledseg.cohort.folder import CohortFolder, Entry
+from tiledseg.cohort.names import file_and_series
 from tiledseg.cohort.records import finished_images, state_path
 from tiledseg.cohort.sample import CohortSample
 from tiledseg.cohort.summary import Summary, check_reports, summarise
@@ -20,7 +21,7 @@ from tiledseg.options.groups import FOR_APPLYING, OutputOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.resources import thread_count
 from tiledseg.pipeline.execution.shared_storage import require_shared
-from tiledseg.progress import Note, Progress, Step, silent
+from tiledseg.progress import Note, Progress, Step, reporter, silent
 
 _CHUNKS_PER_THREAD = 32
 _TIMED_IMAGES = 3
@@ -59,7 +60,7 @@ def apply(
     *,
     formats: Sequence[str] = ("zarr",),
     overwrite: bool = False,
-    progress: Progress = silent,
+    progress: Progress | bool = silent,
     **options: object,
 ) -> Cohort:
     """Label many image files. Finished ones are skipped, and a corrupt one stops no other.
@@ -77,7 +78,7 @@ def apply(
     formats : sequence of {"zarr", "tif", "png", "geojson", "gpkg", "csv", "xlsx", "html", "jpg"}
     overwrite : bool
         Replace outputs that came from another model, other settings or an older image.
-    progress : callable, optional
+    progress : callable or True, optional
 
     Returns
     -------
@@ -93,6 +94,7 @@ def apply(
     >>> [(row["image"], row["name"], row["pixels"]) for row in cohort.rows]
     [('a', '1', 2048), ('a', '2', 2048)]
     """
+    progress = reporter(progress)
     refuse_unknown(options, *FOR_APPLYING, OutputOptions)
     if storage.is_path(images) or isinstance(formats, str):
         raise InputError("images and formats must be lists")
@@ -138,7 +140,7 @@ def _label_waiting(
     small = [waiting for waiting in images if waiting.chunks < _CHUNKS_PER_THREAD * threads]
     reasons = {}
     if len(small) >= threads > 1:
-        require_shared(state_path(folder.location), [small[0].image])
+        require_shared(state_path(folder.location), [file_and_series(small[0].image)[0]])
         outcomes = Executor(progress).map("Images", _label_in_task, folder, small)
         for waiting, (reason, notes) in zip(small, outcomes, strict=True):
             reasons[waiting.image] = reason

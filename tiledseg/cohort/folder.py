@@ -1,5 +1,6 @@
 """One output folder of a cohort: which images are left to do, and doing one."""
 
+import collections
 import contextlib
 import dataclasses
 import math
@@ -14,7 +15,8 @@ from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.classify.calibration import Calibration
 from tiledseg.cohort.companions import options_of, with_locations
 from tiledseg.cohort.mosaics import mosaics
-from tiledseg.cohort.names import output_stem
+from tiledseg.cohort.names import file_and_series, of_series, output_stem
+from tiledseg.cohort.paths import portable, resolved, with_paths
 from tiledseg.cohort.records import (
     as_json,
     findings_record,
@@ -23,7 +25,7 @@ from tiledseg.cohort.records import (
     state_path,
 )
 from tiledseg.drawn.checks import image_hash
-from tiledseg.errors import InputError
+from tiledseg.errors import ChoiceNeededError, InputError
 from tiledseg.export.check_points import Candidates
 from tiledseg.export.outputs import Output, Outputs, SampleRequest, request_of
 from tiledseg.export.save import save, unsaved
@@ -135,6 +137,7 @@ class CohortFolder:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
             raise InputError(f"{unknown[0]!r} is not a format; choose among {known}")
         # A wildcard over the output folder also matches what an earlier run wrote.
+        images = [member for image in images for member in self._members(image)]
         images = [image for image in images if not self._is_output(image)]
         images = [field for image in images for field in fields_of(image)]
         is_ours = storage.read_record(self._state("cohort.json")) == self.model.content_hash
@@ -145,12 +148,18 @@ class CohortFolder:
 
         triage = Triage(waiting=[], finished=[], failed={})
         jobs = []
-        for image in images:
+        unopened = collections.deque(images)
+        while unopened:
+            image = unopened.popleft()
             try:
                 jobs.append((image, self.job(image)))
             except MismatchError:
                 raise
             except InputError as error:
+                choices = error.series if isinstance(error, ChoiceNeededError) else ()
+                if choices and self.options.series is None and image in images:
+                    unopened.extend(of_series(image, series) for series in choices)
+                    continue
                 reason = str(error)
                 if storage.is_plain_folder(image):
                     reason += ". For separate images, name the files in it, not the folder"
@@ -167,12 +176,17 @@ class CohortFolder:
                 image, len(job.chunked.chunks) * len(job.times), job.exposure, calibration
             )
             is_done = self._is_done(_for_entry(job, entry), inputs)
+            if is_done:
+                self._note_place(output_stem(job.image), image)
             (triage.finished if is_done else triage.waiting).append(entry)
         return triage
 
     def job(self, image: str, progress: Progress | None = None) -> Job:
         """Return one image's job. Its notes are dropped without `progress`."""
-        return Job.of(image, self.model, options_of(image, self.options), progress or _ignore)
+        location, series = file_and_series(image)
+        options = options_of(location, self.options)
+        options = options if series is None else options.updated(series=series)
+        return Job.of(location, self.model, options, progress or _ignore)
 
     def job_of(self, entry: Entry, progress: Progress | None = None) -> Job:
         """Return one image's job, with what it shares with the others."""
@@ -187,7 +201,7 @@ class CohortFolder:
         by_name = {storage.split(output.location)[1]: output for output in outputs.files}
         record: Record = {
             "model": self.model.content_hash,
-            "image": entry.image,
+            "image": portable(entry.image, self.location),
             "job": self._record_of(job),
             "settings": self._settings(),
             "contents": {name: output.content for name, output in by_name.items()},
@@ -228,6 +242,18 @@ class CohortFolder:
     def of_this_model(self, records: Sequence[Record]) -> list[Record]:
         """Return those of some `finished_images` that this model has labelled."""
         return [record for record in records if record["model"] == self.model.content_hash]
+
+    def _members(self, image: str) -> list[str]:
+        """Expand a pattern, as Windows does not, unless it is one image that the model fits."""
+        files = storage.matches(image) if storage.is_pattern(image) else []
+        return files if files and not self._fits(image) and self._fits(files[0]) else [image]
+
+    def _fits(self, image: str) -> bool:
+        try:
+            self.model.open(image, self.options, _ignore)
+        except InputError as error:
+            return isinstance(error, ChoiceNeededError) and bool(error.series)
+        return True
 
     def _calibration(self, jobs: Sequence[Job]) -> Calibration | None:
         """Calibrate the model once, by the checks of all images, so that all are labelled alike.
@@ -338,7 +364,8 @@ class CohortFolder:
             return None
         others = self.others.updated(sample=None, sample_size=None)  # A sample is drawn once.
         keywords = options.given() | others.given() | {"formats": self.formats}
-        return {"model": self.model.location, "options": as_json(keywords)}
+        options_there = with_paths(as_json(keywords), portable, self.location)
+        return {"model": portable(self.model.location, self.location), "options": options_there}
 
     def _mosaic_exposures(self, jobs: Mapping[str, Job]) -> dict[str, Exposure]:
         """Decide once for each group of tiles, so that labels do not change at their seams."""
@@ -374,6 +401,13 @@ class CohortFolder:
             sharded=self.others.sharded,
         )
 
+    def _note_place(self, stem: str, image: str) -> None:
+        """Keep a finished image's record true, if the image or this folder has moved alone."""
+        record = self._record(stem)
+        if resolved(record["image"], self.location) != image:
+            record["image"] = portable(image, self.location)
+            storage.write_record(self._state(f"images/{stem}.json"), record)
+
     def _is_output(self, path: str) -> bool:
         folder, name = storage.split(path)
         stem = storage.stem(path).rpartition(".")[0]
@@ -381,7 +415,7 @@ class CohortFolder:
 
     def _refuse_clash(self, image: str, stem: str, by_stem: dict[str, str]) -> None:
         key = stem.casefold()  # Some file systems do not tell upper from lower case.
-        earlier = self._record(stem).get("image", image)
+        earlier = resolved(self._record(stem).get("image", image), self.location)
         if earlier != image and storage.exists(earlier):
             by_stem.setdefault(key, earlier)
         if key in by_stem:

@@ -10,6 +10,7 @@ from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
 from tiledseg.io.names import bare_name
 
+_SERIES = "|series="
 _TAGGED = re.compile(
     r"(?P<image>.*)\.(?P<kind>strokes|edits|regions|labels|places|checks|outlines)"
 )
@@ -35,6 +36,17 @@ def beside_strokes(strokes: str, kind: str) -> str:
     """Return where the edits or regions that go with a file of strokes are kept."""
     stem = re.sub(r"(\.strokes)?\.(geo)?json$", "", strokes, flags=re.IGNORECASE)
     return f"{stem}.{kind}.geojson"
+
+
+def of_series(location: str, series: int) -> str:
+    """Return how a cohort names one of the images in a file."""
+    return f"{location}{_SERIES}{series}"
+
+
+def file_and_series(image: str) -> tuple[str, int | None]:
+    """Undo `of_series`, if it was done."""
+    location, _, series = image.partition(_SERIES)
+    return location, int(series) if series else None
 
 
 def output_stem(image: Image) -> str:

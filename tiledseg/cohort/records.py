@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tiledseg.cohort.paths import resolved, with_paths
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
@@ -21,7 +22,11 @@ def state_path(folder: str, name: str = "") -> str:
 
 def applying_of(folder: str) -> Record | None:
     """Return the ``model`` and the ``options`` of the last `apply` to a folder, if it had files."""
-    return storage.read_record(state_path(folder, "applying.json"))
+    recipe = storage.read_record(state_path(folder, "applying.json"))
+    if not recipe:
+        return None
+    options = with_paths(recipe["options"], resolved, folder)
+    return {"model": resolved(recipe["model"], folder), "options": options}
 
 
 def finished_images(folder: str) -> list[Record]:
@@ -30,6 +35,8 @@ def finished_images(folder: str) -> list[Record]:
     names = (name for name in storage.names_in(state) if name.endswith(".json"))
     records = (storage.read_record(f"{state}/{name}") for name in names)
     finished = [record for record in records if record and is_finished(record)]
+    for record in finished:
+        record["image"] = resolved(record["image"], folder)
     return sorted(finished, key=lambda record: -worst_row(record["rows"])["expected_error_percent"])
 
 

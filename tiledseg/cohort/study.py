@@ -11,6 +11,7 @@ from tiledseg.classify.calibration import Calibration
 from tiledseg.classify.classifier import Classifier
 from tiledseg.cohort.apply import apply
 from tiledseg.cohort.names import beside_strokes, strokes_beside
+from tiledseg.cohort.paths import portable, resolved
 from tiledseg.cohort.recipes import remember_training, training_of
 from tiledseg.cohort.records import applying_of, finished_images, state_path, worst_row
 from tiledseg.errors import InputError
@@ -162,12 +163,15 @@ class Study:
     def verdicts(self) -> dict[str, str]:
         """Return what review has said of some images, as this model labelled them."""
         stored = storage.read_record(state_path(self.folder, "review.json")) or {}
-        return stored["verdicts"] if stored.get("model") == self.content_hash else {}
+        verdicts = stored["verdicts"] if stored.get("model") == self.content_hash else {}
+        return {resolved(image, self.folder): said for image, said in verdicts.items()}
 
     def judge(self, image: str, verdict: str | None) -> None:
         """Record one of `VERDICTS` for an image, or take it back."""
         verdicts = {
-            name: said for name, said in (self.verdicts() | {image: verdict}).items() if said
+            portable(name, self.folder): said
+            for name, said in (self.verdicts() | {image: verdict}).items()
+            if said
         }
         record = {"model": self.content_hash, "verdicts": verdicts}
         storage.write_record(state_path(self.folder, "review.json"), record)

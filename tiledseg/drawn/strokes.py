@@ -27,7 +27,7 @@ from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.staging import copy_source
 from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Note, Progress, silent
+from tiledseg.progress import Note, Progress, reporter, silent
 
 
 class Beyond(NamedTuple):
@@ -166,7 +166,7 @@ def read_strokes(
     scribbles: object,
     image: Image,
     *,
-    progress: Progress = silent,
+    progress: Progress | bool = silent,
     fewest_classes: int = 2,
     **options: object,
 ) -> Strokes:
@@ -177,7 +177,7 @@ def read_strokes(
     scribbles : path, array or parsed GeoJSON
         `Strokes` are returned as they are.
     image : Image
-    progress : callable, optional
+    progress : callable or True, optional
     fewest_classes : int
         Fewer on the image is an error.
 
@@ -194,6 +194,7 @@ def read_strokes(
     >>> [entry.name for entry in strokes.classes], strokes.pixels
     (['Tumour', 'Stroma'], (10, 20))
     """
+    progress = reporter(progress)
     reading = ScribbleOptions.of(options)
     check_options(reading, scribbles)
     chunked = ChunkedImage.of(open_image(image))

@@ -10,6 +10,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage, transfer
 from tiledseg.io.locking import locked, require_held
 from tiledseg.io.outputs import ome_zarr
+from tiledseg.io.source_handle import close_files
 
 _PLACED = "placed.json"
 
@@ -64,7 +65,11 @@ class Destination:
     def publish(self, draft: str) -> None:
         """Put a complete draft in place."""
         self._make_room(self._identity(draft))
-        transfer.move(draft, self.location)
+        try:
+            transfer.move(draft, self.location)
+        except PermissionError:
+            close_files()
+            transfer.move(draft, self.location)
 
     def publish_in_place(self, write: Callable[[str], None]) -> None:
         """In an object store: have a zarr written at its location, with its metadata last."""

@@ -16,6 +16,7 @@ from tiledseg.io.block import Block
 from tiledseg.io.hashing import digest
 from tiledseg.io.images import arrays
 from tiledseg.io.images.axes import axis_size, resolve_axes
+from tiledseg.io.images.datasets import as_one_array
 from tiledseg.io.images.source import LazyArray, Source
 from tiledseg.io.images.timing import Timing
 from tiledseg.io.options import (
@@ -31,6 +32,7 @@ from tiledseg.io.options import (
 )
 from tiledseg.io.reader import Owner, Reader, alpha_holds_data
 from tiledseg.io.source_handle import SourceHandle
+from tiledseg.json_types import Record
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import ImageOptions
 
@@ -68,6 +70,7 @@ class Image:
 
     def __init__(self, target: object, options: ImageOptions) -> None:
         self.options = options
+        target = as_one_array(target)
         self._original: Image | None = None  # What this is a copy of.
         self._xarray: DataArray | None = target if arrays.is_xarray(target) else None
         if isinstance(target, SourceHandle):
@@ -253,7 +256,7 @@ def open_image(image: object, **options: object) -> Image:
     Parameters
     ----------
     image : path, URL, or numpy, zarr, dask or xarray array
-        An `Image` is returned as it is.
+        Or a Dataset or DataTree, or a list of files in one folder. An `Image` is returned as it is.
 
     Returns
     -------
@@ -296,12 +299,17 @@ def signature_of(image: Image) -> str:
     return digest(first, others) if others else first
 
 
-def with_coordinates(image: Image, array: Array) -> "Array | DataArray":
+def with_coordinates(
+    image: Image, array: Array, classes: Sequence[str] = (), attributes: Record | None = None
+) -> "Array | DataArray":
     """Return an array on the working grid as it is, or for xarray input as a DataArray."""
     if image._xarray is None:
         return array
     time = image.times or image.time
-    return arrays.like_xarray(array, image._xarray, image.axes, image.grid, time)
+    described = arrays.like_xarray(array, image._xarray, image.axes, image.grid, time)
+    if "class" in described.dims:
+        described = described.assign_coords({"class": list(classes)})
+    return described.assign_attrs(attributes or {})
 
 
 def moved_to(image: Image, location: str, owner: Owner | None) -> Image:

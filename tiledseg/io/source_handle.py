@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import functools
+import gc
 import os
 import threading
 import uuid
@@ -75,6 +76,8 @@ class SourceHandle:
 def _location_of(target: object) -> str | None:
     if storage.is_path(target):
         return storage.locate(target)
+    if isinstance(target, list | tuple) and target and all(map(storage.is_path, target)):
+        return storage.pattern_of(target)
     if isinstance(target, zarr.Array):
         return zarr_array.location_of(target)
     return store_behind(target)
@@ -85,6 +88,12 @@ def _open_once(
     location: str, series: int | None, is_mask: bool, orientation: str | None, stamp: object
 ) -> Source:
     return oriented(open_source(location, series, is_mask), orientation)
+
+
+def close_files() -> None:
+    """Close those that no thread is reading. Windows cannot replace a file that is open."""
+    _open_once.cache_clear()
+    gc.collect()  # Some libraries' objects refer to each other.
 
 
 def read_window(

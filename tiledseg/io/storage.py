@@ -13,7 +13,7 @@ import posixpath
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeGuard
 
@@ -40,6 +40,10 @@ SIDECARS = (
 MARKERS = (".zarray", ".zgroup", ".zattrs", "zarr.json", "index.json")
 """The files that say what a folder is. Any folder lacks most, so a denied one counts as missing."""
 
+STRAYS = ("Thumbs.db", "desktop.ini", ".DS_Store")
+"""What file managers leave in folders."""
+
+_LIST = re.compile(r"\{.+\}")
 _NO_SUCH_NAME = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
 
 
@@ -79,7 +83,7 @@ def stem(location: str) -> str:
 
     A field of a plate is named after the plate, its well and its number.
     """
-    if field := re.search(r"([^/]+)/([A-Z]{1,2})/(\d+)/(\d+)$", location):
+    if field := re.search(r"([^/]+)/([A-Z]{1,2})/(\d+)/(\d+)$", location.replace("\\", "/")):
         plate, row, column, number = field.groups()
         return f"{stem(plate)}_{row}{column}_{number}"
     folder, name = split(location)
@@ -89,13 +93,35 @@ def stem(location: str) -> str:
 
 def is_pattern(location: str) -> bool:
     """Return whether a location has wildcards, and is not itself a file's name."""
-    return glob.has_magic(location) and not exists(location)
+    if not (glob.has_magic(location) or _LIST.fullmatch(split(location)[1])) or exists(location):
+        return False
+    return location.endswith("}") or glob.has_magic(_after_folder(location)[1])
+
+
+def _after_folder(pattern: str) -> tuple[str, str]:
+    """Return the deepest local folder that exists, which has no wildcards; and the rest."""
+    parents = () if is_remote(pattern) else Path(pattern).parents
+    folder = next((str(parent) for parent in parents if os.path.isdir(parent)), None)
+    return (folder, os.path.relpath(pattern, folder)) if folder else ("", pattern)
+
+
+def pattern_of(paths: Sequence[PathLike]) -> str:
+    """Return ``folder/{a,b}``, which matches just some files, in their order."""
+    folders, names = zip(*(split(locate(path)) for path in paths), strict=True)
+    if len(set(folders)) > 1 or any("," in name for name in names):
+        raise InputError("a list of files must be in one folder, with no commas in their names")
+    return join(folders[0], f"{{{','.join(names)}}}")
 
 
 def matches(pattern: str) -> list[str]:
     """Return the locations that a pattern matches."""
+    folder, name = split(pattern)
+    if _LIST.fullmatch(name):
+        return [join(folder, listed) for listed in name[1:-1].split(",")]
     if not is_remote(pattern):
-        return sorted(glob.glob(pattern))
+        folder, rest = _after_folder(pattern)
+        found = glob.glob(os.path.join(glob.escape(folder), rest))
+        return sorted(path for path in found if not path.endswith(STRAYS))
     with asking(pattern, "list") as (system, path):
         return sorted(map(system.unstrip_protocol, system.glob(path)))
 
@@ -228,7 +254,8 @@ def names_in(location: str) -> list[str]:
     """Return a folder's entries; none if it does not exist."""
     with asking(location, "list") as (system, path):
         try:
-            return sorted(os.path.basename(entry) for entry in system.ls(path, detail=False))
+            names = map(os.path.basename, system.ls(path, detail=False))
+            return sorted(name for name in names if name not in STRAYS)
         except FileNotFoundError:
             return []
         except PermissionError:
@@ -253,7 +280,7 @@ def _walk(folder: str) -> list[str]:
             raise error
 
     levels = os.walk(folder, onerror=refuse, followlinks=True)
-    return [f"{top}/{name}" for top, _, names in levels for name in names]
+    return [f"{top}/{name}" for top, _, names in levels for name in names if name not in STRAYS]
 
 
 def signature(location: str) -> str:
@@ -271,6 +298,7 @@ def signature(location: str) -> str:
     facts = sorted(
         (name.removeprefix(path), file["size"], str(file.get("mtime", file.get("ETag"))))
         for name, file in files.items()
+        if not name.endswith(STRAYS)
     )
     return hash_text(repr(facts))
 

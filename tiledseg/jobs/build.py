@@ -9,7 +9,7 @@ from tiledseg.jobs.stages import Stages, index_for, locked_stages
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_INDEXING, Options
 from tiledseg.pipeline.indexing.records import Pilot
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Progress, reporter, silent
 
 
 class Build:
@@ -75,7 +75,7 @@ def building(
     path: storage.PathLike | None,
     *,
     overwrite: bool = False,
-    progress: Progress = silent,
+    progress: Progress | bool = silent,
     **options: object,
 ) -> contextlib.AbstractContextManager[Build]:
     """Lock an index and prepare it for its stages.
@@ -99,6 +99,7 @@ def building(
     >>> index.tiles_indexed
     1
     """
+    progress = reporter(progress)
     given = Options.allowing(FOR_INDEXING, options)  # A wrong option is refused before `with`.
 
     @contextlib.contextmanager
@@ -116,7 +117,7 @@ def build_index(
     *,
     overwrite: bool = False,
     verify: bool = True,
-    progress: Progress = silent,
+    progress: Progress | bool = silent,
     **options: object,
 ) -> Index:
     """Run the pass that does not depend on strokes. An unfinished index resumes.
@@ -133,7 +134,7 @@ def build_index(
         Discard an index that is there.
     verify : bool
         Check all of a finished index now. Otherwise each part is checked when it is used.
-    progress : callable, optional
+    progress : callable or True, optional
 
     Returns
     -------
@@ -153,5 +154,6 @@ def build_index(
     >>> tiledseg.build_index(image, "halves.tsindex").tiles_indexed
     0
     """
+    progress = reporter(progress)
     given = Options.allowing(FOR_INDEXING, options)
     return Index(index_for(image, path, given, progress, overwrite=overwrite, verify=verify))

@@ -24,7 +24,7 @@ from tiledseg.pipeline.indexing.ids import StoredIds
 from tiledseg.pipeline.indexing.manifest import reopen
 from tiledseg.pipeline.indexing.store import IndexStore
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Progress, reporter, silent
 from tiledseg.results.result import Result
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Index:
 
     @takes(*FOR_SOLVING)
     def segment(
-        self, scribbles: object, *, progress: Progress = silent, **options: object
+        self, scribbles: object, *, progress: Progress | bool = silent, **options: object
     ) -> Result:
         """Solve for a set of strokes.
 
@@ -89,7 +89,7 @@ class Index:
         ----------
         scribbles : path, array of shape ([z,] y, x), parsed GeoJSON or Strokes
             In a mask, 0 is "not scribbled".
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -104,12 +104,13 @@ class Index:
         >>> index.segment(scribbles).labels[0, [10, 50]].compute().tolist()
         [1, 2]
         """
+        progress = reporter(progress)
         given = Options.allowing(FOR_SOLVING, options)
         job = Job.of(self.image, unwrapped(scribbles), given, progress, self._stored)
         return job.run(progress, self._stored)
 
     def propagate(
-        self, strokes: Strokes, solver: Solver = "guided", progress: Progress = silent
+        self, strokes: Strokes, solver: Solver = "guided", progress: Progress | bool = silent
     ) -> Solution:
         """Score every representative for every class: the solve of classes mode.
 
@@ -117,7 +118,7 @@ class Index:
         ----------
         strokes : Strokes
         solver : {"guided", "published"}
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -133,6 +134,7 @@ class Index:
         >>> index.propagate(strokes).scores.shape == (2, 1 + len(index.representatives))
         True
         """
+        progress = reporter(progress)
         strokes = self._fitted(strokes)
         checked = Options(solver=solver)
         index = self._stored
@@ -177,7 +179,7 @@ class Index:
         strokes: Strokes,
         solver: Solver = "guided",
         tile: int | None = None,
-        progress: Progress = silent,
+        progress: Progress | bool = silent,
     ) -> Result:
         """Run objects mode: a pass over all tiles and a join, after which labels are lazy.
 
@@ -187,7 +189,7 @@ class Index:
         solver : {"guided", "published"}
         tile : int, optional
             The side, in pixels, of one task's work.
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -203,6 +205,7 @@ class Index:
         >>> index.connect(strokes).labels[0, [10, 50]].compute().tolist()
         [1, 2]
         """
+        progress = reporter(progress)
         return self.segment(strokes, mode="objects", solver=solver, tile=tile, progress=progress)
 
     def _fitted(self, strokes: Strokes) -> Strokes:

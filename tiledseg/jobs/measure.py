@@ -30,7 +30,7 @@ from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.staging import shareable
 from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Progress, reporter, silent
 from tiledseg.results.instances import Instances
 
 _OBJECT = LabelClass("Object", 1, default_colour(1))
@@ -149,7 +149,7 @@ def _areas_of(
 
 @takes(*FOR_MEASURING)
 def measure(
-    image: object, ids: object, *, progress: Progress = silent, **options: object
+    image: object, ids: object, *, progress: Progress | bool = silent, **options: object
 ) -> Instances:
     """Measure the objects that Cellpose, StarDist or any other tool has numbered.
 
@@ -158,7 +158,7 @@ def measure(
     image : path, URL, Image, or numpy, zarr, dask or xarray array
     ids : path, URL or array of shape ([t,] [z,] y, x)
         Each object's number, and 0 elsewhere. Parts with one number are one object.
-    progress : callable, optional
+    progress : callable or True, optional
 
     Returns
     -------
@@ -174,6 +174,7 @@ def measure(
     >>> objects["id"].tolist(), objects["pixels"].tolist(), objects["mean_0"].tolist()
     ([7, 500], [24, 100], [14.0, 1000.0])
     """
+    progress = reporter(progress)
     refuse_unknown(options, *FOR_MEASURING)
     foreign = ForeignObjects.of(image, ids, options, False, progress)
     folder = TempDir()

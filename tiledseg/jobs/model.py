@@ -8,8 +8,9 @@ from tiledseg.jobs.model_file import read_model, write_model
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_APPLYING, Options
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Progress, reporter, silent
 from tiledseg.results.result import Result
+from tiledseg.results.showing import names_of
 
 Other = TypeVar("Other")
 
@@ -42,8 +43,13 @@ class Model:
         self.location = trained.location
         self._trained = trained
 
+    def __repr__(self) -> str:
+        return f"<tiledseg.Model of {names_of(self.classes)}>"
+
     @takes(*FOR_APPLYING)
-    def apply(self, image: object, *, progress: Progress = silent, **options: object) -> Result:
+    def apply(
+        self, image: object, *, progress: Progress | bool = silent, **options: object
+    ) -> Result:
         """Label an image lazily, in one pass and without an index.
 
         The model fixes `level`, `mpp` and `channels`, and `spacing` is for an image that has none.
@@ -53,7 +59,7 @@ class Model:
         image : path, URL, Image, or numpy, zarr, dask or xarray array
             It is brought to the model's resolution and stored type. An `Image` that was opened
             with a `level`, `mpp` or `channels` must have the model's.
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -68,6 +74,7 @@ class Model:
         >>> model.apply(image[:, ::-1]).labels[0, [10, 50]].compute().tolist()
         [2, 1]
         """
+        progress = reporter(progress)
         given = Options.allowing(FOR_APPLYING, options)
         return Job.of(image, self._trained, given, progress).run(progress)
 

@@ -35,7 +35,7 @@ from tiledseg.pipeline.execution.staging import shareable
 from tiledseg.pipeline.features.choice import network_for
 from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Note, Progress, silent
+from tiledseg.progress import Note, Progress, reporter, silent
 
 _LEAST_IOU = 0.6
 _LEAST_RECALL = 0.5
@@ -219,7 +219,7 @@ def _cautions(solution: Solution, classes: Sequence[LabelClass]) -> Iterator[Not
 
 @takes(*FOR_TRAINING, TeachingOptions)
 def train(
-    pairs: Sequence[tuple[object, object]], *, progress: Progress = silent, **options: object
+    pairs: Sequence[tuple[object, object]], *, progress: Progress | bool = silent, **options: object
 ) -> Model:
     """Learn from strokes on a few images, for use on many.
 
@@ -228,7 +228,7 @@ def train(
     pairs : sequence of (image, scribbles)
         Each as `segment` takes it. Classes are joined by name, and a pair need not have them all.
         The first calibrated image sets the resolution, to which the others are resampled.
-    progress : callable, optional
+    progress : callable or True, optional
 
     Returns
     -------
@@ -243,6 +243,7 @@ def train(
     >>> [entry.name for entry in model.classes]
     ['1', '2']
     """
+    progress = reporter(progress)
     refuse_unknown(options, *FOR_TRAINING, TeachingOptions)
     given = Options.among(options).only(*FOR_TRAINING)
     teaching = TeachingOptions.among(options)

@@ -122,7 +122,8 @@ def learn(
         return ObjectRule(names, best)
 
     progress(Note(f"{found}, so a network learns their borders."))
-    agreement = min(overlaps[by_shape], overlaps[unaided])
+    # In clumps, its few successes would teach the network its many failures.
+    agreement = 0.0 if unaided.brightness else overlaps[by_shape]
     trust = float(np.clip((agreement - _UNTRUSTED) / (_TRUSTED - _UNTRUSTED), 0, 1))
     others = list(_elsewhere(teachings, period, classes))
     examples = [_example(patch, classes, by_shape) for patch in patches + others]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from tiledseg.measuring.numbering import tiles_of
 from tiledseg.measuring.objects import ObjectFiles, Objects
 from tiledseg.pipeline.execution.dask_array import LazyArray, lazy_tiles, over_time
 from tiledseg.pipeline.execution.tempdir import TempDir
+from tiledseg.results import tables
+
+if TYPE_CHECKING:
+    import anndata
+    import geopandas
+    import pandas
 
 
 class Instances:
@@ -35,6 +42,9 @@ class Instances:
 
     def __len__(self) -> int:
         return len(self._objects)
+
+    def __repr__(self) -> str:
+        return f"<tiledseg.Instances: {len(self):,} objects>"
 
     def __getitem__(self, column: str) -> np.ndarray:
         return self.table[column]
@@ -63,6 +73,55 @@ class Instances:
         [[1, 2]]
         """
         return self._objects.batches()
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Return `table` as pandas has it.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> ids = np.diag([3] * 8 + [0] * 8)
+        >>> tiledseg.measure(ids, ids).to_pandas()["pixels"].tolist()
+        [8]
+        """
+        return tables.objects_as_pandas(self.table)
+
+    def to_geopandas(self) -> "geopandas.GeoDataFrame":
+        """Return `table` with each centroid as a point: on the map, or else in level-0 pixels.
+
+        Returns
+        -------
+        geopandas.GeoDataFrame
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> ids = np.diag([3] * 8 + [0] * 8)
+        >>> tiledseg.measure(ids, ids).to_geopandas().geometry[0].wkt
+        'POINT (4 4)'
+        """
+        return tables.objects_as_geopandas(self.table, self._image.grid)
+
+    def to_anndata(self) -> "anndata.AnnData":
+        """Return the channels' means as ``X``, centroids as ``spatial``, and the rest as ``obs``.
+
+        Returns
+        -------
+        anndata.AnnData
+            Of shape ``(objects, channels)``.
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> ids = np.diag([3] * 8 + [0] * 8)
+        >>> tiledseg.measure(ids, ids).to_anndata().X.tolist()
+        [[3.0]]
+        """
+        return tables.objects_as_anndata(self.table)
 
     @functools.cached_property
     def ids(self) -> LazyArray:

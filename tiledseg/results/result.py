@@ -18,7 +18,7 @@ from tiledseg.export.save import save, unsaved
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
 from tiledseg.io.image import Image, with_coordinates
-from tiledseg.io.outputs.measures import Checked, ClassArea
+from tiledseg.io.outputs.measures import Checked
 from tiledseg.io.pyramid import halvings
 from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
@@ -45,11 +45,14 @@ from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
-from tiledseg.progress import Progress, silent
+from tiledseg.progress import Progress, reporter, silent
+from tiledseg.results import showing
 from tiledseg.results.instances import Instances
+from tiledseg.results.tables import Areas
 
 if TYPE_CHECKING:
     import dask.array
+    from matplotlib.axes import Axes
 
 _MOST_EXACT_PIXELS = 2**24  # Labelling so many takes about half a second.
 
@@ -96,22 +99,22 @@ class Result:
     @functools.cached_property
     def labels(self) -> LazyArray:
         """Each pixel's class value, as unsigned integers; 0 where there is no data."""
-        return with_coordinates(self.image, self._lazy("labels"))
+        return self._described("labels")
 
     @functools.cached_property
     def confidence(self) -> LazyArray:
         """The winning class's probability, as float32."""
-        return with_coordinates(self.image, self._lazy("confidence"))
+        return self._described("confidence")
 
     @functools.cached_property
     def probabilities(self) -> LazyArray:
         """Float32, with an axis in the order of `classes`. They sum to 1 where there is data."""
-        return with_coordinates(self.image, self._lazy("probabilities"))
+        return self._described("probabilities")
 
     @functools.cached_property
     def unfamiliarity(self) -> LazyArray:
         """The distance, in appearance, to the nearest scribbled pixel. Over 1 is far."""
-        return with_coordinates(self.image, self._lazy("unfamiliarity"))
+        return self._described("unfamiliarity")
 
     @functools.cached_property
     def pyramid(self) -> list["dask.array.Array"]:
@@ -194,12 +197,12 @@ class Result:
         return arrays
 
     @takes(ResultOptions)
-    def refined(self, *, progress: Progress = silent, **options: object) -> "Result":
+    def refined(self, *, progress: Progress | bool = silent, **options: object) -> "Result":
         """Return this result with other options. None takes one off, and the rest stay.
 
         Parameters
         ----------
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -214,6 +217,7 @@ class Result:
         >>> result.refined(min_area=10, colours={"1": "red"}).classes[0].colour
         (255, 0, 0)
         """
+        progress = reporter(progress)
         given = Options.allowing([ResultOptions], options)
         finishing = self._labelled.finishing.updated(given, options, self.image, progress)
         return Result(self.image, finishing.classes, self._labelled.with_finishing(finishing))
@@ -222,7 +226,7 @@ class Result:
     def instances(
         self,
         split: str | Sequence[str] | None = None,
-        progress: Progress = silent,
+        progress: Progress | bool = silent,
         *,
         outlines: object = None,
         **options: object,
@@ -233,7 +237,7 @@ class Result:
         ----------
         split : str or sequence of str, optional
             The classes whose touching objects are parted. They are one population.
-        progress : callable, optional
+        progress : callable or True, optional
         outlines : path, GeoJSON or array, optional
             Polygons or a numbered mask, each of which is exactly one object of those classes.
 
@@ -250,6 +254,7 @@ class Result:
         >>> tiledseg.segment(image, scribbles).instances()["pixels"].tolist()
         [2048, 2048]
         """
+        progress = reporter(progress)
         wanted = ObjectOptions.of({"split": split, **options})
         labelled = (self if outlines is None else self.refined(outlines=outlines))._labelled
         frames, finishing = labelled.frames, labelled.finishing
@@ -267,7 +272,7 @@ class Result:
         return Instances(objects, self.image, folder)
 
     def sample(
-        self, size: int = USUAL_SAMPLE_SIZE, seed: int = 0, *, progress: Progress = silent
+        self, size: int = USUAL_SAMPLE_SIZE, seed: int = 0, *, progress: Progress | bool = silent
     ) -> Record:
         """Label everything, and draw points to check. Classified, they can be given as `checks=`.
 
@@ -276,7 +281,7 @@ class Result:
         size : int
             Up to 4,000. Any first part of them is a fair sample too.
         seed : int
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -292,6 +297,7 @@ class Result:
         >>> len(points["features"]), points["features"][0]["properties"]["name"]
         (50, 'Check 1')
         """
+        progress = reporter(progress)
         if not (isinstance(seed, int | np.integer) and seed >= 0):
             raise InputError(f"`seed=` must be a whole number from 0, not {seed!r}")
         checked = OutputOptions(sample_size=size).sample_size
@@ -299,17 +305,18 @@ class Result:
         with unsaved(self._labelled, request, progress) as staged:
             return staged.sample
 
-    def areas(self, *, progress: Progress = silent) -> list[ClassArea]:
+    def areas(self, *, progress: Progress | bool = silent) -> Areas:
         """Label everything, and measure it, without writing a file.
 
         Parameters
         ----------
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
         list of ClassArea
             For each frame, region and class. With `checks=`, they have estimates.
+            The list has ``to_pandas()``.
 
         Examples
         --------
@@ -319,14 +326,15 @@ class Result:
         >>> [area.percent for area in tiledseg.segment(image, scribbles).areas()]
         [50.0, 50.0]
         """
-        return list(self._measure(progress).areas)
+        progress = reporter(progress)
+        return Areas(self._measure(progress).areas, self.grid.measure_name)
 
-    def checked(self, *, progress: Progress = silent) -> Checked | None:
+    def checked(self, *, progress: Progress | bool = silent) -> Checked | None:
         """Label everything, and return its accuracy and its estimated areas as a whole.
 
         Parameters
         ----------
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -344,6 +352,7 @@ class Result:
         >>> result.refined(checks=points).checked().accuracy.value
         1.0
         """
+        progress = reporter(progress)
         return self._measure(progress).checked if self._labelled.finishing.checks else None
 
     def estimated_pixels(self) -> dict[str, int] | None:
@@ -372,9 +381,9 @@ class Result:
         self,
         *paths: storage.PathLike,
         overwrite: bool = False,
-        progress: Progress = silent,
+        progress: Progress | bool = silent,
         **options: object,
-    ) -> list[ClassArea]:
+    ) -> Areas:
         """Compute all labels once, and write them to each path. An interrupted call resumes.
 
         Parameters
@@ -384,7 +393,7 @@ class Result:
             ``.html`` or ``.jpg``.
         overwrite : bool
             Replace existing outputs, once their replacements are complete.
-        progress : callable, optional
+        progress : callable or True, optional
 
         Returns
         -------
@@ -400,11 +409,49 @@ class Result:
         >>> [(area.percent, area.count) for area in areas]
         [(50.0, 1), (50.0, 1)]
         """
+        progress = reporter(progress)
         refuse_unknown(options, OutputOptions, ResultOptions)
         changes = ResultOptions.among(options).given()
         result = self.refined(progress=progress, **changes) if changes else self
         outputs = Outputs.of(paths, OutputOptions.among(options), overwrite)
-        return save(outputs, result._labelled, progress).areas
+        return Areas(save(outputs, result._labelled, progress).areas, self.grid.measure_name)
+
+    def plot(self, axes: "Axes | None" = None) -> "Axes":
+        """Show the labels over the image: a volume's middle plane, and a movie's last frame.
+
+        Parameters
+        ----------
+        axes : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> import numpy as np, tiledseg
+        >>> from matplotlib.figure import Figure
+        >>> image = np.tile(np.repeat([1, 2], 32), (64, 1))  # Two halves, and a diagonal stroke.
+        >>> axes = tiledseg.segment(image, image * np.eye(64, dtype=int)).plot(Figure().subplots())
+        >>> [text.get_text() for text in axes.get_legend().texts]
+        ['1', '2']
+        """
+        picture = showing.overlay(self.image, self.pyramid, self.classes)
+        return showing.plotted(picture, self.image, self.classes, axes)
+
+    def __repr__(self) -> str:
+        names = showing.names_of(self.classes)
+        return f"<tiledseg.Result of {showing.summary_of(self.image)}: {names}>"
+
+    def _repr_html_(self) -> str:
+        is_ready = isinstance(self._source, LabelledImage)  # Otherwise its input is still lazy.
+        is_small = math.prod(self.grid.shape) <= showing.MOST_SHOWN_PIXELS
+        picture = (
+            showing.overlay(self.image, self.pyramid, self.classes)
+            if is_ready and is_small
+            else None
+        )
+        return showing.as_html(f"Labels of {showing.summary_of(self.image)}", self.classes, picture)
 
     def __getstate__(self) -> dict[str, object]:
         labelled_image(self)  # Or each copy would prepare its own, and compute a lazy input again.
@@ -423,6 +470,14 @@ class Result:
     @functools.cached_property
     def _view_tiles(self) -> Tiling:
         return choose_tiles(self._labelled.chunked, self._labelled.tile, VIEW_PIXELS)
+
+    def _described(self, quantity: str) -> LazyArray:
+        names = [entry.name for entry in self.classes]
+        attributes: Record = {}
+        if quantity == "labels":
+            values = [entry.value for entry in self.classes]
+            attributes = {"nodata": 0, "flag_values": values, "class_names": names}
+        return with_coordinates(self.image, self._lazy(quantity), names, attributes)
 
     def _lazy(self, quantity: str) -> "dask.array.Array":
         frame = self._labelled.frames[-1]

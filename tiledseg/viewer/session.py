@@ -38,7 +38,7 @@ from tiledseg.options.groups import (
     Options,
 )
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.progress import Note, Progress
+from tiledseg.progress import Note, Progress, silent
 from tiledseg.results.result import Result, labelled_image
 from tiledseg.viewer.checking import SAMPLE_SIZE, Checking
 from tiledseg.viewer.counting import Counted
@@ -193,6 +193,10 @@ class Session:
         inputs = self._inputs()
         self._submit("solve", lambda progress: self._solve(inputs, progress), "solve")
 
+    def solved(self) -> Result:
+        """Wait for the result of the drawing as it is now, or raise what is wrong with that."""
+        return self._checked_result(self._inputs(), silent)
+
     def show(self, quantity: str, name: str | None = None) -> None:
         """Show the labels, another quantity, or the probabilities of the class of that name."""
         self._quantity = quantity, name
@@ -217,10 +221,7 @@ class Session:
             refuse_overlap(path, [sketch.location for sketch in self.drawing.sketches.values()])
 
         def write(progress: Progress) -> None:
-            result = self._work.wait_for("solve", lambda: self._segment(inputs, progress))
-            if result is None:
-                raise InputError("draw strokes of at least two classes first")
-            result, _ = self._with_checks(result, progress)
+            result = self._checked_result(inputs, progress)
             written = [*paths, *keywords.get("instances", ())]
             self.events.put(Exported(result.save(*paths, progress=progress, **keywords), written))
             names = [storage.split(path)[1] for path in written]
@@ -234,9 +235,7 @@ class Session:
 
         def draw(progress: Progress) -> None:
             assert self.checking
-            result = self._work.wait_for("solve", lambda: self._segment(inputs, progress))
-            if result is None:
-                raise InputError("draw strokes of at least two classes first")
+            result = self._awaited(inputs, progress)
             self.checking.begin(result.sample(SAMPLE_SIZE, progress=progress))
             self.events.put(Judged())
 
@@ -342,6 +341,16 @@ class Session:
             with contextlib.suppress(StaleIndexError, DamagedIndexError):
                 return work(self._index)
         return self._with_index(work, progress)
+
+    def _awaited(self, inputs: _Inputs, progress: Progress) -> Result:
+        result = self._work.wait_for("solve", lambda: self._segment(inputs, progress))
+        if result is None:
+            raise InputError("draw strokes of at least two classes first")
+        return result
+
+    def _checked_result(self, inputs: _Inputs, progress: Progress) -> Result:
+        result, _ = self._with_checks(self._awaited(inputs, progress), progress)
+        return result
 
     def _applied(self, model: TrainedModel, inputs: _Inputs, progress: Progress) -> Result:
         options = inputs.options.only(*FOR_APPLYING)

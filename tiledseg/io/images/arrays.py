@@ -16,6 +16,8 @@ from tiledseg.io.images.timing import Timing, stamped
 if TYPE_CHECKING:
     from xarray import DataArray
 
+_OF_SYSTEM = ("crs", "grid_mapping")
+
 
 def is_xarray(array: object) -> "TypeGuard[DataArray]":
     """Return whether `array` is a DataArray, without importing xarray."""
@@ -97,7 +99,10 @@ def like_xarray(
     coordinates = frame.coords if is_unchanged else _on_grid(frame, spatial, grid)
     if len(array.shape) > len(leading) + len(spatial):
         leading.append("class")
-    return type(original)(array, dims=leading + spatial, coords=coordinates)
+    # A transform is that of the original's pixels, so it holds for no other grid.
+    kept = (*_OF_SYSTEM, "transform") if is_unchanged else _OF_SYSTEM
+    attributes = {name: original.attrs[name] for name in kept if name in original.attrs}
+    return type(original)(array, dims=leading + spatial, coords=coordinates, attrs=attributes)
 
 
 def _on_grid(frame: "DataArray", spatial: list[Hashable], grid: Grid) -> dict[Hashable, object]:

@@ -30,9 +30,11 @@ def choose_series(
     choices = [f"{n} ({names[n]})" if names[n] else str(n) for n in specimens[:_MOST_LISTED]]
     if len(specimens) > _MOST_LISTED:
         choices.append("...")
-    raise ChoiceNeededError(
+    error = ChoiceNeededError(
         f"{location} holds the image series {', '.join(choices)}; choose one with `series=`"
     )
+    error.series = tuple(specimens)
+    raise error
 
 
 def choose_unnamed(count: int, wanted: int | None, location: str) -> int:

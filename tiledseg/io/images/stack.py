@@ -12,6 +12,7 @@ import zict
 from tiledseg.errors import InputError
 from tiledseg.grid import Georeference
 from tiledseg.io import geo, storage
+from tiledseg.io.images import mosaic
 from tiledseg.io.images.axes import resolve_axes
 from tiledseg.io.images.picture import Picture
 from tiledseg.io.images.planes import Planes
@@ -21,21 +22,21 @@ from tiledseg.io.no_data import differs_from
 SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".img", ".mrc", ".npy")
 
 _OPEN_BYTES = 2**29  # Of pictures, which stay decoded while they are open.
-_OPEN_FILES = 128
+_OPEN_FILES = 64  # Three stacks may be open, and macOS allows a process 256 files.
 
 
 def members(location: str) -> list[str]:
-    """Return a folder's images, or a pattern's files, with 10 after 9."""
+    """Return a folder's images, or a pattern's files, with 10 after 9. A list keeps its order."""
     if storage.is_pattern(location):
         files = [path for path in storage.matches(location) if not path.endswith(storage.SIDECARS)]
     else:
         names = (name for name in storage.names_in(location) if not name.startswith("."))
         files = [f"{location}/{name}" for name in names if name.lower().endswith(SUFFIXES)]
-    return sorted(files, key=_words)
+    return files if location.endswith("}") else sorted(files, key=_words)
 
 
 def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
-    """Stack files along channels if they are on a map, and otherwise along z."""
+    """Stack files along channels if they are on a map, or else along z. Join adjacent tiles."""
     files = members(location)
     if not files:
         raise InputError(f"{location} is not a zarr, and holds or matches no image file")
@@ -43,6 +44,12 @@ def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
     if len(files) == 1:
         return dataclasses.replace(first, parts=(files[0], *first.parts))
     opened = _OpenFiles(files, open_file)
+    if first.georeference:
+        if joined := mosaic.as_mosaic(files, opened.__getitem__):
+            return joined
+        finest = max(map(opened.__getitem__, range(len(files))), key=lambda one: np.prod(one.shape))
+        opened = _OpenFiles(files, lambda file: mosaic.on_grid_of(open_file(file), finest))
+        first = opened[0]
     axes, is_colour = resolve_axes(first, None, files[0])
     survey = _survey(opened, files, first)
     kept = [axis for axis, letter in enumerate(axes) if first.shape[axis] > 1 or letter in "yx"]

@@ -50,12 +50,13 @@ def picture_of(export: Export, level: int, box: Box, ranges: np.ndarray | None =
     time = max(export.image.times or [export.image.time])
     labels = export.pyramid.each_frame()[-1].read(level, box)[0]
     pixels = _pixels(export, time, level, box)
-    ranges = _ranges_of(pixels, export.image) if ranges is None else ranges
-    plain = Pillow.fromarray(_as_rgb(pixels, ranges))
-    return Picture(time, level, box, plain, _tinted(plain, labels, export.classes), ranges)
+    ranges = ranges_of(pixels, export.image) if ranges is None else ranges
+    plain = Pillow.fromarray(as_rgb(pixels, ranges))
+    return Picture(time, level, box, plain, tinted(plain, labels, export.classes), ranges)
 
 
-def _tinted(plain: Pillow.Image, labels: np.ndarray, classes: Sequence[LabelClass]) -> Pillow.Image:
+def tinted(plain: Pillow.Image, labels: np.ndarray, classes: Sequence[LabelClass]) -> Pillow.Image:
+    """Paint the classes over a picture, but for those that end in ``*``."""
     values = np.array([0, *(entry.value for entry in classes)])
     colours = np.array([(0, 0, 0), *(entry.colour for entry in classes)], np.uint8)
     order = np.argsort(values)
@@ -66,17 +67,18 @@ def _tinted(plain: Pillow.Image, labels: np.ndarray, classes: Sequence[LabelClas
 
 
 def _pixels(export: Export, time: int, level: int, plane: Box) -> np.ndarray:
-    """Return up to three channels of a part of a plane, with NaN where there is no data."""
+    """Return the `shown_channels` of a part of a plane, read on the workers."""
     image = reduced(export.image.at_time(time), 2**level)
     side = max(_STORED_SIDE_PER_TASK >> level, 64)
     boxes = [box.shifted(plane.start) for box in Tiling(plane.shape, (1, side, side))]
     pixels = np.empty((min(len(image.channels), 3), *plane.shape[1:]), np.float32)
-    for box, values in zip(boxes, export.map("Drawing", _read, image, boxes), strict=True):
+    for box, values in zip(boxes, export.map("Drawing", shown_channels, image, boxes), strict=True):
         pixels[:, *box.within(plane).slices[1:]] = values
     return pixels
 
 
-def _read(image: Image, box: Box) -> np.ndarray:
+def shown_channels(image: Image, box: Box) -> np.ndarray:
+    """Return up to three channels of a plane's box, with NaN where there is no data."""
     block = image.read(box)
     count = len(block.pixels)
     channels = np.linspace(0, count - 1, min(count, 3), dtype=int)
@@ -86,7 +88,7 @@ def _read(image: Image, box: Box) -> np.ndarray:
     return pixels
 
 
-def _ranges_of(pixels: np.ndarray, image: Image) -> np.ndarray:
+def ranges_of(pixels: np.ndarray, image: Image) -> np.ndarray:
     """Show 8-bit colour as it is, and stretch anything else channel by channel."""
     known = pixels[:, ~np.isnan(pixels[0])]
     if (image.dtype == np.uint8 and len(image.channels) == 3) or not known.size:
@@ -94,7 +96,8 @@ def _ranges_of(pixels: np.ndarray, image: Image) -> np.ndarray:
     return np.quantile(known[:, :: known.shape[1] // 100_000 + 1], [0.002, 0.998], axis=1).T
 
 
-def _as_rgb(pixels: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+def as_rgb(pixels: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Stretch one to three channels into a picture."""
     shown = np.empty(pixels.shape, np.uint8)
     for plane, (low, high), out in zip(pixels, ranges.tolist(), shown, strict=True):
         stretched = (plane - low) * 255 / (high - low) if high > low else plane * 0 + 128

@@ -20,7 +20,9 @@ def is_document(scribbles: object) -> bool:
     """Return whether `scribbles` are annotations, as a file or already parsed."""
     if storage.is_path(scribbles):
         return is_document_name(storage.locate(scribbles))
-    return isinstance(scribbles, dict | list | Annotations)
+    return isinstance(scribbles, dict | list | Annotations) or hasattr(
+        scribbles, "__geo_interface__"
+    )
 
 
 def require_raster(scribbles: object) -> None:

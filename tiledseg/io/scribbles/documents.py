@@ -73,6 +73,11 @@ def read_annotations(
                 document = unstated_text(content).encode()
             case Text(_, content):
                 document = content
+    elif hasattr(document, "__geo_interface__"):
+        # A GeoDataFrame's fields may hold dates, and its GeoJSON does not name its system.
+        crs = getattr(document, "crs", None)
+        system = {"crs": {"properties": {"name": crs.to_wkt()}}} if crs else {}
+        document = json.dumps(document.__geo_interface__ | system, default=str).encode()
     parsed = _load_json(document, name)
     members = parsed.keys() if isinstance(parsed, dict) else set()
     is_coco = {"images", "annotations", "categories"} <= members

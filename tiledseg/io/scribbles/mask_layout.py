@@ -167,6 +167,7 @@ def _other_axes_fit(source: Source, axes: str, canvas: Canvas) -> bool:
 
 
 def _is_scaled(shape: Triple, full: Triple) -> bool:
-    """Return whether one factor takes `full` to `shape` in y and x, give or take rounding."""
+    """Return whether one factor takes `full` to `shape` in y and x, and 1 or that in z."""
     skew = abs(shape[1] * full[2] - shape[2] * full[1])
-    return shape[0] == full[0] and min(shape[1:]) >= _SMALLEST_SCALED and skew < max(full[1:])
+    fits_z = shape[0] == full[0] or abs(shape[0] - full[0] * shape[1] / full[1]) < 1 < shape[0]
+    return fits_z and min(shape[1:]) >= _SMALLEST_SCALED and skew < max(full[1:])

@@ -1,0 +1,44 @@
+"""An xarray Dataset or DataTree as one DataArray."""
+
+from typing import TYPE_CHECKING, Any
+
+from tiledseg.errors import InputError
+from tiledseg.io.images.attributes import nodata_in
+
+if TYPE_CHECKING:
+    from xarray import DataArray
+
+_FINEST_SCALE = "scale0"  # Of SpatialData's images.
+
+
+def as_one_array(target: object) -> object:
+    """Return a Dataset's variables as bands, and of a DataTree its image. Leave all else."""
+    return _from_node(target) if hasattr(target, "data_vars") else target
+
+
+def _from_node(node: Any) -> "DataArray":  # xarray is optional, so its types cannot be tested for.
+    bands = {name: band for name, band in node.data_vars.items() if band.ndim >= 2}
+    if not bands:
+        children = getattr(node, "children", {})
+        if _FINEST_SCALE in children or len(children) == 1:
+            return _from_node(children.get(_FINEST_SCALE, next(iter(children.values()))))
+        groups = f"; choose one of its groups: {', '.join(children)}" if children else ""
+        raise InputError(f"this {type(node).__name__} has no variable with two dimensions{groups}")
+    first = next(iter(bands.values()))
+    for name, band in bands.items():
+        if band.dims != first.dims or str(nodata_in(band.attrs)) != str(nodata_in(first.attrs)):
+            raise InputError(
+                f"the variables {first.name} and {name} differ in their dimensions or their value "
+                f"for no data; choose bands that agree, as in dataset[[{first.name!r}]]"
+            )
+    dataset = node.to_dataset() if hasattr(node, "children") else node
+    # A map's system may be kept in a variable without dimensions.
+    dataset = dataset.set_coords([name for name, one in node.data_vars.items() if not one.ndim])
+    if len(bands) == 1:
+        return dataset[first.name].assign_attrs(dataset.attrs | first.attrs)
+    array = dataset[list(bands)].to_dataarray("band").assign_attrs(dataset.attrs | first.attrs)
+    array.attrs.pop("long_name", None)  # It is only the first band's.
+    array.encoding = {
+        name: first.encoding[name] for name in first.encoding.keys() & {"grid_mapping"}
+    }
+    return array
