@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+import rasterio
 import shapely
 import tifffile
 from scipy import ndimage
@@ -155,6 +156,58 @@ def test_measure_writes_one_detection_for_each_id_and_counts_by_region(tmp_path,
         assert float(row["reference_area_mm2"]) == pytest.approx((right - left) * 600 * 4e-6)
 
 
+@pytest.mark.parametrize(("large", "radius"), [(1, 70), (12, 25), (24, 30)])
+def test_a_few_large_objects_make_no_specks_of_the_small(large, radius):
+    y, x = np.indices((420, 800))
+    mask = (np.hypot(y % 20 - 10, x % 20 - 10) < 6) & (y < 60)
+    for number in range(large):
+        mask |= np.hypot(y - 160 - number // 8 * 90, x - 80 - number % 8 * 90) < radius
+    strokes = (1 + mask) * (np.random.default_rng(0).random(mask.shape) < 0.01)
+    result = tiledseg.segment(100.0 * mask, strokes, classes={"Background*": 1, "Disc": 2})
+    assert len(result.instances("Disc")) == 120 + large
+
+
+def test_an_object_that_a_region_cuts_is_counted_where_its_centre_is():
+    image, strokes, ids = nuclei()
+    # On the left it cuts slivers off some nuclei, and on the right it keeps only slivers.
+    region = scenes.feature("Polygon", [scenes.rectangle(81, 10, 323, 180)], "Box")
+    result = tiledseg.segment(image, strokes, classes=NAMES, regions=[region])
+    for found in (
+        result.instances(["Negative", "Positive"]),
+        tiledseg.measure(image, ids, regions=[region]),
+    ):
+        assert (found["region"] == "Box").sum() == 3 * 4 * 2
+
+
+def test_shapes_in_degrees_are_those_on_the_ground(tmp_path):
+    y, x = np.indices((100, 100))
+    disc = (np.hypot(y - 50, (x - 50) / 2) < 20).astype("u1")
+    placed = {"crs": "EPSG:4326", "transform": rasterio.Affine(1e-5, 0, 10, 0, -1e-5, 60)}
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", 100, 100, 1, dtype="uint8", **placed
+    ) as file:
+        file.write(disc, 1)
+    found = tiledseg.measure(tmp_path / "a.tif", disc)
+    assert found["elongation"] == pytest.approx(1, abs=0.02)
+    assert found["major_axis_m"] == pytest.approx(40 * 1.114, rel=0.02)
+
+
+def test_a_cohort_follows_the_least_size_and_an_image_may_lack_a_tissue(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image, strokes, _ = nuclei()
+    np.save("a.npy", image)
+    model = tiledseg.train([(image, strokes)], classes=NAMES, split=["Negative", "Positive"])
+    options = {"instances": "csv", "overwrite": True}
+    counts = [
+        sum(row["count"] or 0 for row in tiledseg.apply(model, ["a.npy"], "out", **more).rows)
+        for more in (options, options | {"min_area": 0})
+    ]
+    assert counts[0] == 220 < counts[1]
+    tissue = model.apply(np.minimum(image, 120), adapt="never")
+    found = tiledseg.measure(image, nuclei()[2], regions=tissue, margin={"Positive": 5})
+    assert np.isnan(found["distance_to_Positive_px"]).all()
+
+
 def test_channels_that_did_not_label_are_measured():
     image, strokes, _ = nuclei()
     both = np.array([image, np.full_like(image, 7)])
@@ -207,6 +260,9 @@ def test_bad_input_is_refused():
     elsewhere = np.roll(ids * (ids < 9), 30, axis=0)
     for call, message in [
         (lambda: tiledseg.measure(image, ids[::2, ::2]), "level="),
+        (lambda: tiledseg.measure(image, ids > 0), "binary mask"),
+        (lambda: tiledseg.measure(image, 255 * (ids > 0)), "its own number"),
+        (lambda: tiledseg.measure(image, -ids), "needs whole numbers"),
         (lambda: tiledseg.measure(image, ids[:300]), "has shape"),
         (lambda: result.instances(positive="CD8=3"), "names 'CD8', but the measurements are"),
         (lambda: result.instances(positive="mean_0=3,2,1"), "three that rise"),

@@ -18,6 +18,7 @@ LONGITUDE_LATITUDE = "OGC:CRS84"
 
 _NEGLIGIBLE_DISTORTION = 0.01
 _EARTH_RADIUS = 6_371_000
+_LEAST_SKEW = 0.01
 _LATTICE_METRES = 50_000  # Over this distance a projection's scale changes almost linearly.
 _CORNERS = np.array([(0, 0), (1, 1), (1, 0), (0, 1)])
 
@@ -150,6 +151,15 @@ def typical_spacing(grid: Grid) -> tuple[float, ...]:
     if grid.measure_name is None:
         return tuple((spacing / spacing[-grid.ndim :].min()).tolist())
     stretch = (typical_pixel_measure(grid) / grid.pixel_measure) ** (1 / grid.ndim)
+    if grid.crs and grid.ndim == 2 and is_on_earth(grid.crs):
+        # In degrees, a pixel that is square on the map is not so on the ground.
+        steps = np.divide(grid.shape[:0:-1], 2) + np.array([[0, 0], [0, 1], [1, 0]])
+        degrees = reproject(apply_matrix(grid.to_annotations, steps), grid.crs, LONGITUDE_LATITUDE)
+        moves = near_longitude(degrees[1:], degrees[0, 0]) - degrees[0]
+        height, width = np.hypot(moves[:, 0] * np.cos(np.radians(degrees[0, 1])), moves[:, 1])
+        skew = height / width * spacing[2] / spacing[1]
+        if abs(skew - 1) > _LEAST_SKEW:
+            spacing[1:] *= np.sqrt([skew, 1 / skew])
     return tuple((stretch * spacing).tolist())
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tiledseg.algorithms.morphology.components import Components
 from tiledseg.box import Box
 from tiledseg.classes import LabelClass, default_colour
 from tiledseg.drawn.regions import Regions, regions_of
@@ -33,6 +34,7 @@ from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Progress, reporter, silent
 from tiledseg.results.instances import Instances
 
+_MOST_PARTS = 20  # For each id.
 _OBJECT = LabelClass("Object", 1, default_colour(1))
 
 
@@ -61,6 +63,8 @@ class ForeignObjects:
         masks = [
             MaskScribbles(ids, Canvas.of(opened.at_time(t)), None, is_dense=True) for t in times
         ]
+        if masks[0].handle.open().dtype == bool:
+            raise InputError(f"{masks[0].name} is a binary mask; give each object its own number")
         if len(times) > 1 and not masks[0].has_frames:
             raise InputError(f"{masks[0].name} has no time axis; choose its frame with `time=`")
         if masks[0].layout.factors != (1, 1, 1):
@@ -118,6 +122,13 @@ def _copy(shared: tuple[Sequence[MaskScribbles], ObjectFiles], item: FrameTile) 
     valid = image.read(tile).valid
     has_data = np.ones(tile.shape, np.bool_) if valid is None else valid
     ids = np.maximum(masks[frame_number].read(tile), 0) * has_data
+    parts = Components.of(ids).values
+    count = len(np.unique(parts[parts > 0]))
+    if np.count_nonzero(parts) > _MOST_PARTS * count:
+        raise InputError(
+            f"{masks[0].name} has {np.count_nonzero(parts):,} separate parts with only {count:,} "
+            "numbers in one tile, as a binary mask or an image has; give each object its own number"
+        )
     for raster, values in ((files.ids, ids), (files.labels, has_data)):
         dataclasses.replace(raster, frame=frame_number).array(0).write(tile, values)
     sizes = geo.pixel_areas(image.grid, tile)

@@ -122,6 +122,8 @@ class Finishing:
             "regions": self.regions.content_hash if self.regions else None,
             "edits": [(edits.time or 0, strokes_hash(edits.strokes)) for edits in self.edits],
         }
+        if self.min_area == 0:  # It cleans nothing, but makes objects of specks.
+            record["counts_specks"] = True
         if self.checks:
             values = self.calibration.values.tolist() if self.calibration else None
             record["checks"] = [self.checks.content_hash, values]

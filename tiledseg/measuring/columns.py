@@ -21,6 +21,8 @@ from tiledseg.polygons import Polygons
 GRADES = 4
 """Negative, and 1+ to 3+."""
 
+_LEAST_INSIDE = 0.4  # Of the typical size, which is somewhat over the median.
+
 
 class Measurements(NamedTuple):
     """The columns that hold numbers, and ``(2, pairs)``: a row, and a region that holds it."""
@@ -31,12 +33,24 @@ class Measurements(NamedTuple):
 
 @dataclass(frozen=True)
 class Describing:
-    """What makes a table of sums. `positive` is that of `ObjectOptions`."""
+    """What makes a table of sums.
+
+    Attributes
+    ----------
+    summing : Summing
+    classes : sequence of LabelClass
+    regions : Regions or None
+    positive : str or None
+        That of `CellOptions`.
+    whole_size : float or None
+        If objects end where the regions do: the pixels of a whole one, or 0 if they are unknown.
+    """
 
     summing: Summing
     classes: Sequence[LabelClass]
     regions: Regions | None = None
     positive: str | None = None
+    whole_size: float | None = None
 
     def __post_init__(self) -> None:
         self.summing.halo  # noqa: B018  It refuses a ring that does not fit.
@@ -68,7 +82,7 @@ class Describing:
             columns |= self._of_cells(table["totals"])
         pairs = np.empty((2, 0), np.intp)
         if self.regions:
-            pairs = self._regions_of(centres, table["first"])
+            pairs = self._regions_of(centres, table)
             for margin in self.regions.margins:
                 name = f"distance_to_{self.regions.given[margin.region]}_{grid.length_unit}"
                 columns[name] = margin.distances_at(centres).astype(float)
@@ -143,17 +157,24 @@ class Describing:
         in_hulls = hulls.pixels_in_hulls(points, pixels, grid.ndim == 2) if len(table) else pixels
         return columns | {"solidity": pixels / in_hulls}
 
-    def _regions_of(self, centres: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-        """An object is where its centroid is. If that is in no region, its first pixel decides."""
+    def _regions_of(self, centres: np.ndarray, table: np.ndarray) -> np.ndarray:
+        """An object is where its centroid is, or would be if the regions had not cut it off."""
         assert self.regions
         if not len(centres):
             return np.empty((2, 0), np.intp)
         pairs = self.regions.at(np.floor(centres + 0.5).astype(np.intp))
+        if self.whole_size is None:
+            return pairs
+        # The centroid of a bent object may lie outside its region.
         lost = np.setdiff1d(np.arange(len(centres)), pairs[0])
         if len(lost):
             shape = self.summing.image.grid.shape
-            rows, regions = self.regions.at(np.transpose(np.unravel_index(firsts[lost], shape)))
+            firsts = np.unravel_index(table["first"][lost], shape)
+            rows, regions = self.regions.at(np.transpose(firsts))
             pairs = np.c_[pairs, [lost[rows], regions]]
+        is_cut = table["at_edge"] & table["votes"].any(axis=1)
+        lies_outside = is_cut & (table["pixels"] < _LEAST_INSIDE * self.whole_size)
+        pairs = pairs[:, ~lies_outside[pairs[0]]]
         return pairs[:, np.argsort(pairs[0], kind="stable")]
 
 
@@ -182,7 +203,12 @@ def _grades(columns: Columns, name: str, levels: Sequence[float]) -> np.ndarray:
     title = title or by_spelling.get(f"mean_{name.casefold()}")
     if title is None:
         known = ", ".join(list(columns)[2:60])
-        raise InputError(f"`positive=` names {name!r}, but the measurements are {known}")
+        hint = (
+            "; for a ring's or a cell's, give `ring=`"
+            if name.startswith(("ring_", "cell_"))
+            else ""
+        )
+        raise InputError(f"`positive=` names {name!r}, but the measurements are {known}{hint}")
     return (columns[title][:, None] >= levels).sum(axis=1)
 
 

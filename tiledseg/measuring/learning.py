@@ -1,5 +1,6 @@
 """Learning how to part a population: from its labels alone, or with outlines of some objects."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -88,7 +89,7 @@ def learn(
     names = tuple(entry.name for entry in classes)
     aspect = teachings[0].scene.aspect
     samples = _samples([teaching.scene for teaching in teachings], classes)
-    unaided = Parting.fit(samples, aspect) if samples else Parting(1.0)
+    unaided = Parting.fit(samples, aspect) if samples else Parting(1.0, small=1.0)
     outlined = [
         (teaching, outline)
         for teaching in teachings
@@ -108,10 +109,13 @@ def learn(
         patches.append(_patch(teaching, centre, period, classes, outline))
     _require_labelled(patches, names)
 
-    by_shape = Parting(size)
+    # Whatever is as large as an outline is no speck.
+    small = min(float(outline.mask.sum()) for _, outline in outlined) * size / area
+    unaided = dataclasses.replace(unaided, small=min(unaided.small, small))
+    by_shape = Parting(size, small=small)
     overlaps = {
         parting: float(np.mean([patch.overlap(patch.parted(parting)) for patch in patches]))
-        for parting in (unaided, by_shape, Parting(size, brightness_of(samples)))
+        for parting in (unaided, by_shape, Parting(size, brightness_of(samples), small))
     }
     best = max(overlaps, key=lambda one: overlaps[one] + _CLEARLY_BETTER * (one == unaided))
     found = (

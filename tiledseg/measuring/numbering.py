@@ -22,6 +22,7 @@ from tiledseg.label.frame import FrameTile, labelled_tiles
 from tiledseg.measuring.pieces import LAST, Faces, painted, pieces_of
 from tiledseg.measuring.population import Population, Scene
 from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.progress import Note
 
 _TILE = {2: (1, 1024, 1024), 3: (128, 128, 128)}  # Fixed, so that nothing depends on a setting.
 _SPECK, _CUT = -2, -1  # In place of a piece's first pixel.
@@ -57,8 +58,14 @@ class Numbering:
         items = labelled_tiles([scene.frame for scene in self.scenes], tiles)
         numbers = [n for n, tile in enumerate(tiles) if self.scenes[0].frame.is_labelled(tile)]
         cuts = executor.map("Finding objects", Numbering._find, self, items)
-        for frame_number in range(len(self.scenes)):
-            self._number(frame_number, *self._join(numbers, cuts))
+        frames = range(len(self.scenes))
+        specks = sum(self._number(frame, *self._join(numbers, cuts)) for frame in frames)
+        if specks and self.population:
+            text = (
+                f"Specks of under {self.population.least:,.0f} pixels, which are not counted: "
+                f"{specks:,}. To choose that size, give `min_area=`."
+            )
+            executor.progress(Note(text))
         self.ids.array(0).create()
         executor.each("Numbering objects", Numbering._paint, self, items)
 
@@ -104,14 +111,15 @@ class Numbering:
 
     def _number(
         self, frame_number: int, crossing: np.ndarray, groups: dict[int, np.ndarray]
-    ) -> None:
-        """Give ids to a frame's objects, a row or slab of tiles at a time."""
+    ) -> int:
+        """Give ids to a frame's objects, a row or slab of tiles at a time. Return its specks."""
         tiles = tiles_of(self.ids)
         axis = 3 - self.ids.ndim
         along = crossing // math.prod(tiles.shape[axis + 1 :])  # A speck's is in no band.
         band_starts = along // tiles.cell[axis] * tiles.cell[axis]
         crossing_ids = np.zeros(len(crossing), np.uint32)
         next_id = 1
+        specks = int((crossing == _SPECK).sum())
         for start, band in itertools.groupby(groups, lambda number: tiles[number].start[axis]):
             items = {number: FrameTile(frame_number, tiles[number]) for number in band}
             by_tile = {
@@ -126,9 +134,11 @@ class Numbering:
             for number, firsts in by_tile.items():
                 ids = (next_id + np.searchsorted(order, firsts)).astype(np.uint32)
                 ids[firsts == _SPECK] = 0
+                specks += int((firsts == _SPECK).sum())
                 ids[firsts == _CUT] = crossing_ids[groups[number]]
                 storage.write_array(self._path("ids", items[number]), ids)
             next_id += len(order)
+        return specks
 
     def _paint(self, item: FrameTile) -> None:
         runs, ids = (storage.read_array(self._path(kind, item)) for kind in ("runs", "ids"))

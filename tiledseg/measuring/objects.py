@@ -172,7 +172,10 @@ class Objects:
             image = image.at_times([frame.source.chunked.image.time for frame in frames])
         parted = population.classes if population else ()
         summing = Summing(with_all_channels(image), parted, options.ring, keeps_outlines)
-        describing = Describing(summing, finishing.classes, finishing.regions, options.positive)
+        size = population.rule.parting.size if population else 0.0
+        describing = Describing(
+            summing, finishing.classes, finishing.regions, options.positive, size
+        )
         ids = dataclasses.replace(labels, location=f"{location}/raster", dtype="uint32")
         Numbering(f"{location}/pieces", ids, scenes, population).run(executor)
         files = ObjectFiles(location, ids, labels, describing)

@@ -7,7 +7,7 @@ from types import ModuleType
 import numpy as np
 
 from tiledseg.algorithms.cells import borders
-from tiledseg.algorithms.cells.parting import SPECK, Sample
+from tiledseg.algorithms.cells.parting import Sample
 from tiledseg.algorithms.cells.rule import ObjectRule
 from tiledseg.box import Box, Triple, triple
 from tiledseg.classes import LabelClass, find_class
@@ -82,7 +82,7 @@ class Population:
     def of(cls, rule: ObjectRule, finishing: Finishing) -> "Population":
         """Leave out specks: by the user's `min_area` if there is one, or else by the rule."""
         classes = tuple(classes_to_split(rule.names, finishing.classes))
-        least = 0.0 if finishing.min_area == 0 else SPECK * rule.parting.size
+        least = 0.0 if finishing.min_area == 0 else rule.parting.least
         if cleanup := finishing.cleanup:
             sizes = [cleanup.min_sizes[1 + finishing.classes.index(entry)] for entry in classes]
             least = min(filter(None, sizes), default=least)

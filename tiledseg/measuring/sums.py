@@ -119,8 +119,12 @@ class Summing:
         reach = [math.ceil((self.ring or 0) / size) for size in self.spacing[-grid.ndim :]]
         if self.ring and not 1 <= self.ring / min(self.spacing[-grid.ndim :]) <= _WIDEST_RING:
             raise InputError(
-                f"`ring=` must be from 1 to {_WIDEST_RING} pixels wide, and a pixel is "
-                f"{self.spacing[2]:.3g} {grid.length_unit}"
+                f"`ring=` must be from 1 to {_WIDEST_RING} pixels wide"
+                + (
+                    f", and a pixel is {self.spacing[2]:.3g} {grid.length_unit}"
+                    if grid.measure_name
+                    else ""
+                )
             )
         return triple([0] * (3 - grid.ndim) + [max(pixels, _PAD) for pixels in reach])
 

@@ -13,7 +13,7 @@ from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
 from tiledseg.algorithms.morphology.components import Components
 
 # Shares of the typical object's size.
-SPECK = 0.12
+_SPECK = 0.12
 _HOLE = 0.1
 _FRAGMENT = 0.3  # A smaller part joins its neighbour.
 # Shares of its radius.
@@ -22,9 +22,14 @@ _BLUR_OF_BRIGHTNESS = 0.12
 _DEPTH = 0.03  # By which a peak must rise over the neck beside it.
 _BRIGHTNESS = 0.7
 
+# Where sizes are mixed, small objects hold a share of the mask that specks do not.
+_MOST_IN_SPECKS = 0.05
+_BELOW_SMALL_OBJECTS = 0.6  # Of the size that is reached at that share.
+
 _LEAST_DEPTH = 0.55  # Pixels.
 _FIRST_HOLES = 30  # Pixels. They are filled before any size is known.
 _SMALLEST_SIZE = 8.0
+_GIANTS = 4
 _CLUMP = 2.5  # A clump holds at least so many objects that its brightness shows.
 _FAINT = 0.25  # The objects' contrast, over twice the spread within them.
 _CELLS_IN_COLONIES = (3.0, 4.5)  # Their size, in discs as large as a median pixel is deep.
@@ -46,14 +51,22 @@ class Parting:
     Attributes
     ----------
     size : float
-        The pixels of a typical object: half of the mask is in larger ones.
+        The pixels of a typical object.
     brightness : tuple of float
         Weights on the planes that make the objects about 1 brighter than the rest. Without any,
         only the mask's shape counts.
+    small : float
+        The pixels of the smallest thing that is known to be an object.
     """
 
     size: float
     brightness: tuple[float, ...] = ()
+    small: float = math.inf
+
+    @property
+    def least(self) -> float:
+        """The pixels under which a part is a speck."""
+        return min(_SPECK * self.size, _BELOW_SMALL_OBJECTS * self.small)
 
     @classmethod
     def fit(cls, samples: Sequence[Sample], aspect: Sequence[float]) -> "Parting":
@@ -64,7 +77,7 @@ class Parting:
         masks = [filled(sample.mask, _FIRST_HOLES) for sample in samples]
         heights = [smoothed(distances(mask, aspect), 1, aspect) for mask in masks]
         first = [flood(*pair, _LEAST_DEPTH, 0) for pair in zip(heights, masks, strict=True)]
-        rough = cls(typical_size(first))
+        rough = cls(_typical(_sizes_in(first)))
         by_shape = rough._refitted(samples, aspect)
         covered = sum(int(one.mask.sum()) for one in samples)
         if not _CROWDED < covered / sum(int(one.is_labelled.sum()) for one in samples) < 1:
@@ -79,7 +92,7 @@ class Parting:
         colonies = [ndimage.binary_fill_holes(mask[0])[None] for mask in masks]
         depth = np.median(np.concatenate([distances(one, aspect)[one] for one in colonies]))
         least, most = np.multiply(_CELLS_IN_COLONIES, math.pi * depth**2 / math.prod(aspect[1:]))
-        return cls(float(np.clip(by_image.size, least, most)), by_image.brightness)
+        return cls(float(np.clip(by_image.size, least, most)), by_image.brightness, by_image.small)
 
     def radius(self, aspect: Sequence[float]) -> float:
         """Return that of a round object of the typical size, in pixels of the finest axis."""
@@ -108,7 +121,9 @@ class Parting:
 
     def _refitted(self, samples: Sequence[Sample], aspect: Sequence[float]) -> "Parting":
         parted = [self(sample.mask, sample.planes, aspect) for sample in samples]
-        return Parting(typical_size(parted), self.brightness)
+        sizes = _sizes_in(parted)
+        small = sizes[np.searchsorted(sizes.cumsum(), _MOST_IN_SPECKS * sizes.sum())]
+        return Parting(_typical(sizes), self.brightness, float(small))
 
 
 def brightness_of(samples: Sequence[Sample]) -> tuple[float, ...]:
@@ -129,13 +144,17 @@ def _contrast(samples: Sequence[Sample]) -> np.ndarray:
     return inside.mean(axis=1, dtype=float) - outside.mean(axis=1, dtype=float)
 
 
-def typical_size(rasters: Sequence[np.ndarray]) -> float:
-    """Return the size of the object that holds the median pixel, which specks do not sway."""
+def _sizes_in(rasters: Sequence[np.ndarray]) -> np.ndarray:
     by_raster = [Components.of(raster) for raster in rasters]
-    sizes = np.sort(np.concatenate([found.sizes[found.values != 0] for found in by_raster]))
-    if not len(sizes):
-        return _SMALLEST_SIZE
-    return max(float(sizes[np.searchsorted(sizes.cumsum(), sizes.sum() / 2)]), _SMALLEST_SIZE)
+    return np.sort(np.concatenate([found.sizes[found.values != 0] for found in by_raster]))
+
+
+def _typical(sizes: np.ndarray) -> float:
+    """Return the size at the median pixel, which specks do not sway. Nor do a few giants."""
+    weights = np.minimum(sizes, sizes[-min(_GIANTS + 1, len(sizes))])
+    if weights[-1] < _SMALLEST_SIZE * _GIANTS:  # All but the giants are specks.
+        weights = sizes
+    return max(float(sizes[np.searchsorted(weights.cumsum(), weights.sum() / 2)]), _SMALLEST_SIZE)
 
 
 def filled(mask: np.ndarray, largest: float) -> np.ndarray:

@@ -51,5 +51,5 @@ class ObjectRule:
         own = {
             name.removeprefix(_PREFIX): arrays[name] for name in arrays if name.startswith(_PREFIX)
         }
-        parting = Parting(settings["size"], tuple(settings["brightness"]))
+        parting = Parting(settings["size"], tuple(settings["brightness"]), settings["small"])
         return cls(tuple(settings["names"]), parting, settings["period"], own)

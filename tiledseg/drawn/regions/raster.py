@@ -55,15 +55,18 @@ class ClassRaster:
         executor = Executor(progress, locally=is_in_memory)
         raster, pixels = rasterize(source, ChunkedImage.of(image), executor, {})
         names = {key: one.name for key, one in source.describe(sorted(pixels)).items()} | names
-        kept = [key for key in sorted(pixels) if not names[key].endswith("*")]
-        if not kept:
+        # A class that this image lacks is an empty region, so that a cohort's images have the same.
+        kept = [key for key in sorted(names) if not names[key].endswith("*")]
+        if not pixels.keys() & kept:
             raise InputError(f"{source.name} has no class on this image that could be a region")
         keys = dict.fromkeys(pixels, 0) | {key: number for number, key in enumerate(kept, 1)}
         chunks = raster.with_keys(keys).chunks
         in_use = StrokeRaster(
             raster.tiling, {n: one for n, one in chunks.items() if one.keys.any()}
         )
-        return tuple(names[key] for key in kept), cls(in_use, tuple(pixels[key] for key in kept))
+        return tuple(names[key] for key in kept), cls(
+            in_use, tuple(pixels.get(key, 0) for key in kept)
+        )
 
     @property
     def content(self) -> Json:

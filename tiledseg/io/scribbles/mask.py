@@ -40,6 +40,7 @@ class MaskScribbles:
     def __init__(
         self, mask: object, canvas: Canvas, unlabelled: int | str | None, is_dense: bool = False
     ) -> None:
+        self._is_dense = is_dense
         self._rescale = pick_nearest if is_dense else pool_largest
         self.handle = handle_of(mask, canvas)
         self.name = self.handle.location or "the mask"
@@ -207,6 +208,10 @@ class MaskScribbles:
             drawn &= ~np.ma.getmaskarray(stored).all(axis=0)
         marks = values[drawn]
         wrong = marks[(marks < 0) | (marks > MAX_VALUE) | (marks != np.round(marks))]
+        if len(wrong) and self._is_dense:
+            raise InputError(
+                f"{self.name} holds {wrong[0]}, but needs whole numbers from 0 to {MAX_VALUE}"
+            )
         if len(wrong):
             raise InputError(
                 f"{self.name} holds {wrong[0]}, but classes are whole numbers from 1 to "
