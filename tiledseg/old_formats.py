@@ -99,9 +99,12 @@ def _known_tones(arrays: Arrays) -> Arrays:
 def cohort_job(job: Record, location: str, classes: Sequence[LabelClass]) -> str | None:
     """Return the hash by which earlier releases knew the job of a cohort's image.
 
-    They could not have done a job with ``adapt="never"``, a mosaic's exposure or checks.
+    They could not have done a job with ``adapt="never"``, a mosaic's exposure or checks. They
+    parted objects otherwise, so their counts must not be mixed with today's.
     """
     if job["adapt"] == "never" or job["exposure"] or "checks" in job["finishing"]:
+        return None
+    if job["split"] or "ring" in job or "positive" in job:
         return None
     finishing = job["finishing"]
     text = _repr_of_finishing(classes, finishing["cleanup"])
