@@ -51,6 +51,13 @@ def test_a_dataset_and_a_frame_in_another_system_go_in_and_tables_come_out(wrap)
     assert objects.to_anndata().to_df().to_dict("list") == {"red": [50, 100], "nir": [150, 100]}
 
 
+def test_a_named_index_names_the_regions():
+    halves = [shapely.box(0, top, 80, top + 30) for top in (0, 30)]
+    regions = geopandas.GeoDataFrame({"name": ["Top", "Bottom"]}, geometry=halves).set_index("name")
+    areas = tiledseg.segment(BANDS, MARKS, axes="cyx", regions=regions).areas()
+    assert [area.region for area in areas] == ["Top", "Top", "Bottom", "Bottom"]
+
+
 def test_a_transform_is_kept_only_on_its_own_grid():
     image = xarray.DataArray(BANDS, dims=("c", "y", "x"), attrs={"transform": {"global": "Scale"}})
     assert tiledseg.segment(image, MARKS).labels.attrs["transform"] == {"global": "Scale"}

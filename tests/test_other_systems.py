@@ -31,7 +31,7 @@ def geotiff(name, bands, size=10, left=0, top=0):
     transform = rasterio.Affine(size, 0, 500_000 + 10 * left, 0, -size, 4e6 - 10 * top)
     count, height, width = bands.shape
     with rasterio.open(
-        name, "w", "GTiff", width, height, count, "EPSG:32633", transform, "uint16"
+        name, "w", "GTiff", width, height, count, "EPSG:32633", transform, bands.dtype
     ) as file:
         file.write(bands)
 
@@ -59,6 +59,19 @@ def test_adjacent_tiles_are_one_image_and_a_gap_has_no_data():
     np.testing.assert_array_equal(block.valid[0], (x < 40) | (y >= 30))
     np.testing.assert_array_equal(block.pixels[:, block.valid], NOISE[:, block.valid[0]])
     assert image.grid.georeference.transform == (10, 0, 500_000, 0, -10, 4e6)
+
+
+@pytest.mark.parametrize("blank", [np.float32("nan"), np.uint16(0)])
+def test_a_collar_hides_no_pixel_of_the_next_tile_and_apply_keeps_tiles_apart(blank):
+    left, right = NOISE[..., :48].astype(blank.dtype), NOISE[..., 32:].astype(blank.dtype)
+    left[..., -8:] = right[..., :8] = blank
+    geotiff("t1.tif", left)
+    geotiff("t2.tif", right, left=32)
+    block = tiledseg.open_image("t*.tif").read(Box.of_shape((1, 60, 80)))
+    assert block.valid is None
+    np.testing.assert_array_equal(block.pixels[:, 0], NOISE)
+    cohort = tiledseg.apply(tiledseg.train([("t*.tif", MARKS)]), ["t*.tif"], "out", adapt="never")
+    assert {row["image"] for row in cohort.rows} == {"t1", "t2"}
 
 
 def test_a_mask_may_be_coarser_in_z_too():

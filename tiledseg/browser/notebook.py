@@ -110,6 +110,8 @@ def view(
     >>> viewer.close()
     """
     given = Options.allowing(FOR_VIEWING, options)
+    if not (strokes is None or storage.is_path(strokes)):
+        raise InputError("the viewer keeps saving its strokes, so give the path of a GeoJSON file")
     opened = image_with(image, given)
     given = given.updated(**opened.options.given())
     location = opened.location

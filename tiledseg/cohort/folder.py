@@ -17,6 +17,7 @@ from tiledseg.cohort.companions import options_of, with_locations
 from tiledseg.cohort.mosaics import mosaics
 from tiledseg.cohort.names import file_and_series, of_series, output_stem
 from tiledseg.cohort.paths import portable, resolved, with_paths
+from tiledseg.cohort.patterns import members_of
 from tiledseg.cohort.records import (
     as_json,
     findings_record,
@@ -137,7 +138,9 @@ class CohortFolder:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
             raise InputError(f"{unknown[0]!r} is not a format; choose among {known}")
         # A wildcard over the output folder also matches what an earlier run wrote.
-        images = [member for image in images for member in self._members(image)]
+        images = [
+            member for image in images for member in members_of(image, self.model, self.options)
+        ]
         images = [image for image in images if not self._is_output(image)]
         images = [field for image in images for field in fields_of(image)]
         is_ours = storage.read_record(self._state("cohort.json")) == self.model.content_hash
@@ -157,7 +160,8 @@ class CohortFolder:
                 raise
             except InputError as error:
                 choices = error.series if isinstance(error, ChoiceNeededError) else ()
-                if choices and self.options.series is None and image in images:
+                is_file = image in images and not storage.is_plain_folder(image)
+                if choices and self.options.series is None and is_file:
                     unopened.extend(of_series(image, series) for series in choices)
                     continue
                 reason = str(error)
@@ -242,18 +246,6 @@ class CohortFolder:
     def of_this_model(self, records: Sequence[Record]) -> list[Record]:
         """Return those of some `finished_images` that this model has labelled."""
         return [record for record in records if record["model"] == self.model.content_hash]
-
-    def _members(self, image: str) -> list[str]:
-        """Expand a pattern, as Windows does not, unless it is one image that the model fits."""
-        files = storage.matches(image) if storage.is_pattern(image) else []
-        return files if files and not self._fits(image) and self._fits(files[0]) else [image]
-
-    def _fits(self, image: str) -> bool:
-        try:
-            self.model.open(image, self.options, _ignore)
-        except InputError as error:
-            return isinstance(error, ChoiceNeededError) and bool(error.series)
-        return True
 
     def _calibration(self, jobs: Sequence[Job]) -> Calibration | None:
         """Calibrate the model once, by the checks of all images, so that all are labelled alike.

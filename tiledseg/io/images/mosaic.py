@@ -82,9 +82,7 @@ def as_mosaic(files: Sequence[str], tile: Callable[[int], Source]) -> Source | N
             target = values[tuple(in_window)]
             if target.size:
                 found = tile(number).levels[0][tuple(in_tile)]
-                if first.nodata is not None:
-                    found = np.ma.masked_where(~differs_from(found, first.nodata), found)
-                values[tuple(in_window)] = np.ma.where(np.ma.getmaskarray(target), found, target)
+                values[tuple(in_window)] = _merged(target, found, first.nodata)
         return values if np.ma.is_masked(values) else values.data
 
     shape = list(first.shape)
@@ -96,6 +94,17 @@ def as_mosaic(files: Sequence[str], tile: Callable[[int], Source]) -> Source | N
     return dataclasses.replace(
         first, levels=[level], georeference=placed, parts=tuple(parts), stored=None
     )
+
+
+def _merged(earlier: np.ma.MaskedArray, later: np.ndarray, nodata: float | None) -> np.ndarray:
+    """Fill the gaps of one tile from another. Without a value for no data, 0 may be a collar."""
+    lacks_data = np.ma.getmaskarray(later) | np.isnan(np.ma.getdata(later))
+    if nodata is not None:
+        lacks_data |= ~differs_from(np.ma.getdata(later), nodata)
+    is_open = np.ma.getmaskarray(earlier)
+    if nodata is None:
+        is_open = is_open | (earlier.data == 0)
+    return np.ma.where(is_open & ~lacks_data, later, earlier)
 
 
 def _kind_of(source: Source) -> tuple[object, ...]:

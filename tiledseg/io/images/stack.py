@@ -180,7 +180,10 @@ def _difference(source: Source, first: Source, first_name: str) -> str | None:
     if source.georeference and first.georeference:
         slack = 1e-3 * min(first.spacing.values())
         if not _is_same_grid(source.georeference, first.georeference, slack):
-            return f"lies on another map grid than {first_name}"
+            return (
+                f"lies on another map grid than {first_name}, and the files are not adjacent "
+                "tiles with the same bands, type and no-data value (a VRT can join any)"
+            )
     elif source.georeference or first.georeference:
         return f"and {first_name} are not both on a map"
     elif source.dtype != first.dtype:

@@ -76,6 +76,8 @@ def read_annotations(
     elif hasattr(document, "__geo_interface__"):
         # A GeoDataFrame's fields may hold dates, and its GeoJSON does not name its system.
         crs = getattr(document, "crs", None)
+        if hasattr(document, "reset_index") and document.index.name:  # type: ignore[attr-defined]
+            document = document.reset_index()  # It may hold the names or the classes.
         system = {"crs": {"properties": {"name": crs.to_wkt()}}} if crs else {}
         document = json.dumps(document.__geo_interface__ | system, default=str).encode()
     parsed = _load_json(document, name)

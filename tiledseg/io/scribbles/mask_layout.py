@@ -61,6 +61,7 @@ class MaskLayout:
             raise InputError(
                 f"{name} has shape {source.shape}, but the image has "
                 f"{grid.spatial_shape}; a mask must cover the whole image, at any one scale"
+                + (", with all planes or with z at that scale too" if grid.ndim == 3 else "")
             )
         shape = spatial_shape(source.shape, axes)
         for is_region in _may_be_region(shape, grid):

@@ -78,6 +78,8 @@ def _feature(cells: dict[str, str], header: list[str], axes: _Axes) -> Record:
         "coordinates": [float(text.replace(",", ".")) for text in texts],
     }
     properties = {column: _value(cell) for column, cell in cells.items()}
+    if column := _column(header, "class"):
+        properties.setdefault("class", properties.get(column))
     planes = {axis: properties.get(str(_column(header, word))) for axis, word in _PLANES.items()}
     if stated := {axis: number for axis, number in planes.items() if isinstance(number, int)}:
         geometry["plane"] = stated
