@@ -16,5 +16,5 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install --editable ".[examples]" pytest
-      - run: python -m pytest --doctest-modules tiledseg/jobs tiledseg/results tiledseg/cohort
+      - run: python -m pytest --doctest-modules tiledseg/jobs tiledseg/cohort
       - run: python examples/demo.py

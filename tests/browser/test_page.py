@@ -245,7 +245,7 @@ def test_objects_are_seen_picked_and_outlined(context, cli):
         assert colour_at(page, (130, 50))[0] > colour_at(page, (170, 50))[0] + 80
         rows, words = export(page)
         assert {row["name"]: row["positive_count"] for row in rows}["Nucleus"] == "6"
-    assert "--outlines" in words
+    assert any(word.startswith("--outlines=") for word in words)
     assert_the_command_writes_the_same(cli, words, "n-labels.csv", "n-labels-objects.csv")
 
 

@@ -62,7 +62,7 @@ def test_regions_cost_their_own_pixels(model, monkeypatch, tmp_path):
     labels = np.asarray(result.labels).reshape(16, 4, 16, 4)
     assert [pixels[str(n), 2] for n in range(256)] == (labels == 2).sum((1, 3)).ravel().tolist()
     assert len(searches) < 10
-    masks = Regions.read(named, result.image).masks(Box.of_shape((1, 64, 64)))
+    masks = Regions.read(named, result.image, None, print).masks(Box.of_shape((1, 64, 64)))
     assert sum(mask.size for _, mask in masks.values()) < 2 * labels.size
 
 

@@ -21,8 +21,6 @@ from tiledseg.polygons import Polygons
 GRADES = 4
 """Negative, and 1+ to 3+."""
 
-_LEAST_INSIDE = 0.4  # Of the typical size, which is somewhat over the median.
-
 
 class Measurements(NamedTuple):
     """The columns that hold numbers, and ``(2, pairs)``: a row, and a region that holds it."""
@@ -42,15 +40,15 @@ class Describing:
     regions : Regions or None
     positive : str or None
         That of `CellOptions`.
-    whole_size : float or None
-        If objects end where the regions do: the pixels of a whole one, or 0 if they are unknown.
+    are_within_regions : bool
+        Whether every object lies inside the regions.
     """
 
     summing: Summing
     classes: Sequence[LabelClass]
     regions: Regions | None = None
     positive: str | None = None
-    whole_size: float | None = None
+    are_within_regions: bool = False
 
     def __post_init__(self) -> None:
         self.summing.halo  # noqa: B018  It refuses a ring that does not fit.
@@ -158,23 +156,20 @@ class Describing:
         return columns | {"solidity": pixels / in_hulls}
 
     def _regions_of(self, centres: np.ndarray, table: np.ndarray) -> np.ndarray:
-        """An object is where its centroid is, or would be if the regions had not cut it off."""
+        """Return the regions that hold each centroid."""
         assert self.regions
         if not len(centres):
             return np.empty((2, 0), np.intp)
         pairs = self.regions.at(np.floor(centres + 0.5).astype(np.intp))
-        if self.whole_size is None:
+        if not self.are_within_regions:
             return pairs
-        # The centroid of a bent object may lie outside its region.
+        # The centroid of a bent object may lie outside its region. Its first pixel then decides.
         lost = np.setdiff1d(np.arange(len(centres)), pairs[0])
         if len(lost):
             shape = self.summing.image.grid.shape
             firsts = np.unravel_index(table["first"][lost], shape)
             rows, regions = self.regions.at(np.transpose(firsts))
             pairs = np.c_[pairs, [lost[rows], regions]]
-        is_cut = table["at_edge"] & table["votes"].any(axis=1)
-        lies_outside = is_cut & (table["pixels"] < _LEAST_INSIDE * self.whole_size)
-        pairs = pairs[:, ~lies_outside[pairs[0]]]
         return pairs[:, np.argsort(pairs[0], kind="stable")]
 
 

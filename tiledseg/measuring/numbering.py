@@ -61,9 +61,10 @@ class Numbering:
         frames = range(len(self.scenes))
         specks = sum(self._number(frame, *self._join(numbers, cuts)) for frame in frames)
         if specks and self.population:
+            slivers = ", and slivers at regions' borders" if self.scenes[0].frame.regions else ""
             text = (
-                f"Specks of under {self.population.least:,.0f} pixels, which are not counted: "
-                f"{specks:,}. To choose that size, give `min_area=`."
+                f"Not counted: {specks:,} specks of under {self.population.least:,.0f} pixels"
+                f"{slivers}. To choose that size, give `min_area=`."
             )
             executor.progress(Note(text))
         self.ids.array(0).create()

@@ -172,9 +172,8 @@ class Objects:
             image = image.at_times([frame.source.chunked.image.time for frame in frames])
         parted = population.classes if population else ()
         summing = Summing(with_all_channels(image), parted, options.ring, keeps_outlines)
-        size = population.rule.parting.size if population else 0.0
         describing = Describing(
-            summing, finishing.classes, finishing.regions, options.positive, size
+            summing, finishing.classes, finishing.regions, options.positive, are_within_regions=True
         )
         ids = dataclasses.replace(labels, location=f"{location}/raster", dtype="uint32")
         Numbering(f"{location}/pieces", ids, scenes, population).run(executor)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from tiledseg.algorithms.morphology.components import Components
 from tiledseg.box import Box, Triple
@@ -16,6 +17,8 @@ Faces = dict[tuple[int, int], np.ndarray]
 
 PIECE = np.dtype([("first", "i8"), ("pixels", "i8"), ("least", "f8"), ("is_cut", "?")])
 """`first` is a flat position in the image. An object of under `least` pixels is a speck."""
+
+_LEAST_INSIDE = 0.4  # Of the typical size, which is somewhat over the median.
 
 
 class Pieces(NamedTuple):
@@ -41,7 +44,8 @@ def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
         halo = halo_for(population.rule.parting.radius(scene.aspect), scene.aspect)
     window = tile.grown(halo) & scene.whole
     core = tile.within(window)
-    keys = _keys(scene, population, window)
+    labels = scene.labels(window)
+    keys = _keys(scene, population, window, labels)
     pieces = Components.of(keys[core.slices])
 
     table = np.zeros(len(pieces), PIECE)
@@ -49,6 +53,11 @@ def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
     table["first"] = np.ravel_multi_index(first.T, scene.whole.shape)
     table["pixels"] = pieces.sizes
     table["least"][pieces.values < 0] = population.least if population else 0
+    if population and scene.frame.regions and not labels.all():
+        # Of an object whose centre lies outside the regions, under half is left inside them.
+        is_beside = ndimage.binary_dilation(labels == 0)[core.slices] & (keys[core.slices] < 0)
+        least = max(_LEAST_INSIDE * population.rule.parting.size, population.least)
+        table["least"][pieces.at(np.flatnonzero(is_beside))] = least
     counted = [entry.value for entry in scene.frame.classes if entry.counts_in_percentages]
     is_counted = np.isin(pieces.values, counted) | (pieces.values < 0)
     rows = np.where(is_counted, np.cumsum(is_counted) - 1, -1).astype(np.int32)
@@ -66,9 +75,10 @@ def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
     return Pieces(table[is_counted], faces, np.array([pieces.starts[:-1], rows[pieces.of_run]]))
 
 
-def _keys(scene: Scene, population: Population | None, window: Box) -> np.ndarray:
+def _keys(
+    scene: Scene, population: Population | None, window: Box, labels: np.ndarray
+) -> np.ndarray:
     """Return a raster whose components are the objects. The population's are negative."""
-    labels = scene.labels(window)
     if population is None:
         return labels
     numbers = population.numbers(scene, window, labels)
