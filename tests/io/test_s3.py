@@ -121,7 +121,9 @@ def test_one_run_at_a_time_and_a_stalled_one_gives_way(minio, tmp_path):
         holder.stdout.readline()
         assert "another run is writing" in bucket.run(command)
         holder.send_signal(signal.SIGSTOP)
-        assert bucket.run(command)["outputs"]
+        summary = bucket.run(command)
+        assert isinstance(summary, dict), summary
+        assert summary["outputs"]
         holder.send_signal(signal.SIGCONT)
         assert "taken over" in holder.communicate("\n")[1]
 
