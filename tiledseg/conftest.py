@@ -6,7 +6,11 @@ from pathlib import Path
 import pytest
 
 if not importlib.util.find_spec("torch"):  # Looking for examples imports each module.
-    collect_ignore = ["algorithms/cells/network.py", "pipeline/features/networks"]
+    collect_ignore = [
+        "algorithms/cells/network.py",
+        "algorithms/kernels/torch_threads.py",
+        "pipeline/features/networks",
+    ]
 
 
 @pytest.fixture(autouse=True)

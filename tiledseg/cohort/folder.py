@@ -137,10 +137,10 @@ class CohortFolder:
         if unknown := [name for name in self.formats if f".{name}" not in FORMATS]:
             known = ", ".join(suffix[1:] for suffix in FORMATS)
             raise InputError(f"{unknown[0]!r} is not a format; choose among {known}")
-        # A wildcard over the output folder also matches what an earlier run wrote.
         images = [
             member for image in images for member in members_of(image, self.model, self.options)
         ]
+        # A wildcard over the output folder also matches what an earlier run wrote.
         images = [image for image in images if not self._is_output(image)]
         images = [field for image in images for field in fields_of(image)]
         is_ours = storage.read_record(self._state("cohort.json")) == self.model.content_hash
@@ -160,7 +160,8 @@ class CohortFolder:
                 raise
             except InputError as error:
                 choices = error.series if isinstance(error, ChoiceNeededError) else ()
-                is_file = image in images and not storage.is_plain_folder(image)
+                _, chosen = file_and_series(image)
+                is_file = chosen is None and not storage.is_plain_folder(image)
                 if choices and self.options.series is None and is_file:
                     unopened.extend(of_series(image, series) for series in choices)
                     continue

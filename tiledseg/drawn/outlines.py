@@ -40,6 +40,13 @@ class Outline(NamedTuple):
     box: Box
     mask: np.ndarray
 
+    def over(self, box: Box) -> np.ndarray:
+        """Return which ``(z, y, x)`` of a box that meets its own are the object."""
+        shared = self.box & box
+        is_inside = np.zeros(box.shape, np.bool_)
+        is_inside[shared.within(box).slices] = self.mask[None][shared.within(self.box).slices]
+        return is_inside
+
 
 @dataclass(frozen=True)
 class Outlines:
@@ -74,10 +81,8 @@ class Outlines:
         """Return 1 + the position of the object at each ``(y, x)`` of a box in one plane, or 0."""
         numbers = np.zeros(box.shape, np.int32)
         for number, one in enumerate(self.objects, 1):
-            shared = one.box & box
-            if one.time == time and shared.size:
-                is_inside = one.mask[None][shared.within(one.box).slices]
-                numbers[shared.within(box).slices][is_inside] = number
+            if one.time == time and (shared := one.box & box).size:
+                numbers[shared.within(box).slices][one.over(shared)] = number
         return numbers[0]
 
 

@@ -62,11 +62,7 @@ class _Patch(NamedTuple):
 
     def overlap(self, numbers: np.ndarray) -> float:
         assert self.outline
-        drawn = np.zeros(self.plane.shape, np.bool_)
-        shared = self.outline.box & self.plane
-        inside = self.outline.mask[None][shared.within(self.outline.box).slices]
-        drawn[shared.within(self.plane).slices] = inside
-        return borders.best_overlap(drawn[0], numbers)
+        return borders.best_overlap(self.outline.over(self.plane)[0], numbers)
 
 
 def population_of(
@@ -178,9 +174,8 @@ def _require_labelled(patches: Sequence[_Patch], names: Sequence[str]) -> None:
     shares = []
     for patch in patches:
         assert patch.outline
-        shared = patch.outline.box & patch.plane
-        inside = patch.outline.mask[None][shared.within(patch.outline.box).slices]
-        shares.append(patch.sample.mask[shared.within(patch.around).slices][inside].mean())
+        mask = patch.sample.mask[patch.plane.within(patch.around).slices]
+        shares.append(mask[patch.outline.over(patch.plane)].mean())
     if np.mean(shares) < _LEAST_SHARE_LABELLED:
         raise InputError(
             f"only {np.mean(shares):.0%} of the outlines' area is labelled as {', '.join(names)}; "

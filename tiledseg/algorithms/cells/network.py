@@ -4,9 +4,8 @@ It sees the image at the size at which an object's radius is `borders.RADIUS`, w
 mask as a last plane. `period` is the image's pixels for each `NETWORK_STRIDE` of its own.
 """
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from torch.nn import functional
 
 from tiledseg.algorithms.cells.borders import Example, Known, lesson
 from tiledseg.algorithms.cells.rule import NETWORK_STRIDE
+from tiledseg.algorithms.kernels.torch_threads import on_one_thread
 
 _WIDTHS = (16, 24, 32, 32)
 _STEPS = 300
@@ -52,7 +52,7 @@ def trained(
     pixels = np.concatenate([one.planes[:, one.is_labelled] for one in examples], axis=1)
     scaling = {"mean": pixels.mean(axis=1), "spread": np.maximum(pixels.std(axis=1), 1e-9)}
     rng = np.random.default_rng(0)
-    with _on_one_thread():
+    with on_one_thread():
         stacks = [_stack(one, scaling, period, trust) for one in examples]
         centres = [np.multiply(one.centre, NETWORK_STRIDE / period) for one in examples]
         network = _new_network(len(pixels) + 1, rng)
@@ -83,7 +83,7 @@ def chances(
     _, height, width = mask.shape
     padding = [(0, 0), (period, period + -height % period), (period, period + -width % period)]
     found = np.empty((3, *mask.shape), np.float32)
-    with _on_one_thread(), torch.inference_mode():
+    with on_one_thread(), torch.inference_mode():
         network = _UNet(len(planes) + 1).eval()
         for name, values in network.state_dict().items():
             if values.ndim:
@@ -97,17 +97,6 @@ def chances(
             large = _resized(mean, period / NETWORK_STRIDE).numpy()
             found[:, z] = large[:, period : period + height, period : period + width]
     return found
-
-
-@contextlib.contextmanager
-def _on_one_thread() -> Iterator[None]:
-    """Dask supplies the other threads, and sums in one order give the same result each time."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1) -> nn.Module:

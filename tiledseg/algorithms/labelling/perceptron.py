@@ -60,9 +60,10 @@ class Perceptrons:
         another example changes little, and the order of the classes nothing. `scarcity` runs from
         0 for plenty of examples to 1 for a few clicks, which say little of a spread.
         """
-        shares = weights[0]  # The first fit has every example, and its weights sum to 1.
-        centre = shares @ features
-        variances = shares @ np.square(features - centre)
+        # The first fit has every example, and its weights sum to 1, so these are weighted means.
+        weights_of_all = weights[0]
+        centre = weights_of_all @ features
+        variances = weights_of_all @ np.square(features - centre)
         # A few examples may agree by chance in a feature, which must not then be magnified.
         spread = np.sqrt(variances + scarcity * variances.mean()) + _LEAST_SPREAD
         standard = np.c_[(features - centre) / spread, np.ones(len(features))]

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tiledseg.algorithms.kernels.torch_threads import on_one_thread
 from tiledseg.pipeline.features.networks import CELL
 from tiledseg.pipeline.features.networks.encoder import Encoder
 
@@ -128,13 +129,9 @@ def inference(device: torch.device, may_halve: bool = True) -> Iterator[None]:
         if device.type == "cuda"
         else torch.cpu.get_capabilities().get("avx512_bf16", False)
     )
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with (
-            torch.inference_mode(),
-            torch.autocast(device.type, torch.bfloat16, may_halve and is_fast),
-        ):
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    with (
+        on_one_thread(),
+        torch.inference_mode(),
+        torch.autocast(device.type, torch.bfloat16, may_halve and is_fast),
+    ):
+        yield
