@@ -12,7 +12,8 @@ demo: $(VENV)/has-examples
 test: $(EXTRAS:%=$(VENV)/has-%)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(TESTS)
 
-lint: $(VENV)/has-lint $(VENV)/has-test node_modules
+# mypy reads the types of whatever is installed, so it gets the same packages as the tests.
+lint: $(VENV)/has-lint $(EXTRAS:%=$(VENV)/has-%) node_modules
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy

@@ -102,12 +102,16 @@ def test_a_public_bucket_that_may_not_be_listed(minio, image, tmp_path):
             assert ("No AWS credentials" in message, "Traceback" in message) == (True, False)
 
 
+# The holder stalls between two renewals, since the server may hold an object for half a request.
 HOLD = """
-import sys
+import os, signal, sys
 from tiledseg.io import locking
 with locking.locked(sys.argv[1], "it"):
     print(flush=True)
     input()
+    (lease,) = locking._leases.values()
+    with lease._writing:
+        os.kill(os.getpid(), signal.SIGSTOP)
     locking.require_held(sys.argv[1])
 """
 
@@ -120,12 +124,13 @@ def test_one_run_at_a_time_and_a_stalled_one_gives_way(minio, tmp_path):
         stack.callback(holder.kill)
         holder.stdout.readline()
         assert "another run is writing" in bucket.run(command)
-        holder.send_signal(signal.SIGSTOP)
+        print(file=holder.stdin, flush=True)
+        os.waitpid(holder.pid, os.WUNTRACED)
         summary = bucket.run(command)
         assert isinstance(summary, dict), summary
         assert summary["outputs"]
         holder.send_signal(signal.SIGCONT)
-        assert "taken over" in holder.communicate("\n")[1]
+        assert "taken over" in holder.communicate()[1]
 
 
 @pytest.mark.system

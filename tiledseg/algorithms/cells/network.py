@@ -113,7 +113,7 @@ def _new_network(planes: int, rng: np.random.Generator) -> _UNet:
             for values in layer.parameters():
                 drawn = rng.uniform(-bound, bound, values.shape)
                 values.data = torch.tensor(drawn, dtype=torch.float32)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
 
 def _inputs(planes: np.ndarray, mask: np.ndarray, scaling: Mapping[str, np.ndarray]) -> np.ndarray:
