@@ -142,7 +142,7 @@ def test_a_slide_through_openslide(tmp_path):
 def test_a_missing_extra_is_named(module, name, extra, tmp_path, monkeypatch):
     path = scenes.write_geotiff(tmp_path / name, PLANES) if name else "s3://bucket/a.zarr"
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=rf"pip install '.\[{extra}\]'"):
+    with pytest.raises(InputError, match=rf'pip install ".\[{extra}\]"'):
         open_image(path)
 
 

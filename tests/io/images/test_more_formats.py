@@ -101,7 +101,7 @@ def test_a_missing_frame_and_a_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="frame 4 is missing"):
         scenes.pixels_of(open_image(path))
     monkeypatch.setitem(os.sys.modules, "nd2", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[microscopy\]'"):
+    with pytest.raises(InputError, match=r'pip install "\.\[microscopy\]"'):
         open_image(path)
 
 

@@ -127,5 +127,5 @@ def test_an_install_without_the_extra_says_how_to_get_it(workdir):
     code = "import sys, tiledseg.cli.main as m; sys.modules['torch'] = None; m.run()"
     words = "index", "image.tif", "-o", "i", "--features", "pretrained"
     outcome = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
-    assert (outcome.returncode, "pip install '.[pretrained]'" in outcome.stderr) == (2, True)
+    assert (outcome.returncode, 'pip install ".[pretrained]"' in outcome.stderr) == (2, True)
     assert not (workdir / "i").exists()
