@@ -184,6 +184,21 @@ def test_an_image_of_background_alone_gets_no_objects():
     assert np.mean(trained.apply(noise).labels == 1) < 0.002
 
 
+def test_a_model_finds_its_named_channels_among_more(scene):
+    def named(names, order):
+        return xarray.DataArray(scene.image[..., order], {"c": names}, ("y", "x", "c"))
+
+    three = named(["red", "nir", "swir"], [0, 1, 2])
+    more = named(["swir", "blue", "nir", "red", "qa"], [2, 0, 1, 0, 1])
+    for channels in (None, ["swir", "red"], [2, 0]):
+        trained = tiledseg.train([(three, scene.scribbles)], channels=channels)
+        np.testing.assert_array_equal(trained.apply(more).labels, trained.apply(three).labels)
+    numbered = tiledseg.train([(named(["C0", "C1", "C2"], [0, 1, 2]), scene.scribbles)])
+    for model, names in ((trained, "red red nir swir"), (numbered, "C0 C1 C2 C3")):
+        with pytest.raises(InputError, match="has 4 channels, but the model is for 3"):
+            model.apply(named(names.split(), [0, 0, 1, 2]))
+
+
 def test_named_channels_are_matched_by_name(scene):
     def named(names, order=slice(None)):
         return xarray.DataArray(scene.image[..., order], {"c": names}, ("y", "x", "c"))

@@ -58,6 +58,20 @@ def match_channels(
     return match
 
 
+def find_channels(
+    wanted: Sequence[str], used: Sequence[int], present: Sequence[str]
+) -> list[int] | None:
+    """Return where the channels `used` are among others; None unless each has a name of its own."""
+    wanted, present = _comparable(wanted), _comparable(present)
+    # A list such as C0, C1, C2 was made up from the places, and says nothing of what they hold.
+    if _only_count(wanted) and _only_count(present):
+        wanted = _without_numbering(wanted)
+    names = [_name_at(wanted, channel) for channel in used]
+    if names and all(name and wanted.count(name) == present.count(name) == 1 for name in names):
+        return [present.index(name) for name in names]
+    return None
+
+
 def real_names(names: Sequence[str]) -> list[str]:
     """Return the names that say more than their channel's number."""
     names = _comparable(names)

@@ -12,7 +12,7 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image, image_with, reopened
 from tiledseg.io.options import can_hold
-from tiledseg.jobs.channel_matching import match_channels, real_names
+from tiledseg.jobs.channel_matching import find_channels, match_channels, real_names
 from tiledseg.options.groups import ImageOptions
 from tiledseg.pipeline.features.network import Network
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
@@ -113,11 +113,11 @@ class InputSpec:
         if given := [name for name in _FIXED if getattr(options, name) is not None]:
             raise InputError(f"the model fixes `{given[0]}=`; choose it when training")
         stored = _as_stored(image, options)
+        channels = self._named_in(stored) or self._channels_in(stored, progress)
         self._require_alike(stored)
         if options.spacing is not None and stored.options.spacing is None:
             text = f"{stored.name} keeps its own pixel size, and not the given one."
             progress(Note(text, is_warning=True))
-        channels = self._channels_in(stored, progress)
         opening = stored.options.updated(channels=channels, **self._resolution(stored))
         if opening.nodata is None and can_hold(stored.dtype, self.nodata):
             opening = opening.updated(nodata=self.nodata)
@@ -128,8 +128,19 @@ class InputSpec:
         scales = dataclasses.replace(Scales.fit(shape, opened.grid.spacing), depth=self.depth)
         return ChunkedImage.of(opened, self.network, self.stride, scales)
 
+    def _named_in(self, image: Image) -> list[int] | None:
+        """Return the model's channels among more or fewer, if their names leave no doubt."""
+        if len(image.channels) == self.channel_count:
+            return None
+        if _are_names(self.channels):
+            wanted = [str(channel) for channel in self.channels or ()]
+            return find_channels(wanted, range(len(wanted)), image.channel_names)
+        wanted = self.channel_names or []
+        return find_channels(wanted, self.channels_used or range(len(wanted)), image.channel_names)
+
     def _channels_in(self, image: Image, progress: Progress) -> Channels | None:
         """Return the option that gives an image's channels in the model's order."""
+        _require_count(image, "channels", len(image.channels), self.channel_count)
         wanted = self.channel_names or []
         present = list(image.channel_names)
         if _are_names(self.channels) or (present == wanted and self.channels_used is None):
@@ -159,17 +170,7 @@ class InputSpec:
         return self.channels if match.order == default else match.order
 
     def _require_alike(self, image: Image) -> None:
-        for what, present, wanted in (
-            ("channels", len(image.channels), self.channel_count),
-            ("spatial axes", image.grid.ndim, self.ndim),
-        ):
-            if present != wanted:
-                remedy = "leave it out, or train a model for its kind"
-                if storage.is_plain_folder(image.name):
-                    remedy = "a folder is read as one image, so for several, name the files in it"
-                raise MismatchError(
-                    f"{image.name} has {present} {what}, but the model is for {wanted}; " + remedy
-                )
+        _require_count(image, "spatial axes", image.grid.ndim, self.ndim)
         if self.unit and image.grid.unit != self.unit:
             problem = "have no size; give `spacing=`"
             if image.grid.unit:
@@ -188,6 +189,16 @@ class InputSpec:
             if np.allclose(spacing[1:], self.mpp, rtol=_SAME_RESOLUTION, atol=0):
                 return {"level": level}
         return {"mpp": self.mpp}
+
+
+def _require_count(image: Image, what: str, present: int, wanted: int) -> None:
+    if present != wanted:
+        remedy = "leave it out, or train a model for its kind"
+        if storage.is_plain_folder(image.name):
+            remedy = "a folder is read as one image, so for several, name the files in it"
+        raise MismatchError(
+            f"{image.name} has {present} {what}, but the model is for {wanted}; {remedy}"
+        )
 
 
 def _are_names(channels: Channels | None) -> bool:
