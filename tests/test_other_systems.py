@@ -1,8 +1,10 @@
 """Files as people keep them, and what Linux can imitate of Windows and macOS."""
 
 import os
+import platform
 import resource
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +61,20 @@ def test_adjacent_tiles_are_one_image_and_a_gap_has_no_data():
     np.testing.assert_array_equal(block.valid[0], (x < 40) | (y >= 30))
     np.testing.assert_array_equal(block.pixels[:, block.valid], NOISE[:, block.valid[0]])
     assert image.grid.georeference.transform == (10, 0, 500_000, 0, -10, 4e6)
+
+
+def test_adjacent_tiles_may_each_have_a_file_for_every_band():
+    for tile, left in (("T33UUP_0601", 0), ("T33UVP_0601", 40)):
+        part = NOISE[..., left : left + 40]
+        geotiff(f"{tile}_B04.tif", part[:1], left=left)
+        geotiff(f"{tile}_B11.tif", part[1:, ::2, ::2], size=20, left=left)
+    image = tiledseg.open_image("T33*.tif")
+    assert image.channel_names == ("B04", "B11")
+    expected = [NOISE[0], NOISE[1, ::2, ::2].repeat(2, 0).repeat(2, 1)]
+    np.testing.assert_array_equal(image.read(Box.of_shape((1, 60, 80))).pixels[:, 0], expected)
+    os.rename("T33UVP_0601_B11.tif", "T33UVP_0601_B12.tif")
+    with pytest.raises(tiledseg.InputError, match="tiles with the same bands"):
+        tiledseg.open_image("T33*.tif")
 
 
 @pytest.mark.parametrize("blank", [np.float32("nan"), np.uint16(0)])
@@ -142,6 +158,18 @@ def test_folders_of_slices_stay_within_the_open_files_of_macos():
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     np.testing.assert_array_equal(labels, [TRUTH] * 150)
+
+
+def test_an_intel_mac_is_not_told_to_install_what_it_cannot(monkeypatch):
+    Path("a.czi").write_bytes(b"ZISRAWFILE")
+    monkeypatch.setitem(sys.modules, "pylibCZIrw", None)
+    monkeypatch.delitem(sys.modules, "pylibCZIrw.czi")
+    with pytest.raises(tiledseg.InputError, match=r'pip install "\.\[microscopy\]"'):
+        tiledseg.open_image("a.czi")
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    with pytest.raises(tiledseg.InputError, match="not made for Intel Macs"):
+        tiledseg.open_image("a.czi")
 
 
 def test_the_fields_of_a_plate_have_their_own_names_with_backslashes():

@@ -1,6 +1,7 @@
 """Files on one map that are not on one grid: bands of several resolutions, and adjacent tiles."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,18 +17,38 @@ _SLACK = 1e-3  # Of a pixel.
 _MOST_SHARED = 0.5  # Of a tile. Files that share more are bands or dates that do not line up.
 
 
-def size_of(source: Source) -> tuple[int, int]:
-    """Return the width and height of a file on a map."""
-    return source.shape[source.axes.index("x")], source.shape[source.axes.index("y")]
+@dataclasses.dataclass(frozen=True)
+class MapGrid:
+    """Where a file's pixels lie, without the open file. `size` is its width and height."""
+
+    georeference: Georeference
+    spacing: dict[str, float]
+    size: tuple[int, int]
+
+    @classmethod
+    def of(cls, source: Source) -> "MapGrid | None":
+        """Return a file's grid, if it is on a map."""
+        if not (source.georeference and {"x", "y"} <= set(source.axes)):
+            return None
+        return cls(source.georeference, source.spacing, _size_of(source))
 
 
-def on_grid_of(band: Source, finest: Source) -> Source:
+def by_ground(files: Sequence[str], opened: Callable[[str], Source]) -> list[list[str]]:
+    """Group the files that start at the same corner, as the bands of one tile do."""
+    groups = defaultdict(list)
+    for file in files:
+        placed = opened(file).georeference
+        groups[tuple(placed.matrix[:2, 2]) if placed else None].append(file)
+    return list(groups.values())
+
+
+def on_grid(band: Source, finest: MapGrid | None) -> Source:
     """Repeat the pixels of a coarser band of the same ground. Return any other as it is."""
     placement = _placement(band, finest)
-    if placement is None:
+    if placement is None or finest is None:
         return band
     factor, left, top = placement
-    if factor == 1 or left or top or tuple(np.multiply(size_of(band), factor)) != size_of(finest):
+    if factor == 1 or left or top or tuple(np.multiply(_size_of(band), factor)) != finest.size:
         return band
     spatial = [band.axes.index(letter) for letter in "yx"]
 
@@ -55,10 +76,10 @@ def as_mosaic(files: Sequence[str], tile: Callable[[int], Source]) -> Source | N
     parts: list[str] = []
     for number, file in enumerate(files):
         source = tile(number)
-        placement = _placement(source, first)
+        placement = _placement(source, MapGrid.of(first))
         if placement is None or placement[0] != 1 or _kind_of(source) != _kind_of(first):
             return None
-        edges.append([*placement[1:], *np.add(placement[1:], size_of(source))])
+        edges.append([*placement[1:], *np.add(placement[1:], _size_of(source))])
         parts += [file, *source.parts]
     left, top, _, _ = np.min(edges, axis=0)
     bounds = np.subtract(edges, [left, top, left, top])
@@ -92,7 +113,7 @@ def as_mosaic(files: Sequence[str], tile: Callable[[int], Source]) -> Source | N
     placed = Georeference(first.georeference.crs, tuple(matrix[:2].ravel().tolist()))
     level = Planes(tuple(shape), first.dtype, 0, read)
     return dataclasses.replace(
-        first, levels=[level], georeference=placed, parts=tuple(parts), stored=None
+        first, levels=[level], georeference=placed, parts=tuple(dict.fromkeys(parts)), stored=None
     )
 
 
@@ -107,6 +128,10 @@ def _merged(earlier: np.ma.MaskedArray, later: np.ndarray, nodata: float | None)
     return np.ma.where(is_open & ~lacks_data, later, earlier)
 
 
+def _size_of(source: Source) -> tuple[int, int]:
+    return source.shape[source.axes.index("x")], source.shape[source.axes.index("y")]
+
+
 def _kind_of(source: Source) -> tuple[object, ...]:
     others = [
         size for letter, size in zip(source.axes, source.shape, strict=True) if letter not in "yx"
@@ -114,14 +139,15 @@ def _kind_of(source: Source) -> tuple[object, ...]:
     return source.axes, others, source.dtype, str(source.nodata), tuple(source.channel_names)
 
 
-def _placement(source: Source, grid: Source) -> tuple[int, int, int] | None:
+def _placement(source: Source, grid: MapGrid | None) -> tuple[int, int, int] | None:
     """Return a file's pixel size and its corner's x and y, if all are whole pixels of a grid."""
-    placed, other = source.georeference, grid.georeference
-    if not (placed and other and {"x", "y"} <= set(source.axes) & set(grid.axes)):
+    own = MapGrid.of(source)
+    if not (own and grid):
         return None
+    placed, other = own.georeference, grid.georeference
     if (placed.crs and geo.parse_crs(placed.crs)) != (other.crs and geo.parse_crs(other.crs)):
         return None
     matrix = np.linalg.inv(other.matrix) @ placed.matrix
     factor, left, top = np.rint([matrix[0, 0], matrix[0, 2], matrix[1, 2]]).astype(int).tolist()
-    error = np.abs(matrix[:2] - [[factor, 0, left], [0, factor, top]]) @ [*size_of(source), 1]
+    error = np.abs(matrix[:2] - [[factor, 0, left], [0, factor, top]]) @ [*own.size, 1]
     return (factor, left, top) if factor > 0 and error.max() < _SLACK else None

@@ -24,6 +24,8 @@ SUFFIXES = (".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".img", ".
 _OPEN_BYTES = 2**29  # Of pictures, which stay decoded while they are open.
 _OPEN_FILES = 64  # Three stacks may be open, and macOS allows a process 256 files.
 
+_Opener = Callable[[str], Source]
+
 
 def members(location: str) -> list[str]:
     """Return a folder's images, or a pattern's files, with 10 after 9. A list keeps its order."""
@@ -35,21 +37,36 @@ def members(location: str) -> list[str]:
     return files if location.endswith("}") else sorted(files, key=_words)
 
 
-def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
+def open_stack(location: str, open_file: _Opener) -> Source:
     """Stack files along channels if they are on a map, or else along z. Join adjacent tiles."""
     files = members(location)
     if not files:
         raise InputError(f"{location} is not a zarr, and holds or matches no image file")
-    first = open_file(files[0])
+    opened = _OpenFiles(open_file)
+    first = opened(files[0])
     if len(files) == 1:
         return dataclasses.replace(first, parts=(files[0], *first.parts))
-    opened = _OpenFiles(files, open_file)
-    if first.georeference:
-        if joined := mosaic.as_mosaic(files, opened.__getitem__):
+    if not first.georeference:
+        return _stacked(files, opened, location)
+    if joined := mosaic.as_mosaic(files, lambda number: opened(files[number])):
+        return joined
+    tiles = mosaic.by_ground(files, opened)
+    if len(tiles) > 1 and len({len(bands) for bands in tiles}) == 1:
+        scenes = [_scene(bands, opened, location) for bands in tiles]
+        if joined := mosaic.as_mosaic([bands[0] for bands in tiles], scenes.__getitem__):
             return joined
-        finest = max(map(opened.__getitem__, range(len(files))), key=lambda one: np.prod(one.shape))
-        opened = _OpenFiles(files, lambda file: mosaic.on_grid_of(open_file(file), finest))
-        first = opened[0]
+    return _scene(files, opened, location)
+
+
+def _scene(files: Sequence[str], opened: _Opener, location: str) -> Source:
+    """Stack files that are on a map, on the grid of the finest."""
+    finest = max(files, key=lambda file: np.prod(opened(file).shape))
+    grid = mosaic.MapGrid.of(opened(finest))
+    return _stacked(files, lambda file: mosaic.on_grid(opened(file), grid), location)
+
+
+def _stacked(files: Sequence[str], opened: _Opener, location: str) -> Source:
+    first = opened(files[0])
     axes, is_colour = resolve_axes(first, None, files[0])
     survey = _survey(opened, files, first)
     kept = [axis for axis, letter in enumerate(axes) if first.shape[axis] > 1 or letter in "yx"]
@@ -63,7 +80,7 @@ def open_stack(location: str, open_file: Callable[[str], Source]) -> Source:
     def planes(level: int) -> Planes:
         def read(place: tuple[int, ...], window: Window) -> np.ndarray:
             (number,) = place
-            source = opened[number]
+            source = opened(files[number])
             along_kept = dict(zip(kept, window, strict=True))
             in_file = tuple(along_kept.get(axis, slice(0, 1)) for axis in range(len(axes)))
             window_shape = [along.stop - along.start for along in window]
@@ -117,11 +134,11 @@ class _Survey:
     nodata_values: set[str] = dataclasses.field(default_factory=set)  # As text, so NaN equals NaN.
 
 
-def _survey(opened: "_OpenFiles", files: Sequence[str], first: Source) -> _Survey:
+def _survey(opened: _Opener, files: Sequence[str], first: Source) -> _Survey:
     """Open each file once, and refuse any that is unlike the first."""
     survey = _Survey(level_count=len(first.levels))
-    for number, file in enumerate(files):
-        source = opened[number]
+    for file in files:
+        source = opened(file)
         problem = _difference(source, first, files[0])
         if problem:
             raise InputError(f"{file} {problem}; give a quoted pattern that leaves it out")
@@ -137,14 +154,12 @@ def _survey(opened: "_OpenFiles", files: Sequence[str], first: Source) -> _Surve
 class _OpenFiles:
     """The most recently read files. One that has changed is opened again."""
 
-    def __init__(self, files: Sequence[str], open_file: Callable[[str], Source]) -> None:
-        self._files = files
+    def __init__(self, open_file: _Opener) -> None:
         self._open = open_file
         self._lock = threading.Lock()
         self._recent = zict.LRU[tuple[str, str], Source](_OPEN_BYTES, {}, weight=self._weight)
 
-    def __getitem__(self, number: int) -> Source:
-        file = self._files[number]
+    def __call__(self, file: str) -> Source:
         stamp = "" if storage.is_remote(file) else storage.stamp(file)
         with self._lock:
             source = self._recent.get((file, stamp))
