@@ -51,6 +51,16 @@ def test_a_dataset_and_a_frame_in_another_system_go_in_and_tables_come_out(wrap)
     assert objects.to_anndata().to_df().to_dict("list") == {"red": [50, 100], "nir": [150, 100]}
 
 
+def test_a_gis_layer_is_on_the_chosen_date():
+    scene = on_a_map()
+    cube = xarray.concat([scene.roll(x=40), scene], "time")
+    boxes = [shapely.box(left, 4_000_100, left + 200, 4_000_300) for left in (500_100, 500_500)]
+    polygons = geopandas.GeoDataFrame({"class": [1, 2]}, geometry=boxes, crs="EPSG:32633")
+    np.testing.assert_array_equal(tiledseg.segment(cube, polygons, time=1).labels, TRUTH)
+    with pytest.raises(tiledseg.InputError, match="GeoDataFrame is in WGS 84 / UTM zone 33N, but"):
+        tiledseg.segment(TRUTH, polygons)
+
+
 def test_a_named_index_names_the_regions():
     halves = [shapely.box(0, top, 80, top + 30) for top in (0, 30)]
     regions = geopandas.GeoDataFrame({"name": ["Top", "Bottom"]}, geometry=halves).set_index("name")
@@ -74,6 +84,8 @@ def test_what_a_notebook_shows_is_short_and_names_stay_text(capsys):
     result = tiledseg.segment(BANDS, MARKS, axes="cyx", classes=CLASSES, progress=True)
     assert "#] Indexing" in capsys.readouterr().err
     assert repr(result) == "<tiledseg.Result of 80 × 60 pixels: <b>Wood, Crop>"
+    image = tiledseg.open_image(BANDS, axes="cyx")
+    assert repr(image) == "<tiledseg.Image of the array: cyx (2, 60, 80), uint16>"
     assert "&lt;b&gt;Wood" in result._repr_html_()
     assert "<img" in result._repr_html_()
 

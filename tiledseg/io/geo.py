@@ -38,6 +38,12 @@ def parse_crs(text: str) -> "CRS":
         raise InputError(f"unknown coordinate system {text!r}") from error
 
 
+def name_of(crs: str) -> str:
+    """Return a system's code as it is, and of well-known text only its name."""
+    named = re.match(r'\s*\w+\["([^"]*)"', crs)
+    return named[1] if named else crs
+
+
 def is_on_earth(crs: str) -> bool:
     """Return whether a system has GeoJSON's longitudes, which a site grid or Mars has not."""
     ellipsoid = _ellipsoid(crs)
@@ -54,7 +60,8 @@ def reproject(points: np.ndarray, source: str, target: str) -> np.ndarray:
     try:
         return np.transpose(warp.transform(source_crs, target_crs, points[:, 0], points[:, 1]))
     except Exception as error:  # GDAL's error classes are not public.
-        raise InputError(f"coordinates cannot be reprojected from {source:.40}: {error}") from error
+        system = name_of(source)
+        raise InputError(f"coordinates cannot be reprojected from {system}: {error}") from error
 
 
 def near_longitude(points: np.ndarray, longitude: float) -> np.ndarray:

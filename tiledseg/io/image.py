@@ -129,6 +129,11 @@ class Image:
         if handle.location:  # An array is not read until it has been copied.
             self._reader.decisive_channels()
 
+    def __repr__(self) -> str:
+        shape = (len(self.channels), *self.grid.spatial_shape)
+        axes = "c" + "zyx"[-self.grid.ndim :]
+        return f"<tiledseg.Image of {self.name}: {axes} {shape}, {self.dtype}>"
+
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_xarray": None, "_original": None}
 

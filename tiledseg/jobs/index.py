@@ -62,6 +62,9 @@ class Index:
         self.is_constant = stored.is_constant
         self._stored = stored
 
+    def __repr__(self) -> str:
+        return f"<tiledseg.Index at {self.location}: {len(self.representatives):,} representatives>"
+
     @functools.cached_property
     def pixels(self) -> "dask.array.Array":
         """The image as it was indexed: a lazy dask array of shape ``(channels, [z,] y, x)``.

@@ -243,7 +243,7 @@ def test_damaged_documents_are_read_or_clearly_refused(original):
         except InputError as error:
             refusals.append(str(error))
     assert 100 < len(refusals) < 600
-    assert all("the annotations" in text for text in refusals)
+    assert all("the GeoJSON" in text for text in refusals)
 
 
 @pytest.mark.parametrize("twin", ["tumor", "Tumor.", "Ｔumor"])

@@ -87,14 +87,20 @@ class Annotations:
     def on(self, canvas: Canvas, needs_frames: bool = True) -> "Annotations":
         """Return the shapes with their planes as that image has them.
 
-        With `needs_frames`, a shape that names no frame is on the first, as QuPath has it.
+        With `needs_frames`, a shape that names no frame is on the first, as QuPath has it. A GIS
+        layer cannot name one, so it is on the frame that was chosen.
         """
+        is_gis = canvas.grid.georeference and not self.in_pixels
+        is_timeless = is_gis and all(shape.time is None for shape in self.shapes)
+        default_time = canvas.time if is_timeless else 0
         shapes = []
         for shape in self.shapes:
             if self.is_table:
                 shape = self._from_table(shape, canvas)
             if shape.stack_position is None:
-                shapes.append(replace(shape, time=shape.time or 0) if needs_frames else shape)
+                if needs_frames and shape.time is None:
+                    shape = replace(shape, time=default_time)
+                shapes.append(shape)
                 continue
             place = shape.stack_position.on(canvas, needs_frames)
             if place is None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from typing import Any
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -50,7 +51,7 @@ def read_annotations(
     """
     if isinstance(document, Annotations):
         return document
-    name = "the annotations"
+    name = "the GeoDataFrame" if hasattr(document, "set_crs") else "the GeoJSON"
     if storage.is_path(document):
         name, _, layer_in_path = storage.locate(document).partition(_LAYER)
         layer = layer_in_path or layer
@@ -74,12 +75,7 @@ def read_annotations(
             case Text(_, content):
                 document = content
     elif hasattr(document, "__geo_interface__"):
-        # A GeoDataFrame's fields may hold dates, and its GeoJSON does not name its system.
-        crs = getattr(document, "crs", None)
-        if hasattr(document, "reset_index") and document.index.name:  # type: ignore[attr-defined]
-            document = document.reset_index()  # It may hold the names or the classes.
-        system = {"crs": {"properties": {"name": crs.to_wkt()}}} if crs else {}
-        document = json.dumps(document.__geo_interface__ | system, default=str).encode()
+        document = _as_geojson(document)
     parsed = _load_json(document, name)
     members = parsed.keys() if isinstance(parsed, dict) else set()
     is_coco = {"images", "annotations", "categories"} <= members
@@ -94,6 +90,15 @@ def read_annotations(
     if is_coco:
         return parse_coco(parsed, name, layer, image_name, are_regions)
     return parse_labelme(parsed, name) if is_labelme else parse_labkit(parsed, name)
+
+
+def _as_geojson(frame: Any) -> bytes:  # geopandas is optional, so its type cannot be named.
+    """Return a GeoDataFrame as GeoJSON that names its system, with any dates as text."""
+    crs = getattr(frame, "crs", None)
+    if hasattr(frame, "reset_index") and frame.index.name:
+        frame = frame.reset_index()  # The index may hold the names or the classes.
+    system = {"crs": {"properties": {"name": crs.to_wkt()}}} if crs else {}
+    return json.dumps(frame.__geo_interface__ | system, default=str).encode()
 
 
 def _refuse_layer(layer: str | None, name: str) -> None:

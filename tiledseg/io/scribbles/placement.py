@@ -54,9 +54,9 @@ class Placement:
             longitudes = _longitudes(grid) if geo.parse_crs(grid.crs).is_geographic else None
             return cls(grid.to_annotations, grid.crs, _crs_of(annotations, grid.crs), longitudes)
         if annotations.crs and not grid.georeference:
-            crs = annotations.crs
+            system = geo.name_of(annotations.crs)
             raise InputError(
-                f"{annotations.name} is in {crs:.60}, but the image is not georeferenced"
+                f"{annotations.name} is in {system}, but the image is not georeferenced"
             )
         return cls(grid.to_annotations)
 
@@ -92,7 +92,7 @@ def _crs_of(annotations: Annotations, of_image: str) -> str:
             return of_image
         raise InputError(
             f"{annotations.name} names no coordinate system, and its coordinates are not "
-            "longitude and latitude; export it with its CRS, or in EPSG:4326"
+            "longitude and latitude; export it with its CRS, or in Python call set_crs()"
         )
     return geo.LONGITUDE_LATITUDE
 
