@@ -12,6 +12,7 @@ SAYS = {
     "lazy_workflow": "ran 4 times for 4 blocks",
     "modes": "pixels of coin",
     "photograph": "LNP x 20",
+    "samples": "There are 420 nuclei",
     "two_moons": "100.0% right",
     "two_spirals": "Connectivity: 100% right",
 }

@@ -1,4 +1,4 @@
-"""The commands of docs/recipes.md, as they are written there."""
+"""The recipes of the manual's walk-throughs, as they are written there."""
 
 import csv
 import json
@@ -15,9 +15,11 @@ from scipy import ndimage
 from benchmarks.cases import SKIN
 from benchmarks.cells import matched
 from tests import scenes
-from tests.test_docs import ROOT, commands
+from tests.test_docs import WALK_THROUGHS, commands, text_of
 
 pytestmark = pytest.mark.system
+
+RECIPES = [words for name in WALK_THROUGHS for words in commands(text_of(name))]
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def follow(cli, tmp_path, monkeypatch):
     def run(first_word, files=None, number=0):
         for name, source in (files or {}).items():
             Path(name).symlink_to(source)
-        found = [words for words in commands(ROOT / "docs/recipes.md") if words[1] == first_word]
+        found = [words for words in RECIPES if words[1] == first_word]
         outcome = cli(*found[number])
         assert outcome.status == 0, outcome.err
 
