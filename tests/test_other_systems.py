@@ -1,7 +1,6 @@
 """Files as people keep them, and what Linux can imitate of Windows and macOS."""
 
 import os
-import platform
 import resource
 import shutil
 import sys
@@ -160,15 +159,11 @@ def test_folders_of_slices_stay_within_the_open_files_of_macos():
     np.testing.assert_array_equal(labels, [TRUTH] * 150)
 
 
-def test_an_intel_mac_is_not_told_to_install_what_it_cannot(monkeypatch):
+def test_a_missing_library_says_where_it_has_no_wheels(monkeypatch):
     Path("a.czi").write_bytes(b"ZISRAWFILE")
     monkeypatch.setitem(sys.modules, "pylibCZIrw", None)
     monkeypatch.delitem(sys.modules, "pylibCZIrw.czi")
-    with pytest.raises(tiledseg.InputError, match=r'pip install "\.\[microscopy\]"'):
-        tiledseg.open_image("a.czi")
-    monkeypatch.setattr(platform, "system", lambda: "Darwin")
-    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
-    with pytest.raises(tiledseg.InputError, match="not made for Intel Macs"):
+    with pytest.raises(tiledseg.InputError, match="leaves out pylibCZIrw on Intel Macs"):
         tiledseg.open_image("a.czi")
 
 

@@ -1,12 +1,12 @@
 """Optional dependencies."""
 
 import importlib
-import platform
 from types import ModuleType
 
 from tiledseg.errors import InputError
 
-_NOT_ON_INTEL_MACS = ("torch", "pylibCZIrw")
+# Where a library has no wheels, its extra installs without it.
+_LEFT_OUT = {"torch": "on Intel Macs", "pylibCZIrw": "on Intel Macs, and from Python 3.14"}
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:
@@ -14,13 +14,11 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        is_intel_mac = (platform.system(), platform.machine()) == ("Darwin", "x86_64")
-        library = (error.name or "").partition(".")[0]
-        if is_intel_mac and library in _NOT_ON_INTEL_MACS:
-            raise InputError(
-                f"{purpose} needs {library}, which is not made for Intel Macs"
-            ) from error
-        raise InputError(
+        message = (
             f"{purpose} needs tiledseg's {extra!r} extra ({error}). "
             f'In a clone of tiledseg, run: pip install ".[{extra}]"'
-        ) from error
+        )
+        library = (error.name or "").partition(".")[0]
+        if library in _LEFT_OUT:
+            message += f". That leaves out {library} {_LEFT_OUT[library]}, for want of wheels"
+        raise InputError(message) from error
