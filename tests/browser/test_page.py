@@ -1,124 +1,36 @@
-"""Whole jobs in Chromium, by mouse and keys, through a proxy with a prefix.
+"""Whole jobs on one image in Chromium, by mouse and keys."""
 
-Set ``TILEDSEG_SCREENSHOTS`` to a folder to keep a picture of each stage.
-"""
-
-import contextlib
-import csv
-import io
-import json
-import os
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
 from playwright.sync_api import expect
 
 import tiledseg
 from benchmarks.driving import (
-    CHROMIUM,
-    PATIENCE,
-    SCREEN,
     Viewer,
     add_class,
-    chromium,
     drag,
     on_screen,
     settle,
 )
 from tests import scenes
-from tests.browser.proxy import Proxy
+from tests.browser.pages import (
+    GLASS,
+    IN_CHROMIUM,
+    PINK,
+    assert_the_command_writes_the_same,
+    colour_at,
+    draw_the_slide,
+    drawn,
+    export,
+    shot,
+    slide,
+    viewing,
+)
 
-pytestmark = [pytest.mark.system, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
-
-PINK, PURPLE, GLASS = (225, 150, 190), (110, 60, 150), (240, 240, 240)
-MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def context(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    errors = []
-    with chromium() as browser:
-        context = browser.new_context(viewport=SCREEN, has_touch=True)
-        context.set_default_timeout(PATIENCE / 3)
-        context.on("weberror", lambda error: errors.append(str(error.error)))
-        context.on("request", lambda r: "://127.0.0.1:" in r.url or errors.append(r.url))
-        yield context
-    assert not errors
-
-
-@contextlib.contextmanager
-def viewing(context, *arguments):
-    with Viewer(*arguments) as viewer, Proxy(viewer) as proxy:
-        page = context.new_page()
-        page.goto(proxy.address)
-        try:
-            yield page, proxy
-        finally:
-            shot(page, "last")
-
-
-def shot(page, name):
-    if folder := os.environ.get("TILEDSEG_SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"))
-
-
-def slide(name, seed=0, border=800):
-    """Glass, and then two tissues. The purple one has specks of the pink."""
-    rng = np.random.default_rng(seed)
-    truth = np.tile(np.digitize(np.arange(1200), [300, border]), (800, 1))
-    for y, x in rng.integers((10, border + 10), (790, 1190), (30, 2)):
-        truth[y : y + 4, x : x + 4] = 1
-    image = np.array([GLASS, PINK, PURPLE])[truth] + rng.normal(0, 4, (800, 1200, 3))
-    tifffile.imwrite(name, image.clip(0, 255).astype("u1"), tile=(256, 256))
-    return truth
-
-
-def draw_the_slide(page):
-    for name, x in (("Glass*", 150), ("Stroma", 500), ("Tumour", 1000)):
-        add_class(page, name)
-        drag(page, (x - 50, 200), (x + 50, 260), (x, 500))
-    settle(page)
-
-
-def export(page):
-    """Export, and return the table and the command's words."""
-    page.keyboard.press("Control+e")
-    page.wait_for_selector("#areas[open]", timeout=PATIENCE)
-    shot(page, "exported")
-    header, *rows = (row.split("\t") for row in page.locator("#area-table tr").all_inner_texts())
-    page.click("#areas button")
-    page.click("#command-section summary")
-    expect(page.locator("#command")).to_contain_text("tiledseg segment")
-    words = shlex.split(page.inner_text("#command"))[1:]
-    return [dict(zip(header, row, strict=True)) for row in rows], words
-
-
-def assert_the_command_writes_the_same(cli, words, *paths):
-    def read(path):  # A TIFF's bytes hold a random id.
-        return tifffile.imread(path).tobytes() if path.endswith(".tif") else Path(path).read_bytes()
-
-    exported = [read(path) for path in paths]
-    for path in paths:
-        os.remove(path)
-    assert cli(*words, "--overwrite").status == 0
-    assert [read(path) for path in paths] == exported
-
-
-def colour_at(page, point):
-    x, y = on_screen(page, point)
-    page.mouse.move(0, 0)
-    clip = {"x": x - 3, "y": y - 3, "width": 6, "height": 6}
-    return np.asarray(Image.open(io.BytesIO(page.screenshot(clip=clip))))[..., :3].mean(axis=(0, 1))
-
-
-def drawn(name="a.tif"):
-    features = json.loads(Path(f"{name}.strokes.geojson").read_text())["features"]
-    return sorted(feature["properties"]["classification"]["name"] for feature in features)
+pytestmark = IN_CHROMIUM
 
 
 def test_a_slide_to_cleaned_areas_by_region(context, cli):
@@ -249,82 +161,6 @@ def test_objects_are_seen_picked_and_outlined(context, cli):
     assert_the_command_writes_the_same(cli, words, "n-labels.csv", "n-labels-objects.csv")
 
 
-def test_a_folder_through_training_and_review(context, cli):
-    names = ["a.tif", "b.tif", f"{MARKUP}.tif"]
-    for number, name in enumerate(names):
-        slide(name, number, 800 - 100 * number)
-    with viewing(context, ".") as (page, _):
-        expect(page.locator("#images li")).to_have_count(3)
-        expect(page.locator("#images li").first).to_contain_text(MARKUP)
-        page.get_by_text("a.tif").click()
-        settle(page, "empty")
-        draw_the_slide(page)
-        page.keyboard.press("PageDown")
-        expect(page.locator("#title")).to_have_text("b.tif")
-        settle(page, "empty")
-        page.keyboard.press("2")
-        drag(page, (400, 600), (600, 650))
-        page.locator("#names input[type=text]").nth(2).dblclick()
-        page.keyboard.type("Cancer\n")
-        settle(page, "empty")
-        assert drawn() == ["Cancer", "Glass*", "Stroma"]
-
-        page.click("#up")
-        page.click("#train")
-        page.wait_for_selector("#review:not([hidden])", timeout=PATIENCE)
-        shot(page, "folder")
-        page.click("#review")
-        settle(page)
-        page.click("[data-kind=edits]")
-        page.locator("#names input[type=text]").last.click()
-        page.keyboard.press("r")
-        drag(page, (320, 20), (420, 120))
-        settle(page)
-        page.keyboard.press("y")
-        expect(page.locator("#position")).to_have_text("2 of 3")
-        settle(page)
-        page.keyboard.press("x")
-        expect(page.locator("#position")).to_have_text("3 of 3")
-        with open("tiledseg-results/review.csv") as file:
-            assert [row["verdict"] for row in csv.DictReader(file)] == ["accepted", "rejected", ""]
-
-        page.click("#up")
-        page.wait_for_selector("#study-files a")
-        with page.expect_download() as download:
-            page.get_by_text("cohort.csv").click()
-        assert "Ignore*" in Path(download.value.path()).read_text()
-        page.locator("#images").get_by_text(f"{MARKUP}.tif").click()
-        settle(page)
-        before = colour_at(page, (40, 750))
-        add_class(page, "Rim")
-        drag(page, (30, 100), (30, 700), (90, 700), (90, 100))
-        settle(page)
-        expect(page.locator("#status")).to_contain_text("A preview")
-        previewed = [colour_at(page, (x, 750)) for x in range(40, 1200, 110)]
-        assert np.abs(previewed[0] - before).max() > 20
-        shot(page, "review")
-        page.click("#retrain")
-        page.click("#agree")
-        expect(page.locator("#study-working")).to_be_visible()
-        expect(page.locator("#study-hint")).to_contain_text("0 of 3 are reviewed", timeout=PATIENCE)
-        commands = page.locator("#study-commands pre").text_content().splitlines()
-        page.locator("#images").get_by_text(f"{MARKUP}.tif").click()
-        settle(page)
-        expect(page.locator("#status")).to_have_text("The model's labels")
-        np.testing.assert_allclose(
-            previewed, [colour_at(page, (x, 750)) for x in range(40, 1200, 110)], atol=1
-        )
-    table = Path("tiledseg-results/cohort.csv")
-    rows = list(csv.DictReader(table.read_text().splitlines()))
-    cancer = {row["image"]: int(row["pixels"]) for row in rows if row["name"] == "Cancer"}
-    assert cancer["b"] == pytest.approx(500 * 800, rel=0.01)
-    exported = table.read_bytes()
-    os.rename("tiledseg-results", "earlier")
-    for command in commands:
-        assert cli(*shlex.split(command)[1:], "--overwrite").status == 0
-    assert table.read_bytes() == exported
-
-
 def test_nothing_drawn_is_lost(context):
     slide("a.tif")
     with viewing(context, "a.tif") as (page, proxy):
@@ -401,81 +237,3 @@ def test_a_pen_draws_and_two_fingers_zoom_in_a_movie(context):
         "a.tif", "a.tif.strokes.geojson", time=1, classes={"Medium": 1, "Colony": 2}
     ).labels
     assert np.mean(np.asarray(labels) == truth[1]) > 0.98
-
-
-def answer_points(page, file, truths, count, keys):
-    """Press the key of each point's true class. `truths` are by image, or under None."""
-    features = json.loads(Path(file).read_text())["features"]
-    for number, feature in enumerate(features[:count], 1):
-        expect(page.locator("#check-title")).to_contain_text(f"Point {number}:", timeout=PATIENCE)
-        image = feature["properties"].get("image")
-        if image:
-            expect(page.locator("#title")).to_contain_text(image)
-        x, y = feature["geometry"]["coordinates"]
-        page.keyboard.press(keys[truths[image][int(y), int(x)]])
-
-
-def test_checking_points_gives_intervals_and_the_command_the_same(context, cli):
-    truth = slide("slide.tif")
-    with viewing(context, "slide.tif") as (page, _):
-        draw_the_slide(page)
-        expect(page.locator("#check-text")).to_contain_text("pixel counts")
-        page.click("#check")
-        expect(page.locator("#check-title")).to_contain_text("Point 1:", timeout=PATIENCE)
-        settle(page)
-        file = "slide.tif.checks.geojson"
-        first = json.loads(Path(file).read_text())["features"][0]["geometry"]["coordinates"]
-        box = page.locator("#glass").bounding_box()
-        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-        expect(page.locator("#cursor")).to_have_text(f"x {int(first[0])}, y {int(first[1])}")
-        # Beside the cross lies the plain image, without the labels' tint.
-        near = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        seen = Image.open(io.BytesIO(page.screenshot(clip=near | {"width": 1, "height": 1})))
-        own = tifffile.imread("slide.tif")[int(first[1]), int(first[0])]
-        assert np.abs(np.subtract(seen.getpixel((0, 0))[:3], own)).max() < 20
-
-        page.keyboard.press("u")
-        page.keyboard.press("Backspace")
-        expect(page.locator("#check-unsure")).to_have_attribute("aria-pressed", "true")
-        answer_points(page, file, {None: truth}, 60, "123")
-        expect(page.locator("#check-text")).to_contain_text("From 60 points")
-        shot(page, "checking")
-        assert page.locator("#estimates tbody tr").count() == 2  # Glass* has no share.
-        page.keyboard.press("Escape")
-        settle(page)
-        expect(page.locator("#check-text")).to_contain_text("Accuracy:")
-        expect(page.locator("#score-title")).to_be_hidden()
-
-        page.dblclick("#names tr:last-child input[type=text]")
-        page.keyboard.type("Tumor\n")
-        settle(page)
-        expect(page.locator("#check-problem")).to_be_empty()
-        page.check("#suffixes [value='.html']")
-        shot(page, "checked")
-        rows, words = export(page)
-    assert rows[0]["Check points"] == "60"
-    assert_the_command_writes_the_same(cli, words, "slide-labels.csv")
-    with open("slide-labels.csv") as table:
-        tumour = list(csv.DictReader(table))[2]
-    assert tumour["name"] == "Tumor"
-    low, high = (float(tumour[f"estimated_pixels_{end}"]) for end in ("low", "high"))
-    assert low < (truth == 2).sum() < high
-
-
-def test_checking_a_study_leads_from_image_to_image(context):
-    os.mkdir("study")
-    truths = {f"s{n}": slide(f"study/s{n}.tif", n, 600 + 100 * n) for n in range(3)}
-    with viewing(context, "study") as (page, _):
-        page.click("#images a")
-        settle(page, "empty")
-        draw_the_slide(page)
-        page.click("#up")
-        page.click("#train")
-        page.click("#check-study", timeout=PATIENCE)
-        expect(page.locator("#check-title")).to_contain_text("Point 1:", timeout=PATIENCE)
-        answer_points(page, "study/tiledseg-results/checks.geojson", truths, 20, "123")
-        expect(page.locator("#check-text")).to_contain_text("From 20 points")
-        page.click("#check-done")
-        expect(page.locator("#status")).to_contain_text("Labelling the study")
-        settle(page)
-    assert "from 20 check points" in Path("study/tiledseg-results/cohort.html").read_text()
