@@ -23,7 +23,7 @@ def test_edits_drawn_in_review_reach_the_cohorts_results(cli, tmp_path, monkeypa
     session.drawing.paint("edits", "Ignore*", shapely.box(0, 0, 20, 10), (0, 0))
     session.close()
     applying = shlex.split(Study("out").next_round().commands().splitlines()[1])[1:]
-    Study("out").next_round().run(silent)
+    Study.after(Study("out").next_round(), silent)
     rows = cli(*applying, "--json").json["rows"]
     assert [(row["image"], row["pixels"]) for row in rows if row["name"] == "Ignore*"] == [
         ("b", 200)

@@ -45,7 +45,7 @@ def draw(session, time=0, **columns):
 
 def test_a_newer_stroke_supersedes_a_solve(image):
     session = Session(image)
-    session.look_at(WHOLE)
+    session.screen.look_at(WHOLE)
     session.start()
     draw(session, a=50, b=1000)
     draw(session, a=90)
@@ -127,7 +127,7 @@ def test_the_command_gives_the_export(kind, image, cli):
     )
     changes = {"mode": "objects"} if kind == "objects" else {"min_area": 30.0}
     session.options = session.options.updated(**changes)
-    session.look_at(WHOLE)
+    session.screen.look_at(WHOLE)
     session.start()
     draw(session, int(kind == "movie"), a=50, b=500)
     shown = np.asarray(events(session, Shown)[-1].levels[0])
@@ -149,7 +149,7 @@ def test_an_index_from_elsewhere_opens_on_the_images_new_path(image, tmp_path):
     before = scenes.files_in(tmp_path / "cluster.tsindex")
     del before[tmp_path / "cluster.tsindex/verified.json"]  # It follows the image.
     session = Session("moved.tif", options=Options(index="cluster.tsindex"))
-    session.look_at(WHOLE)
+    session.screen.look_at(WHOLE)
     session.start()
     draw(session, a=50, b=1000)
     assert np.mean(events(session, Shown)[-1].levels[0][:] == SCENE.truth) > 0.99

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.names import file_and_series
 
 
 class OutsideError(InputError):
@@ -18,10 +19,11 @@ class Access:
     def __init__(self, folders: Iterable[str], locations: Iterable[str] = ()) -> None:
         self.folders = list(dict.fromkeys(folders))
         self._roots = [Path(os.path.realpath(folder)) for folder in self.folders]
-        self._locations = set(locations)
+        self._locations = {file_and_series(location)[0] for location in locations}
 
     def allows(self, location: str) -> bool:
         """Return whether a location is within reach, once its links have been followed."""
+        location, _ = file_and_series(location)
         if location in self._locations:
             return True
         if "\0" in location or storage.is_remote(location) or not self._holds(location):

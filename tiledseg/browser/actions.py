@@ -88,7 +88,9 @@ def _remove(document: Document, request: Request) -> None:
 
 def _show(document: Document, request: Request) -> None:
     quantity = request.choice("quantity", QUANTITIES)
-    document.session.show(quantity, request.text("name") if quantity == "probabilities" else None)
+    document.session.screen.show(
+        quantity, request.text("name") if quantity == "probabilities" else None
+    )
 
 
 def _resume(document: Document, request: Request) -> None:
@@ -133,7 +135,7 @@ ON_DRAWING: dict[str, Action] = {
 }
 ON_SESSION: dict[str, Action] = {
     "show": _show,
-    "place": lambda document, _: document.session.next_place(),
+    "place": lambda document, _: document.session.screen.next_place(),
     "cancel": lambda document, _: document.session.cancel(),
     "resume": _resume,
     "count": _count,

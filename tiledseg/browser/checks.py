@@ -4,6 +4,7 @@ from tiledseg.browser.document import Document
 from tiledseg.browser.requests import Request
 from tiledseg.drawn.checks import image_hash
 from tiledseg.io.check_points import CANNOT_TELL
+from tiledseg.io.names import file_and_series
 from tiledseg.json_types import Record
 from tiledseg.viewer.checking import SOMETHING_ELSE
 from tiledseg.viewer.sketch import checked_name
@@ -13,10 +14,13 @@ def points(document: Document) -> Record:
     """Return the points in their order. Under review they are those of all of a study's images."""
     checking = document.checking
     checking.version()
-    image = document.session.image
-    images = {point.image: image.name for point in checking.points}
+    session = document.session
+    images = {point.image: session.name for point in checking.points}
     if document.study:
-        images = {image_hash(path, image.options.series): path for path, _ in document.study.images}
+        images = {}
+        for path, _ in document.study.images:
+            file, series = file_and_series(path)
+            images[image_hash(file, series or document.study.options.get("series"))] = path
     listed = [
         {
             "sample": point.sample,

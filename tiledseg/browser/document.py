@@ -155,7 +155,7 @@ class Document:
                 "classes": self.counted.by_class,
                 "problem": self.counted.problem,
             },
-            "exportStem": self._export_stem(),
+            "exportStem": session.export_stem,
             "exported": self._export(),
         }
 
@@ -206,16 +206,8 @@ class Document:
                 self.reports.failures.pop("refine", None)
             case Exported():
                 self.exported = event
-            case Place(position):
-                image = self.session.image
-                *leading, y, x = position.tolist()
-                self._place = {
-                    "number": self.reports.version,
-                    "time": leading[0] if image.times else image.time,
-                    "z": leading[-1] if image.grid.ndim == 3 else 0,
-                    "y": y,
-                    "x": x,
-                }
+            case Place():
+                self._place = {"number": self.reports.version, **vars(event)}
 
     def _names(self, kind: Kind) -> list[Record]:
         drawing = self.session.drawing
@@ -240,10 +232,10 @@ class Document:
         image, picture = self.session.image, self.session.picture
         grid = image.grid
         names = dict(enumerate(image.channel_names))
-        folder, name = storage.split(image.name)
+        folder, name = storage.split(self.session.name)
         depth, height, width = grid.shape
         return {
-            "path": image.name,
+            "path": self.session.name,
             "folder": folder,
             "name": name,
             "width": width,
@@ -267,10 +259,6 @@ class Document:
         if not grid.georeference:
             return None
         return (grid.georeference.matrix @ grid.to_level0)[:2].ravel().tolist()
-
-    def _export_stem(self) -> str:
-        folder, _ = storage.split(self.strokes)
-        return storage.join(folder, f"{storage.stem(self.session.image.name)}-labels")
 
     def _export(self) -> Record | None:
         if self.exported is None:

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from tiledseg.browser import settings
 from tiledseg.browser.access import Access
 from tiledseg.browser.reports import Reports
+from tiledseg.browser.series import SeriesFinder
 from tiledseg.classes import Colour, as_hex
 from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.records import applying_of, as_json, state_path
-from tiledseg.cohort.study import Round, Study, next_version
+from tiledseg.cohort.rounds import Labelling, Round, next_version
+from tiledseg.cohort.study import Study
 from tiledseg.errors import InputError, TiledsegError, with_flags
 from tiledseg.io import storage
 from tiledseg.json_types import Record
@@ -62,6 +64,7 @@ class Folder:
         self.checking = Checking(storage.join(self._results, "checks.geojson"))
         self._commands = ""
         self._listings: dict[str, tuple[str, Listing]] = {}
+        self._series = SeriesFinder()
         self.load_study()
 
     def load_study(self) -> None:
@@ -78,8 +81,16 @@ class Folder:
         if self._is_cohort:
             found = sorted(dict(self.study.images)) if self.study else []
         else:
-            found = [path for path in self._entries() if _IMAGE.search(path)]
+            entries = list(filter(self._access.allows, self._entries()))
+            self._series.take_hints([*entries, *(self.study.rows if self.study else ())])
+            files = [path for path in entries if _IMAGE.search(path)]
+            found = self._series.images_in(files, self.options)
         return list(filter(self._access.allows, found))
+
+    def look_into(self, file: str) -> None:
+        """List a file's series in its place from now on."""
+        self._series.suspect(file)
+        self.reports.version += 1
 
     def classes(self) -> dict[str, Colour]:
         """Return the classes of all its images, each with the colour that it has in the first."""
@@ -151,32 +162,42 @@ class Folder:
     def next_round(self) -> Round:
         """Return how to train on the images that have strokes now, and to label all."""
         if self._is_cohort and self.study:
-            return dataclasses.replace(self.study.next_round(), applying=self._applying())
+            again = self.study.next_round()
+            labelling = dataclasses.replace(again.labelling, options=self._applying())
+            return dataclasses.replace(again, labelling=labelling)
         drawn = [image for image in self.images() if self._listing(image).drawn]
         if len({name for image in drawn for name in self._listing(image).drawn}) < 2:
             raise InputError("open an image or a few, and draw strokes of at least two classes")
         pairs = [[image, strokes_beside(image)] for image in drawn]
         training = self.options.only(ImageOptions, IndexOptions, ExposureOptions).given()
         model = next_version(storage.join(self.location, MODEL))
-        return Round(pairs, training, model, self.images(), self._results, self._applying())
+        labelling = Labelling(model, self.images(), self._results, self._applying())
+        unfamiliar = self.study.unfamiliar_percent() if self.study else {}
+        return Round(pairs, training, labelling, unfamiliar)
 
     def train(self) -> None:
         """Start the next round."""
         if self.work.is_running():
             raise InputError("this folder is being labelled already")
         again = self.next_round()
-        for path in (again.model, again.folder, *(image for image, _ in again.pairs)):
+        images = [image for image, _ in again.pairs]
+        for path in (again.labelling.model, again.labelling.folder, *images):
             self._access.checked(path)
-        self._commands = again.commands()
-        self._start(again.run)
+
+        def work(report: Report) -> Study:
+            vetted = again.vetted(report)
+            self._commands = vetted.commands()
+            return Study.after(vetted, report)
+
+        self._start(work)
 
     def update(self, outputs: Record | None = None) -> None:
         """Start to bring all that has changed into the results, with the model as it is."""
         if study := self.study:
             applying = self._applying() | (outputs or {})
-            same = Round([], {}, study.model, self.images(), study.folder, applying)
-            self._commands = same.commands().splitlines()[-1]
-            self._start(same.label)
+            labelling = Labelling(study.model, self.images(), study.folder, applying)
+            self._commands = labelling.command()
+            self._start(lambda report: Study.after(labelling, report))
 
     def sample(self) -> None:
         """Start to draw new check points over all images, and keep any old ones aside."""
@@ -193,7 +214,7 @@ class Folder:
         drawn = [file for kind in _KINDS for file in self._files_of(kind) if os.path.exists(file)]
         drawn += [self.checking.location] if self.checking.has_answers else []
         written = os.path.getmtime(state_path(self._results, "applying.json"))
-        if any(os.path.getmtime(file) > written for file in drawn):
+        if any(self.study.is_copy or os.path.getmtime(file) > written for file in drawn):
             return True
         wanted = self.options.only(ResultOptions, ImageOptions, ExposureOptions).given()
         names = ("spacing", "adapt", *settings.CLEAN_UP)

@@ -9,16 +9,18 @@ import threading
 from tiledseg.browser.requests import Request
 from tiledseg.browser.server import Server
 from tiledseg.browser.workspace import Start, Workspace
+from tiledseg.cohort.names import first_free, strokes_beside
 from tiledseg.errors import InputError
 from tiledseg.io import storage
-from tiledseg.io.image import image_with
+from tiledseg.io.image import Image, image_with, moved_to, reopened
 from tiledseg.json_types import Record
 from tiledseg.options.declare import takes
 from tiledseg.options.groups import FOR_VIEWING, Options
 from tiledseg.pipeline.execution import staging
 from tiledseg.pipeline.execution.tempdir import TempDir
-from tiledseg.results.result import Result
+from tiledseg.results.result import Result, labelled_image
 from tiledseg.viewer.session import Session
+from tiledseg.viewer.tracing import traced
 
 
 class Viewer:
@@ -30,7 +32,8 @@ class Viewer:
         What to open in a browser. It holds the token.
     """
 
-    def __init__(self, start: Start, port: int, folder: TempDir) -> None:
+    def __init__(self, start: Start, port: int, folder: TempDir, array: Image | None) -> None:
+        self._array = array
         self._start = start
         self._folder = folder
         self._server = Server(Workspace(start), "127.0.0.1", port)
@@ -54,7 +57,13 @@ class Viewer:
     @property
     def result(self) -> Result:
         """The labels of what is drawn now. It waits for them."""
-        return self._session.solved()
+        result = self._session.solved()
+        if self._array is None:
+            return result
+        # The page works on a copy, or on the store behind an xarray, which lack its coordinates.
+        array = reopened(self._array, result.image.options)
+        image = moved_to(array, self._start.target, self._folder)
+        return Result(image, result.classes, labelled_image(result))
 
     def close(self) -> None:
         """Stop serving. The strokes stay in their file.
@@ -82,18 +91,17 @@ class Viewer:
 
 
 @takes(*FOR_VIEWING)
-def view(
-    image: object, strokes: storage.PathLike | None = None, *, port: int = 0, **options: object
-) -> Viewer:
+def view(image: object, strokes: object = None, *, port: int = 0, **options: object) -> Viewer:
     """Start the viewer on an image, and return at once. Only this machine can reach it.
 
     Parameters
     ----------
     image : path, URL, or numpy, zarr, dask or xarray array
         An array is first copied to a temporary folder.
-    strokes : path, optional
-        GeoJSON to load and keep saving to. By default it lies beside the image, or for an array
-        in the current folder, named after its values.
+    strokes : path, mask, parsed GeoJSON or GeoDataFrame, optional
+        A path is of GeoJSON to load and keep saving to. By default it lies beside the image, or
+        for an array in the current folder, named after its values. Anything else starts a new
+        file there, which has a number if the name is taken.
     port : int
         0 takes any free one.
 
@@ -110,20 +118,28 @@ def view(
     >>> viewer.close()
     """
     given = Options.allowing(FOR_VIEWING, options)
-    if not (strokes is None or storage.is_path(strokes)):
-        raise InputError("the viewer keeps saving its strokes, so give the path of a GeoJSON file")
     opened = image_with(image, given)
     given = given.updated(**opened.options.given())
-    location = opened.location
     folder = TempDir()
-    if location is None:
-        strokes = strokes or f"array-{staging.identity(opened)[:8]}.strokes.geojson"
+    if location := opened.location:
+        file = strokes_beside(storage.locate(image) if storage.is_path(image) else location)
+    else:
+        file = storage.locate(f"array-{staging.identity(opened)[:8]}.strokes.geojson")
         location = f"{folder.location}/array.zarr"
         staging.copy_image(opened, location)
         if not opened.times:
             given = given.updated(index=given.index or f"{folder.location}/index")
-    start = Start(location, storage.locate(strokes) if strokes else None, None, given)
-    if start.is_folder:
+    if strokes is None and Start(location, options=given).is_folder:
         raise InputError(f"{location} is a folder; give `axes=` to open its slices as one image")
-    Session(start.target, start.scribbles, given).close()  # For its refusals.
-    return Viewer(start, port, folder)
+
+    contents = None
+    if storage.is_path(strokes):
+        file = storage.locate(strokes)
+    elif strokes is not None:
+        contents = traced(strokes, opened)
+        file = first_free(file, ".strokes.geojson")
+    with contextlib.closing(Session(location, file, given)) as session:  # For its refusals too.
+        if contents:
+            session.drawing.sketches["strokes"].change(contents)
+    array = None if storage.is_path(image) else opened
+    return Viewer(Start(location, file, None, given), port, folder, array)

@@ -75,7 +75,9 @@ def default_channels(picture: ImagePyramid) -> list[Channel]:
     if is_colour and image.rgb:
         ranges = [(0, max(high for _, high in ranges))] * 3
     shown = np.linspace(0, count - 1, min(count, _CHANNELS_SHOWN), dtype=int).tolist()
-    tints = _PRIMARIES if is_colour else [_WHITE] if count == 1 else _TINTS
+    tints = _PRIMARIES if is_colour else _TINTS
+    if count == 1:
+        tints = [_WHITE]
     channels = []
     for number, (low, high) in enumerate(ranges):
         turn = shown.index(number) if number in shown else number

@@ -1,7 +1,6 @@
 """The values that the page sends, each checked as it is taken."""
 
 import json
-import math
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -71,7 +70,7 @@ class Request:
     def number(self, name: str) -> float:
         """Return a finite number."""
         number = self.values.get(name)
-        if not (isinstance(number, int | float) and abs(number) < 1e300 and math.isfinite(number)):
+        if not (isinstance(number, int | float) and abs(number) < 1e300):
             raise InputError(f"{name} must be a number")
         return float(number)
 

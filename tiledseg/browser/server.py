@@ -282,7 +282,7 @@ class _Api(_Handler):
 
     async def _labels(self, request: Request) -> None:
         document = self._document(request)
-        document.session.look_at(viewport := views.viewport(document, request))
+        document.session.screen.look_at(viewport := views.viewport(document, request))
         document.stamp()
         self.set_header("Labels-Version", document.labels_version)
         pyramid = document.shown.pyramid
@@ -294,7 +294,7 @@ class _Api(_Handler):
 
     async def _thumbnail(self, request: Request) -> None:
         workspace = self.server.workspace
-        picture = await self.on_thread("tiles", lambda: views.preview(workspace, request))
+        picture = await self.on_thread("tiles", lambda: workspace.thumbnail(request))
         self.set_header("Cache-Control", "private, max-age=600")
         self._send_picture(picture)
 

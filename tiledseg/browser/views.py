@@ -7,8 +7,7 @@ from tiledseg.browser import pictures
 from tiledseg.browser.actions import plane_of
 from tiledseg.browser.document import Document
 from tiledseg.browser.requests import Request
-from tiledseg.browser.workspace import Workspace
-from tiledseg.errors import ChoiceNeededError, InputError
+from tiledseg.errors import InputError
 from tiledseg.json_types import Record
 from tiledseg.viewer.events import Shown
 from tiledseg.viewer.refining import Viewport
@@ -83,11 +82,3 @@ def objects(document: Document, request: Request) -> Record:
         title: np.where(one == one, one, np.array(None)).tolist() for title, one in table.items()
     }
     return {"table": cells, "outlines": outlines}
-
-
-def preview(workspace: Workspace, request: Request) -> bytes | None:
-    """Return an image's thumbnail, if it can have one yet."""
-    try:
-        return pictures.thumbnail(workspace.picture(request.text("image"), request))
-    except ChoiceNeededError:
-        return None

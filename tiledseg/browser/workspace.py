@@ -3,7 +3,7 @@
 import collections
 from dataclasses import dataclass, field
 
-from tiledseg.browser import actions, checks, settings
+from tiledseg.browser import actions, checks, pictures, settings
 from tiledseg.browser.access import Access
 from tiledseg.browser.document import Document
 from tiledseg.browser.folder import Folder
@@ -12,7 +12,7 @@ from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.recipes import training_of
 from tiledseg.cohort.records import applying_of
 from tiledseg.cohort.study import VERDICTS, Study
-from tiledseg.errors import InputError
+from tiledseg.errors import ChoiceNeededError, InputError
 from tiledseg.io import storage
 from tiledseg.io.image import image_with
 from tiledseg.json_types import Record
@@ -95,7 +95,17 @@ class Workspace:
         self._documents.move_to_end(location)
         return document
 
-    def picture(self, path: str, request: Request) -> ImagePyramid:
+    def thumbnail(self, request: Request) -> bytes | None:
+        """Return a small picture of an image, if it can have one yet."""
+        path = request.text("image")
+        try:
+            return pictures.thumbnail(self._picture(path, request))
+        except ChoiceNeededError as error:
+            if error.series and (folder := self._folder_of(request)):
+                folder.look_into(self.access.checked(path))
+            return None
+
+    def _picture(self, path: str, request: Request) -> ImagePyramid:
         """Return an image's pyramid, without opening it for drawing."""
         location = self.access.checked(path)
         options = self._options(location, request)
@@ -270,12 +280,12 @@ class Workspace:
         name = request.text("name")
         action = request.text("action")
         for image in folder.with_class(name) if folder else ():
-            if image == origin.session.image.name:
+            if image == origin.session.name:
                 continue
             if document := self._documents.get(image):
                 actions.change_drawing(document, actions.ON_DRAWING[action], request)
                 continue
-            drawing = Drawing(self._strokes_of(image), self.picture(image, request).image)
+            drawing = Drawing(self._strokes_of(image), self._picture(image, request).image)
             if action == "rename":
                 drawing.rename("strokes", name, request.text("to"))
             else:

@@ -6,6 +6,7 @@ from tiledseg.cli import display
 from tiledseg.cohort.recipes import remember_training
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
+from tiledseg.io.names import file_and_series
 from tiledseg.jobs.info import describe_classes, describe_model
 from tiledseg.jobs.model_file import write_model
 from tiledseg.jobs.train import TrainingSet
@@ -19,7 +20,7 @@ def run(arguments: Namespace) -> None:
     location = storage.locate(arguments.output)
     options = Options.among(vars(arguments)).only(*FOR_TRAINING)
     teaching = TeachingOptions.among(vars(arguments))
-    inputs = [storage.locate(path) for pair in arguments.pair for path in pair]
+    inputs = [file_and_series(storage.locate(path))[0] for pair in arguments.pair for path in pair]
     Destination(location).check(arguments.overwrite, inputs)
     with scheduler(arguments.scheduler, arguments.workers), display.reporting() as progress:
         pairs = TrainingSet.of(arguments.pair, options, progress, teaching)

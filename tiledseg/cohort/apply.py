@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from tiledseg.cohort.companions import unused_edits
 from tiledseg.cohort.folder import CohortFolder, Entry
-from tiledseg.cohort.names import file_and_series
+from tiledseg.cohort.outputs import OUTDATED, set_aside
 from tiledseg.cohort.records import finished_images, state_path
 from tiledseg.cohort.sample import CohortSample
 from tiledseg.cohort.summary import Summary, check_reports, summarise
+from tiledseg.cohort.triage import Triage
 from tiledseg.errors import InputError
 from tiledseg.io import storage
+from tiledseg.io.names import file_and_series
 from tiledseg.io.outputs.measures import Checked
 from tiledseg.jobs.estimate import SERIAL_SECONDS, estimate
 from tiledseg.jobs.model import Model, unwrapped
@@ -50,6 +52,12 @@ class Cohort:
     skipped: list[str]
     failed: dict[str, str]
     checked: Checked | None = None
+
+    def __repr__(self) -> str:
+        return (
+            f"<tiledseg.Cohort: {len(self.applied):,} labelled, {len(self.skipped):,} skipped, "
+            f"{len(self.failed):,} failed>"
+        )
 
 
 @takes(*FOR_APPLYING, OutputOptions)
@@ -91,6 +99,8 @@ def apply(
     >>> scribbles = image * np.eye(64, dtype=int)
     >>> np.save("a.npy", image)
     >>> cohort = tiledseg.apply(tiledseg.train([(image, scribbles)]), ["a.npy"], "results")
+    >>> cohort
+    <tiledseg.Cohort: 1 labelled, 0 skipped, 0 failed>
     >>> [(row["image"], row["name"], row["pixels"]) for row in cohort.rows]
     [('a', '1', 2048), ('a', '2', 2048)]
     """
@@ -110,23 +120,26 @@ def label_all(
     check_reports(reports, folder.overwrite, images)
     if folder.model.input_spec.network:
         folder.model.input_spec.network.fetch()
-    triage = folder.triage(images)
+    triage = Triage.of(folder, images)
     sample = CohortSample.of(folder, [*triage.waiting, *triage.finished])
     reasons = _label_waiting(folder, triage.waiting, progress)
-    applied = [waiting.image for waiting in triage.waiting if not reasons[waiting.image]]
-    failed = dict(triage.failed)
-    for waiting in triage.waiting:
-        if reasons[waiting.image]:
-            failed[waiting.image] = reasons[waiting.image]
-    records = finished_images(folder.location)
-    known = [*reasons, *failed, *(record["image"] for record in records)]
+    labelled = [entry for entry in triage.waiting if not reasons[entry.image]]
+    failed = triage.failed | {e.image: reasons[e.image] for e in triage.waiting if reasons[e.image]}
+    done = [*triage.finished, *labelled]
+    model_hash = folder.model.content_hash
+    # If nothing is done, the summaries stay the earlier model's, and so must the outputs.
+    if failed and done and folder.overwrite:
+        moved = set_aside(folder.location, failed, model_hash)
+        _warn_of(moved, f"The earlier outputs of failed images are now in {OUTDATED}/", progress)
+    records = finished_images(folder.location, model_hash)
     unlike = "cohort.csv also has images that were labelled with other settings"
     _warn_of(folder.unlike(records), unlike, progress)
+    known = [*reasons, *failed, *(record["image"] for record in records)]
     _warn_of(unused_edits(known, folder.options), "These edits are named after no image", progress)
-    done = [*triage.finished, *(entry for entry in triage.waiting if not reasons[entry.image])]
     summary = summarise(folder, reports) if done else Summary([])
     if sample and done:
         sample.draw(done, progress)
+    applied = [entry.image for entry in labelled]
     skipped = [entry.image for entry in triage.finished]
     return Cohort(summary.rows, applied, skipped, failed, summary.checked), summary
 
@@ -177,7 +190,7 @@ def _label(folder: CohortFolder, waiting: Entry, progress: Progress) -> str:
 
 def plan(folder: CohortFolder, images: Sequence[str]) -> Record:
     """Check the images, time the first few, and scale by the chunks of all."""
-    triage = folder.triage(images)
+    triage = Triage.of(folder, images)
     timed = triage.waiting[:_TIMED_IMAGES]
     chunks = sum(waiting.chunks for waiting in triage.waiting)
     scale = chunks / max(sum(waiting.chunks for waiting in timed), 1)

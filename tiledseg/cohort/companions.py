@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tiledseg.cohort.names import companion, orphans
+from tiledseg.cohort.names import companion, orphans, stem_of
 from tiledseg.drawn.edits import is_file_list
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -20,7 +20,7 @@ def options_of(image: str, options: Options) -> Options:
     if folder := _as_folder(options.regions):
         regions = companion(image, folder, "regions")
         if regions is None:
-            raise InputError(f"{options.regions} has no regions named after {storage.stem(image)}")
+            raise InputError(f"{options.regions} has no regions named after {stem_of(image)}")
         options = options.updated(regions=regions)
     sources = _edit_sources(options)
     if any(map(_as_folder, sources)):

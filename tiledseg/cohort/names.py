@@ -1,5 +1,6 @@
 """Where an image's strokes, edits and regions lie, among those of a whole cohort."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -8,9 +9,8 @@ from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
-from tiledseg.io.names import bare_name
+from tiledseg.io.names import bare_name, file_and_series
 
-_SERIES = "|series="
 _TAGGED = re.compile(
     r"(?P<image>.*)\.(?P<kind>strokes|edits|regions|labels|places|checks|outlines)"
 )
@@ -24,9 +24,11 @@ def _name_away_from(image: str) -> str:
 
 def strokes_beside(image: str) -> str:
     """Return where an image's strokes are kept: beside it, if that is possible."""
-    folder, name = storage.split(image)
-    if storage.is_pattern(image):
-        name = storage.stem(image)
+    file, series = file_and_series(image)
+    folder, name = storage.split(file)
+    if storage.is_pattern(file):
+        name = storage.stem(file)
+    name += _series_tag(series)
     if storage.is_remote(folder) or not storage.is_writable(folder) or ".zarr" in folder:
         return storage.locate(f"{_name_away_from(storage.join(folder, name))}.strokes.geojson")
     return storage.join(folder, f"{name}.strokes.geojson")
@@ -38,15 +40,21 @@ def beside_strokes(strokes: str, kind: str) -> str:
     return f"{stem}.{kind}.geojson"
 
 
-def of_series(location: str, series: int) -> str:
-    """Return how a cohort names one of the images in a file."""
-    return f"{location}{_SERIES}{series}"
+def first_free(location: str, suffix: str) -> str:
+    """Return a location if nothing is there, and otherwise one with a number before its suffix."""
+    stem = location.removesuffix(suffix)
+    numbered = (f"{stem}-{number}{suffix}" for number in itertools.count(1))
+    return next(name for name in itertools.chain([location], numbered) if not storage.exists(name))
 
 
-def file_and_series(image: str) -> tuple[str, int | None]:
-    """Undo `of_series`, if it was done."""
-    location, _, series = image.partition(_SERIES)
-    return location, int(series) if series else None
+def stem_of(image: str) -> str:
+    """Return what to call a file, or one of its series, in a message or a list."""
+    file, series = file_and_series(image)
+    return storage.stem(file) + _series_tag(series)
+
+
+def _series_tag(series: int | None) -> str:
+    return "" if series is None else f".s{series}"
 
 
 def output_stem(image: Image) -> str:
@@ -62,10 +70,12 @@ def output_stem(image: Image) -> str:
 
 def companion(image: str, folder: str, kind: str) -> str | None:
     """Return the file of an image's ``edits`` or ``regions`` in a folder, if it has one."""
+    own_file, _ = file_and_series(image)
+    names = _names_of(image)
     files = [
         f"{folder}/{name}"
-        for name, named in _images_by_file(folder, kind).items()
-        if named in _names_of(image) and f"{folder}/{name}" != image
+        for name, named in _images_by_file(folder, kind, [image]).items()
+        if named in names and f"{folder}/{name}" != own_file
     ]
     if len(files) > 1:
         raise InputError(f"both {files[0]} and {files[1]} are named after {image}; keep one")
@@ -75,28 +85,36 @@ def companion(image: str, folder: str, kind: str) -> str | None:
 def orphans(images: Sequence[str], folder: str, kind: str) -> list[str]:
     """Return the files of that kind in a folder that belong to none of some images."""
     names = {name for image in images for name in _names_of(image)}
-    unused = [name for name, named in _images_by_file(folder, kind).items() if named not in names]
+    by_file = _images_by_file(folder, kind, images)
+    unused = [name for name, named in by_file.items() if named not in names]
     return [name for name in unused if not storage.is_plain_folder(f"{folder}/{name}")]
 
 
 def _names_of(image: str) -> set[str]:
-    return {bare_name(image), bare_name(_name_away_from(image))}
+    """Return what the `bare_name` of an image's companion may be."""
+    file, series = file_and_series(image)
+    whole_names = [storage.split(file)[1], _name_away_from(file)]
+    names = {bare_name(file), bare_name(_name_away_from(file))}
+    if series is None:
+        return names
+    tagged = {name + _series_tag(series) for name in (*names, *whole_names)}
+    return tagged if series else tagged | names  # The first series' outputs have no tag.
 
 
-def _images_by_file(folder: str, kind: str) -> dict[str, str]:
+def _images_by_file(folder: str, kind: str, images: Sequence[str]) -> dict[str, str]:
     """Return the image that each file is named after.
 
-    The viewer's files say what they hold, as in ``a.png.edits.geojson``.
+    The viewer's files say what they hold, as in ``a.png.edits.geojson``. Where those lie among
+    the `images`, no other file counts, since an ``a.geojson`` there is as likely strokes or truth.
     """
-    images = {}
+    tagged, plain = {}, {}
     for name in storage.names_in(folder):
-        if name.startswith(".") or name.endswith(
-            (*storage.SIDECARS, ".bak", ".tsindex", ".tsmodel")
-        ):
+        if name.startswith(".") or name.endswith((*storage.SIDECARS, ".tsindex", ".tsmodel")):
             continue
-        tagged = _TAGGED.fullmatch(os.path.splitext(name)[0])
-        if tagged is None:
-            images[name] = bare_name(name)
-        elif tagged["kind"] == kind:
-            images[name] = bare_name(f"{tagged['image']}.geojson")
-    return images
+        parts = _TAGGED.fullmatch(os.path.splitext(name)[0])
+        if parts is None:
+            plain[name] = bare_name(name)
+        elif parts["kind"] == kind:
+            tagged[name] = bare_name(f"{parts['image']}.geojson")
+    is_among_images = any(storage.split(image)[0] == folder for image in images)
+    return tagged if tagged and is_among_images else plain | tagged

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tiledseg.cohort.paths import resolved, with_paths
+from tiledseg.cohort.paths import portable, resolved, with_paths
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import area_rows
@@ -29,14 +29,29 @@ def applying_of(folder: str) -> Record | None:
     return {"model": resolved(recipe["model"], folder), "options": options}
 
 
-def finished_images(folder: str) -> list[Record]:
-    """Return the records of a cohort's finished images, with those that most need review first."""
-    state = state_path(folder, "images")
-    names = (name for name in storage.names_in(state) if name.endswith(".json"))
-    records = (storage.read_record(f"{state}/{name}") for name in names)
-    finished = [record for record in records if record and is_finished(record)]
-    for record in finished:
-        record["image"] = resolved(record["image"], folder)
+def read_image_record(folder: str, stem: str) -> Record:
+    """Return what is known of the outputs with a stem, which may be nothing."""
+    record = storage.read_record(state_path(folder, f"images/{stem}.json"))
+    return record | {"image": resolved(record["image"], folder)} if record else {}
+
+
+def write_image_record(folder: str, stem: str, record: Record) -> None:
+    """Store what `read_image_record` returns."""
+    stored = record | {"image": portable(record["image"], folder)}
+    storage.write_record(state_path(folder, f"images/{stem}.json"), stored)
+
+
+def image_records(folder: str) -> dict[str, Record]:
+    """Return, by stem, the records of all images that were begun."""
+    names = storage.names_in(state_path(folder, "images"))
+    stems = (name.removesuffix(".json") for name in names if name.endswith(".json"))
+    return {stem: record for stem in stems if (record := read_image_record(folder, stem))}
+
+
+def finished_images(folder: str, model_hash: str) -> list[Record]:
+    """Return the records of a model's finished images, with those that most need review first."""
+    records = image_records(folder).values()
+    finished = [one for one in records if is_finished(one) and one["model"] == model_hash]
     return sorted(finished, key=lambda record: -worst_row(record["rows"])["expected_error_percent"])
 
 

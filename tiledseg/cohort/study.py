@@ -1,87 +1,27 @@
 """A cohort's folder under review, and training its model again with the strokes drawn there."""
 
-import itertools
-import os
-import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from tiledseg.classify.calibration import Calibration
 from tiledseg.classify.classifier import Classifier
-from tiledseg.cohort.apply import apply
 from tiledseg.cohort.names import beside_strokes, strokes_beside
+from tiledseg.cohort.outputs import was_copied
 from tiledseg.cohort.paths import portable, resolved
-from tiledseg.cohort.recipes import remember_training, training_of
+from tiledseg.cohort.recipes import training_of
 from tiledseg.cohort.records import applying_of, finished_images, state_path, worst_row
+from tiledseg.cohort.rounds import Labelling, Round, next_version
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import as_csv
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.jobs.model_file import read_model
-from tiledseg.jobs.train import train
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.json_types import Record
-from tiledseg.options.command import command
-from tiledseg.progress import Note, Progress
+from tiledseg.progress import Progress
 
 VERDICTS = ("accepted", "rejected")
-
-
-@dataclass(frozen=True)
-class Round:
-    """Training a model, and labelling some images with it.
-
-    Attributes
-    ----------
-    pairs : list of [image, strokes]
-    training, applying : dict
-        The options of `train` and of `apply`.
-    model, folder : str
-        Where the model and the labels go.
-    images : list of str
-    """
-
-    pairs: list[list[str]]
-    training: Record
-    model: str
-    images: list[str]
-    folder: str
-    applying: Record
-
-    def commands(self) -> str:
-        """Return the two commands that do what `run` would."""
-        flags = [word for pair in self.pairs for word in ("--pair", *pair)]
-        training = ["train", *flags, "-o", self.model]
-        applying = ["apply", self.model, *self.images, "-o", self.folder, "--overwrite"]
-        return f"{command(training, self.training)}\n{command(applying, self.applying)}"
-
-    def run(self, progress: Progress) -> "Study":
-        """Write the model, label the images with it, and return their folder."""
-        pairs = [(image, strokes) for image, strokes in self.pairs]
-        train(pairs, progress=progress, **self.training).save(self.model)
-        remember_training(self.model, self.pairs, self.training)
-        return self.label(progress)
-
-    def label(self, progress: Progress) -> "Study":
-        """Label those images that the model has not yet labelled with these options."""
-        cohort = apply(
-            self.model, self.images, self.folder, overwrite=True, progress=progress, **self.applying
-        )
-        for image, reason in cohort.failed.items():
-            progress(Note(f"{image} failed: {reason}", is_warning=True))
-        study = Study(self.folder)
-        if storage.exists(storage.join(self.folder, "review.csv")):
-            study.write_review()  # Verdicts on an earlier model's labels no longer hold.
-        return study
-
-
-def next_version(model: str) -> str:
-    """Return the first free one of a model's name, ``NAME-v2``, ``NAME-v3`` and so on."""
-    stem, suffix = os.path.splitext(model)
-    stem = re.sub(r"-v\d+$", "", stem)
-    later = (f"{stem}-v{number}{suffix}" for number in itertools.count(2))
-    return next(name for name in itertools.chain([model], later) if not storage.exists(name))
 
 
 class Study:
@@ -96,6 +36,8 @@ class Study:
         Each image's location and its expected error in percent, the highest first.
     rows : dict
         Each image's rows of ``cohort.csv``.
+    is_copy : bool
+        Whether files have lost their times, which then say nothing of what is newer.
     """
 
     def __init__(self, folder: storage.PathLike) -> None:
@@ -108,7 +50,8 @@ class Study:
         self.model = recipe["model"]
         self.options = recipe["options"]
         self.content_hash = read_model(self.model).content_hash
-        records = [one for one in finished_images(self.folder) if one["model"] == self.content_hash]
+        records = finished_images(self.folder, self.content_hash)
+        self.is_copy = all(was_copied(self.folder, record) for record in records)
         self.rows: dict[str, list[Record]] = {one["image"]: one["rows"] for one in records}
         checks = (one["checks"] for one in records if "checks" in one)
         self._calibration = next((one["calibration"] for one in checks), None)
@@ -119,6 +62,15 @@ class Study:
             raise InputError(
                 f"{self.folder} has no image that {self.model}, as it is now, labelled"
             )
+
+    @classmethod
+    def after(cls, work: Round | Labelling, progress: Progress) -> "Study":
+        """Do some work, and return its folder as it then is."""
+        work.run(progress)
+        study = cls(work.labelling.folder if isinstance(work, Round) else work.folder)
+        if storage.exists(storage.join(study.folder, "review.csv")):
+            study.write_review()  # Verdicts on an earlier model's labels no longer hold.
+        return study
 
     @property
     def class_field(self) -> str | None:
@@ -135,7 +87,7 @@ class Study:
         return replace(model, solution=solution, stored_hash=None)
 
     def next_round(self) -> Round:
-        """Return how to train again, with the pairs that were drawn since."""
+        """Return how to train again, with the pairs that were drawn since. It is not yet vetted."""
         recipe = training_of(self.model)
         if not recipe:
             raise InputError(
@@ -149,16 +101,17 @@ class Study:
             if is_new and storage.exists(strokes) and read_annotations(strokes).shapes:
                 pairs.append([image, strokes])
         images = sorted(dict(self.images))
-        model = next_version(self.model)
-        return Round(pairs, recipe["options"], model, images, self.folder, self.applying())
+        labelling = Labelling(next_version(self.model), images, self.folder, self.applying())
+        return Round(pairs, recipe["options"], labelling, self.unfamiliar_percent())
 
-    def has_learned(self, image: str, strokes: str) -> bool:
-        """Return whether the model was trained on a file of strokes, as it is now."""
-        recipe = training_of(self.model) or {}
-        signature = recipe.get("signatures", {}).get(strokes)
-        return [image, strokes] in recipe.get("pairs", ()) and signature == storage.signature(
-            strokes
-        )
+    def unfamiliar_percent(self) -> dict[str, float]:
+        """Return, by image, how much resembles no stroke that the model has learned from."""
+        percents = {
+            image: max(row["unfamiliar_percent"] for row in rows)
+            for image, rows in self.rows.items()
+        }
+        recipe = training_of(self.model) or {"pairs": []}
+        return percents | {image: 0 for image, _ in recipe["pairs"]}
 
     def verdicts(self) -> dict[str, str]:
         """Return what review has said of some images, as this model labelled them."""
@@ -182,7 +135,7 @@ class Study:
         verdicts = self.verdicts()
         rows = [
             {
-                "image": storage.stem(image),
+                "image": self.rows[image][0]["image"],
                 "verdict": verdicts.get(image),
                 "expected_error_percent": error,
                 "model": storage.split(self.model)[1],

@@ -43,7 +43,7 @@ def summarise(folder: CohortFolder, reports: Sequence[str] = ()) -> Summary:
     """Write the summaries of every image in the folder that its model has finished."""
     location = folder.location
     with locked(state_path(location), location, on_wait=lambda: None):
-        records = folder.of_this_model(finished_images(location))
+        records = finished_images(location, folder.model.content_hash)
         if not records:
             return Summary([])
         summary = _summary_of(records)

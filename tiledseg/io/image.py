@@ -19,6 +19,7 @@ from tiledseg.io.images.axes import axis_size, resolve_axes
 from tiledseg.io.images.datasets import as_one_array
 from tiledseg.io.images.source import LazyArray, Source
 from tiledseg.io.images.timing import Timing
+from tiledseg.io.names import file_and_series
 from tiledseg.io.options import (
     choose_channels,
     coarsest_level,
@@ -284,6 +285,9 @@ def image_with(image: object, options: ImageOptions) -> Image:
         if given.given():
             raise InputError("this image is already open; give its options to open_image")
         return image
+    if storage.is_path(image):
+        image, series = file_and_series(storage.locate(image))
+        given = given if series is None else given.updated(series=series)
     opened = Image(image, given)
     require_possible_nodata(opened.dtype, given, opened.name)
     # Movies are often saved as channels or bands, but colours and named markers are no frames.

@@ -10,6 +10,18 @@ _IMAGE_SUFFIX = re.compile(
     r"((\.ome)?\.(tiff?|zarr)|\.(png|jpe?g|svs|ndpi|mrxs|scn|qptiff|czi|nd2|lif|lsm|mrc|h5|npy))$",
     re.IGNORECASE,
 )
+_OF_SERIES = re.compile(r"(?P<file>.+)\|series=(?P<series>[0-9]{1,9})", re.DOTALL)
+
+
+def of_series(location: str, series: int) -> str:
+    """Return the name of one of the images in a file."""
+    return f"{location}|series={series}"
+
+
+def file_and_series(image: str) -> tuple[str, int | None]:
+    """Undo `of_series`, if it was done."""
+    named = _OF_SERIES.fullmatch(image)
+    return (named["file"], int(named["series"])) if named else (image, None)
 
 
 def bare_name(location: str) -> str:

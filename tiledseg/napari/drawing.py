@@ -85,7 +85,7 @@ class DrawingControls:
         """Show the quantity that is chosen."""
         quantity = VIEWS[self._panel.view.currentText()]
         name = self._class or next(iter(self._session.drawing.colours("strokes")), "")
-        self._session.show(quantity, name if quantity == "probabilities" else None)
+        self._session.screen.show(quantity, name if quantity == "probabilities" else None)
         self._restyle()
 
     def stroke(self, area: shapely.Geometry) -> None:

@@ -41,9 +41,7 @@ class ExportControls:
         for name, field in self._sizes.items():
             field.setPlaceholderText(session.image.grid.measure_unit)
             field.setText(as_text(getattr(session.options, name) or ""))
-        folder, _ = storage.split(session.drawing.sketches["strokes"].location)
-        stem = storage.stem(session.image.name)
-        self._panel.path.setText(storage.join(folder, f"{stem}-labels"))
+        self._panel.path.setText(session.export_stem)
         self._panel.connected.setChecked(False)
 
     def show_command(self) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from qtpy import QtGui, QtWidgets
 
+from tiledseg.cohort.folder import ignore
+from tiledseg.cohort.names import stem_of
 from tiledseg.cohort.study import Study
 from tiledseg.errors import ChoiceNeededError
-from tiledseg.io import storage
 from tiledseg.napari.dialogs import Dialogs, FileMode, ReadingDialog
 from tiledseg.napari.panel import Panel, fill
 from tiledseg.options.groups import Options, ResultOptions
@@ -58,9 +59,9 @@ class OpeningControls:
             entry.setEnabled(True)
         self._panel.pretrained.setChecked(bool(session.options.features))
         if study:
-            texts = [f"{error:.0f}%  {storage.stem(image)}" for image, error in study.images]
+            texts = [f"{error:.0f}%  {stem_of(image)}" for image, error in study.images]
             images = [image for image, _ in study.images]
-            fill(self._panel.images, texts, images.index(session.image.name))
+            fill(self._panel.images, texts, images.index(session.name))
 
     def open_image(
         self,
@@ -101,7 +102,7 @@ class OpeningControls:
 
     def _with_model(self, path: str) -> None:
         strokes = self._session.drawing.sketches["strokes"].location
-        self._on_open(Session(self._session.image.name, strokes, model=path), None)
+        self._on_open(Session(self._session.name, strokes, model=path), None)
 
     def _with_strokes(self, path: str) -> None:
         self._on_open(self._session.reopened(scribbles=path), None)
@@ -132,6 +133,7 @@ class OpeningControls:
 
     def _retrain(self) -> None:
         if study := self._study:
-            self._panel.command.setText(study.next_round().commands().replace("\n", " && "))
+            again = study.next_round().vetted(ignore)  # Training says what is left out.
+            self._panel.command.setText(again.commands().replace("\n", " && "))
             question = f"Train a new model, and replace the results in {study.folder}?"
             self._dialogs.confirm(question, lambda: self._session.retrain(study))

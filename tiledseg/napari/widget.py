@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 
 import napari
-import numpy as np
 from napari.settings import get_settings
 from qtpy import QtCore, QtWidgets
 
@@ -50,7 +49,7 @@ class SegmentWidget(QtWidgets.QScrollArea):
         self.drawing = DrawingControls(self.panel, self.dialogs, self._update)
         self._exporting = ExportControls(self.panel, self.dialogs, self._update)
         for name, action in (
-            ("place", lambda: self.session.next_place()),
+            ("place", lambda: self.session.screen.next_place()),
             ("cancel", lambda: self.session.cancel()),
             ("resume", lambda: self.session.start()),
         ):
@@ -89,7 +88,7 @@ class SegmentWidget(QtWidgets.QScrollArea):
         self.opening.follow(session, study)
         self.drawing.follow(session, self.layers, self.overlay)
         self._exporting.follow(session)
-        _, name = storage.split(session.image.name)
+        _, name = storage.split(session.name)
         self.viewer.title = f"{name} - tiledseg"
         session.start()
         self.drawing.show_view()
@@ -119,7 +118,7 @@ class SegmentWidget(QtWidgets.QScrollArea):
         while session is self.session and not session.events.empty():  # An event may open another.
             show(session.events.get())
         if self.overlay.is_usable and (viewport := self.layers.viewport(*self.overlay.corners)):
-            self.session.look_at(viewport)
+            self.session.screen.look_at(viewport)
         if self.layers.plane != self._plane:
             self._update()
         # Each repaint slows the work down, so a correction that is soon done shows no progress.
@@ -162,8 +161,9 @@ class SegmentWidget(QtWidgets.QScrollArea):
             case Figures():
                 self._figures = event
                 self._update()
-            case Place(position):
-                self._go_to(position)
+            case Place(time_point, z, y, x):
+                self.overlay.place = (y, x)
+                self.layers.go_to((time_point, z), (y, x))
             case Exported(areas):
                 self.dialogs.current = show_table(
                     self, area_rows(areas, self.session.image.grid.measure_name)
@@ -172,15 +172,6 @@ class SegmentWidget(QtWidgets.QScrollArea):
                 command = self.panel.command.text()
                 self.opening.open_study(event)
                 self.panel.command.setText(command)
-
-    def _go_to(self, position: np.ndarray) -> None:
-        """Centre and ring a pixel ``([time,] [z,] y, x)``."""
-        image = self.session.image
-        *leading, y, x = position.tolist()
-        time_point = leading[0] if image.times else image.time
-        z = leading[-1] if image.grid.ndim == 3 else 0
-        self.overlay.place = (y, x)
-        self.layers.go_to((time_point, z), (y, x))
 
     def _update(self) -> None:
         """Bring the panel and the overlay into line with the session."""

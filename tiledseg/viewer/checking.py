@@ -1,12 +1,12 @@
 """A file of check points while it is being answered, and what its answers say so far."""
 
 import dataclasses
-import itertools
 import json
 import threading
 from collections.abc import Sequence
 
 from tiledseg.classes import LabelClass, class_like
+from tiledseg.cohort.names import first_free
 from tiledseg.drawn.checks import is_answered, weights_of
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -67,9 +67,7 @@ class Checking:
         """Make room for a new sample. A file with anything to lose is kept under another name."""
         with self._lock:
             if self.has_answers or self.problem:
-                stem = self.location.removesuffix(".geojson")
-                names = (f"{stem}-{number}.geojson" for number in itertools.count(1))
-                free = next(name for name in names if not storage.exists(name))
+                free = first_free(self.location, ".geojson")
                 storage.write_bytes(free, storage.read_bytes(self.location))
             storage.remove(self.location)
 

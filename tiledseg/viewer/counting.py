@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.morphology.components import Components
-from tiledseg.algorithms.morphology.outlines import Corners
 from tiledseg.box import Box
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
 from tiledseg.io.outputs.object_table import Columns
@@ -14,6 +13,7 @@ from tiledseg.polygons import Polygons
 from tiledseg.progress import Progress
 from tiledseg.results.instances import Instances, objects_of
 from tiledseg.results.result import Result
+from tiledseg.viewer.tracing import outlines_of
 
 _MOST_PIXELS = 2**23
 _MOST_OBJECTS = 8000
@@ -65,6 +65,5 @@ class Counted:
         if is_object.sum() > _MOST_OBJECTS:
             return None
         ids, rows = np.unique(parts.values[is_object], return_inverse=True)
-        numbers = np.where(is_object, np.cumsum(is_object) - 1, -1)
-        polygons = Corners.of(parts, *box.start[1:]).renumbered(numbers).polygons()
-        return objects.rows_of(frame_number, ids), rows, polygons
+        _, top, left = box.start
+        return objects.rows_of(frame_number, ids), rows, outlines_of(parts, top, left)

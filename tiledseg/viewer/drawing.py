@@ -34,7 +34,8 @@ class Drawing:
             ),
             "outlines": Sketch(beside_strokes(location, "outlines"), image, is_optional=True),
         }
-        self._past, self._future = list[State](), list[State]()
+        self._past: list[State] = []
+        self._future: list[State] = []
 
     @property
     def state(self) -> State:
@@ -53,10 +54,14 @@ class Drawing:
 
     def colours(self, kind: Kind) -> dict[str, Colour]:
         """Return the names that can be drawn with, and their colours."""
-        own, classes = self.state[kind].colours, self.state["strokes"].colours
+        own = self.state[kind].colours
         if kind == "outlines":
             return own or {_OUTLINED: _YELLOW}
-        return own if kind != "edits" else classes | {IGNORED: _GREY} | own | classes
+        if kind != "edits":
+            return own
+        classes = self.state["strokes"].colours
+        others = {IGNORED: _GREY} | own
+        return classes | {name: colour for name, colour in others.items() if name not in classes}
 
     def planes(self) -> list[Plane]:
         """Return the planes that have strokes or edits."""
@@ -82,10 +87,10 @@ class Drawing:
 
     def new_name(self, kind: Kind) -> str:
         """Return a numbered name for a class or a region that is not taken."""
-        word, taken = "Region" if kind == "regions" else "Class", self.colours(kind)
-        numbered = (
-            f"{word} {number}" for number in itertools.count(len(taken) + (kind != "edits"))
-        )
+        word = "Region" if kind == "regions" else "Class"
+        taken = self.colours(kind)
+        first = len(taken) if kind == "edits" else len(taken) + 1  # Edits always list `IGNORED`.
+        numbered = (f"{word} {number}" for number in itertools.count(first))
         return next(name for name in numbered if name not in taken)
 
     def add(self, kind: Kind) -> str:
@@ -122,9 +127,12 @@ class Drawing:
 
     def paint(self, kind: Kind, name: str, area: shapely.Geometry, plane: Plane) -> None:
         """Draw an area. It covers other classes, but regions may overlap."""
-        colours, plane = self.colours(kind), (0, 0) if kind == "regions" else plane
-        covered: Collection[str] = () if kind == "regions" else colours.keys() - {name}
-        if kind == "outlines":  # Each is an object of its own.
+        colours = self.colours(kind)
+        covered: Collection[str] = colours.keys() - {name}
+        if kind == "regions":
+            plane = (0, 0)
+            covered = ()
+        elif kind == "outlines":  # Each is an object of its own.
             covered = colours.keys()
 
         def painted(contents: Contents) -> Contents:
@@ -181,7 +189,7 @@ class Drawing:
 def brush_area(points: np.ndarray, size: float) -> shapely.Geometry:
     """Return what a round brush covers along ``(n, 2)`` points in the grid's ``(x, y)``."""
     # From pixel centres, a brush of size n is n pixels wide, and one of 1 marks an unbroken line.
-    centres = np.floor(points + (0.5 if size % 2 == 0 else 0)) + (0 if size % 2 == 0 else 0.5)
+    centres = np.floor(points + 0.5) if size % 2 == 0 else np.floor(points) + 0.5
     path = shapely.LineString(np.r_[centres, centres[-1:]]).simplify(size / 10)
     return path.buffer(size / 2 + 0.01, quad_segs=4)
 

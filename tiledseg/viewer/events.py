@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from tiledseg.classes import LabelClass
 from tiledseg.cohort.study import Study
 from tiledseg.io.outputs.measures import ClassArea
@@ -70,9 +68,12 @@ class Failure(Note):
 
 @dataclass(frozen=True)
 class Place:
-    """A pixel ``([time,] [z,] y, x)`` that is worth a stroke."""
+    """A pixel of the working grid that is worth a stroke."""
 
-    position: np.ndarray
+    time: int
+    z: int
+    y: int
+    x: int
 
 
 @dataclass(frozen=True)

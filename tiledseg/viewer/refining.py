@@ -224,11 +224,12 @@ def _label(
     shared: tuple[LabelledFrame, tuple[str, int | None], int], tile: Box
 ) -> Sequence[tuple[int, np.ndarray]]:
     frame, (name, plane), level = shared
-    chunks, found = frame.source.chunked.chunks, []
+    chunks = frame.source.chunked.chunks
+    found = []
     for pixels in frame.chunks_in(tile):
         values = QUANTITIES[name].compute(pixels)
-        values = (values if plane is None else values[plane])[
-            pixels.chunk.every((1, 2**level, 2**level))
-        ]
+        if plane is not None:
+            values = values[plane]
+        values = values[pixels.chunk.every((1, 2**level, 2**level))]
         found.append((chunks.number(pixels.chunk.start), values.astype(frame.dtype_of(name))))
     return found

@@ -2,9 +2,9 @@
 
 import collections
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import shapely
 
@@ -12,10 +12,11 @@ from tiledseg.classes import Colour, default_colour
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.image import Image
-from tiledseg.io.scribbles.annotations import class_key
+from tiledseg.io.scribbles.annotations import Annotation, class_key
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.geojson import OWN_TAG
 from tiledseg.io.scribbles.placement import Placement
+from tiledseg.json_types import Record
 
 Plane = tuple[int, int]
 """A time point, and a plane of the working grid."""
@@ -104,10 +105,7 @@ def listing_of(location: str, are_regions: bool = False) -> Listing:
     """Return what a file holds, without opening its image."""
     header, features = _load(location, are_regions)
     shapes = read_annotations(header | {"features": features}, None, are_regions).shapes
-    contents = Contents()
-    for key in [*_listed_classes(header), *(shape.key for shape in shapes)]:
-        contents = contents.with_name(key.name, key.colour)
-    return Listing(contents.colours, frozenset(shape.key.name for shape in shapes))
+    return Listing(_colours_of(header, shapes), frozenset(shape.key.name for shape in shapes))
 
 
 def checked_name(text: str) -> str:
@@ -134,36 +132,25 @@ class Sketch:
     def __init__(
         self, location: str, image: Image, is_optional: bool = False, are_regions: bool = False
     ) -> None:
+        self.location = location
+        self._grid = image.grid
         self._is_optional = is_optional
-        self.location, self._grid, self._are_regions = location, image.grid, are_regions
+        self._are_regions = are_regions
         self.class_field: str | None = None
         self._header, self._loaded = _load(location, are_regions)
-        self._saved = storage.exists(location) and storage.signature(location)
+        self._saved = storage.signature(location) if storage.exists(location) else None
         found = read_annotations(self._header | {"features": self._loaded}, None, are_regions)
         self._placement = Placement.of(found, self._grid)
         # Beside GIS features, QuPath's tag would make the whole file count in pixels.
         self._is_qupath = found.in_pixels or not self._grid.georeference
         self._is_movie = image.frame_count > 1
-        are_edits = is_optional and not are_regions
-        contents, objects = Contents(), collections.defaultdict(list)
-        for key in [*_listed_classes(self._header), *(shape.key for shape in found.shapes)]:
-            contents = contents.with_name(key.name, key.colour)
-        for shape in found.shapes:
-            plane = shape.time or 0, int(((shape.z or 0) + 0.5) // self._grid.scale[0])
-            part = shapely.transform(shape.geometry, self._placement.to_grid)
-            part = shapely.make_valid(part, method="structure")
-            place = (
-                (0, 0) if are_regions else plane,
-                shape.feature,
-                are_edits and shape.time is None,
-            )
-            objects[shape.key.name, place].append(part)
-        marks = (Mark(name, shapely.union_all(parts), *at) for (name, at), parts in objects.items())
-        self.contents = self._original = replace(contents, marks=tuple(marks))
+        colours = _colours_of(self._header, found.shapes)
+        self.contents = self._original = Contents(self._marks_of(found.shapes), colours)
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> Record:
         """Return the GeoJSON. A member of its own lists the classes, so that empty ones last."""
-        colours, marks = self.contents.colours, self.contents.marks
+        colours = self.contents.colours
+        marks = self.contents.marks
         unchanged = {m for m in marks if colours[m.name] == self._original.colours.get(m.name)}
         changed = {mark.feature for mark in self._original.marks if mark not in unchanged}
         features = [feature for n, feature in enumerate(self._loaded) if n not in changed]
@@ -174,19 +161,33 @@ class Sketch:
     def change(self, contents: Contents) -> None:
         """Take new contents, and write the file. If another program has changed it, keep a copy."""
         self.contents = _one_mark_each(contents) if self._are_regions else contents
-        if (
-            not (self._saved or contents.marks or storage.exists(self.location))
-            and self._is_optional
-        ):
+        is_there = storage.exists(self.location)
+        if self._is_optional and not (is_there or self._saved or contents.marks):
             return
-        if storage.exists(self.location) and storage.signature(self.location) != self._saved:
+        if is_there and storage.signature(self.location) != self._saved:
             theirs = f"{self.location}.{storage.signature(self.location)}.bak"
             storage.write_bytes(theirs, storage.read_bytes(self.location))
         storage.write_record(self.location, self.document())
         self._saved = storage.signature(self.location)
 
-    def _feature(self, mark: Mark) -> dict[str, Any]:
-        properties: dict[str, Any] = {"objectType": "annotation"} if self._is_qupath else {}
+    def _marks_of(self, shapes: Sequence[Annotation]) -> tuple[Mark, ...]:
+        """Return one mark for the shapes of each feature."""
+        may_span_frames = self._is_optional and not self._are_regions
+        objects = collections.defaultdict(list)
+        for shape in shapes:
+            z = int(((shape.z or 0) + 0.5) // self._grid.scale[0])
+            plane = (0, 0) if self._are_regions else (shape.time or 0, z)
+            on_all_frames = may_span_frames and shape.time is None
+            part = shapely.transform(shape.geometry, self._placement.to_grid)
+            part = shapely.make_valid(part, method="structure")
+            objects[shape.key.name, plane, shape.feature, on_all_frames].append(part)
+        return tuple(
+            Mark(name, shapely.union_all(parts), plane, feature, on_all_frames)
+            for (name, plane, feature, on_all_frames), parts in objects.items()
+        )
+
+    def _feature(self, mark: Mark) -> Record:
+        properties: Record = {"objectType": "annotation"} if self._is_qupath else {}
         if mark.feature is not None:
             properties = dict(self._loaded[mark.feature].get("properties") or {})
         if self._are_regions:
@@ -198,7 +199,8 @@ class Sketch:
             }
             properties |= {self.class_field: mark.name} if self.class_field else {}
         placed = shapely.transform(mark.geometry, self._placement.to_document)
-        geometry, (time, z) = json.loads(shapely.to_geojson(placed)), mark.plane
+        geometry = json.loads(shapely.to_geojson(placed))
+        time, z = mark.plane
         names_frame = (time or self._is_movie) and not (mark.on_all_frames or self._are_regions)
         if z or names_frame:
             geometry["plane"] = {"c": -1, "z": int((z + 0.5) * self._grid.scale[0])}
@@ -209,27 +211,29 @@ class Sketch:
 
 def _one_mark_each(contents: Contents) -> Contents:
     """Join the marks of each name, since a region is one object."""
-    groups = ([mark for mark in contents.marks if mark.name == name] for name in contents.colours)
-    marks = (
-        replace(own[0], geometry=shapely.union_all([m.geometry for m in own]))
-        if own[1:]
-        else own[0]
-        for own in groups
-        if own
-    )
+    marks = []
+    for name in contents.colours:
+        own = [mark for mark in contents.marks if mark.name == name]
+        if len(own) > 1:
+            own = [replace(own[0], geometry=shapely.union_all([mark.geometry for mark in own]))]
+        marks += own
     return replace(contents, marks=tuple(marks))
 
 
-def _listed_classes(header: dict[str, Any]) -> list[Any]:
+def _colours_of(header: Record, shapes: Sequence[Annotation]) -> dict[str, Colour]:
+    """Return the classes that a file lists, and then any others that its shapes have."""
     match header.get(OWN_TAG):
         case {"classes": list(listed)}:
             point = {"type": "Point", "coordinates": [0, 0]}
             features = [{"geometry": point, "properties": {"class": entry}} for entry in listed]
-            return [shape.key for shape in read_annotations(features).shapes]
-    return []
+            shapes = [*read_annotations(features).shapes, *shapes]
+    contents = Contents()
+    for shape in shapes:
+        contents = contents.with_name(shape.key.name, shape.key.colour)
+    return contents.colours
 
 
-def _load(location: str, are_regions: bool) -> tuple[dict[str, Any], list[Any]]:
+def _load(location: str, are_regions: bool) -> tuple[Record, list[Record]]:
     """Return a collection's other members, and its features."""
     refusal = InputError(f"{location}: the viewer keeps its strokes in plain GeoJSON")
     header = {"type": "FeatureCollection"}

@@ -1,0 +1,85 @@
+"""A study that is copied without its files' times, and the files of an image that fails."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+import tiledseg
+from tests import scenes
+from tiledseg.browser.access import Access
+from tiledseg.browser.folder import Folder
+from tiledseg.cohort.recipes import has_learned
+from tiledseg.cohort.study import Study
+from tiledseg.options.groups import Options
+
+SCENE = scenes.halves()
+APPLY = "apply m.tsmodel a.tif b.tif -o out --format tif,zarr"
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch, cli):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    for name in "ab":
+        tifffile.imwrite(f"{name}.tif", SCENE.image)
+    lines = [scenes.feature("LineString", [[x, 5], [x, 90]], n) for n, x in (("1", 9), ("2", 120))]
+    Path("a.geojson").write_text(json.dumps(scenes.collection(*lines)))
+    assert cli("train --pair a.tif a.geojson -o m.tsmodel").status == 0
+    assert cli(APPLY).status == 0
+
+
+def enter_a_copy():
+    os.chdir(shutil.copytree(".", "../there", copy_function=shutil.copyfile))
+
+
+def test_a_copy_resumes_and_is_never_stale(cli):
+    Study("out").judge(os.path.abspath("a.tif"), "accepted")
+    enter_a_copy()
+    tifffile.imwrite("b.tif", SCENE.image[:, ::-1])  # Of the same size, so only its time tells.
+    assert Study("out").verdicts() == {os.path.abspath("a.tif"): "accepted"}
+    assert has_learned(*map(os.path.abspath, ("m.tsmodel", "a.tif", "a.geojson")))
+    assert cli(APPLY).status == 0
+    np.testing.assert_array_equal(tifffile.imread("out/b.labels.tif"), SCENE.truth[:, ::-1])
+    assert len(cli(f"{APPLY} --json").json["skipped"]) == 2
+
+
+def test_a_copy_still_guards_edited_outputs_and_other_settings(cli):
+    enter_a_copy()
+    assert "--overwrite" in cli(f"{APPLY} --min-area 5").err
+    Path("out/b.places.geojson").write_text("mine")
+    assert "b.places.geojson exists" in cli(APPLY).err
+
+
+def test_copied_results_of_images_that_stay_are_skipped_and_take_another_format(cli):
+    os.mkdir("../far")
+    outputs = shutil.copytree("out", "../far/out", copy_function=shutil.copyfile)
+    assert Study("out").is_copy is False
+    assert len(cli(f"apply m.tsmodel b.tif -o {outputs} --format tif --json").json["skipped"]) == 1
+    assert cli(f"apply m.tsmodel b.tif -o {outputs} --format csv").status == 0
+
+
+def test_a_copy_does_not_hide_edits_that_the_results_lack():
+    square = scenes.feature("Polygon", scenes.rectangle(0, 0, 9, 9), "Ignore*")
+    Path("b.tif.edits.geojson").write_text(json.dumps(scenes.collection(square)))
+    enter_a_copy()
+    os.utime("b.tif.edits.geojson", (1, 1))
+    assert Folder(os.path.abspath("out"), Access([os.getcwd()]), Options()).is_outdated()
+
+
+def test_an_image_that_fails_does_not_keep_an_earlier_models_outputs():
+    os.truncate("b.tif", 100)
+    images = ["a.tif", "b.tif"]
+    assert tiledseg.apply("m.tsmodel", images, "out", overwrite=True).failed
+    assert Path("out/b.labels.tif").exists()  # It is this model's, and in the table.
+
+    model = tiledseg.train([(SCENE.image, np.uint8([0, 2, 1])[SCENE.scribbles])])
+    with pytest.warns(UserWarning, match="outdated/: b"):
+        cohort = tiledseg.apply(model, images, "out", overwrite=True)
+    assert {row["image"] for row in cohort.rows} == {"a"}
+    assert not list(Path("out").glob("b.*"))
+    np.testing.assert_array_equal(tifffile.imread("out/outdated/b.labels.tif"), SCENE.truth)
