@@ -38,6 +38,8 @@ def folder(tmp_path_factory):
     (given / "link.tif").symlink_to(outer / "secret.tif")
     (given / "door").symlink_to(outer)
     (given / "b.tif.strokes.geojson").symlink_to(outer / "b.geojson")
+    tifffile.imwrite(given / "c.tif", scenes.halves().image)
+    (given / "c.tif.outlines.geojson").symlink_to(outer / "c.geojson")
     return given
 
 
@@ -101,7 +103,7 @@ def test_a_prefix_may_be_left_on_and_lack_its_slash(viewer):
 
 
 @pytest.mark.parametrize(
-    "path", ["../secret.tif", "link.tif", "door/secret.tif", "l*.tif", "b.tif"]
+    "path", ["../secret.tif", "link.tif", "door/secret.tif", "l*.tif", "b.tif", "c.tif"]
 )
 def test_nothing_outside_the_folder_is_read(viewer, path):
     assert read(viewer, "state", image=path).status == 403
@@ -113,7 +115,7 @@ def test_nothing_outside_the_folder_is_written_or_listed(viewer, folder, stem):
     assert act(viewer, action="export", stem=stem, suffixes=[".csv"]).status == 403
     assert read(viewer, "folder", folder=os.path.dirname(stem)).status == 403
     listed = json.loads(read(viewer, "folder", folder=".").content)
-    assert [image["name"] for image in listed["images"]] == ["a.tif", "b.tif"]
+    assert [image["name"] for image in listed["images"]] == ["a.tif", "b.tif", "c.tif"]
     assert sorted(os.listdir(folder.parent)) == ["given", "secret.tif"]
 
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 import uuid
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -26,6 +27,14 @@ from tiledseg.viewer.events import Event, Exported, Figures, Judged, Place, Refi
 from tiledseg.viewer.session import Session
 from tiledseg.viewer.sketch import Mark, Plane
 from tiledseg.viewer.work import LANES
+
+
+class _Status(NamedTuple):
+    """A stamp, and what was running when it was made."""
+
+    stamp: str
+    lanes: list[str]
+    is_study_working: bool
 
 
 class Document:
@@ -113,23 +122,18 @@ class Document:
 
     def stamp(self) -> str:
         """Take in the session's events, and return a text that changes whenever `state` does."""
-        version = self.drawing_version
-        lanes = self._running()  # Before the events, so that all those of finished work are taken.
-        while not self.session.events.empty():
-            self._take(self.session.events.get())
-        checks = f"{self.checking.version()}.{self._is_study_working}"
-        return f"{self.name}-{self.reports.version}-{version}-{checks}-{'-'.join(lanes)}"
+        return self._status().stamp
 
     def state(self) -> Record:
         """Return all that the page shows, but for the pictures and the marks."""
         version = self.drawing_version  # First, so that the state never claims more than it holds.
-        stamp = self.stamp()
+        status = self._status()
         session = self.session
         drawing = session.drawing
         return {
             "name": self.name,
-            "stamp": stamp,
-            "running": [lane for lane in LANES if lane in stamp.split("-")],
+            "stamp": status.stamp,
+            "running": status.lanes,
             "isStopped": session.is_stopped,
             **self.reports.record,
             "image": self._image(),
@@ -149,7 +153,7 @@ class Document:
             "planes": drawing.planes(),
             "names": {kind: self._names(kind) for kind in drawing.sketches},
             "place": self._place,
-            "checks": self._of_checks() | {"isDrawing": ".True-" in stamp},
+            "checks": self._of_checks() | {"isDrawing": status.is_study_working},
             "counted": {
                 "version": self._counted_version,
                 "classes": self.counted.by_class,
@@ -170,20 +174,25 @@ class Document:
         ]
         return {"version": version, "marks": marks}
 
-    @property
-    def _is_study_working(self) -> bool:
-        return bool(self.study and self.folder and self.folder.work.is_running())
+    def _status(self) -> _Status:
+        version = self.drawing_version
+        # Before the events, so that all those of finished work are taken.
+        lanes = [lane for lane in LANES if self.session.is_running(lane)]
+        while not self.session.events.empty():
+            self._take(self.session.events.get())
+        checks = self.checking.version()
+        is_study_working = bool(self.study and self.folder and self.folder.work.is_running())
+        parts = [self.name, self.reports.version, version, checks, is_study_working]
+        return _Status("-".join(map(str, [*parts, *(lanes or ["idle"])])), lanes, is_study_working)
 
     def _of_checks(self) -> Record:
         """Return what the answers say so far. It is computed again only when they change."""
-        checking, classes = self.checking, self.session.classes
+        checking = self.checking
+        classes = self.session.classes
         key = checking.version(), classes, id(self._judged)
         if key != self._checks[0]:
             self._checks = key, _checks_record(checking, classes, self._judged)
         return self._checks[1]
-
-    def _running(self) -> list[str]:
-        return [lane for lane in LANES if self.session.is_running(lane)]
 
     def _take(self, event: Event) -> None:
         self.reports.take(event)
@@ -212,11 +221,8 @@ class Document:
     def _names(self, kind: Kind) -> list[Record]:
         drawing = self.session.drawing
         drawn = {mark.name for mark in drawing.state[kind].marks}
-        figures = (
-            Figures()
-            if kind in ("regions", "outlines") or self.session.model_location
-            else self._figures
-        )
+        has_figures = kind in ("strokes", "edits") and not self.session.model_location
+        figures = self._figures if has_figures else Figures()
         return [
             {
                 "name": name,
@@ -229,7 +235,8 @@ class Document:
         ]
 
     def _image(self) -> Record:
-        image, picture = self.session.image, self.session.picture
+        image = self.session.image
+        picture = self.session.picture
         grid = image.grid
         names = dict(enumerate(image.channel_names))
         folder, name = storage.split(self.session.name)

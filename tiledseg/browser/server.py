@@ -238,7 +238,7 @@ class _Api(_Handler):
         """Wait a while for a stamp to be another than the page knows."""
         deadline = time.monotonic() + _WAIT_SECONDS
         while (now := stamp()) == known and time.monotonic() < deadline:
-            is_idle = now.endswith(("-", "idle"))
+            is_idle = now.endswith("idle")
             acted = asyncio.ensure_future(self.server.acted.wait())
             await asyncio.wait([acted], timeout=_IDLE_POLL_SECONDS if is_idle else _POLL_SECONDS)
             acted.cancel()
@@ -285,9 +285,9 @@ class _Api(_Handler):
         document.session.screen.look_at(viewport := views.viewport(document, request))
         document.stamp()
         self.set_header("Labels-Version", document.labels_version)
-        pyramid = document.shown.pyramid
-        self.set_header("Labels-Exact", int(pyramid is None or pyramid.is_exact(viewport)))
         shown = document.shown
+        is_exact = shown.pyramid is None or shown.pyramid.is_exact(viewport)
+        self.set_header("Labels-Exact", int(is_exact))
         self._send_picture(
             await self.on_thread("labels", lambda: views.labels(shown, viewport, request))
         )
@@ -299,10 +299,9 @@ class _Api(_Handler):
         self._send_picture(picture)
 
     async def _download(self, request: Request) -> None:
-        if folder := request.text("folder", ""):
-            study = (
-                await self.on_thread("changes", lambda: self.server.workspace.folder(folder))
-            ).study
+        if named := request.text("folder", ""):
+            folder = await self.on_thread("changes", lambda: self.server.workspace.folder(named))
+            study = folder.study
             offered = [storage.join(study.folder, name) for name in _TABLES] if study else []
         else:
             exported = self._document(request).exported

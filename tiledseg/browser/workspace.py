@@ -160,10 +160,12 @@ class Workspace:
                 folder.update()
         return {}
 
+    def _is_named(self, location: str) -> bool:
+        """Return whether the command's arguments hold for an image. An index is of just one."""
+        return self.start.is_folder or location == self.start.target
+
     def _given(self, location: str) -> Options:
-        """Return the command's options that hold for an image. An index is of just one."""
-        is_named = self.start.is_folder or location == self.start.target
-        return self.start.options if is_named else Options()
+        return self.start.options if self._is_named(location) else Options()
 
     def _folder_of(self, request: Request) -> Folder | None:
         path = request.text("folder", "")
@@ -196,8 +198,7 @@ class Workspace:
             next_round = folder.next_round if folder and training_of(study.model) else None
             session = Session.reviewing(study, location, next_round)
         else:
-            is_named = self.start.is_folder or location == self.start.target
-            model = self.start.model if is_named else None
+            model = self.start.model if self._is_named(location) else None
             options = options or self._options(location, request)
             if model:
                 options = self._given(location)
@@ -217,14 +218,12 @@ class Workspace:
 
     def _strokes_of(self, location: str) -> str:
         """Return where an image's strokes go, unless a file there links to another place."""
-        is_named = location == self.start.target and self.start.scribbles
-        strokes = self.start.scribbles if is_named else strokes_beside(location)
-        assert strokes is not None
-        if self.access.allows(storage.split(strokes)[0]) and not is_named:
-            for path in (
-                strokes,
-                *(beside_strokes(strokes, kind) for kind in ("edits", "regions", "checks")),
-            ):
+        if location == self.start.target and self.start.scribbles:
+            return self.start.scribbles
+        strokes = strokes_beside(location)
+        if self.access.allows(storage.split(strokes)[0]):
+            kinds = ("edits", "regions", "outlines", "checks")
+            for path in (strokes, *(beside_strokes(strokes, kind) for kind in kinds)):
                 self.access.checked(path)
         return strokes
 
