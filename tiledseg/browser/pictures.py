@@ -10,6 +10,7 @@ from PIL import Image as Pillow
 from tiledseg.box import Box
 from tiledseg.browser.requests import Request
 from tiledseg.classes import Colour, LabelClass, as_hex, value_table
+from tiledseg.io.composite import colour_composite
 from tiledseg.json_types import Record
 from tiledseg.viewer.picture import ImagePyramid
 
@@ -65,17 +66,18 @@ def _middle(picture: ImagePyramid, side: int) -> np.ndarray:
 
 
 def default_channels(picture: ImagePyramid) -> list[Channel]:
-    """Show colour as it is, and anything else as a few tinted channels, each stretched."""
+    """Show colour as it is, three bands of a scene, or else a few tinted channels."""
     image = picture.image
     count = len(image.channels)
-    is_colour = count == 3 and image.rgb is not False
+    bands = colour_composite(image)
+    is_colour = count == 3 and image.rgb is not False and not bands
     if is_colour and image.dtype == np.uint8:
         return [Channel(number, colour, 0, 255) for number, colour in enumerate(_PRIMARIES)]
     ranges = [_range_of(plane) for plane in _middle(picture, _SAMPLE_SIDE)]
     if is_colour and image.rgb:
         ranges = [(0, max(high for _, high in ranges))] * 3
-    shown = np.linspace(0, count - 1, min(count, _CHANNELS_SHOWN), dtype=int).tolist()
-    tints = _PRIMARIES if is_colour else _TINTS
+    shown = bands or np.linspace(0, count - 1, min(count, _CHANNELS_SHOWN), dtype=int).tolist()
+    tints = _PRIMARIES if is_colour or bands else _TINTS
     if count == 1:
         tints = [_WHITE]
     channels = []

@@ -8,6 +8,7 @@ from PIL import Image as Pillow
 
 from tiledseg.box import Box, Tiling
 from tiledseg.classes import LabelClass
+from tiledseg.io.composite import colour_composite
 from tiledseg.io.image import Image, reduced
 from tiledseg.io.outputs.base import Export
 
@@ -81,7 +82,7 @@ def shown_channels(image: Image, box: Box) -> np.ndarray:
     """Return up to three channels of a plane's box, with NaN where there is no data."""
     block = image.read(box)
     count = len(block.pixels)
-    channels = np.linspace(0, count - 1, min(count, 3), dtype=int)
+    channels = colour_composite(image) or np.linspace(0, count - 1, min(count, 3), dtype=int)
     pixels = block.pixels[channels, 0].astype(np.float32)
     if block.valid is not None:
         pixels[:, ~block.valid[0]] = np.nan
