@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import shapely
 import tifffile
 from PIL import Image
 from playwright.sync_api import Page, expect
@@ -32,7 +33,11 @@ def answer_from_truth(checks: Path, truth: Path) -> None:
 def _pathology(page: Page) -> None:
     shutil.copy(ROOT / "examples/tissue.png", ".")
     shutil.copy(ROOT / "examples/strokes/tissue.geojson", ".")
-    with _viewing(page, "tissue.png", "tissue.geojson"):
+    strokes = json.loads(Path("tissue.geojson").read_text())
+    for stroke in strokes["features"]:  # As wide as a brush would make them.
+        stroke["geometry"] = shapely.geometry.shape(stroke["geometry"]).buffer(3).__geo_interface__
+    Path("brushed.geojson").write_text(json.dumps(strokes))
+    with _viewing(page, "tissue.png", "brushed.geojson"):
         _keep(page, "viewer")
     shutil.copy(ROOT / "examples/strokes/tissue.checks.geojson", ".")
     _run("tissue.png tissue.geojson --checks tissue.checks.geojson -o tissue.html")

@@ -19,9 +19,8 @@ from tiledseg.options.groups import ExposureOptions, ImageOptions, Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress, Step
 
-_MOST_UNFAMILIAR_PERCENT = (
-    50  # Another stain or scanner gives nearly 100, and a like image under 20.
-)
+# Another stain or scanner gives nearly 100, and a like image under 20.
+_MOST_UNFAMILIAR_PERCENT = 50
 
 
 @dataclass(frozen=True)
