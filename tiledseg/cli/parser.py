@@ -9,8 +9,9 @@ from tiledseg.options import groups, texts
 from tiledseg.options.command import flag_of
 from tiledseg.options.declare import Option, OptionGroup
 
-_IMAGE = "a file, a folder or quoted pattern of slices or bands, or an s3:// URL"
-_SCRIBBLES = "annotations such as GeoJSON or a shapefile, or a mask in which 0 is 'not scribbled'"
+_IMAGE = "The image is a file, an s3:// URL, or a folder or quoted pattern of slices or bands."
+_ANNOTATIONS = "annotations, such as GeoJSON or a shapefile, or a mask in which 0 is unlabelled"
+_JSON = "Print the summary as one JSON object."
 
 
 class _Command:
@@ -37,13 +38,14 @@ class _Command:
             "--scheduler",
             default="threads",
             metavar="S",
-            help="threads (default), processes, or tcp://HOST:PORT",
+            help="Run on threads (the default), on processes, or on the Dask cluster at "
+            "tcp://HOST:PORT.",
         )
         add(
             "--workers",
             type=int,
             metavar="N",
-            help="default: the cores and memory that this job has",
+            help="Use this many workers. The default is one for each core, if memory allows.",
         )
 
     def running(self, with_dry_run: bool = True) -> None:
@@ -52,9 +54,9 @@ class _Command:
             self._section(groups.TileOptions.title)(
                 "--dry-run",
                 action="store_true",
-                help="check the input, estimate the run, write nothing",
+                help="Check the input and say what the run would take, but write nothing.",
             )
-        self.switch("--json", "print one summary object to stdout")
+        self.switch("--json", _JSON)
 
     def _section(self, title: str) -> Callable[..., object]:
         if title not in self._sections:
@@ -89,7 +91,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"tiledseg {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, describe in _COMMANDS.items():
-        summary = (describe.__doc__ or "").rstrip(".")
+        summary = describe.__doc__
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         describe(_Command(subparser))
     return parser
@@ -98,57 +100,67 @@ def build_parser() -> argparse.ArgumentParser:
 def _segment(command: _Command) -> None:
     """Label every pixel of an image from a few strokes."""
     command.add("image", help=_IMAGE)
-    command.add("scribbles", help=f"{_SCRIBBLES}; or a model")
+    command.add("scribbles", help=f"The strokes are {_ANNOTATIONS}. A model may take their place.")
     command.add(
         "-o",
         "--output",
         action="append",
         metavar="OUT",
-        help="labels (.zarr, .tif, .png), polygons (.geojson, .gpkg), areas (.csv, .xlsx), a "
-        "report (.html) or a picture (.jpg); may be repeated",
+        help="Write labels (.zarr, .tif, .png), polygons (.geojson, .gpkg), areas (.csv, .xlsx), "
+        "a report (.html) or a picture (.jpg). Repeat it for several outputs.",
     )
-    command.switch("--overwrite", "replace existing outputs, and an --index of other pixels")
+    command.switch("--overwrite", "Replace existing outputs, and an --index that is out of date.")
     command.options(groups.OutputOptions, *groups.FOR_SEGMENTING)
     command.running()
 
 
 def _index(command: _Command) -> None:
-    """Run the pass that does not depend on strokes."""
+    """Do the slow work that needs no strokes ahead of time, and keep it as an index."""
     command.add("image", help=_IMAGE)
-    command.add("-o", "--output", required=True, metavar="INDEX")
-    command.switch("--overwrite", "replace an index of other pixels or settings")
+    command.add(
+        "-o", "--output", required=True, metavar="INDEX", help="Write the index to this folder."
+    )
+    command.switch("--overwrite", "Replace an index that was built from other pixels or settings.")
     command.options(*groups.FOR_INDEXING)
     command.running()
 
 
 def _train(command: _Command) -> None:
-    """Learn from strokes on a few images."""
+    """Learn a model from strokes on a few images."""
     command.add(
         "--pair",
         nargs=2,
         action="append",
         required=True,
         metavar=("IMAGE", "SCRIBBLES"),
-        help="may be repeated; classes are joined by name",
+        help="Learn from this image and its strokes. Repeat it for each image. Classes with the "
+        "same name are one class.",
     )
-    command.add("-o", "--output", required=True, metavar="MODEL")
-    command.switch("--overwrite", "replace an existing model")
+    command.add(
+        "-o", "--output", required=True, metavar="MODEL", help="Write the model to this folder."
+    )
+    command.switch("--overwrite", "Replace an existing model.")
     command.options(*groups.FOR_TRAINING, groups.TeachingOptions)
     command.running()
 
 
 def _apply(command: _Command) -> None:
     """Label many images with a model, and rank them by expected error."""
-    command.add("model")
-    command.add("images", nargs="+", metavar="image")
+    command.add("model", help="The model is a folder that tiledseg train wrote.")
+    command.add(
+        "images",
+        nargs="+",
+        metavar="image",
+        help="Label each of these images. Wildcards may be used.",
+    )
     command.add(
         "-o",
         "--output",
         action="append",
         required=True,
         metavar="FOLDER",
-        help="it gets cohort.csv, cohort.html and each image's files; another -o may name a copy "
-        "of the report (.html) or a workbook (.xlsx)",
+        help="Write cohort.csv, cohort.html and each image's files to this folder. Another -o may "
+        "name a copy of the report (.html) or a workbook (.xlsx).",
     )
     command.add(
         "--format",
@@ -156,64 +168,98 @@ def _apply(command: _Command) -> None:
         type=texts.names,
         dest="formats",
         metavar="LIST",
-        help="any of zarr (default), tif, png, geojson, gpkg, csv, xlsx, html; an overlay is "
-        "always drawn",
+        help="Write each image's result in these formats: any of zarr (the default), tif, png, "
+        "geojson, gpkg, csv, xlsx and html. A picture is always drawn.",
     )
-    command.add("--features", metavar="pretrained:FOLDER", help="a copy of the model's weights")
-    command.switch("--overwrite", "replace outputs of another model or an older image")
-    fixed = ("level", "mpp", "channels", "places", "outlines")
-    command.options(groups.OutputOptions, *groups.FOR_APPLYING, without=fixed)
+    command.add(
+        "--features",
+        metavar="pretrained:FOLDER",
+        help="Find the weights of the model's pretrained network in this folder.",
+    )
+    command.switch("--overwrite", "Replace outputs that came from another model or an older image.")
+    decided_by_model = ("level", "mpp", "channels", "outlines")
+    command.options(
+        groups.OutputOptions, *groups.FOR_APPLYING, without=(*decided_by_model, "places")
+    )
     command.running()
 
 
 def _measure(command: _Command) -> None:
     """Measure the numbered objects of Cellpose, StarDist or any other tool."""
     command.add("image", help=_IMAGE)
-    command.add("ids", help="a raster of the same size, with each object's number and 0 elsewhere")
+    command.add(
+        "ids",
+        help="The ids are an image of the same size that holds each object's number, and 0 "
+        "elsewhere.",
+    )
     command.add(
         "-o",
         "--output",
         action="append",
         required=True,
         metavar="OUT",
-        help="the table (.csv, .parquet) or QuPath's detections (.geojson); may be repeated",
+        help="Write the table (.csv, .parquet) or QuPath's detections (.geojson). Repeat it for "
+        "several outputs.",
     )
-    command.add("--counts", metavar="OUT", help="also write the counts in each region (.csv)")
-    command.switch("--overwrite", "replace existing outputs")
+    command.add("--counts", metavar="OUT", help="Also write the counts in each region (.csv).")
+    command.switch("--overwrite", "Replace existing outputs.")
     command.options(*groups.FOR_MEASURING)
     command.running(with_dry_run=False)
 
 
 def _evaluate(command: _Command) -> None:
     """Score labels against annotations, check points or a truth mask."""
-    command.add("result", help="labels as .zarr, .tif or .png, or a folder of them")
-    command.add("truth", help=_SCRIBBLES.replace("not scribbled", "unknown"))
-    command.add("-o", "--output", metavar="OUT", help="write the error matrix (.csv, .xlsx)")
-    command.switch("--overwrite", "replace an existing report")
-    command.add("--exclude", metavar="SCRIBBLES", help="leave these pixels out")
+    command.add("result", help="The result is labels (.zarr, .tif, .png), or a folder of them.")
+    command.add("truth", help=f"The truth is {_ANNOTATIONS}.")
+    command.add("-o", "--output", metavar="OUT", help="Write the error matrix (.csv, .xlsx).")
+    command.switch("--overwrite", "Replace an existing output.")
+    command.add(
+        "--exclude",
+        metavar="SCRIBBLES",
+        help="Leave out the pixels under these strokes, such as those that were learned from.",
+    )
     command.options(groups.ScribbleOptions)
     command.running(with_dry_run=False)
 
 
 def _view(command: _Command) -> None:
-    """Draw, see and correct, in a browser."""
-    command.add("image", nargs="?", help=f"{_IMAGE}; or a folder of images, or of a cohort")
+    """Draw strokes in a browser, see the labels, and correct them."""
     command.add(
-        "scribbles", nargs="?", help="GeoJSON to load and keep saving to; default: beside the image"
+        "image",
+        nargs="?",
+        help=f"{_IMAGE} It may also be a folder of images, or one that tiledseg apply wrote. The "
+        "default is the current folder.",
     )
-    command.add("--model", metavar="PATH", help="show a model's labels")
-    command.add("--port", type=int, metavar="N", help="default: 8765 or the next; 0: any free one")
-    command.add("--host", default="127.0.0.1", metavar="H", help="default: only this machine")
-    command.switch("--no-browser", "only print the address")
-    command.switch("--napari", "open napari's window instead")
+    command.add(
+        "scribbles",
+        nargs="?",
+        help="The strokes are loaded from this GeoJSON file, and saved to it. By default it lies "
+        "beside the image.",
+    )
+    command.add("--model", metavar="PATH", help="Show this model's labels.")
+    command.add(
+        "--port",
+        type=int,
+        metavar="N",
+        help="Listen on this port, or with 0 on any free one. The default is the first free port "
+        "from 8765.",
+    )
+    command.add(
+        "--host",
+        default="127.0.0.1",
+        metavar="H",
+        help="Listen on this address. By default only this machine can connect.",
+    )
+    command.switch("--no-browser", "Print the address, and open no browser.")
+    command.switch("--napari", "Open napari's window in place of a browser.")
     command.options(*groups.FOR_VIEWING)
     command.scheduler()
 
 
 def _info(command: _Command) -> None:
     """Describe an image, scribbles, an index or a model."""
-    command.add("path")
-    command.switch("--json", "print one summary object to stdout")
+    command.add("path", help="Describe this file, folder or s3:// URL.")
+    command.switch("--json", _JSON)
     command.options(groups.ImageOptions, groups.ScribbleOptions)
 
 
