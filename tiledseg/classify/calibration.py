@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiledseg.algorithms.survey.calibration import cross_fitted, logits_of, refit
+from tiledseg.algorithms.survey.calibration import cross_fitted, logits_of, mean_iou, refit
 from tiledseg.classify.classifier import Classifier
 from tiledseg.classify.solution import ClassPredictor
 from tiledseg.pipeline.execution.executor import Executor
@@ -67,8 +67,8 @@ class Calibration:
         start = classifier.sharpness * np.r_[list(classifier.weights.values()), classifier.bias]
         values = refit(parts, answers, shares, start).round(_DECIMALS)
         guesses = cross_fitted(parts, answers, shares, start)
-        before = _mean_iou(logits_of(parts, start).argmax(axis=0), answers, shares)
-        if _mean_iou(guesses, answers, shares) < before - _CHANCE_LOSS:
+        before = mean_iou(logits_of(parts, start).argmax(axis=0), answers, shares)
+        if mean_iou(guesses, answers, shares) < before - _CHANCE_LOSS:
             return None
         keys = [point.key for point in points]
         fitted = classifier.taught[logits_of(parts, values).argmax(axis=0)]
@@ -85,12 +85,6 @@ class Calibration:
         weights, bias = np.split(values, [len(classifier.weights)])
         by_name = dict(zip(classifier.weights, weights.tolist(), strict=True))
         return dataclasses.replace(classifier, weights=by_name, bias=bias)
-
-
-def _mean_iou(guesses: np.ndarray, answers: np.ndarray, shares: np.ndarray) -> float:
-    classes = np.unique(answers)[:, None]
-    found, true = guesses == classes, answers == classes
-    return float(np.mean((found & true) @ shares / ((found | true) @ shares)))
 
 
 def _parts_at(

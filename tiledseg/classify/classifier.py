@@ -68,12 +68,14 @@ class Classifier(Solution):
         def probabilities() -> np.ndarray:
             _, logits = self._at_pixels(coarse, view, view.chunk, with_logits=True)
             shares = self._for_all_classes(softmax(logits * np.float32(self.sharpness)))
-            return shares if valid is None else shares * valid
+            return shares if valid is None else np.where(valid, shares, 0)
 
         classes = self._classes(coarse, view)
-        if len(self.taught) < len(self.scores):
+        if not self._has_all_classes:
             classes = look_up(np.r_[0, 1 + self.taught].astype(np.uint8), classes)
-        return Prediction(classes if valid is None else classes * valid, probabilities)
+        if valid is not None:
+            classes[~valid] = 0
+        return Prediction(classes, probabilities)
 
     def parts_at(self, view: ChunkView, drawn: np.ndarray | None, pixels: np.ndarray) -> np.ndarray:
         """Return what each of `weights` multiplies at a chunk's ``(n, 3)`` pixels.
@@ -99,6 +101,10 @@ class Classifier(Solution):
         return np.array(list(by_name.values()))
 
     @property
+    def _has_all_classes(self) -> bool:
+        return len(self.taught) == len(self.scores)
+
+    @property
     def _cell_terms(self) -> list[CellTerm]:
         return [term for term in self.terms if isinstance(term, CellTerm)]
 
@@ -108,7 +114,8 @@ class Classifier(Solution):
 
     def _classes(self, coarse: np.ndarray, view: ChunkView) -> np.ndarray:
         """Compute the detail only in the box around the cells where it could change the class."""
-        chunked, chunk = view.source.chunked, view.chunk
+        chunked = view.source.chunked
+        chunk = view.chunk
         reach = self._detail.reach * self._weights_of(self._detail).sum() if self._detail else 0
         classes, is_open = _leaders(coarse, reach)
         for axis in (2, 1, 0):
@@ -145,7 +152,7 @@ class Classifier(Solution):
         self, view: ChunkView, drawn: np.ndarray | None
     ) -> Iterator[tuple[list[str], np.ndarray]]:
         """Yield the names of some weights, and their ``(parts, taught, z, y, x)`` on that grid."""
-        scores = self.scores if len(self.taught) == len(self.scores) else self.scores[self.taught]
+        scores = self.scores if self._has_all_classes else self.scores[self.taught]
         scores = view.by_own_id(scores, self.doubt)
         for term in self._cell_terms:
             yield term.weight_names(), term.on_cells(view, scores)
@@ -158,7 +165,7 @@ class Classifier(Solution):
         return np.array([self.weights[name] for name in term.weight_names()], np.float32)
 
     def _for_all_classes(self, shares: np.ndarray) -> np.ndarray:
-        if len(self.taught) == len(self.scores):
+        if self._has_all_classes:
             return shares
         padded = np.zeros((len(self.scores), *shares.shape[1:]), np.float32)
         padded[self.taught] = shares

@@ -59,14 +59,20 @@ class Codebook:
 
 def _runs(chunked: ChunkedImage, drawn: Strokes | None, tile: int | None) -> list[list[int]]:
     """Return the chunks to select in, grouped by tile."""
-    rng, chunks = np.random.default_rng(0), chunked.chunks
+    rng = np.random.default_rng(0)
+    chunks = chunked.chunks
     anywhere = rng.choice(len(chunks), min(len(chunks), _CHUNKS_PER_IMAGE), replace=False)
     scribbled = rng.permutation(list(raster_of(drawn).chunks if drawn else ()))[:_CHUNKS_PER_IMAGE]
-    numbers, tiles = sorted(map(int, {*anywhere, *scribbled})), choose_tiles(chunked, tile)
+    numbers = sorted(map(int, {*anywhere, *scribbled}))
+    tiles = choose_tiles(chunked, tile)
     runs = itertools.groupby(numbers, lambda number: tiles.number(chunks[number].start))
     return [list(run) for _, run in runs]
 
 
 def _novel_in(selection: Selection, numbers: list[int]) -> np.ndarray:
-    chunks = [selection.chunked.chunks[number] for number in numbers]
-    return np.concatenate([selection(selection.chunked.read(one), one)[0].novel for one in chunks])
+    novel = []
+    for number in numbers:
+        chunk = selection.chunked.chunks[number]
+        record, _ = selection(selection.chunked.read(chunk), chunk)
+        novel.append(record.novel)
+    return np.concatenate(novel)

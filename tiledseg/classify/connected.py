@@ -39,12 +39,15 @@ class ChunkSample:
 
 def stroke_names(points: np.ndarray, classes: np.ndarray, hashes: np.ndarray) -> np.ndarray:
     """Name each connected stroke after its pixels' least hash, which an edit seldom changes."""
-    names, local = np.empty_like(hashes), points - points.min(axis=0)
-    for members in (classes == k for k in np.unique(classes)):
+    names = np.empty_like(hashes)
+    local = points - points.min(axis=0)
+    for number in np.unique(classes):
+        members = classes == number
         drawn = np.zeros(local[members].max(axis=0) + 1, np.bool_)
         drawn[*local[members].T] = True
         components, count = ndimage.label(drawn, np.ones((3, 3, 3)))
-        stroke_of, least = components[*local[members].T], np.full(count + 1, hashes.max())
+        stroke_of = components[*local[members].T]
+        least = np.full(count + 1, hashes.max())
         np.minimum.at(least, stroke_of, hashes[members])
         names[members] = hash_of(least[stroke_of])
     return names
@@ -70,7 +73,8 @@ def join_strokes(samples: Sequence[ChunkSample]) -> list[LabelledPixels]:
     names, parts = np.unique(end_strokes, return_inverse=True)
     touching = parts[scipy.spatial.KDTree(ends).query_pairs(1, np.inf, output_type="ndarray")]
     wholes = group(len(names), *touching.T)
-    joined = names[np.unique(wholes, return_index=True)[1]][wholes]
+    _, first_parts = np.unique(wholes, return_index=True)
+    joined = names[first_parts][wholes]
 
     def renamed(pixels: LabelledPixels) -> LabelledPixels:
         places = np.searchsorted(names, pixels.strokes).clip(max=len(names) - 1)

@@ -182,8 +182,7 @@ def doubts(decisions: Sequence[Decision], image: Image) -> list[Note]:
 def sample_image(chunked: ChunkedImage, executor: Executor) -> Patches | None:
     """Return patches from chunks with content and some without; None if no pixel has data."""
     # A part of an image must get the exposure of the whole, and so the same labels.
-    grid = chunked.image.grid
-    if grid.shape != grid.whole_shape and (whole := uncropped(chunked.image)):
+    if chunked.image.grid.is_cut and (whole := uncropped(chunked.image)):
         chunked = ChunkedImage.of(whole.at_time(chunked.image.time))
         executor = Executor(executor.progress, locally=whole.location is None)
     try:
@@ -193,17 +192,17 @@ def sample_image(chunked: ChunkedImage, executor: Executor) -> Patches | None:
             raise
         return None
     share = _PATCHES / sum(pick.chunk.size for pick in picks)
-    blocks = (chunked.image.read(pick.chunk) for pick in picks)
-    patches = Patches.joined(
-        [sample_patches(b.pixels, b.valid, int(share * b.box.size) + 1) for b in blocks]
-    )
+    samples = []
+    for pick in picks:
+        block = chunked.image.read(pick.chunk)
+        samples.append(sample_patches(block.pixels, block.valid, int(share * block.box.size) + 1))
+    patches = Patches.joined(samples)
     return patches if len(patches.colours) else None
 
 
 def sample_images(images: Sequence[ChunkedImage], executor: Executor) -> list[Patches | None]:
     """Do `sample_image` for each: as one task each if they are small, or else in many tasks."""
-    grids = [chunked.image.grid for chunked in images]
-    is_cut = any(grid.shape != grid.whole_shape for grid in grids)
+    is_cut = any(chunked.image.grid.is_cut for chunked in images)
     if is_cut or max(len(chunked.chunks) for chunked in images) > 4 * _CHUNKS:
         return [sample_image(chunked, executor) for chunked in images]
     return list(executor.map("Sampling", _sample_alone, None, images))
@@ -246,14 +245,19 @@ def class_colours(
 ) -> np.ndarray:
     """Return the mean colour ``(classes, channels)`` under strokes that share a class table."""
     count = len(strokes[0].classes) + 1
-    sums, pixels = np.zeros((count, len(images[0].image.channels))), np.zeros(count)
+    sums = np.zeros((count, len(images[0].image.channels)))
+    pixels = np.zeros(count)
     for chunked, own, start in zip(images, strokes, starts, strict=True):
         for image, drawn in filter(None, [(chunked.image, own), beyond_region(own)]):
             raster = raster_of(drawn)
-            firsts = {key: number for number, part in raster.chunks.items() for key in part.keys}
-            for box in map(raster.tiling.__getitem__, set(firsts.values())):
-                block, classes = image.read(box), np.asarray(drawn.read(box))
-                marked = (classes != 0) & (True if block.valid is None else block.valid)
+            # One chunk for each class is enough.
+            chunk_of = {key: number for number, part in raster.chunks.items() for key in part.keys}
+            for number in set(chunk_of.values()):
+                block = image.read(raster.tiling[number])
+                classes = np.asarray(drawn.read(raster.tiling[number]))
+                marked = classes != 0
+                if block.valid is not None:
+                    marked &= block.valid
                 np.add.at(sums, classes[marked], start(block.pixels[:, marked].T))
                 pixels += np.bincount(classes[marked], minlength=count)
     return sums[pixels > 0] / pixels[pixels > 0, None]

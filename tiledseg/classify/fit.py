@@ -1,5 +1,6 @@
 """From strokes on any frames to a solution: one route for an index, a model and a movie."""
 
+import collections
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +13,8 @@ from tiledseg.algorithms.labelling.weights import fit_weights, fit_weights_robus
 from tiledseg.algorithms.propagation.familiarity import unfamiliarity
 from tiledseg.algorithms.propagation.graph import NeighbourGraph
 from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uniform
-from tiledseg.algorithms.propagation.solvers import (
-    colour_support,
-    solve_guided,
-    solve_published,
-    training_points,
-)
+from tiledseg.algorithms.propagation.solvers import solve_guided, solve_published, training_points
+from tiledseg.algorithms.survey.calibration import mean_iou
 from tiledseg.classify.classifier import Classifier
 from tiledseg.classify.priors import bias_of, estimate_areas, with_mild_prior, with_priors
 from tiledseg.classify.published import SmoothedScores
@@ -46,10 +43,12 @@ _thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries t
 
 @dataclass
 class Memory:
-    """What one fit leaves for the next on the same frames, so that a correction is quick."""
+    """What one fit leaves for the next on the same frames, so that a correction is quick.
 
-    samples: SampleCache = field(default_factory=dict)
-    later_samples: dict[int, SampleCache] = field(default_factory=dict)
+    `samples` are by the frame's position among those.
+    """
+
+    samples: dict[int, SampleCache] = field(default_factory=lambda: collections.defaultdict(dict))
     graph: NeighbourGraph | None = None
 
 
@@ -69,13 +68,12 @@ def fit(
     memory = memory or Memory()
     samples = []
     for number, (source, drawn) in enumerate(zip(sources, strokes, strict=True)):
-        cache = memory.later_samples.setdefault(number, {}) if number else memory.samples
-        for one in sample_frame(source, drawn, executor, cache):
+        for one in sample_frame(source, drawn, executor, memory.samples[number]):
             samples.append(_on_frame(one, number, is_cohort))
-    first, classes = sources[0], strokes[0].classes
-    memory.graph = memory.graph or NeighbourGraph.of(first.representatives)
+    classes = strokes[0].classes
+    memory.graph = memory.graph or NeighbourGraph.of(sources[0].representatives)
     labelled = balance(samples, classes, executor.progress)
-    return solve(memory.graph, first, labelled, options, len(classes))
+    return solve(memory.graph, sources[0], labelled, options, len(classes))
 
 
 def _on_frame(pixels: LabelledPixels, number: int, is_cohort: bool) -> LabelledPixels:
@@ -123,16 +121,13 @@ def solve(
             smoothing = choose_smoothing(scores[taught], nodes.surroundings, nodes.classes, scales)
             return SmoothedScores(scores, points, smoothing)
         kept, held_out_by = labelled.folds(is_node)
-        spread, mapped = solve_guided(graph, pilot, nodes, nodes.balanced(kept[:, is_node]))
+        node_weights = nodes.balanced(kept[:, is_node])
+        spread, mapped, support = solve_guided(graph, pilot, nodes, points, node_weights)
         areas = estimate_areas(mapped, classes)
         fits = labelled.balanced(kept)
         unfamiliar = unfamiliarity(graph.points, points, pilot.delta)
-        own_points = points[: len(nodes.classes)]
-        support = colour_support(graph.points, own_points, nodes.classes, pilot.embedding.colours)
         scores = by_id(with_priors(spread[0], areas, unfamiliar, support, labelled.scarcity))
-        lesson = Lesson(
-            labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix, options
-        )
+        lesson = Lesson(labelled, fits, held_out_by, spread, areas, scales, source.pilot.mix)
         classifier = _fit_classifier(lesson, scores, points, taught)
         return replace(classifier, mild_scores=by_id(with_mild_prior(spread[0], mapped)))
 
@@ -152,7 +147,8 @@ def _fit_classifier(
     border_shares = sum(one.border_shares for one in fitted)
     is_inside = (lesson.held_out_by > 0) & (uniform(labelled.hashes, 7) >= border_shares)
     unseen = np.where(is_inside, inside, at_borders)
-    penalty = _WEIGHT_PENALTY + _UNTESTED_PENALTY * lesson.fits[0] @ (lesson.held_out_by == 0)
+    is_untested = lesson.held_out_by == 0
+    penalty = _WEIGHT_PENALTY + _UNTESTED_PENALTY * lesson.fits[0] @ is_untested
     values = fit_weights_robustly(unseen, labelled, lesson.fits[0], usual, penalty)
     names = [name for one in fitted for name in one.term.weight_names()]
     weights = dict(zip(names, values.astype(np.float32).tolist(), strict=True))
@@ -188,19 +184,20 @@ def _sharpness(inside: np.ndarray, at_borders: np.ndarray, lesson: Lesson) -> fl
 
 
 def _recalls(guesses: np.ndarray, lesson: Lesson) -> np.ndarray:
-    tested = lesson.labelled.one_hot.T * (lesson.held_out_by > 0)
+    """Return the share of each class's held-out pixels that are guessed rightly."""
+    tested = np.where(lesson.held_out_by > 0, lesson.labelled.one_hot.T, 0)
     right = tested @ (guesses == lesson.labelled.classes)
     return right / np.where(tested.any(axis=1), tested.sum(axis=1), np.nan)
 
 
 def _scores_by_image(guesses: np.ndarray, lesson: Lesson) -> np.ndarray:
+    """Return the mean IoU on each image's held-out pixels; NaN for one that has none."""
     labelled = lesson.labelled
     scores = np.full(labelled.images.max(), np.nan)
     if not labelled.is_cohort:
         return scores
     for image in range(len(scores)):
-        if (rows := (labelled.images == image + 1) & (lesson.held_out_by > 0)).any():
-            present = np.unique(labelled.classes[rows])[:, None]
-            found, true = guesses[rows] == present, labelled.classes[rows] == present
-            scores[image] = np.mean((found & true).sum(axis=1) / (found | true).sum(axis=1))
+        rows = (labelled.images == image + 1) & (lesson.held_out_by > 0)
+        if rows.any():
+            scores[image] = mean_iou(guesses[rows], labelled.classes[rows], np.ones(rows.sum()))
     return scores

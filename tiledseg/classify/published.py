@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from tiledseg.box import Triple
 from tiledseg.classify.prediction import Prediction
 from tiledseg.classify.solution import Solution
 from tiledseg.classify.view import ChunkView
+from tiledseg.json_types import Record
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class SmoothedScores(Solution):
     smoothing: WideSmoothing
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Record:
         """The smoothing."""
         return {"smoothing": dataclasses.asdict(self.smoothing)}
 
@@ -31,8 +31,14 @@ class SmoothedScores(Solution):
 
     def predict(self, view: ChunkView, drawn: np.ndarray | None) -> Prediction:
         """Look the scores up, smooth them, and take the best."""
-        box, aspect = view.ids.box, view.source.chunked.scales.aspect
-        inputs = view.ids.at_pixels(box), view.pixels(box), view.chunk.within(box)
-        return Prediction(
-            *label_chunk(*inputs, self.scores, view.source.pilot.mix, aspect, self.smoothing)
+        box = view.ids.box
+        classes, probabilities = label_chunk(
+            ids=view.ids.at_pixels(box),
+            pixels=view.pixels(box),
+            core=view.chunk.within(box),
+            scores=self.scores,
+            mix=view.source.pilot.mix,
+            aspect=view.source.chunked.scales.aspect,
+            wide=self.smoothing,
         )
+        return Prediction(classes, probabilities)

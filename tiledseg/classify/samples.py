@@ -65,17 +65,14 @@ def _sample_chunks(
 
     `region` is a part of the image whose strokes are sampled elsewhere.
     """
-    wanted = {
-        (n, raster_of(strokes).chunks[n].content_hash): raster_of(strokes).chunks[n]
-        for n in _choose_chunks(strokes)
-    }
+    parts = raster_of(strokes).chunks
+    wanted = {(n, parts[n].content_hash): parts[n] for n in _choose_chunks(strokes)}
     for key in cache.keys() - wanted.keys():
         del cache[key]
     missing = [key for key in wanted if key not in cache]
-    tasks = [(key[0], wanted[key], region) for key in missing]
-    cache.update(
-        zip(missing, executor.map("Stroke features", sample_chunk, source, tasks), strict=True)
-    )
+    tasks = [(number, parts[number], region) for number, _ in missing]
+    sampled = executor.map("Stroke features", sample_chunk, source, tasks)
+    cache.update(zip(missing, sampled, strict=True))
     found = ((cache[key], part.keys - 1) for key, part in wanted.items())
     return [one.with_classes(keys) for one, keys in found if one]
 
@@ -109,11 +106,8 @@ def balance(
             problem = f"the strokes of class {label.name} lie only where the image has no data"
             if progress is None or len(present) < 2:
                 raise InputError(f"{problem}; move them, or try `nodata='none'`")
-            progress(
-                Note(
-                    f"No pixel will get the class {label.name}, because {problem}.", is_warning=True
-                )
-            )
+            text = f"No pixel will get the class {label.name}, because {problem}."
+            progress(Note(text, is_warning=True))
     pixels = LabelledPixels.joined(samples)
     kept = np.flatnonzero(pixels.first_of_each_class(_PER_CLASS, _IN_ALL))
     return pixels.take(kept[np.argsort(pixels.hashes[kept], kind="stable")])
@@ -140,12 +134,15 @@ def sample_chunk(
     source: IdSource, task: tuple[int, ChunkStrokes, Box | None]
 ) -> ChunkSample | None:
     """Sample a chunk's strokes. The classes are positions in the chunk's own keys."""
-    (number, strokes, region), chunked = task, source.chunked
+    number, strokes, region = task
+    chunked = source.chunked
     chunk = chunked.chunks[number]
-    block, raster = source.read(chunk), strokes.unpack(chunk.shape)
+    block = source.read(chunk)
+    raster = strokes.unpack(chunk.shape)
     if (valid := block.valid_in(chunk)) is not None:
-        raster = raster * valid
-    if not len(drawn := np.flatnonzero(raster)):
+        raster = np.where(valid, raster, 0)
+    drawn = np.flatnonzero(raster)
+    if not len(drawn):
         return None
     classes = raster.ravel()[drawn].astype(np.intp) - 1
     points = np.transpose(np.unravel_index(drawn, chunk.shape))
@@ -153,12 +150,14 @@ def sample_chunk(
     cells = np.ravel_multi_index((points // (1, _CELL, _CELL)).T, chunk.shape) * 256 + classes
     _, cell_of, crowds = np.unique(cells, return_inverse=True, return_counts=True)
     priorities = uniform(hashes, 0) * np.maximum(crowds[cell_of], _CELL)
-    stroke_hashes, grid = stroke_names(points, classes, hashes), chunked.image.grid
+    stroke_hashes = stroke_names(points, classes, hashes)
+    grid = chunked.image.grid
     in_whole = points + chunk.start + grid.corner
     seams = [chunk.shifted(grid.corner), *([region] if region else [])]
     is_end = at_seams(in_whole, seams, Box.of_shape(grid.whole_shape))
     rows = lowest(priorities, classes, _PER_CLASS)
-    points, hashes = points[rows] + chunk.start, hashes[rows]
+    points = points[rows] + chunk.start
+    hashes = hashes[rows]
 
     view = ChunkView(source, block, chunk, source.of_block(block, chunked.halo)(chunk))
     around = points[:, None, None] + scatter(hashes, chunked.scales.aspect)
@@ -167,16 +166,16 @@ def sample_chunk(
     pyramid = chunked.features.pyramid(window, source.pilot.mix)
     for_terms = {term.name: term.sample(view, window, points, hashes) for term in LEARNERS}
     pixels = LabelledPixels(
-        classes[rows],
-        hashes,
-        stroke_hashes[rows],
-        priorities[rows],
-        sample_features(pyramid, points - window.box.start),
-        view.ids.ids[*nearest],
-        np.zeros(len(points), np.intp),
-        {name: values for name, values in for_terms.items() if values is not None},
-        feature_sigmas(pyramid),
-        feature_roots(pyramid),
+        classes=classes[rows],
+        hashes=hashes,
+        strokes=stroke_hashes[rows],
+        priorities=priorities[rows],
+        features=sample_features(pyramid, points - window.box.start),
+        surroundings=view.ids.ids[*nearest],
+        images=np.zeros(len(points), np.intp),
+        for_terms={name: values for name, values in for_terms.items() if values is not None},
+        sigmas=feature_sigmas(pyramid),
+        roots=feature_roots(pyramid),
     )
     return ChunkSample(pixels, in_whole[is_end], classes[is_end], stroke_hashes[is_end])
 
@@ -187,7 +186,6 @@ def _window_around(points: np.ndarray, block: Block, source: IdSource) -> Block:
     if not chunked.features.is_local:
         return block
     cell = np.array(chunked.features.stride)
-    box = Box(
-        triple(points.min(axis=0) // cell * cell), triple((points.max(axis=0) // cell + 1) * cell)
-    )
-    return block.crop(chunked.window(box) & block.box)
+    start = points.min(axis=0) // cell * cell
+    stop = (points.max(axis=0) // cell + 1) * cell
+    return block.crop(chunked.window(Box(triple(start), triple(stop))) & block.box)

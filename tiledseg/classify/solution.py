@@ -4,7 +4,6 @@ import abc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from tiledseg.classify.view import ChunkView
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.io.block import Block
 from tiledseg.io.hashing import checksum, digest
+from tiledseg.json_types import Record
 from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
 
 
@@ -50,7 +50,7 @@ class Solution(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Record:
         """The rest of it, as JSON."""
 
     @property
@@ -126,10 +126,10 @@ class ClassPredictor:
         self, block: Block, class_by_id: dict[int, int], chunk: Box, ids: Callable[[], ChunkIds]
     ) -> Prediction:
         """Give a chunk the class of an earlier one with the same single colour and single id."""
-        only = int(ids().ids.flat[0])
-        if self.drawn_in(ids()) is not None or (ids().ids != only).any():
+        only_id = int(ids().ids.flat[0])
+        if self.drawn_in(ids()) is not None or (ids().ids != only_id).any():
             return self._predict(block, chunk, ids)
-        if only not in class_by_id:
-            class_by_id[only] = int(self._predict(block, chunk, ids).classes.flat[0])
-        labels = np.full(chunk.shape, class_by_id[only], np.uint8)
+        if only_id not in class_by_id:
+            class_by_id[only_id] = int(self._predict(block, chunk, ids).classes.flat[0])
+        labels = np.full(chunk.shape, class_by_id[only_id], np.uint8)
         return Prediction(labels, lambda: self._predict(block, chunk, ids).probabilities())

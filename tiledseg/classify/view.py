@@ -29,7 +29,8 @@ class ChunkView:
     @cached_property
     def cells(self) -> Cells:
         """The window on the grid of ids. It takes scores `by_own_id`."""
-        chunked, box = self.source.chunked, self.ids.box
+        chunked = self.source.chunked
+        box = self.ids.box
         pixels = self.pixels(box)[:, *box.every(chunked.stride)]
         sizes = np.multiply(chunked.scales.aspect, chunked.stride).tolist()
         mix = self.source.pilot.mix

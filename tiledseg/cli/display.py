@@ -93,8 +93,10 @@ def print_areas(
     if checked is None:
         is_counted = bool(rows) and "count" in rows[0]  # A plain "percent" would mislead there.
         print_table(readable.area_table(rows) if is_counted else rows)
-        drawn = f"To measure it, classify the points in {others.sample[0]}" if others.sample else ""
-        advice = f"{drawn}, and give them as `checks=`." if drawn else readable.HOW_TO_CHECK
+        advice = readable.HOW_TO_CHECK
+        if others.sample:
+            points = f"the points in {others.sample[0]}"
+            advice = f"To measure it, classify {points}, and give them as `checks=`."
         print(with_flags(f"{readable.UNCHECKED} {advice}"))
         return
     print_table(readable.area_table(rows))

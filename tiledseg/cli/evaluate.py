@@ -40,7 +40,8 @@ def run(arguments: Namespace) -> None:
             for image, of_image in scores.images.items()
         ]
         display.print_table(rows)
-    display.print_table(dataclasses.replace(scores, weighted=None).rows()[:-1])
+    *by_class, _of_all = dataclasses.replace(scores, weighted=None).rows()
+    display.print_table(by_class)
     for pair in scores.pairing:
         if pair.result and pair.by != "name":
             reason = "--classes" if pair.by == "classes" else pair.by

@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    """Be the process."""
+    """Set the process up as the command's own, run `main`, and exit."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads would spin.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop as for Ctrl-C.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # What matters is raised as an error.

@@ -41,13 +41,12 @@ def run(arguments: Namespace) -> None:
         local = stack.enter_context(tempfile.TemporaryDirectory())
         drafts = []
         for number, (output, destination) in enumerate(zip(outputs, destinations, strict=True)):
-            drafts.append(
-                f"{local}/{number}" if storage.is_remote(output.location) else destination.draft
-            )
+            draft = f"{local}/{number}" if storage.is_remote(output.location) else destination.draft
             if output.table_suffix:
-                write_objects(objects, output.table_suffix, drafts[-1])
+                write_objects(objects, output.table_suffix, draft)
             else:
-                storage.write_bytes(drafts[-1], as_csv(rows))
+                storage.write_bytes(draft, as_csv(rows))
+            drafts.append(draft)
         for destination, draft in zip(destinations, drafts, strict=True):
             destination.publish(draft)
         locations = [output.location for output in outputs]

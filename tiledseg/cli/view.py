@@ -63,7 +63,7 @@ def _in_a_browser(start: Start, arguments: Namespace) -> None:
     host = arguments.host if is_private else socket.gethostname()
     host = f"[{host}]" if ":" in host else host
     address = f"http://{host}:{server.port}/?token={server.token}"
-    print(f"tiledseg is at {address}", flush=True)
+    _say(f"tiledseg is at {address}")
     if not is_private:
         _say("Other machines can reach it. The token guards it, but nothing is encrypted.")
     with tempfile.TemporaryDirectory() as private:

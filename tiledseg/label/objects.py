@@ -169,7 +169,7 @@ def connect(
 ) -> ObjectPredictor:
     """Run the full pass for one set of strokes, resuming if it was begun before."""
     # Here every class needs a pixel to spread from.
-    labelled = balance(sample_frame(source, strokes, executor, memory.samples), strokes.classes)
+    labelled = balance(sample_frame(source, strokes, executor, memory.samples[0]), strokes.classes)
     table = None
     if isinstance(solution, Classifier) and solution.mild_scores is not None:
         embedding = source.pilot.set.embedding

@@ -119,7 +119,7 @@ class KnownTones:
             self.spreads[is_shown],
             distinct=len(set(self.numbers[is_shown])),
             largest=float((members & is_inside).mean(axis=1).max()),
-            members=np.logical_or.reduce(members),
+            members=np.any(members, axis=0),
         )
 
 

@@ -96,7 +96,8 @@ def _moves_all(shift: Exposure, colours: np.ndarray, patches: Patches, tones: To
     # Tones that close in on each other show a detector's contrast only if the noise has shrunk too.
     # Otherwise a signal has faded while its background rose.
     is_scaled = abs(np.log(shifted)) < abs(np.log(as_it_is)) / 2
-    ends = lengths[[colours.sum(axis=1).argmin(), colours.sum(axis=1).argmax()]]
+    brightness = colours.sum(axis=1)
+    ends = lengths[[np.argmin(brightness), np.argmax(brightness)]]
     return bool(is_scaled and ends.min() >= _LEAST_MOVE * lengths.max())
 
 

@@ -26,7 +26,8 @@ def kernel(function: Function) -> Function:
     """Compile `function` on first call, and keep the machine code on disk where possible.
 
     Numba's cache notices edits to the kernel's own file only, so kernels call no compiled
-    code in other files but `simd` and `interpolation`. After editing those, delete the cache.
+    code in other files but `simd`, `interpolation` and `union_find`. After editing those, delete
+    the cache.
     """
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))

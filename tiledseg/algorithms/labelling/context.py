@@ -10,7 +10,7 @@ from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.kernels.interpolation import enlarge
 from tiledseg.algorithms.kernels.jit import kernel
 from tiledseg.algorithms.labelling.published import ALPHA
-from tiledseg.algorithms.labelling.smoothing import Neighbourhood, forward_offsets
+from tiledseg.algorithms.labelling.smoothing import SPREAD_PER_ROUND, Neighbourhood, forward_offsets
 from tiledseg.algorithms.propagation.samples import hash_of, uniform
 from tiledseg.box import Box, Triple, triple
 
@@ -20,9 +20,8 @@ _NARROW_CONTRAST = 0.01
 _WIDE_STRIDE = 8
 _WIDE_ROUNDS = 12
 _WIDE_CONTRAST = 0.002
-_SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
 
-WIDE_REACH = 3 * _WIDE_STRIDE * math.sqrt(_SPREAD_PER_ROUND * _WIDE_ROUNDS)
+WIDE_REACH = 3 * _WIDE_STRIDE * math.sqrt(SPREAD_PER_ROUND * _WIDE_ROUNDS)
 """Pixels around a chunk that the wide context takes in."""
 
 _LOCAL_HEIGHT = 2.5  # At a stroke, the bonus nearly cancels the most that the context can object.
@@ -60,8 +59,12 @@ class Cells:
         sizes: Sequence[float],
         reach: float,
     ) -> None:
-        self._ids, self._pixels, self._mix = ids, pixels, mix
-        self._box, self._sizes, self._reach = box, sizes, reach
+        self._ids = ids
+        self._pixels = pixels
+        self._mix = mix
+        self._box = box
+        self._sizes = sizes
+        self._reach = reach
 
     def narrow(self, scores: np.ndarray, part: Box) -> np.ndarray:
         """Return the ``(classes, ids)`` scores over a part of the window, lightly smoothed."""
@@ -71,8 +74,8 @@ class Cells:
     def wide(self, scores: np.ndarray, part: Box) -> np.ndarray:
         """Return the scores over a part of the window, smoothed over tens of pixels."""
         smoothing = self._wide(part)
-        corner, has_data = smoothing.box.start, smoothing.ids != 0
-        return enlarge(smoothing(scores), smoothing.factors, corner, part, has_data)
+        has_data = smoothing.ids != 0
+        return enlarge(smoothing(scores), smoothing.factors, smoothing.box.start, part, has_data)
 
     def sources(self, places: np.ndarray, hashes: np.ndarray) -> np.ndarray:
         """Return ids ``(n, 2, samples)``, whose mean scores are `narrow` and `wide` at some places.
@@ -82,9 +85,8 @@ class Cells:
         """
         part = Box(triple(places.min(axis=0)), triple(places.max(axis=0) + 2)) & self._box
         lots = hash_of(hashes[:, None] + np.arange(_WALKS, dtype=np.uint64), 4)
-        return np.stack(
-            [one.sources(places, lots) for one in (self._narrow(part), self._wide(part))], 1
-        )
+        smoothings = self._narrow(part), self._wide(part)
+        return np.stack([smoothing.sources(places, lots) for smoothing in smoothings], axis=1)
 
     def closeness(self, narrow: np.ndarray, cells: np.ndarray, colours: np.ndarray) -> np.ndarray:
         """Return, for each cell of the window, a bonus that falls with the distance from strokes.
@@ -94,7 +96,8 @@ class Cells:
         ``(n, 3)`` are the nearest to the scribbled pixels, and `colours` ``(planes, n)`` are those
         pixels' own.
         """
-        reach, colour = min(_LOCAL_REACH, self._reach), self._mix(self._pixels)
+        reach = min(_LOCAL_REACH, self._reach)
+        colour = self._mix(self._pixels)
         distances = np.full(self._ids.shape, reach, np.float32)
         starts = _START_STEP * np.linalg.norm(colour[:, *cells.T] - colours, axis=0)
         np.minimum.at(distances, tuple(cells.T), starts)
@@ -114,8 +117,8 @@ class Cells:
     def _wide(self, part: Box) -> "_Smoothing":
         factors = triple(max(_WIDE_STRIDE // size, 1) if size else 1 for size in self._sizes)
         cell = min(filter(None, np.multiply(self._sizes, factors)), default=1)
-        rounds = int(min(_WIDE_ROUNDS, (self._reach / 3 / cell) ** 2 / _SPREAD_PER_ROUND))
-        reach = 3 * cell * math.sqrt(_SPREAD_PER_ROUND * rounds)
+        rounds = int(min(_WIDE_ROUNDS, (self._reach / 3 / cell) ** 2 / SPREAD_PER_ROUND))
+        reach = 3 * cell * math.sqrt(SPREAD_PER_ROUND * rounds)
         margin = [math.ceil(reach / size) if size else 0 for size in self._sizes]
         coarse = (part.grown(margin) & self._box).coarsened(factors)
         if not coarse.size:
@@ -176,17 +179,11 @@ def _sweep(
                     if here >= reach or not ids[k, j, i]:
                         continue
                     for n in range(len(offsets)):
-                        a, b, c = (
-                            k + sign * offsets[n, 0],
-                            j + sign * offsets[n, 1],
-                            i + sign * offsets[n, 2],
-                        )
-                        if (
-                            0 <= a < depth
-                            and 0 <= b < height
-                            and 0 <= c < width
-                            and distances[a, b, c] > here
-                        ):
+                        a = k + sign * offsets[n, 0]
+                        b = j + sign * offsets[n, 1]
+                        c = i + sign * offsets[n, 2]
+                        is_inside = 0 <= a < depth and 0 <= b < height and 0 <= c < width
+                        if is_inside and distances[a, b, c] > here:
                             square = lengths[n]
                             for p in range(len(planes)):
                                 square += (planes[p, a, b, c] - planes[p, k, j, i]) ** 2

@@ -116,7 +116,9 @@ def _where_positive(values: np.ndarray, tests: np.ndarray) -> None:
 def _descend(batches: _Batches, units: int, decay: float) -> tuple[np.ndarray, np.ndarray]:
     """Return the two layers, for standardised features."""
     inputs, one_hot, weights = batches[0]
-    size, count, fits = len(inputs), len(one_hot), len(weights)
+    size = len(inputs)
+    count = len(one_hot)
+    fits = len(weights)
 
     def layers(flat: np.ndarray) -> list[np.ndarray]:
         hidden, shortcut, mixing = np.split(flat, fits * size * np.array([units, units + count]))
@@ -148,8 +150,7 @@ def _descend(batches: _Batches, units: int, decay: float) -> tuple[np.ndarray, n
         mean += (1 - _MOMENTUM) * (gradient - mean)
         squares += (1 - _MEMORY_OF_SQUARES) * (np.square(gradient) - squares)
         rate = _LEARNING_RATE * min(1, 2 * (1 - step / _STEPS)) / (1 - _MOMENTUM ** (step + 1))
-        values -= (
-            rate * mean / (np.sqrt(squares / (1 - _MEMORY_OF_SQUARES ** (step + 1))) + _EPSILON)
-        )
+        typical = np.sqrt(squares / (1 - _MEMORY_OF_SQUARES ** (step + 1)))
+        values -= rate * mean / (typical + _EPSILON)
     output = np.concatenate([shortcut.reshape(fits, count, size), mixing], axis=2)
     return hidden.reshape(fits, units, size), output

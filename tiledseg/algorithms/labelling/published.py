@@ -10,7 +10,7 @@ import numpy as np
 from tiledseg.algorithms.features.channels import ChannelMix
 from tiledseg.algorithms.features.scales import LONGEST_STEP, Scales
 from tiledseg.algorithms.kernels.jit import kernel
-from tiledseg.algorithms.labelling.smoothing import Neighbourhood
+from tiledseg.algorithms.labelling.smoothing import SPREAD_PER_ROUND, Neighbourhood
 from tiledseg.box import Box, Triple, triple
 
 ALPHA = 0.99
@@ -18,7 +18,7 @@ CONTRAST = 0.02
 _WIDE_CONTRAST = 0.002
 _FINE_ROUNDS = 4
 _WIDE_STRIDE = 4
-_SPREAD_PER_ROUND = 0.75  # Variance, in cells squared, that one round adds along an axis.
+_SCATTERED = 12  # Samples around each scribbled pixel, for each choice.
 _TOLERATED_LOSS = 0.12  # Of a class's scribbled pixels. Smaller losses are within the noise.
 _LEVEL = np.float32(2)  # Added to differences, to keep them clear of denormal floats.
 
@@ -33,7 +33,7 @@ class WideSmoothing:
     @property
     def sigma(self) -> float:
         """Reach in pixels, where no edge is in the way."""
-        return _WIDE_STRIDE * float(np.sqrt(_SPREAD_PER_ROUND * self.rounds))
+        return _WIDE_STRIDE * float(np.sqrt(SPREAD_PER_ROUND * self.rounds))
 
     def reach(self, aspect: Sequence[float]) -> Triple:
         """Return the pixels around a chunk that this and the fine rounds take in."""
@@ -42,7 +42,7 @@ class WideSmoothing:
 
 
 def _fine_reach(aspect: Sequence[float]) -> Triple:
-    return tuple(_FINE_ROUNDS * (0 < size <= LONGEST_STEP) for size in aspect)
+    return tuple(_FINE_ROUNDS if 0 < size <= LONGEST_STEP else 0 for size in aspect)
 
 
 WIDE_CHOICES = (
@@ -83,11 +83,12 @@ def choose_smoothing(
     return WIDE_CHOICES[np.flatnonzero(losses <= _TOLERATED_LOSS)[-1]]
 
 
-def scatter(hashes: np.ndarray, aspect: Sequence[float], samples: int = 12) -> np.ndarray:
+def scatter(hashes: np.ndarray, aspect: Sequence[float]) -> np.ndarray:
     """Return offsets ``(n, len(WIDE_CHOICES), samples, 3)`` that mimic each choice's reach."""
-    sigmas = np.hypot([c.sigma for c in WIDE_CHOICES], np.sqrt(_SPREAD_PER_ROUND * _FINE_ROUNDS))
+    sigmas = np.hypot([c.sigma for c in WIDE_CHOICES], np.sqrt(SPREAD_PER_ROUND * _FINE_ROUNDS))
     per_pixel = [1 / size if size else 0 for size in aspect]
-    normal = np.random.default_rng(0).standard_normal((256, 1, samples, 3))[hashes % np.uint64(256)]
+    patterns = np.random.default_rng(0).standard_normal((256, 1, _SCATTERED, 3))
+    normal = patterns[hashes % np.uint64(len(patterns))]
     return np.rint(normal * sigmas[:, None, None] * per_pixel).astype(np.intp)
 
 
@@ -122,7 +123,8 @@ def label_chunk(
         Returns the smoothed scores as ``(classes, z, y, x)``. They sum to 1 where there is data.
     """
     near = core.grown(_fine_reach(aspect)) & Box.of_shape(ids.shape)
-    near_ids, inner = np.ascontiguousarray(ids[near.slices]), core.within(near).slices
+    near_ids = np.ascontiguousarray(ids[near.slices])
+    inner = core.within(near).slices
     stride = tuple(max(1, int(_WIDE_STRIDE / size + 0.3)) if size else 1 for size in aspect)
     # The coarse grid is anchored to the core, which starts on the same grid in every chunk.
     around = core.grown(wide.reach(aspect)) & Box.of_shape(ids.shape)
@@ -143,7 +145,8 @@ def label_chunk(
         return fine, Neighbourhood.of(mix(pixels[:, *sparse]), far_ids != 0, cells, _WIDE_CONTRAST)
 
     def smoothed(row: np.ndarray) -> np.ndarray:
-        seeds, (fine, coarse) = look_up(row, near_ids), neighbourhoods()
+        seeds = look_up(row, near_ids)
+        fine, coarse = neighbourhoods()
         if coarse:
             spread = coarse.propagate(look_up(row, far_ids), wide.rounds, ALPHA)
             corner = np.subtract(near.start, first)
@@ -160,21 +163,24 @@ def label_chunk(
         return shares * (has_data / np.maximum(shares.sum(axis=0), np.float32(1e-20)))
 
     if len(rows) <= 1:
-        return np.uint8(sum(rows) + 1) * has_data, probabilities
-    # Smoothing is linear, so each class's lead over the first decides, and the first needs no pass.
-    base = scores[rows[0]]
-    leads = ((row, smoothed(_LEVEL + scores[row] - base)) for row in rows[1:])
-    level = rows[0], np.full(near.shape, _LEVEL)
-    return strongest(itertools.chain([level], leads), near.shape)[0][
-        inner
-    ] * has_data, probabilities
+        classes = np.full(core.shape, 1 + rows[0] if rows else 0, np.uint8)
+    else:
+        # Smoothing is linear, so the leads over the first class decide, and it needs no pass.
+        base = scores[rows[0]]
+        leads = ((row, smoothed(_LEVEL + scores[row] - base)) for row in rows[1:])
+        level = rows[0], np.full(near.shape, _LEVEL)
+        winners, _ = strongest(itertools.chain([level], leads), near.shape)
+        classes = winners[inner].copy()
+    classes[~has_data] = 0
+    return classes, probabilities
 
 
 def strongest(
     planes: Iterable[tuple[int, np.ndarray]], shape: Triple
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return 1 + the argmax, and the maximum, of ``(class, scores)`` planes, one at a time."""
-    classes, best = np.zeros(shape, np.uint8), np.full(shape, -1, np.float32)
+    classes = np.zeros(shape, np.uint8)
+    best = np.full(shape, -1, np.float32)
     for row, plane in planes:
         _keep_larger(plane.ravel(), row + 1, best.ravel(), classes.ravel())
     return classes, best

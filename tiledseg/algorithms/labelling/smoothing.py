@@ -18,6 +18,9 @@ from tiledseg.algorithms.kernels.simd import (
 )
 from tiledseg.box import Triple
 
+SPREAD_PER_ROUND = 0.75
+"""The variance, in cells squared, that one round adds along an axis."""
+
 _STRIP = 1024  # Pixels that pass through all rounds together, so that they stay in cache.
 _MIN_WEIGHT = 1e-6  # Keeps every row of W defined, and products clear of denormal floats.
 
@@ -62,10 +65,8 @@ class Neighbourhood:
         # Planes are flat, with a margin at both ends so that the kernels need no edge cases.
         self._margin = margin = _whole_vectors(self._jumps.max(initial=1))
         size = _whole_vectors(colour[0].size) + 2 * margin
-        self._weights, self._scales = (
-            empty_aligned((len(offsets), size)),
-            np.zeros(size, np.float32),
-        )
+        self._weights = empty_aligned((len(offsets), size))
+        self._scales = np.zeros(size, np.float32)
         flat = np.ascontiguousarray(colour).reshape(len(colour), -1)
         has_data = np.ones(0, np.bool_) if valid is None else valid.ravel()
         steps = np.array(offsets, np.intp).reshape(-1, 3)
@@ -193,7 +194,9 @@ def _propagate_all(
     out: np.ndarray,
 ) -> None:
     planes = scratch(3, len(scales))
-    start, end = planes[2, margin:], planes[(rounds - 1) % 2 if rounds else 2, margin:]
+    # The last plane holds the seeds, and the rounds write to the other two in turn.
+    start = planes[2, margin:]
+    end = planes[(rounds - 1) % 2 if rounds else 2, margin:]
     for k in range(len(seeds)):
         given, result = seeds[k], out[k]
         if len(ids):
@@ -252,18 +255,17 @@ def _propagate(
     for front in range(margin, end + rounds * margin, _STRIP):
         for turn in range(rounds):
             start = front - turn * margin
-            source, out = (turn - 1) % 2 if turn else 2, turn % 2
+            source = (turn - 1) % 2 if turn else 2
+            out = turn % 2
             for at in range(max(start, margin), min(start + _STRIP, end), LANES):
                 total = vector(0)
                 for step in range(len(jumps)):
-                    jump = jumps[step]
-                    ahead = load_whole(weights, (step, at)) * load_whole(
-                        planes, (source, at + jump)
-                    )
-                    behind = load_whole(weights, (step, at - jump)) * load_whole(
-                        planes, (source, at - jump)
-                    )
+                    on = at + jumps[step]
+                    back = at - jumps[step]
+                    ahead = load_whole(weights, (step, at)) * load_whole(planes, (source, on))
+                    behind = load_whole(weights, (step, back)) * load_whole(planes, (source, back))
                     total = total + (ahead + behind)
-                seed, scale = load_whole(planes, (2, at)), load_whole(scales, (at,))
+                seed = load_whole(planes, (2, at))
+                scale = load_whole(scales, (at,))
                 mean = where_greater(scale, 0, total * scale, seed)
                 store(planes, (out, at), seed + alpha * (mean - seed))

@@ -1,5 +1,7 @@
 """Weighing several scores by how well their sum predicts the classes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tiledseg.algorithms.propagation.logistic import softmax
@@ -10,6 +12,15 @@ _NEWTON_ROUNDS = 10
 _STRAY = 0.67  # Of an even share. A pixel whose class gets this much counts half.
 _LEAST_TRUST = 0.02
 _REWEIGHINGS = 3
+
+
+class _Trial(NamedTuple):
+    """Some weights, with their objective, their log loss and the probabilities that they give."""
+
+    weights: np.ndarray
+    objective: float
+    loss: float
+    shares: np.ndarray
 
 
 def fit_weights_robustly(
@@ -53,25 +64,26 @@ def fit_weights(
     rows = np.arange(len(classes))
     own = terms[:, classes, rows]
 
-    def evaluate(weights: np.ndarray) -> tuple[float, float, np.ndarray]:
+    def evaluate(weights: np.ndarray) -> _Trial:
         shares = softmax(np.tensordot(weights.astype(np.float32), terms, 1))
         loss = _LEAST_LOSS - importance @ np.log(shares[classes, rows])
-        return np.log(loss) + penalty * np.square(weights - usual).sum(), loss, shares
+        objective = np.log(loss) + penalty * np.square(weights - usual).sum()
+        return _Trial(weights, objective, loss, shares)
 
-    weights = usual.copy()
-    least, loss, shares = evaluate(weights)
-    for _ in range(_NEWTON_ROUNDS):
+    best = evaluate(usual.copy())
+    for _round in range(_NEWTON_ROUNDS):
+        weights, _, loss, shares = best
         expected = (terms * shares).sum(axis=1)
         gradient = (expected - own) @ importance + 2 * penalty * loss * (weights - usual)
         spread = (terms - expected[:, None]) * np.sqrt(shares * importance, dtype=np.float32)
         spread = spread.reshape(len(terms), -1)
         hessian = spread @ spread.T + 2 * penalty * loss * np.eye(len(terms))
-        free, step = (weights > 0) | (gradient < 0), np.zeros(len(terms))
+        free = (weights > 0) | (gradient < 0)
+        step = np.zeros(len(terms))
         step[free] = np.linalg.solve(hessian[free][:, free], gradient[free])
-        for length in (1, 1 / 4, 1 / 16):
-            if (tried := evaluate(candidate := np.maximum(weights - length * step, 0)))[0] < least:
-                weights, (least, loss, shares) = candidate, tried
-                break
-        else:
+        trials = (evaluate(np.maximum(weights - length * step, 0)) for length in (1, 1 / 4, 1 / 16))
+        better = next((trial for trial in trials if trial.objective < best.objective), None)
+        if better is None:
             break
-    return weights
+        best = better
+    return best.weights

@@ -1,6 +1,7 @@
 """Weights of the edges between neighbouring pixels, as 16-bit floats that sort as integers."""
 
 import itertools
+import math
 import operator
 from collections.abc import Iterable, Sequence
 
@@ -24,7 +25,7 @@ def edge_weights(
     touches a pixel without data is the heaviest of all, so that an island still gets a class.
     """
     jumps = flat_jumps(offsets, shape)
-    squares = np.zeros((len(offsets), np.prod(shape)), np.float32)
+    squares = np.zeros((len(offsets), math.prod(shape)), np.float32)
     for plane in planes:
         _add_squares(np.ascontiguousarray(plane, np.float32).ravel(), jumps, squares)
     bits = squares.view(np.uint32)
@@ -62,7 +63,7 @@ def candidate_edges(
             is_kept[early] &= flat[early] <= np.maximum(flat[middle], flat[late])
             is_kept[middle] &= (flat[middle] < flat[early]) | (flat[middle] <= flat[late])
             is_kept[late] &= flat[late] < np.maximum(flat[early], flat[middle])
-    room = np.empty((np.count_nonzero(is_kept) + 1, 4), np.uint32)
+    room = np.empty((int(np.count_nonzero(is_kept)) + 1, 4), np.uint32)
     return _listed(flat, is_kept, tuple(jumps.tolist()), nodes, room)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from tiledseg.algorithms.selection.novelty import nearest
-from tiledseg.box import Triple
+from tiledseg.box import Triple, triple
 
 _FAMILIAR_WITHIN = 2.0  # In deltas: the farthest that a pixel can be from its representative.
 _WORTH_A_STROKE = 0.3
@@ -17,7 +17,8 @@ _PLACES_ACROSS = 16
 
 def unfamiliarity(points: np.ndarray, training_points: np.ndarray, delta: float) -> np.ndarray:
     """Return each point's distance to the nearest training point, scaled so that over 1 is far."""
-    return nearest(points, training_points, 1)[1][:, 0] / np.float32(_FAMILIAR_WITHIN * delta)
+    _, distances = nearest(points, training_points, 1)
+    return distances[:, 0] / np.float32(_FAMILIAR_WITHIN * delta)
 
 
 def suggest_places(
@@ -37,14 +38,17 @@ def suggest_places(
         Cells along each axis that a stroke would cover.
     count : int
     """
-    places: list[tuple] = []
-    is_open, apart = ids != 0, np.maximum(np.array(ids.shape) // _PLACES_ACROSS, patch)
+    places: list[Triple] = []
+    is_open = ids != 0
+    apart = np.maximum(np.array(ids.shape) // _PLACES_ACROSS, patch)
     while len(places) < count:
         # The least in a patch, and not the mean, so that an area beats a speck or a border.
         smooth = ndimage.uniform_filter(values, np.minimum(patch, 3), mode="nearest")
-        worth = ndimage.minimum_filter(smooth * (ids != 0), patch, mode="constant")
-        worth = ndimage.uniform_filter(worth, np.minimum(patch, 3), mode="constant") * is_open
-        place = np.unravel_index(worth.argmax(), worth.shape)
+        smooth[ids == 0] = 0
+        worth = ndimage.minimum_filter(smooth, patch, mode="constant")
+        worth = ndimage.uniform_filter(worth, np.minimum(patch, 3), mode="constant")
+        worth[~is_open] = 0
+        place = triple(np.unravel_index(worth.argmax(), worth.shape))
         if worth[place] < _WORTH_A_STROKE:
             break
         places.append(place)
@@ -54,5 +58,5 @@ def suggest_places(
     return np.array(places, np.intp).reshape(-1, 3)
 
 
-def _around(place: tuple, reach: np.ndarray) -> tuple[slice, ...]:
+def _around(place: Triple, reach: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(max(at - n, 0), at + n + 1) for at, n in zip(place, reach, strict=True))

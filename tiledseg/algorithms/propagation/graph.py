@@ -40,7 +40,8 @@ class NeighbourGraph:
         """
         links, gaps = nearest(labelled, self.points, NEIGHBOURS)
         width = min(float(np.median(self.distances)) if self.distances.size else 1.0, widest)
-        known, total = len(self.points), len(self.points) + len(labelled)
+        known = len(self.points)
+        total = known + len(labelled)
         rows = np.r_[
             np.arange(known).repeat(self.neighbours.shape[1]),
             np.arange(known, total).repeat(links.shape[1]),

@@ -27,7 +27,8 @@ def fit_logistic(
     ndarray of shape (fits, classes, m)
     """
     features, weights = features.astype(np.float32), weights.astype(np.float32)
-    count, size = int(classes.max()) + 1, features.shape[1]
+    count = int(classes.max()) + 1
+    size = features.shape[1]
     bound = 0.5 * (features.T * weights.max(axis=0)) @ features + 2 * penalty * np.eye(size)
     step = np.linalg.inv(bound).astype(np.float32)
     one_hot = (classes == np.arange(count)[:, None]).astype(np.float32)
@@ -56,7 +57,8 @@ def class_moments(
     """Return the class means ``(classes, d)`` and covariances ``(classes, d, d)``."""
     means, covariances = [], []
     for k in range(classes.max() + 1):
-        members, shares = points[classes == k].astype(np.float64), weights[classes == k]
+        members = points[classes == k].astype(np.float64)
+        shares = weights[classes == k]
         means.append(shares @ members / shares.sum())
         centred = members - means[-1]
         covariances.append((centred.T * shares) @ centred / shares.sum())

@@ -145,7 +145,8 @@ class LabelledPixels:
         is_alone = counts[self.classes, fold] == counts.sum(axis=1)[self.classes]
         fold[is_alone | (len(counts) > _MOST_CLASSES_HELD_OUT)] = 0
         used, held_out_by = np.unique(np.r_[0, fold], return_inverse=True)
-        return (fold != used[:, None]) | (used[:, None] == 0), held_out_by[1:]
+        kept = (fold != used[:, None]) | (used[:, None] == 0)
+        return kept, held_out_by[1:]
 
     def balanced(self, kept: np.ndarray) -> np.ndarray:
         """Return weights ``(fits, n)`` for the `kept` pixels, by which all classes count alike."""
@@ -156,4 +157,9 @@ class LabelledPixels:
 def lowest(priorities: np.ndarray, classes: np.ndarray, count: int) -> np.ndarray:
     """Return the rows that are among the `count` lowest of their class."""
     order = np.lexsort((priorities, classes))
-    return order[np.arange(len(order)) - np.searchsorted(classes[order], classes[order]) < count]
+    return order[ranks_in_runs(classes[order]) < count]
+
+
+def ranks_in_runs(groups: np.ndarray) -> np.ndarray:
+    """Return each entry's place among its equals, in a sorted array."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)

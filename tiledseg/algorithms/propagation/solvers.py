@@ -1,5 +1,7 @@
 """The two ways from labelled pixels to class scores for every representative."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import ndtr
 
@@ -18,23 +20,48 @@ _DISCRIMINANT_WEIGHT = 0.7
 _PENALTY = 5e-5
 _ROUNDS = 12
 _GUIDED_ALPHA = 0.7
+_PUBLISHED_ALPHA = 0.9
 _WIDTH = 0.7  # Of the kernel, as a share of the points' spread.
+
+
+class Propagated(NamedTuple):
+    """What the guided solver makes of the labelled pixels.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (fits, representatives, classes)
+        They take all classes to be equally common.
+    areas : ndarray of shape (classes,)
+        The share of the image that each class wins.
+    support : ndarray of shape (representatives, classes)
+        The `colour_support` of all the pixels.
+    """
+
+    scores: np.ndarray
+    areas: np.ndarray
+    support: np.ndarray
 
 
 def solve_published(
     graph: NeighbourGraph, embedding: Embedding, labelled: LabelledPixels
 ) -> np.ndarray:
     """Spread one-hot labels over the graph; return scores ``(representatives, classes)``."""
-    nodes, one_hot = embedding.of_points(labelled.features), labelled.one_hot
+    nodes = embedding.of_points(labelled.features)
+    one_hot = labelled.one_hot
     # A trace of the nearest labelled node decides the parts of the graph that no label reaches.
-    fallback = 1e-12 * one_hot[nearest(graph.points, nodes, 1)[0][:, 0]]
+    closest, _ = nearest(graph.points, nodes, 1)
+    fallback = 1e-12 * one_hot[closest[:, 0]]
     seeds = np.r_[fallback, one_hot / one_hot.sum(axis=0)]
-    return _shares(propagate(graph.affinities(nodes), seeds, 0.9)[: len(graph.points)])
+    return _shares(propagate(graph.affinities(nodes), seeds, _PUBLISHED_ALPHA)[: len(graph.points)])
 
 
 def solve_guided(
-    graph: NeighbourGraph, pilot: PilotSet, labelled: LabelledPixels, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    graph: NeighbourGraph,
+    pilot: PilotSet,
+    labelled: LabelledPixels,
+    examples: np.ndarray,
+    weights: np.ndarray,
+) -> Propagated:
     """Spread a kernel classifier's scores over the graph.
 
     Parameters
@@ -42,30 +69,26 @@ def solve_guided(
     graph : NeighbourGraph
     pilot : PilotSet
     labelled : LabelledPixels
+    examples : ndarray of shape (2 * n, DIMENSIONS)
+        Their `training_points`.
     weights : ndarray of shape (fits, n)
         From `LabelledPixels.balanced`. Only the first fit, which is the one in use, is spread.
-
-    Returns
-    -------
-    scores : ndarray of shape (fits, representatives, classes)
-        They take all classes to be equally common.
-    areas : ndarray of shape (classes,)
-        Each class's estimated share of the image.
     """
-    examples = training_points(pilot.embedding, labelled)
     nodes = examples[: len(labelled.classes)]
-    twice = np.tile(labelled.classes, 2), np.tile(weights, 2) / 2
-    scores = kernel_scores(examples, *twice, pilot.points, graph.points)
+    classes = np.tile(labelled.classes, 2)
+    scores = kernel_scores(examples, classes, np.tile(weights, 2) / 2, pilot.points, graph.points)
     seeds = np.r_[scores[0], labelled.one_hot]
     affinities = graph.affinities(nodes, 2 * pilot.delta)
     scores[0] = _shares(propagate(affinities, seeds, _GUIDED_ALPHA)[: len(graph.points)])
     # A high power stands in for the winner, and keeps the areas continuous in the strokes.
     areas = pilot.weights @ _shares(scores[0, : len(pilot.weights)].astype(float) ** 8)
-    for fit, kept in enumerate(weights > 0):
-        scores[fit] *= colour_support(
-            graph.points, nodes[kept], labelled.classes[kept], pilot.embedding.colours
-        )
-    return _shares(scores), areas
+    supports = [
+        colour_support(graph.points, nodes[kept], labelled.classes[kept], pilot.embedding.colours)
+        for kept in weights > 0
+    ]
+    for of_fit, support in zip(scores, supports, strict=True):
+        of_fit *= support
+    return Propagated(_shares(scores), areas, supports[0])
 
 
 def kernel_scores(
@@ -84,10 +107,9 @@ def kernel_scores(
     within = covariances.mean(axis=0)
     within += (_SHRINKAGE * within.diagonal().mean() + 1e-6) * np.eye(len(within))
     directions = np.linalg.solve(within, (means - means.mean(axis=0)).T)
-    directions *= _DISCRIMINANT_WEIGHT / np.sqrt(
-        (np.r_[typical, means] @ directions).var(axis=0).sum() + 1e-9
-    )
-    spread = max(typical.var(axis=0).sum(), 1.0)
+    variance = (np.r_[typical, means] @ directions).var(axis=0).sum()
+    directions *= _DISCRIMINANT_WEIGHT / np.sqrt(variance + 1e-9)
+    spread = max(float(typical.var(axis=0).sum()), 1.0)
     metric = np.linalg.cholesky(np.eye(len(within)) / spread + directions @ directions.T) / _WIDTH
     chosen = np.argsort(hash_of(np.arange(len(typical))))[:_LANDMARKS]
     landmarks = (np.r_[typical[chosen], means] @ metric).astype(np.float32)
@@ -100,9 +122,8 @@ def kernel_scores(
 
     gram = similarities(landmarks.astype(float)) + 1e-3 * np.eye(len(landmarks))
     whitening = np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)
-    known, asked = (
-        similarities(points @ metric.astype(np.float32)) for points in (examples, queries)
-    )
+    known = similarities(examples @ metric.astype(np.float32))
+    asked = similarities(queries @ metric.astype(np.float32))
     fitted = fit_logistic(known @ whitening, classes, weights, _PENALTY, _ROUNDS) @ whitening.T
     logits = (fitted.reshape(-1, len(landmarks)) @ asked.T).reshape(*fitted.shape[:2], -1)
     return softmax(logits, axis=1).swapaxes(1, 2)
@@ -117,7 +138,8 @@ def colour_support(
     """
     queries = np.zeros((MOST_COLOURS, len(points)), np.float32)
     known = np.zeros((len(nodes), MOST_COLOURS), np.float32)
-    queries[:colours], known[:, :colours] = points[:, :colours].T, nodes[:, :colours]
+    queries[:colours] = points[:, :colours].T
+    known[:, :colours] = nodes[:, :colours]
     squares = np.full((classes.max() + 1, len(points)), np.inf, np.float32)
     _nearest_colours(queries, known, classes, squares)
     return (1 + squares.T) ** -2
@@ -130,7 +152,8 @@ def _nearest_colours(
     """Lower each class's row to the squared distance from its nearest known colour."""
     a, b, c, d = queries[0], queries[1], queries[2], queries[3]
     for node in range(len(known)):
-        (p, q, r, s), least = known[node], squares[classes[node]]
+        p, q, r, s = known[node]
+        least = squares[classes[node]]
         for i in range(len(least)):
             square = (a[i] - p) ** 2 + (b[i] - q) ** 2 + (c[i] - r) ** 2 + (d[i] - s) ** 2
             least[i] = min(square, least[i])

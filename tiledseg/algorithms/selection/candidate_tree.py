@@ -7,6 +7,7 @@ import numpy as np
 from tiledseg.algorithms.selection.novelty import LANES, nearest
 
 _POINTS_PER_LEAF = 16
+_ENOUGH_FOR_VARIANCE = 512
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class CandidateTree:
         members = {1: np.arange(len(pool))}
         for node in range(1, leaves):
             here = members.pop(node)
-            axes[node] = pool[here[:: len(here) // 512 + 1]].var(axis=0).argmax()
+            sample = pool[here[:: len(here) // _ENOUGH_FOR_VARIANCE + 1]]
+            axes[node] = np.argmax(sample.var(axis=0))
             here = here[np.argsort(pool[here, axes[node]], kind="stable")]
             members[2 * node] = here[: len(here) // 2]
             members[2 * node + 1] = here[len(here) // 2 :]

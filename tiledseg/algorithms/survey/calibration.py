@@ -68,3 +68,11 @@ def logits_of(parts: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return ``(classes, n)`` log scores, for weights that are followed by offsets."""
     weights, offsets = np.split(values, [len(parts)])
     return np.einsum("w,wkn->kn", weights, parts) + offsets[:, None]
+
+
+def mean_iou(guesses: np.ndarray, answers: np.ndarray, shares: np.ndarray) -> float:
+    """Return it over the classes among the `answers`, with each point counted by its share."""
+    classes = np.unique(answers)[:, None]
+    found = guesses == classes
+    true = answers == classes
+    return float(np.mean((found & true) @ shares / ((found | true) @ shares)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tiledseg.algorithms.kernels.jit import kernel
 from tiledseg.algorithms.morphology.rasters import count_values
-from tiledseg.algorithms.propagation.samples import hash_of, uniform
+from tiledseg.algorithms.propagation.samples import hash_of, ranks_in_runs, uniform
 
 _AGREEMENTS = (0.6, 0.8, 0.95)  # The borders between the levels.
 _ERROR_RATES = np.array([0.52, 0.32, 0.14, 0.04])  # What is allowed for at each level.
@@ -136,7 +136,7 @@ class Pool:
         candidates = candidates[candidates["lot"] <= limits[candidates["stratum"] // LEVELS]]
         candidates = candidates[np.lexsort([candidates["lot"], candidates["stratum"]])]
         sizes = np.sum([pool.sizes for pool in pools], axis=0)
-        return cls(candidates[_ranks_in_strata(candidates) < most], sizes, limits)
+        return cls(candidates[ranks_in_runs(candidates["stratum"]) < most], sizes, limits)
 
     def sample(self, size: int) -> np.ndarray:
         """Return up to `size` candidates of a `joined` pool, in the order of their checking.
@@ -145,7 +145,7 @@ class Pool:
         """
         candidates = self.candidates
         jitter = uniform(hash_of(candidates["lot"].view(np.uint64)), 0)
-        turns = (_ranks_in_strata(candidates) + jitter) / self._rates[candidates["stratum"]]
+        turns = (ranks_in_runs(candidates["stratum"]) + jitter) / self._rates[candidates["stratum"]]
         return candidates[np.argsort(turns, kind="stable")[:size]]
 
     @property
@@ -157,8 +157,3 @@ class Pool:
         of_class = rates.sum(axis=1, keepdims=True)
         least = rates.sum() * min(_LEAST_SHARE_OF_POINTS, 0.5 / len(rates))
         return (rates * np.maximum(least / np.maximum(of_class, 1e-300), 1)).ravel()
-
-
-def _ranks_in_strata(candidates: np.ndarray) -> np.ndarray:
-    strata = candidates["stratum"]
-    return np.arange(len(strata)) - np.searchsorted(strata, strata)

@@ -14,7 +14,6 @@ from tiledseg.algorithms.propagation.samples import LabelledPixels, uniform
 from tiledseg.box import Box
 from tiledseg.classify.view import ChunkView
 from tiledseg.io.block import Block
-from tiledseg.options.groups import SolverOptions
 
 FLOOR = np.float32(0.02)
 """Added to a share before its log is taken, so that no coarse term has a veto."""
@@ -38,7 +37,6 @@ class Lesson:
     scales : Scales
     mix : ChannelMix
         The index's.
-    options : SolverOptions
     """
 
     labelled: LabelledPixels
@@ -48,7 +46,6 @@ class Lesson:
     areas: np.ndarray
     scales: Scales
     mix: ChannelMix
-    options: SolverOptions
 
     def of_coarse(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log scores of a coarse term's ``(..., n)`` shares: inside, and at borders.

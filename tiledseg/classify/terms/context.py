@@ -35,7 +35,9 @@ class Context(CellTerm):
         """Score each pixel by the fit that has not seen it."""
         total = np.full((*samples.shape[:2], lesson.scores.shape[2]), 1e-6, np.float32)
         for ids in np.moveaxis(samples.astype(np.intp), 2, 0):
-            total += lesson.scores[lesson.held_out_by[:, None], ids - 1] * (ids != 0)[..., None]
+            scores = lesson.scores[lesson.held_out_by[:, None], ids - 1]
+            scores[ids == 0] = 0
+            total += scores
         shares = (total / total.sum(axis=2, keepdims=True)).transpose(1, 2, 0)
         usual = _USUAL
         if "network" in lesson.labelled.for_terms:

@@ -29,7 +29,7 @@ def nearness(view: ChunkView, scores: np.ndarray, drawn: np.ndarray) -> np.ndarr
     bonus = np.zeros((len(scores), *view.part.shape), np.float32)
     # The distance from strokes is measured through the narrow context of the whole window.
     narrow = view.cells.narrow(scores, ids.cells)
-    flat = np.flatnonzero(drawn if ids.valid is None else drawn * ids.valid)
+    flat = np.flatnonzero(drawn if ids.valid is None else np.where(ids.valid, drawn, 0))
     points = np.unravel_index(flat, drawn.shape)
     cells = np.transpose([ids.nearest_cells(a, points[a] + ids.box.start[a]) for a in range(3)])
     z, y, x = points

@@ -48,8 +48,9 @@ class NetworkTerm(CellTerm):
 
     def on_cells(self, view: ChunkView, scores: np.ndarray) -> np.ndarray:
         """Score the tokens around the chunk, and interpolate that to the ids."""
-        tokens, corner = view.source.tokens, view.chunk.start
+        tokens = view.source.tokens
         assert tokens is not None
+        corner = view.chunk.start
         steps = zip(corner, view.source.chunked.stride, view.part.shape, strict=True)
         z, y, x = (start + step * np.arange(count) for start, step, count in steps)
         cells, features = tokens.around(Box(corner, tuple(int(at[-1]) + 1 for at in (z, y, x))))

@@ -122,9 +122,13 @@ def _stated(cells: Record) -> Record:
     return {name: value for name, value in cells.items() if value is not None}
 
 
+def _largest_unit(measure_name: str) -> tuple[str, float]:
+    return list(_LARGER_UNITS[measure_name].items())[-1]
+
+
 def _density_cells(area: ClassArea, measure_name: str) -> Record:
     """Return the density of objects and the measure that it refers to, in the largest unit."""
-    *_, (name, size) = _LARGER_UNITS[measure_name].items()
+    name, size = _largest_unit(measure_name)
     _, unit = name.split("_")
     density = None if area.density is None else area.density * size
     reference = None if area.reference is None else area.reference / size
@@ -136,9 +140,10 @@ def _positive_cells(area: ClassArea, measure_name: str | None) -> Record:
     cells: Record = {"positive_count": area.positive}
     cells["positive_percent_of_count"] = None if share is None else _percent(100 * share)
     if measure_name:
-        *_, (name, size) = _LARGER_UNITS[measure_name].items()
-        is_known = area.positive is not None and area.reference
-        density = (area.positive or 0) * size / (area.reference or 1) if is_known else None
+        name, size = _largest_unit(measure_name)
+        density = None
+        if area.positive is not None and area.reference:
+            density = area.positive * size / area.reference
         cells[f"positive_per_{name.partition('_')[2]}"] = _rounded(density)
     return cells
 

@@ -127,6 +127,11 @@ class Export:
         return self.image.timing or Timing()
 
     @property
+    def last_time(self) -> int:
+        """The time point of the last frame, which is the one that pictures show."""
+        return max(self.image.times or [self.image.time])
+
+    @property
     def palette(self) -> Sequence[LabelClass]:
         """The classes if the raster holds their values, and otherwise none."""
         return self.classes if self.quantity == "labels" else []

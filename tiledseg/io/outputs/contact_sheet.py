@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw, ImageFont
 
 from tiledseg.box import divide_up
+from tiledseg.io.outputs.pictures import as_jpeg
 
 MOST_PICTURES = 600
 
@@ -19,7 +20,7 @@ def thumbnail(overlay: bytes) -> bytes:
     """Shrink a JPEG to fit one cell."""
     picture = Image.open(io.BytesIO(overlay))
     picture.thumbnail((_SIDE, _SIDE))
-    return _jpeg(picture)
+    return as_jpeg(picture)
 
 
 def draw(entries: Sequence[tuple[bytes, str, str]]) -> bytes:
@@ -37,10 +38,4 @@ def draw(entries: Sequence[tuple[bytes, str, str]]) -> bytes:
         # The end of a long name is what tells it from its neighbours.
         ImageDraw.Draw(page).text((left, top), f"{name[-36:]}\n{remark}", "black", font)
         page.paste(Image.open(io.BytesIO(content)), (left, top + _CAPTION))
-    return _jpeg(page)
-
-
-def _jpeg(picture: Image.Image) -> bytes:
-    content = io.BytesIO()
-    picture.save(content, "JPEG", quality=88)
-    return content.getvalue()
+    return as_jpeg(page)

@@ -30,6 +30,7 @@ def _features(
     for time, table, polygons in batches:
         plane = plane_of(grid, time, 0)
         titles = [title for title, column in table.items() if column.dtype != object]
+        # Adding 0 makes numbers of booleans, since QuPath's measurements are all numbers.
         rows = zip(*((table[title] + 0).tolist() for title in titles), strict=True)
         regions = table["region"].tolist() if "region" in table else [None] * len(table["id"])
         geometries = coordinates.geometries(polygons, may_be_in_parts=True)

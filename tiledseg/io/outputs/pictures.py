@@ -1,12 +1,13 @@
 """Parts of an image in colour, plain and with the labels over them."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image as Pillow
 
-from tiledseg.box import Box, Tiling
+from tiledseg.box import Box, Tiling, Triple
 from tiledseg.classes import LabelClass
 from tiledseg.io.composite import colour_composite
 from tiledseg.io.image import Image, reduced
@@ -48,12 +49,26 @@ def overview(export: Export, longest_side: int) -> Picture:
 
 def picture_of(export: Export, level: int, box: Box, ranges: np.ndarray | None = None) -> Picture:
     """Show a box of the last frame, with another picture's `ranges` or with its own."""
-    time = max(export.image.times or [export.image.time])
+    time = export.last_time
     labels = export.pyramid.each_frame()[-1].read(level, box)[0]
     pixels = _pixels(export, time, level, box)
     ranges = ranges_of(pixels, export.image) if ranges is None else ranges
     plain = Pillow.fromarray(as_rgb(pixels, ranges))
     return Picture(time, level, box, plain, tinted(plain, labels, export.classes), ranges)
+
+
+def square_around(pixel: Sequence[int], side: int, shape: Triple) -> Box:
+    """Return a square in a pixel's plane, centred on it as far as the image's `shape` allows."""
+    sides = np.minimum(shape, (1, side, side))
+    corner = np.clip(pixel - sides // 2, 0, shape - sides)
+    return Box.of_shape(sides.tolist()).shifted(corner.tolist())
+
+
+def as_jpeg(picture: Pillow.Image) -> bytes:
+    """Return the content of a file."""
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=88)
+    return content.getvalue()
 
 
 def tinted(plain: Pillow.Image, labels: np.ndarray, classes: Sequence[LabelClass]) -> Pillow.Image:

@@ -8,7 +8,7 @@ from tiledseg.io import storage
 from tiledseg.pipeline.execution.resources import current_client
 
 
-def require_shared(folder: str | None, inputs: Sequence[str] = ()) -> None:
+def require_shared(folder: str | None, inputs: Sequence[str]) -> None:
     """Have every worker prove that it finds the `inputs`, and can write to `folder` if given."""
     client = current_client()
     if client is None:

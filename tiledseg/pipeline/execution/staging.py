@@ -31,8 +31,7 @@ _CHUNK_SIDES = {2: 512, 3: 64}
 
 def copy_image(image: Image, location: str) -> None:
     """Store the part of an array that `image` reads, as a zarr at `location`."""
-    is_partial = image.grid.shape != image.grid.whole_shape
-    known = {"alpha_is_data": reader_of(image).alpha_is_data, "is_partial": is_partial}
+    known = {"alpha_is_data": reader_of(image).alpha_is_data, "is_partial": image.grid.is_cut}
     copy_source(reader_of(image).handle.open(), image.axes, location, _in_use(image), known)
 
 
@@ -40,14 +39,13 @@ def copy_source(
     source: Source,
     axes: str,
     location: str,
-    windows: list[Window] | None = None,
+    windows: list[Window],
     also_known: Record | None = None,
 ) -> None:
-    """Store `windows` of an array, or all of it, with what the array knows about itself."""
+    """Store `windows` of an array, with what the array knows about itself."""
     import dask.array as da
 
     array = source.levels[0]
-    windows = windows or [tuple(slice(0, size) for size in array.shape)]
     side = _CHUNK_SIDES[3 if "z" in axes else 2]
     sizes = {"z": side, "y": side, "x": side, "t": 1}
     if len(windows) > 1:  # One for each channel.

@@ -70,7 +70,9 @@ class ChunkIds:
         for axis in (2, 1, 0):
             pixels = np.arange(box.start[axis], box.stop[axis])
             ids = ids.take(self.nearest_cells(axis, pixels), axis)
-        return ids if self.valid is None else ids * self.valid[box.within(self.box).slices]
+        if self.valid is not None:
+            ids[~self.valid[box.within(self.box).slices]] = 0
+        return ids
 
 
 @dataclass(frozen=True)

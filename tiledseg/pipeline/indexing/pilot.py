@@ -98,7 +98,7 @@ def find_content(chunked: ChunkedImage, quota: int, executor: Executor) -> list[
     """
     order = np.random.default_rng(0).permutation(len(chunked.chunks))
     blanks = quota * _BLANK_CHUNKS // _SAMPLED_CHUNKS
-    contrast = np.empty(0)
+    contrast: np.ndarray = np.empty(0)
     busy = np.empty(0, np.bool_)
     while len(contrast) < len(order) and busy.sum() < quota - blanks:
         numbers = order[len(contrast) : max(4 * len(contrast), _FIRST_SURVEY)]

@@ -74,7 +74,8 @@ class Selection:
         self, points: np.ndarray, valid: np.ndarray | None, pixels: str
     ) -> tuple[ChunkRecord, np.ndarray | None]:
         nearest, novel, delta = self._selector(points, valid, self.pilot.set.delta, CHUNK_BUDGET)
-        ids = nearest.astype(np.uint16) + np.uint16(FIRST_ID)  # NOWHERE wraps round to NO_DATA.
+        # NOWHERE wraps round to NO_DATA.
+        ids: np.ndarray = nearest.astype(np.uint16) + np.uint16(FIRST_ID)
         if ids.min() == ids.max():
             return ChunkRecord(pixels, int(ids.flat[0]), delta, novel), None
         return ChunkRecord(pixels, checksum(ids), delta, novel), ids

@@ -111,7 +111,7 @@ class ChunkedImage:
         blocks = [image.read(window) for image in self.images]
         masks = [block.valid for block in blocks if block.valid is not None]
         pixels = np.concatenate([block.pixels for block in blocks], dtype=np.float32)
-        return Block(window, pixels, np.logical_and.reduce(masks) if masks else None)
+        return Block(window, pixels, np.all(masks, axis=0) if masks else None)
 
     def picture(self, block: Block) -> np.ndarray:
         """Return the image's own channels of a block."""

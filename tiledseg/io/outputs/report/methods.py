@@ -9,7 +9,6 @@ from tiledseg.classes import LabelClass
 from tiledseg.io.outputs.measures import Checked
 from tiledseg.io.outputs.readable import with_interval
 from tiledseg.json_types import Record
-from tiledseg.options.texts import as_text
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr")
 
@@ -97,4 +96,4 @@ def _listed(names: Sequence[str], word: str) -> str:
 def _size(size: float | dict[str, float], unit: str) -> str:
     if isinstance(size, dict):
         return _listed([f"{value:g} {unit} for {name}" for name, value in size.items()], "and")
-    return f"{as_text(size).removesuffix('.0')} {unit}"
+    return f"{str(size).removesuffix('.0')} {unit}"

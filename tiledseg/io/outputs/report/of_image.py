@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from tiledseg.box import Box
 from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.outputs import readable
 from tiledseg.io.outputs.areas import tables_of
 from tiledseg.io.outputs.base import Export
-from tiledseg.io.outputs.pictures import Picture, overview, picture_of
+from tiledseg.io.outputs.pictures import Picture, overview, picture_of, square_around
 from tiledseg.io.outputs.report.methods import methods, versions
 from tiledseg.io.outputs.report.of_objects import drawn_objects
 from tiledseg.io.outputs.report.page import Figure, Outline, Report, ScaleBar, Table, data_url
@@ -26,7 +25,9 @@ _LARGER_UNITS = {"µm": "mm", "m": "km"}
 
 def write(export: Export, path: str) -> None:
     """Write the pictures, tables, plots and methods."""
-    recipe, checked, grid = export.recipe, export.checked, export.grid
+    recipe = export.recipe
+    checked = export.checked
+    grid = export.grid
     by_title = tables_of(export)
     tables = [
         Table(title, (readable.change_table if title == "Changes" else readable.area_table)(rows))
@@ -125,14 +126,12 @@ def _objects(export: Export, whole: Picture) -> Figure | None:
 
 def _close_ups(export: Export, whole: Picture) -> list[Figure]:
     grid = export.grid
-    sides = np.minimum(grid.shape, (1, _CLOSE_UP, _CLOSE_UP))
     figures = []
     for rank, (_, *pixel) in enumerate(export.places.tolist(), 1):
-        corner = np.clip(pixel - sides // 2, 0, grid.shape - sides)
-        box = Box.of_shape(sides.tolist()).shifted(corner.tolist())
+        box = square_around(pixel, _CLOSE_UP, grid.shape)
         axes = list(zip("zyx", pixel, strict=True))[-grid.ndim :]
         caption = f"{rank}: {', '.join(f'{letter} {at:,}' for letter, at in reversed(axes))}"
         figure = _figure(export, picture_of(export, 0, box, whole.ranges), caption)
-        _, y, x = (pixel - corner + 0.5).tolist()
+        _, y, x = (np.subtract(pixel, box.start) + 0.5).tolist()
         figures.append(dataclasses.replace(figure, rings=[(x, y)]))
     return figures

@@ -7,9 +7,11 @@ import numpy as np
 from tiledseg.box import Box
 from tiledseg.io.outputs import readable
 from tiledseg.io.outputs.base import Export
+from tiledseg.io.outputs.pictures import square_around
 
 _SIDE = 640
 _MOST_OBJECTS = 3000
+_MOST_FIGURES = 40
 _GRADE_COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#d50000")
 _UNSHOWN = ("id", "name", "value", "x_min", "x_max", "y_min", "y_max")
 
@@ -26,26 +28,21 @@ def drawn_objects(export: Export) -> tuple[Box, list[Drawn], str] | None:
     """Return a box amid the objects, those that lie in it, and a caption."""
     if export.detections is None:
         return None
-    time = max(export.image.times or [export.image.time])
     by_name = {entry.name: entry.hex_colour for entry in export.classes}
     box = None
     drawn: list[Drawn] = []
     is_graded = False
     for batch in export.detections():
         table = batch.table
-        if batch.time != time:
+        if batch.time != export.last_time:
             continue
         box = box or _amid(table["y"], table["x"], export.grid.shape)
         (_, top, left), (_, bottom, right) = box.start, box.stop
-        is_in = (
-            (table["y"] >= top)
-            & (table["y"] < bottom)
-            & (table["x"] >= left)
-            & (table["x"] < right)
-        )
+        y, x = table["y"], table["x"]
+        is_in = (y >= top) & (y < bottom) & (x >= left) & (x < right)
         is_graded = "grade" in table
         for row in np.flatnonzero(is_in)[: _MOST_OBJECTS - len(drawn)].tolist():
-            cells = {title: column[row : row + 1].tolist()[0] for title, column in table.items()}
+            cells = {title: column.item(row) for title, column in table.items()}
             colour = _GRADE_COLOURS[cells["grade"]] if is_graded else by_name[cells["name"]]
             rings = [(ring - (left, top)).ravel().tolist() for ring in batch.polygons.rings_of(row)]
             path = "".join(f"M{' '.join(map(str, ring))}Z" for ring in rings)
@@ -63,13 +60,12 @@ def drawn_objects(export: Export) -> tuple[Box, list[Drawn], str] | None:
 def _amid(y: np.ndarray, x: np.ndarray, shape: tuple[int, ...]) -> Box:
     """Return a box around the object that is nearest to the middle of all."""
     nearest = np.hypot(y - np.median(y), x - np.median(x)).argmin()
-    sides = np.minimum(shape, (1, _SIDE, _SIDE))
-    centre = np.array([0, y[nearest], x[nearest]], int)
-    return Box.of_shape(sides.tolist()).shifted(
-        np.clip(centre - sides // 2, 0, shape - sides).tolist()
-    )
+    return square_around((0, int(y[nearest]), int(x[nearest])), _SIDE, shape)
 
 
 def _figures(cells: dict[str, object]) -> list[str]:
     shown = {title: cell for title, cell in cells.items() if title not in _UNSHOWN}
-    return [f"{title}: {readable.cell_text(cell)}" for title, cell in list(shown.items())[:40]]
+    return [
+        f"{title}: {readable.cell_text(cell)}"
+        for title, cell in list(shown.items())[:_MOST_FIGURES]
+    ]

@@ -1,9 +1,8 @@
 """The parts of a report, and its HTML. The template escapes every text."""
 
 import base64
-import io
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from PIL import Image as Pillow
 from tornado.template import Loader
 
 from tiledseg.classes import LabelClass
+from tiledseg.io.outputs.pictures import as_jpeg
 from tiledseg.io.outputs.report.of_objects import Drawn
 from tiledseg.io.outputs.report.plots import Plot
 
@@ -77,7 +77,7 @@ class Report:
     overview: Figure | None = None
     objects: Figure | None = None
     close_ups: Sequence[Figure] = ()
-    images: Sequence[ImageRow] = field(default_factory=list)
+    images: Sequence[ImageRow] = ()
 
     def html(self) -> bytes:
         """Return the file's content."""
@@ -87,8 +87,5 @@ class Report:
 
 def data_url(picture: Pillow.Image | bytes) -> str:
     """Return a picture, or the content of a JPEG, as an address that holds it."""
-    if isinstance(picture, Pillow.Image):
-        content = io.BytesIO()
-        picture.save(content, "JPEG", quality=88)
-        picture = content.getvalue()
-    return f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+    content = as_jpeg(picture) if isinstance(picture, Pillow.Image) else picture
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"

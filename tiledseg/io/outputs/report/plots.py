@@ -11,7 +11,10 @@ from tiledseg.io.outputs.readable import estimate_in
 from tiledseg.json_types import Record
 
 WIDTH = 720
-_LEFT, _RIGHT, _TOP, _BOTTOM = 200, 20, 10, 40
+_LEFT = 200
+_RIGHT = 20
+_TOP = 10
+_BOTTOM = 40
 _LEFT_OF_A_SERIES = 50
 _SERIES_HEIGHT = 240
 _BAR = 20
@@ -87,7 +90,8 @@ def _bars(rows: Sequence[Record], colours: dict[str, str]) -> Plot:
 
 
 def _series(rows: Sequence[Record], colours: dict[str, str]) -> Plot:
-    left, bottom = _LEFT_OF_A_SERIES, _TOP + _SERIES_HEIGHT
+    left = _LEFT_OF_A_SERIES
+    bottom = _TOP + _SERIES_HEIGHT
     region = f"{rows[0]['region']}. " if "region" in rows[0] else ""
     caption = f"{region}Lines are pixel counts, in percent of the area."
     if any(row.get("estimated_percent") is not None for row in rows):
