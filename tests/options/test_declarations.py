@@ -46,3 +46,32 @@ def test_an_exported_command_gives_its_options_back(name):
 def test_an_unknown_keyword_is_a_type_error():
     with pytest.raises(TypeError, match="unknown option: minarea"):
         tiledseg.segment("a.tif", "b.png", minarea=3)
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--channels=0,5-2", "must rise, as in 2-5"),
+        ("--time=0,9-3", "must rise, as in 3-9"),
+        ("--classes=Tumor=1,Stroma=2,Tumor=3", "Tumor is given two values"),
+        ("--min-area=Tumor=10,Tumor=500", "Tumor is given two values"),
+    ],
+)
+def test_no_part_of_a_list_is_dropped_in_silence(flag, cause, capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["segment", "a.tif", "b.png", flag])
+    assert cause in capsys.readouterr().err
+
+
+def test_time_points_as_text_in_python():
+    assert Options(time=" 0, 3-5,7-7").time == [0, 3, 4, 5, 7]
+    with pytest.raises(tiledseg.InputError, match="must rise"):
+        Options(time="0,9-3")
+
+
+def test_every_argument_has_a_sentence_of_help():
+    (commands,) = (action for action in build_parser()._actions if action.dest == "command")
+    for parser in commands.choices.values():
+        texts = [action.help or action.dest for action in parser._actions if action.dest != "help"]
+        assert [text for text in texts if not (text[0].isupper() and text.endswith("."))] == []
+        assert parser.format_help()

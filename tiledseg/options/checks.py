@@ -1,7 +1,6 @@
 """Bringing the values that Python callers give to their plain forms, or refusing them."""
 
 import os
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from tiledseg.errors import InputError
 from tiledseg.options import texts
 from tiledseg.options.declare import Check, Unchecked
-from tiledseg.options.number_lists import NUMBER_LIST, numbers_in
 
 
 def one_of_kind(kinds: str, wanted: str) -> Check:
@@ -63,9 +61,12 @@ def time_points(name: str, value: Unchecked) -> object:
     """Check one time point, a list or a range of them, or ``all``."""
     if isinstance(value, str) and value == "all":
         return value
-    if isinstance(value, str) and re.fullmatch(NUMBER_LIST, value):
-        return numbers_in(value)
     wanted = "a whole number, a list of them, or 'all'"
+    if isinstance(value, str):
+        try:
+            return texts.numbers(value)
+        except ValueError as error:
+            raise InputError(f"`{name}=` must be {wanted}, not {value!r}: {error}") from None
     check = list_of_kind("iu", wanted) if np.ndim(value) == 1 else one_of_kind("iu", wanted)
     return check(name, value)
 

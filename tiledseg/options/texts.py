@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from tiledseg.options.number_lists import NUMBER_LIST, numbers_in
+_SPAN = r"\s*\d{1,6}(-\d{1,6})?\s*"
 
 
 def names(text: str) -> list[str]:
@@ -30,9 +30,15 @@ def list_of(kind: Callable[[str], float]) -> Callable[[str], list[float]]:
 
 def numbers(text: str) -> list[int]:
     """Read ``0,2,10-19``."""
-    if not re.fullmatch(NUMBER_LIST, text):
+    if not re.fullmatch(f"{_SPAN}(,{_SPAN})*", text):
         raise ValueError("expected numbers or ranges, such as 0,2,10-19")
-    return numbers_in(text)
+    found: list[int] = []
+    for span in text.split(","):
+        first, _, last = span.strip().partition("-")
+        if last and int(last) < int(first):
+            raise ValueError(f"a range must rise, as in {last}-{first}")
+        found += range(int(first), int(last or first) + 1)
+    return found
 
 
 def channels(text: str) -> list[int] | list[str]:
@@ -52,23 +58,26 @@ def pairs(text: str) -> dict[str, str]:
     parts = [part.rpartition("=") for part in names(text)]
     if not parts or not all(name.strip() and value.strip() for name, _, value in parts):
         raise ValueError("expected pairs such as Tumor=1,Stroma=2")
-    return {name.strip(): value.strip() for name, _, value in parts}
+    values: dict[str, str] = {}
+    for name, _, value in parts:
+        if values.setdefault(name.strip(), value.strip()) != value.strip():
+            raise ValueError(f"{name.strip()} is given two values")
+    return values
 
 
 def sizes(text: str) -> float | dict[str, float]:
     """Read one size, or one for each class."""
+    by_name = pairs(text) if "=" in text else None
     try:
-        if "=" in text:
-            return {name: float(size) for name, size in pairs(text).items()}
-        return float(text)
+        return {name: float(size) for name, size in by_name.items()} if by_name else float(text)
     except ValueError:
         raise ValueError("expected a number, or pairs such as Tumor=50") from None
 
 
 def thresholds(text: str) -> tuple[str, list[float]]:
     """Read ``COLUMN=T``, or ``COLUMN=T,T,T``."""
-    name, _, numbers = text.rpartition("=")
-    levels = list_of(float)(numbers)
+    name, _, listed = text.rpartition("=")
+    levels = list_of(float)(listed)
     is_rising = all(low < high for low, high in itertools.pairwise([-math.inf, *levels, math.inf]))
     if not (name.strip() and len(levels) in (1, 3) and is_rising):
         raise ValueError("expected a column and one threshold, or three that rise")
