@@ -65,7 +65,8 @@ def workers() -> ProcessPoolExecutor:
 def given_strokes(folder: Path, optional: Iterable[str] = ()) -> None:
     """Score every method on the strokes that come with the images."""
     for mode in ("classes", "objects"):
-        rows, all_cases = {}, load_cases(mode)
+        rows = {}
+        all_cases = load_cases(mode)
         with workers() as pool:
             for name, method in methods_for(mode, optional).items():
                 cases = [c for c in all_cases if name != "grabcut" or c.set.startswith("grabcut")]
@@ -85,7 +86,8 @@ def given_strokes(folder: Path, optional: Iterable[str] = ()) -> None:
 
 def score_fresh(mode: str, case: Case) -> np.ndarray:
     """Return our mean IoU and calibration error, and the best peer's, at each density."""
-    forest, scores = peers.FORESTS[_BEST_PEERS["classes"]], []
+    forest = peers.FORESTS[_BEST_PEERS["classes"]]
+    scores = []
     with dask.config.set(scheduler="synchronous"), threadpool_limits(1):
         index = tiledseg.build_index(case.image, axes=axes_of(case.image))
         features = forest.features(case.image) if mode == "classes" else None
@@ -93,18 +95,12 @@ def score_fresh(mode: str, case: Case) -> np.ndarray:
             mask = simulate_strokes(case, count, seed)
             classes = np.unique(mask[mask > 0])
             if features is None:
-                theirs = 1.0 * (peers.watershed(case.image, mask) == classes[:, None, None])
+                theirs = (peers.watershed(case.image, mask) == classes[:, None, None]).astype(float)
             else:
                 theirs = np.moveaxis(forest.scores(forest.fit([(features, mask)]), features), 2, 0)
-            scores.append(
-                [
-                    (
-                        mean_iou(classes[shares.argmax(axis=0)], mask, case.truth),
-                        calibration_error(shares, mask, case.truth),
-                    )
-                    for shares in (index.segment(mask, mode=mode).probabilities.compute(), theirs)
-                ]
-            )
+            for shares in (index.segment(mask, mode=mode).probabilities.compute(), theirs):
+                iou = mean_iou(classes[shares.argmax(axis=0)], mask, case.truth)
+                scores.append((iou, calibration_error(shares, mask, case.truth)))
     return np.reshape(scores, (len(_DENSITIES), -1, 2, 2)).mean(axis=1)
 
 
@@ -127,18 +123,22 @@ def fresh_strokes(folder: Path) -> None:
 
 def correct(case: Case) -> list[tuple[float, float]]:
     """Draw five times in the largest wrong region; return what each stroke fixes and breaks."""
-    mask, truth, outcomes = case.scribbles.copy(), case.truth, []
+    mask = case.scribbles.copy()
+    truth = case.truth
+    outcomes = []
     with dask.config.set(scheduler="synchronous"):
         index = tiledseg.build_index(case.image, axes=axes_of(case.image))
         labels = index.segment(mask).labels.compute()
         for _ in range(5):
-            wrong = measure.label(truth * (labels != truth) * np.isin(truth, mask), connectivity=1)
+            is_wrong = (labels != truth) & np.isin(truth, mask)
+            wrong = measure.label(np.where(is_wrong, truth, 0), connectivity=1)
             region = wrong == 1 + np.bincount(wrong.ravel())[1:].argmax()
             depth = ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
             middle = np.unravel_index(depth.argmax(), truth.shape)
             dy, dx = np.abs(np.indices(truth.shape) - np.reshape(middle, (2, 1, 1)))
             bars = (region & (across <= 1) & (along < 20) for across, along in ((dy, dx), (dx, dy)))
-            mask[stroke := max(bars, key=np.sum)] = truth[middle]
+            stroke = max(bars, key=np.sum)
+            mask[stroke] = truth[middle]
             far = (ndimage.distance_transform_edt(~stroke) > 150) & (labels == truth)
             labels = index.segment(mask).labels.compute()
             is_right = labels == truth

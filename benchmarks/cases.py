@@ -72,7 +72,8 @@ def calibration_error(shares: np.ndarray, scribbles: np.ndarray, truth: np.ndarr
     """Return the mean gap between confidence and accuracy in 15 bins, from ``(classes, y, x)``."""
     classes = np.unique(scribbles[scribbles > 0])
     counted = (scribbles == 0) & np.isin(truth, classes)
-    confidence, is_right = shares.max(axis=0), classes[shares.argmax(axis=0)] == truth
+    confidence = shares.max(axis=0)
+    is_right = classes[shares.argmax(axis=0)] == truth
     bins = np.minimum(15 * confidence[counted], 14).astype(int)
     return float(np.abs(np.bincount(bins, (confidence - is_right)[counted])).sum() / len(bins))
 
@@ -101,7 +102,8 @@ def best_recorded_peer(mode: str) -> dict[str, float]:
 
 def simulate_strokes(case: Case, per_class: int, seed: int, length: int = 70) -> np.ndarray:
     """Draw wandering strokes, three pixels wide, inside each of the case's scribbled classes."""
-    rng, strokes = np.random.default_rng(seed), np.zeros_like(case.truth)
+    rng = np.random.default_rng(seed)
+    strokes = np.zeros_like(case.truth)
     for value in np.unique(case.scribbles[case.scribbles > 0]):
         region = case.truth == value
         if not region.any():

@@ -5,9 +5,8 @@ import contextlib
 import functools
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import dask
 import numpy as np
@@ -15,14 +14,18 @@ import zarr
 from distributed import Client, LocalCluster, get_task_stream
 
 import tiledseg
-from benchmarks.mosaic import mosaic
+from benchmarks.mosaic import empty_like, mosaic
 from benchmarks.report import print_table
 from tiledseg.export.rasters import Rasters
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing import select
+from tiledseg.progress import Note, Step
 
 _TASKS = 3000
 _WAIT_SECONDS = 8
+_GIGAPIXEL_SIDE = 32_768
+_WORKERS = 2
+_WAITING_THREADS = 64
 _FIXED_STAGES = ("Start", "Reading strokes", "Surveying", "Sampling", "Pilot", "Stroke features")
 
 
@@ -33,7 +36,11 @@ def _cluster(threads: int = 1) -> Iterator[Client]:
     with (
         dask.config.set({f"distributed.worker.{name}": v for name, v in settings.items()}),
         LocalCluster(
-            n_workers=2, threads_per_worker=threads, host="127.0.0.1", memory_limit=0, **loopback
+            n_workers=_WORKERS,
+            threads_per_worker=threads,
+            host="127.0.0.1",
+            memory_limit=0,
+            **loopback,
         ) as cluster,
         Client(cluster) as client,
     ):
@@ -54,23 +61,38 @@ def _task_rates(client: Client) -> None:
     print_table("Empty tasks", {n: {"a second": 2 * _TASKS / s} for n, s in seconds.items()})
 
 
+class _StageClock:
+    """A `progress=` that adds up the calling thread's CPU seconds by stage."""
+
+    def __init__(self) -> None:
+        self.seconds = collections.defaultdict[str, float](float)
+        self._stage = "Start"
+        self._since = time.thread_time()
+
+    def __call__(self, event: Step | Note) -> None:
+        now = time.thread_time()
+        self.seconds[self._stage] += now - self._since
+        self._since = now
+        if isinstance(event, Step):
+            self._stage = event.stage
+
+
 def _serial_share(client: Client, folder: Path) -> None:
     """Split the calling thread's CPU time by stage. All other threads only pass messages."""
     tiledseg.segment(*mosaic(4096, folder)).save(folder / "run/warm.ome.zarr")
-    spent, last = collections.Counter[str](), ["Start", time.thread_time()]
-
-    def note(event: Any) -> None:
-        spent[last[0]] += time.thread_time() - last[1]
-        last[:] = getattr(event, "stage", last[0]), time.thread_time()
 
     def total() -> float:
         return sum(client.run(time.process_time).values()) + time.process_time()
 
-    before, last[1] = total(), time.thread_time()
-    result = tiledseg.segment(*mosaic(32_768, folder), index=folder / "run/index", progress=note)
-    result.save(folder / "run/labels.ome.zarr", progress=note)
-    note(None)
-    whole, fixed = total() - before, sum(spent.pop(stage, 0) for stage in _FIXED_STAGES)
+    inputs = mosaic(_GIGAPIXEL_SIDE, folder)
+    before = total()
+    clock = _StageClock()
+    result = tiledseg.segment(*inputs, index=folder / "run/index", progress=clock)
+    result.save(folder / "run/labels.ome.zarr", progress=clock)
+    clock(Note("Done."))
+    whole = total() - before
+    spent = clock.seconds
+    fixed = sum(spent.pop(stage, 0) for stage in _FIXED_STAGES)
     rows = {"Pilot and solve": fixed, **spent, "All that grows": sum(spent.values())}
     print_table(
         "The client's thread, at a gigapixel",
@@ -78,28 +100,23 @@ def _serial_share(client: Client, folder: Path) -> None:
     )
 
 
-def _after_waiting(method: Any, *arguments: Any) -> Any:
+def _after_waiting(method: Callable[..., object], *arguments: object) -> object:
     time.sleep(_WAIT_SECONDS)
     return method(*arguments)
 
 
 def _make_tiles_wait() -> None:
     for owner, name in ((select._ShardIndexer, "_index_chunks"), (Rasters, "_finished")):
-        setattr(
-            owner,
-            name,
-            functools.partialmethod(functools.partial(_after_waiting, getattr(owner, name))),
-        )
+        delayed = functools.partial(_after_waiting, getattr(owner, name))
+        setattr(owner, name, functools.partialmethod(delayed))
 
 
 def _idle_threads(folder: Path) -> None:
     """Run the real stages on a nearly empty image, with a wait in place of each tile's work."""
     paths = [folder / f"run/{name}.zarr" for name in ("image", "strokes")]
-    for source, path in zip(map(zarr.open, mosaic(4096, folder)), paths, strict=True):
-        shape = (32_768, 32_768, *source.shape[2:])
-        array = zarr.create_array(path, shape=shape, chunks=source.chunks, dtype="u1")
-        array[:4096, :4096] = source[:]
-    with _cluster(threads=32) as client:
+    for source, path in zip(map(zarr.open_array, mosaic(4096, folder)), paths, strict=True):
+        empty_like(source, _GIGAPIXEL_SIDE, path)[:4096, :4096] = source[:]
+    with _cluster(threads=_WAITING_THREADS // _WORKERS) as client:
         with tiledseg.building(paths[0], folder / "run/waiting", tile=2048) as build:
             build.pilot()
         client.run(_make_tiles_wait)
@@ -115,9 +132,10 @@ def _idle_threads(folder: Path) -> None:
         ]
     )
     first = spans[np.ptp(spans, axis=1) > _WAIT_SECONDS, 0].min()
-    seconds, busy = spans.max() - first, np.ptp(spans[spans[:, 0] >= first], axis=1).sum()
-    row = {"tasks": len(spans), "seconds": seconds, "busy, %": 100 * busy / 64 / seconds}
-    print_table("From the first tile to the end", {"64 threads": row}, 1)
+    seconds = spans.max() - first
+    busy = np.ptp(spans[spans[:, 0] >= first], axis=1).sum() / _WAITING_THREADS
+    row = {"tasks": len(spans), "seconds": seconds, "busy, %": 100 * busy / seconds}
+    print_table("From the first tile to the end", {f"{_WAITING_THREADS} threads": row}, 1)
 
 
 def run(folder: Path) -> None:

@@ -35,19 +35,18 @@ def transfer(name: str, halves: tuple[list[Case], list[Case]]) -> list[tuple[flo
         forest = peer.fit([(peer.features(case.image), case.scribbles) for case in known])
         found = [(peer.predict(forest, peer.features(case.image)), np.nan) for case in unseen]
     learned = np.unique(np.concatenate([case.scribbles.ravel() for case in known]))
-    return [
-        (
-            mean_iou(labels, case.scribbles * np.isin(case.scribbles, learned), case.truth),
-            np.mean((labels != case.truth)[case.truth > 0]),
-            expected,
-        )
-        for (labels, expected), case in zip(found, unseen, strict=True)
-    ]
+    scores = []
+    for (labels, expected), case in zip(found, unseen, strict=True):
+        scribbles = np.where(np.isin(case.scribbles, learned), case.scribbles, 0)
+        error = float(np.mean((labels != case.truth)[case.truth > 0]))
+        scores.append((mean_iou(labels, scribbles, case.truth), error, expected))
+    return scores
 
 
 def with_ink(image: np.ndarray) -> np.ndarray:
     """Return a picture with a marker's stroke over about 3% of it."""
-    picture, (height, width) = Image.fromarray(image), image.shape[:2]
+    picture = Image.fromarray(image)
+    height, width = image.shape[:2]
     ends = [0.2 * width, 0.3 * height, 0.7 * width, 0.6 * height]
     ImageDraw.Draw(picture).line(ends, (20, 90, 60), height // 20)
     return np.asarray(picture)
@@ -92,7 +91,8 @@ def _unfamiliarity(sets: dict[str, list[Case]]) -> None:
 def _places(cases: list[Case]) -> None:
     rows = {}
     for case in (case for case in cases if (case.scribbles == _WATER).any()):
-        places = tiledseg.segment(case.image, case.scribbles * (case.scribbles != _WATER)).places
+        without_water = np.where(case.scribbles == _WATER, 0, case.scribbles)
+        places = tiledseg.segment(case.image, without_water).places
         ranks = 1 + np.flatnonzero(case.truth[*places.T] == _WATER)
         share = 100 * float(np.mean(case.truth == _WATER))
         rows[case.name] = {

@@ -19,7 +19,8 @@ def open_glass_as_tissue() -> float:
 
     Open glass is bright and grey, at least 3 pixels from anything else, and reaches the border.
     """
-    result, picture = tiledseg.segment(*SKIN), tifffile.imread(SKIN[0])
+    result = tiledseg.segment(*SKIN)
+    picture = tifffile.imread(SKIN[0])
     glass = next(entry.value for entry in result.classes if entry.name == "Glass")
     bright = ndimage.binary_erosion(picture.min(axis=2) > 225, iterations=3, border_value=1)
     border = np.pad(np.zeros(np.subtract(bright.shape, 2), bool), 1, constant_values=True)
@@ -30,7 +31,8 @@ def open_glass_as_tissue() -> float:
 
 def padding_changes() -> list[float]:
     """Return the change in each histology case's mean IoU when it lies on a field of glass."""
-    changes, rng = [], np.random.default_rng(0)
+    changes = []
+    rng = np.random.default_rng(0)
     for case in (case for case in load_cases("classes") if case.set.startswith("histo")):
         shape = np.ceil(np.divide(case.truth.shape, np.sqrt(1 - _PADDED_SHARE))).astype(int)
         place = tuple(

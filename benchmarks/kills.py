@@ -29,10 +29,10 @@ def _contents(folder: Path) -> dict[str, bytes]:
     for path in folder.glob("?.*"):
         if path.suffix == ".zarr":
             found[path.name] = b"".join(a[:].tobytes() for _, a in sorted(zarr.open(path).arrays()))
+        elif path.suffix == ".tif":
+            found[path.name] = tifffile.imread(path).tobytes()
         else:
-            found[path.name] = (
-                tifffile.imread(path).tobytes() if path.suffix == ".tif" else path.read_bytes()
-            )
+            found[path.name] = path.read_bytes()
     return found
 
 
@@ -43,7 +43,10 @@ def _attempt(
     process = subprocess.Popen(
         words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     )
-    timer, begun, lines = threading.Timer(delay, process.kill), {}, []
+    assert process.stderr is not None
+    timer = threading.Timer(delay, process.kill)
+    begun = {}
+    lines = []
     for line in process.stderr:
         lines.append(line)
         if line.endswith(" begins\n") and (name := line.removesuffix(" begins\n")) not in begun:
@@ -53,32 +56,36 @@ def _attempt(
     timer.cancel()
     if process.wait() > 0:
         raise RuntimeError("".join(lines[-10:]))
+    if process.returncode:
+        return None
     ends = [*list(begun.values())[1:], time.perf_counter()]
-    return (
-        None
-        if process.returncode
-        else {n: end - begun[n] for n, end in zip(begun, ends, strict=True)}
-    )
+    return {name: end - begun[name] for name, end in zip(begun, ends, strict=True)}
 
 
 def run(folder: Path) -> None:
     """Kill a run once in each of its stages, let it finish, and start again."""
     inputs = [*map(str, mosaic(4096, folder)), "--region", "0,0,2048,1536", "--index", "index"]
     words = [sys.executable, "-c", WITH_LOG, "segment", *inputs, *_OUTPUTS.split(), "--overwrite"]
-    shutil.rmtree(place := folder / "kills", ignore_errors=True)
+    place = folder / "kills"
+    shutil.rmtree(place, ignore_errors=True)
     place.mkdir()
-    stages, rng = _attempt(words, place, None, 0), random.Random(0)
-    expected, kills, wrong, runs = _contents(place), collections.Counter[str](), 0, 0
+    stages = _attempt(words, place, None, 0)
+    assert stages
+    expected = _contents(place)
+    rng = random.Random(0)
+    kills = collections.Counter[str]()
+    wrong = runs = 0
     while kills.total() < _KILLS:
         shutil.rmtree(place if runs % 2 else place / "index")  # Every other time, outputs exist.
         place.mkdir(exist_ok=True)
         for stage, seconds in stages.items():
-            if kills.total() < _KILLS and not _attempt(
-                words, place, stage, rng.uniform(0, seconds)
-            ):
+            if kills.total() == _KILLS:
+                break
+            if _attempt(words, place, stage, rng.uniform(0, seconds)) is None:
                 kills[stage] += 1
                 wrong += sum(found != expected[name] for name, found in _contents(place).items())
         _attempt(words, place, None, 0)
-        wrong, runs = wrong + (_contents(place) != expected), runs + 1
+        wrong += _contents(place) != expected
+        runs += 1
     print_table("Stage", {stage: {"kills": count} for stage, count in kills.items()})
     print_table("In all", {"": {"kills": kills.total(), "runs": runs, "wrong outputs": wrong}})

@@ -41,9 +41,11 @@ def measure(*arguments: object) -> Usage:
         start = time.perf_counter()
         words = [sys.executable, *map(str, arguments)]
         process = psutil.Popen(words, stdout=output, stderr=subprocess.PIPE, text=True)
-        peak, ended = [0], threading.Event()
+        peak = 0
+        ended = threading.Event()
 
         def watch() -> None:
+            nonlocal peak
             for turn in itertools.count():
                 if ended.wait(0.1):
                     return
@@ -51,16 +53,20 @@ def measure(*arguments: object) -> Usage:
                     # Listing reads every process on the machine, at the cost of a busy worker.
                     if turn % 20 == 0:
                         family = [process, *process.children(recursive=True)]
-                    peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
 
         threading.Thread(target=watch).start()
-        stages, stage, before, lines = collections.Counter(), "Starting", 0.0, []
+        stages = collections.defaultdict[str, float](float)
+        stage = "Starting"
+        before = 0.0
+        lines = []
         for line in process.stderr:
             lines.append(line)
             if begun := re.fullmatch(r"(.+) begins\n", line):
                 now = sum(process.cpu_times()[:2])
                 stages[stage] += now - before
-                stage, before = begun[1], now
+                stage = begun[1]
+                before = now
         _, status, usage = os.wait4(process.pid, 0)
         ended.set()
         if status:
@@ -68,7 +74,7 @@ def measure(*arguments: object) -> Usage:
         cpu = usage.ru_utime + usage.ru_stime
         stages[stage] += cpu - before
         output.seek(0)
-        return Usage(time.perf_counter() - start, cpu, peak[0] / 1e6, dict(stages), output.read())
+        return Usage(time.perf_counter() - start, cpu, peak / 1e6, dict(stages), output.read())
 
 
 def first_run(image: Path, strokes: Path, folder: Path, *options: object) -> Usage:

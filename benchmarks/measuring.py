@@ -1,4 +1,4 @@
-"""What regions, edits, clean-up and objects add to a run, and how well nuclei are counted."""
+"""What regions, edits, clean-up and objects add to a run."""
 
 import json
 import shutil
@@ -17,7 +17,8 @@ _SPOT_PITCH = 5  # Gives 10.7 million spots on the smaller image.
 
 def _discs(path: Path, side: int, across: int, radius: float, edit: bool) -> Path:
     """Write a grid of round regions, or of edits. `radius` is a share of the grid's pitch."""
-    turn, features = np.exp(2j * np.pi * np.r_[0:360, 0] / 360), []
+    turn = np.exp(2j * np.pi * np.r_[0:360, 0] / 360)
+    features = []
     for row, column in np.ndindex(across, across):
         ring = side / across * (column + 0.5 + (row + 0.5) * 1j + radius * turn)
         geometry = {"type": "Polygon", "coordinates": [np.c_[ring.real, ring.imag].tolist()]}
@@ -28,12 +29,13 @@ def _discs(path: Path, side: int, across: int, radius: float, edit: bool) -> Pat
 
 
 def _costs(folder: Path, side: int) -> dict[str, dict[str, float]]:
+    cleanup = ("--min-area", 50, "--fill-holes", 50)
     # The regions overlap, and reach into every chunk, so that they save no work.
     options = {
         "plain": (),
-        "regions": ("--regions", _discs(folder / "regions.geojson", side, 4, 0.72, False)),
-        "edits": ("--edits", _discs(folder / "edits.geojson", side, 5, 0.1, True)),
-        "clean-up": (cleanup := ("--min-area", 50, "--fill-holes", 50)),
+        "regions": ("--regions", _discs(folder / "regions.geojson", side, 4, 0.72, edit=False)),
+        "edits": ("--edits", _discs(folder / "edits.geojson", side, 5, 0.1, edit=True)),
+        "clean-up": cleanup,
         "objects with clean-up": (*cleanup, "--instances", folder / "run/objects.csv"),
         "plain again": (),
     }
@@ -46,15 +48,17 @@ def _costs(folder: Path, side: int) -> dict[str, dict[str, float]]:
 
 
 def _many_objects(folder: Path) -> dict[str, float]:
-    paths, side = [folder / f"spots-{name}.zarr" for name in ("image", "strokes")], _SIDES[0]
+    paths = [folder / f"spots-{name}.zarr" for name in ("image", "strokes")]
+    side = _SIDES[0]
     image, strokes = (
         zarr.create_array(p, shape=(side, side), chunks=(512, 512), dtype="u1", overwrite=True)
         for p in paths
     )
-    rng, in_spot = np.random.default_rng(0), np.arange(side) % _SPOT_PITCH < 2
+    rng = np.random.default_rng(0)
+    in_spot = np.arange(side) % _SPOT_PITCH < 2
     for top in range(0, side, 512):
         spots = in_spot[top : top + 512, None] & in_spot
-        image[top : top + 512] = rng.integers(20, 30, spots.shape, "u1") + 150 * spots
+        image[top : top + 512] = rng.integers(20, 30, spots.shape, "u1") + np.where(spots, 150, 0)
     strokes[100:140, 100:140] = 1 + (in_spot[100:140, None] & in_spot[100:140])
     options = "--classes", "Dark*=1,Spot=2", "--instances", folder / "run/spots.parquet"
     usage = first_run(*paths, folder / "run", *options)

@@ -33,3 +33,9 @@ def mosaic(side: int, folder: Path) -> tuple[Path, Path]:
     mask = zarr.create_array(mask_path, shape=(side, side), chunks=(_CHUNK, _CHUNK), dtype="u1")
     mask[:_BLOCK, :_BLOCK] = strokes
     return image_path, mask_path
+
+
+def empty_like(source: zarr.Array, side: int, path: Path) -> zarr.Array:
+    """Return a new square of zeros, with the channels and chunks of a mosaic or its strokes."""
+    shape = (side, side, *source.shape[2:])
+    return zarr.create_array(path, shape=shape, chunks=source.chunks, dtype="u1", overwrite=True)

@@ -54,7 +54,8 @@ def _tokens(image: np.ndarray) -> np.ndarray:
 
 def convpaint_style(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Enlarge the same network's features to every pixel, and classify each with a forest."""
-    tokens, forest = _tokens(image), peers.FORESTS["ilastik-style-tuned"]
+    tokens = _tokens(image)
+    forest = peers.FORESTS["ilastik-style-tuned"]
 
     def features(y: np.ndarray, x: np.ndarray) -> np.ndarray:
         places = [np.float32((at + 0.5) / _PATCH - 0.5) for at in (x, y)]
@@ -84,7 +85,9 @@ def _accuracy(cases: list[Case]) -> None:
 
 
 def _correction_seconds(index_path: Path, mask: np.ndarray) -> float:
-    index, mask, times = tiledseg.open_index(index_path), mask.copy(), []
+    index = tiledseg.open_index(index_path)
+    mask = mask.copy()
+    times = []
     for top in range(0, _SIDE - 1024, 512):
         mask[top + 500 : top + 503, 2100:2400] = 2
         start = time.perf_counter()
@@ -94,10 +97,12 @@ def _correction_seconds(index_path: Path, mask: np.ndarray) -> float:
 
 
 def _speed(folder: Path) -> None:
-    (image, strokes), rows = mosaic(_SIDE, folder), {}
+    image, strokes = mosaic(_SIDE, folder)
+    rows = {}
     mask = zarr.open(strokes)[:]
     for name in ("", "pretrained", "pretrained:resnet18"):
-        usage = first_run(image, strokes, folder / "run", *["--features", name] * bool(name))
+        options = ["--features", name] if name else []
+        usage = first_run(image, strokes, folder / "run", *options)
         size = sum(file.stat().st_size for file in (folder / "run/index").rglob("*.*"))
         rows[name or "default"] = {
             "CPU ns per pixel": 1e9 * usage.cpu / mask.size,
@@ -108,7 +113,8 @@ def _speed(folder: Path) -> None:
     shutil.rmtree(folder / "run")
     # A few strokes make the peer's training negligible, and its trees no deeper than usual.
     picture, mask = zarr.open(image)[:1036, :2072], mask[:1036, :2072]
-    mask = mask * (np.random.default_rng(0).random(mask.shape) < 2000 / np.count_nonzero(mask))
+    is_kept = np.random.default_rng(0).random(mask.shape) < 2000 / np.count_nonzero(mask)
+    mask = np.where(is_kept, mask, 0)
     _dinov2()
     with threadpool_limits(1):
         start = time.process_time()

@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import botocore.handlers
@@ -14,6 +13,7 @@ import numpy as np
 import rasterio
 import s3fs
 import zarr
+from botocore.model import OperationModel
 
 import tiledseg
 from benchmarks import s3_server
@@ -26,7 +26,7 @@ from tiledseg.box import Box
 def _counting() -> Iterator[collections.Counter[str]]:
     counts = collections.Counter[str]()
 
-    def count(model: Any, **_: Any) -> None:
+    def count(model: OperationModel, **_: object) -> None:
         counts[botocore.xform_name(model.name)] += 1
 
     # Each new session of botocore registers these.
@@ -38,12 +38,13 @@ def _counting() -> Iterator[collections.Counter[str]]:
 
 def run(folder: Path) -> None:
     """Count them against a local server."""
-    (image, strokes), rows = mosaic(4096, folder), {}
+    image, strokes = mosaic(4096, folder)
+    rows = {}
     result = tiledseg.segment(image, strokes)
     profile = {
         "driver": "COG",
         "crs": "EPSG:32633",
-        "transform": rasterio.Affine(1, 0, 0, 0, -1, 0),
+        "transform": rasterio.Affine(1, 0, 500_000, 0, -1, 5_000_000),
     }
     with rasterio.open(
         folder / "cog.tif", "w", width=4096, height=4096, count=3, dtype="uint8", **profile
@@ -54,7 +55,8 @@ def run(folder: Path) -> None:
         s3_server.minio(folder / "minio") as endpoint,
         mock.patch.dict(os.environ, s3_server.environment(endpoint), clear=True),
     ):
-        (system := s3fs.S3FileSystem(use_listings_cache=False)).mkdir("bucket")
+        system = s3fs.S3FileSystem(use_listings_cache=False)
+        system.mkdir("bucket")
         system.put_file(folder / "cog.tif", "bucket/cog.tif")
         for name, sharded in (("OME-Zarr 0.4", False), ("Sharded OME-Zarr 0.5", True)):
             with _counting() as counts:

@@ -10,13 +10,19 @@ import zarr
 
 from benchmarks.cases import DATA
 from benchmarks.measure import first_run, measure
-from benchmarks.mosaic import mosaic
+from benchmarks.mosaic import empty_like, mosaic
 from benchmarks.report import print_table
 
-_SMALL, _LARGE, _SPARSE = 8192, 32_768, 100_000
+_SMALL = 8192
+_LARGE = 32_768
+_SPARSE = 100_000
 _CORNER = 2048
 _SCHEDULERS = ("threads", "processes")
 _RUNS = ((_SMALL, 2), (_LARGE, 2), (_LARGE, 1))
+
+
+def _megabytes_on_disk(folder: Path) -> float:
+    return sum(512 * path.stat().st_blocks for path in folder.rglob("*")) / 1e6
 
 
 def run(folder: Path) -> None:
@@ -40,11 +46,10 @@ def run(folder: Path) -> None:
     print_table("Size, scheduler, workers", rows, 1)
     print_table("Ratios", ratios, 2)
     found = {
-        f"{name}_mb": sum(path.stat().st_blocks for path in (folder / "run" / part).rglob("*"))
-        / 1953
-        for name, part in (("index", "index"), ("labels", "labels.ome.zarr"))
+        "index_mb": _megabytes_on_disk(folder / "run/index"),
+        "labels_mb": _megabytes_on_disk(folder / "run/labels.ome.zarr"),
+        "seconds": seconds["threads"],
     }
-    found["seconds"] = seconds["threads"]
     dry_run = first_run(*mosaic(_LARGE, folder), folder / "run", "--dry-run", "--workers", 2)
     plan = json.loads(dry_run.output)
     print_table(f"{_LARGE:,}²", {"--dry-run": {n: plan[n] for n in found}, "measured": found}, 1)
@@ -53,11 +58,8 @@ def run(folder: Path) -> None:
 def sparse(folder: Path) -> None:
     """Segment an image that is empty but for two corners, and plan for a teravoxel."""
     paths = [folder / f"sparse-{name}.zarr" for name in ("image", "strokes")]
-    for source, path in zip(map(zarr.open, mosaic(_SMALL, folder)), paths, strict=True):
-        shape = (_SPARSE, _SPARSE, *source.shape[2:])
-        array = zarr.create_array(
-            path, shape=shape, chunks=source.chunks, dtype="u1", overwrite=True
-        )
+    for source, path in zip(map(zarr.open_array, mosaic(_SMALL, folder)), paths, strict=True):
+        array = empty_like(source, _SPARSE, path)
         array[:_CORNER, :_CORNER] = array[-_CORNER:, -_CORNER:] = source[:_CORNER, :_CORNER]
     usage = first_run(*paths, folder / "run")
     drawn, labels = zarr.open(paths[1]), zarr.open(folder / "run/labels.ome.zarr/0")
@@ -88,7 +90,8 @@ def volume(folder: Path) -> None:
         tifffile.imread(DATA / f"other/em-volume/{n}.tif")[:16, :512, :512]
         for n in ("image", "scribbles")
     )
-    block, rows = np.pad(cell, [(0, 48), (0, 512), (0, 512)], "symmetric"), {}
+    block = np.pad(cell, [(0, 48), (0, 512), (0, 512)], "symmetric")
+    rows = {}
     for shape in ((64, 2048, 2048), (256, 4096, 4096)):
         paths = [folder / f"volume-{name}.zarr" for name in ("image", "strokes")]
         layout = {"shape": shape, "chunks": (32, 128, 128), "dtype": "u1", "overwrite": True}
@@ -103,14 +106,12 @@ def volume(folder: Path) -> None:
             image[window] = block // 2 + (sum(corner) % 5) * 2
         strokes[tuple(map(slice, drawn.shape))] = drawn
         usage = first_run(*paths, folder / "run", "--spacing", "0.047,0.0046,0.0046")
+        index_bytes = sum(path.stat().st_size for path in (folder / "run/index").rglob("*"))
         rows[" × ".join(map(str, shape))] = {
             "seconds": usage.seconds,
             "CPU ns per voxel": 1e9 * usage.cpu / image.size,
             "peak MB": usage.megabytes,
-            "index, bytes per voxel": sum(
-                f.stat().st_size for f in (folder / "run/index").rglob("*")
-            )
-            / image.size,
+            "index, bytes per voxel": index_bytes / image.size,
         }
         shutil.rmtree(paths[0])
     print_table("Volume", rows, 2)

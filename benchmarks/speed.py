@@ -36,13 +36,15 @@ def classifier_costs(
     programs: dict[str, peers.Program], image: Path, strokes: Path
 ) -> dict[str, float]:
     """Return each peer's CPU ns per pixel for features and prediction, without its training."""
-    picture, mask, costs = zarr.open(image)[_CROP], zarr.open(strokes)[_CROP], {}
+    picture, mask = zarr.open(image)[_CROP], zarr.open(strokes)[_CROP]
+    costs = {}
     for name, peer in peers.FORESTS.items():
         with threadpool_limits(1):
             start = time.process_time()
             features = peer.features(picture)
             filtering = time.process_time() - start
-            forest, start = peer.fit([(features, mask)]), time.process_time()
+            forest = peer.fit([(features, mask)])
+            start = time.process_time()
             peer.predict(forest, features)
             costs[name] = 1e9 * (filtering + time.process_time() - start) / mask.size
     for name, program in programs.items():
@@ -60,7 +62,8 @@ def watershed_cost(image: Path, strokes: Path) -> dict[str, float]:
 
 def correction_seconds(index_path: Path, strokes: Path) -> float:
     """Return the median time from one more stroke to labels of a view that was not seen before."""
-    index, mask = tiledseg.open_index(index_path), zarr.open(strokes)[:]
+    index = tiledseg.open_index(index_path)
+    mask = zarr.open(strokes)[:]
     edited = zarr.create_array(
         index_path.with_name("edited.zarr"), data=mask, chunks=(512, 512), overwrite=True
     )

@@ -3,12 +3,14 @@
 import time
 import tracemalloc
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 import tiledseg
+
+Outcome = TypeVar("Outcome")
 
 ALPHA = 0.99
 _ROWS = 512
@@ -18,7 +20,8 @@ def propagate(points: np.ndarray, labels: np.ndarray, sigma: float) -> np.ndarra
     """Label ``(n, d)`` points, with a Gaussian affinity between every pair. 0 is unlabelled."""
     points = (points / (sigma * np.sqrt(2))).astype(np.float32)
     points -= points.mean(axis=0)
-    squares, count = np.square(points).sum(axis=1), len(points)
+    squares = np.square(points).sum(axis=1)
+    count = len(points)
     affinities = np.empty((count, count), np.float32)
     for start in range(0, count, _ROWS):
         rows = slice(start, start + _ROWS)
@@ -45,12 +48,13 @@ def propagate_on_novel(
     return propagate(reduced, known, sigma)[nearest], reduced
 
 
-def measure(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
+def measure(function: Callable[..., Outcome], *arguments: object) -> tuple[Outcome, float, float]:
     """Return a call's outcome, its seconds and its peak megabytes."""
     tracemalloc.start()
     start = time.perf_counter()
     outcome = function(*arguments)
-    seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+    seconds = time.perf_counter() - start
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return outcome, seconds, peak / 1e6
 

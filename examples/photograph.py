@@ -24,10 +24,13 @@ likelihoods = [mixture.score_samples(lab.reshape(-1, 3)) for mixture in mixtures
 results = {"Gaussian mixtures": 1 + np.argmax(likelihoods, axis=0).reshape(mask.shape)}
 
 # Eq. 1 to 4, with the whole picture as one tile.
-planes, shape, offsets = np.moveaxis(lab, -1, 0)[:, None], (1, *mask.shape), forward_offsets(FLAT)
-weights, whole = edge_weights(planes, None, shape, offsets), Box.of_shape(shape)
+planes = np.moveaxis(lab, -1, 0)[:, None]
+shape = (1, *mask.shape)
+whole = Box.of_shape(shape)
+offsets = forward_offsets(FLAT)
+weights = edge_weights(planes, None, shape, offsets)
 tree, owners, heights = contract_chunk(
-    weights, offsets, mask[None], whole, shape, len(classes), True
+    weights, offsets, mask[None], whole, shape, len(classes), per_class=True
 )
 (known,) = JoinedTrees([tree], whole, shape).labels(None)
 similarities = [similarity(np.maximum(column[owners], heights)) for column in known.T]
