@@ -35,7 +35,8 @@ def _dinov2() -> torch.nn.Module:
 
 def _tokens(image: np.ndarray) -> np.ndarray:
     """Return DINOv2's last layer at native scale, as ``(y, x, features)``."""
-    picture = np.atleast_3d(image) / np.float32(image.max())
+    planes = np.atleast_3d(image)
+    picture = planes[..., np.arange(3) % planes.shape[2]] / np.float32(image.max())
     picture = (picture - np.float32([0.485, 0.456, 0.406])) / np.float32([0.229, 0.224, 0.225])
     picture = np.pad(picture, [(0, -n % _PATCH) for n in image.shape[:2]] + [(0, 0)], "symmetric")
 

@@ -54,7 +54,7 @@ class _Command:
             self._section(groups.TileOptions.title)(
                 "--dry-run",
                 action="store_true",
-                help="Check the input and say what the run would take, but write nothing.",
+                help="Check the input and describe the run, but write nothing.",
             )
         self.switch("--json", _JSON)
 
@@ -160,7 +160,8 @@ def _apply(command: _Command) -> None:
         required=True,
         metavar="FOLDER",
         help="Write cohort.csv, cohort.html and each image's files to this folder. Another -o may "
-        "name a copy of the report (.html) or a workbook (.xlsx).",
+        "name a copy of the report (.html) or a workbook (.xlsx). For the other outputs of each "
+        "image, give only a suffix, as in --instances .csv.",
     )
     command.add(
         "--format",

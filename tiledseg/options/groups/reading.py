@@ -66,8 +66,8 @@ class ImageOptions(OptionGroup):
         label="Pixel size",
     )
     nodata: float | Literal["none"] | None = option(
-        "Leave out the pixels that have this value. The word none leaves out no pixel, even where "
-        "the file has a no-data value, transparency or a mask.",
+        "Leave out the pixels that have this value. With the word none, the file's own "
+        "no-data value, transparency and mask are ignored.",
         parse=texts.no_data_value,
         check=checks.no_data_value,
         shown_as="V|none",
