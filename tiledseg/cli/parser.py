@@ -161,7 +161,7 @@ def _apply(command: _Command) -> None:
         metavar="FOLDER",
         help="Write cohort.csv, cohort.html and each image's files to this folder. Another -o may "
         "name a copy of the report (.html) or a workbook (.xlsx). For the other outputs of each "
-        "image, give only a suffix, as in --instances .csv.",
+        "image, give only a suffix, as in --instances csv.",
     )
     command.add(
         "--format",
