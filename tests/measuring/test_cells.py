@@ -167,18 +167,6 @@ def test_a_few_large_objects_make_no_specks_of_the_small(large, radius):
     assert len(result.instances("Disc")) == 120 + large
 
 
-def test_an_object_that_a_region_cuts_is_counted_where_its_centre_is():
-    image, strokes, ids = nuclei()
-    # On the left it cuts slivers off some nuclei, and on the right it keeps only slivers.
-    region = scenes.feature("Polygon", [scenes.rectangle(81, 10, 323, 180)], "Box")
-    result = tiledseg.segment(image, strokes, classes=NAMES, regions=[region])
-    for found in (
-        result.instances(["Negative", "Positive"]),
-        tiledseg.measure(image, ids, regions=[region]),
-    ):
-        assert (found["region"] == "Box").sum() == 3 * 4 * 2
-
-
 def test_shapes_in_degrees_are_those_on_the_ground(tmp_path):
     y, x = np.indices((100, 100))
     disc = (np.hypot(y - 50, (x - 50) / 2) < 20).astype("u1")

@@ -6,8 +6,8 @@ from argparse import Namespace
 
 from tiledseg.cli import display
 from tiledseg.errors import InputError
+from tiledseg.export.objects import write_objects
 from tiledseg.export.outputs import Output, problem_with, require_no_answers
-from tiledseg.export.staged import write_objects
 from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.outputs import readable

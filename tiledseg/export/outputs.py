@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
+from tiledseg.export.objects import describing_of
 from tiledseg.io import storage
 from tiledseg.io.check_points import PREFIX
 from tiledseg.io.destination import Destination, refuse_overlap
@@ -14,9 +15,6 @@ from tiledseg.io.image import Image
 from tiledseg.io.outputs import format_of, object_table
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.label.finishing import Finishing
-from tiledseg.measuring.columns import Describing
-from tiledseg.measuring.population import classes_to_split
-from tiledseg.measuring.sums import Summing, with_all_channels
 from tiledseg.options.groups import USUAL_SAMPLE_SIZE, ObjectOptions, OutputOptions
 from tiledseg.quantities import QUANTITIES
 
@@ -108,7 +106,7 @@ class Outputs:
         if not self.files:
             raise InputError("name at least one output")
         if "instances" in self.contents:
-            require_measurable(self.objects, image, finishing)
+            describing_of(self.objects, image, finishing)  # It refuses what does not fit.
         elif idle := self.objects.given():
             raise InputError(f"`{min(idle)}=` is for the objects of `instances=`; give that too")
         if self.sharded and not any(output.is_zarr for output in self.files):
@@ -146,21 +144,6 @@ def require_no_answers(location: str, is_sample: bool) -> None:
             f"{location} holds answers or strokes, and is never replaced; give it as "
             "`checks=`, or choose another name"
         )
-
-
-def require_measurable(options: ObjectOptions, image: Image, finishing: Finishing) -> None:
-    """Refuse options for objects that do not fit an image or its classes."""
-    split = classes_to_split(options.split or (), finishing.classes)
-    if len(split) == len(finishing.classes) > 1:
-        raise InputError(
-            "all classes are to be parted, and so there is no background around the objects; "
-            "leave it out of `split=`, or end its name in *"
-        )
-    if finishing.outlines and not (split or finishing.rule):
-        raise InputError("`outlines=` needs `split=`, with the classes that they are objects of")
-    if options.ring or options.positive:
-        summing = Summing(with_all_channels(image), ring=options.ring)
-        Describing(summing, finishing.classes, finishing.regions, options.positive)
 
 
 def problem_with(output: Output, image: Image, classes: Sequence[LabelClass]) -> str | None:

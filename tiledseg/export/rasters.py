@@ -166,8 +166,7 @@ class Rasters:
         for number, frame in enumerate(self.frames):
             folder = f"{self.location}/tokens/{number}"
             source = dataclasses.replace(frame.source, token_folder=folder)
-            predictor = dataclasses.replace(frame.predictor, source=source)  # type: ignore[type-var]
-            frames.append(dataclasses.replace(frame, source=source, predictor=predictor))
+            frames.append(frame.with_source(source))
         chunked = frames[0].source.chunked
         boxes = map(chunked.window, filter(frames[0].is_labelled, chunked.chunks))
         tokens = [frame.source.tokens for frame in frames if frame.source.tokens]

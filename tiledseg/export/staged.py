@@ -8,11 +8,12 @@ import numpy as np
 
 from tiledseg.drawn.checks import region_hashes, regions_hash
 from tiledseg.export.check_points import Candidates, Sampled, draw_points
+from tiledseg.export.objects import count_objects, describing_of, write_objects
 from tiledseg.export.outputs import Output, Outputs
 from tiledseg.export.polygons import trace_outlines
 from tiledseg.export.rasters import Pass, Rasters
 from tiledseg.io import storage
-from tiledseg.io.outputs import check_points, detections, format_of, geojson, object_table
+from tiledseg.io.outputs import check_points, format_of, geojson
 from tiledseg.io.outputs.areas import as_csv, change_rows
 from tiledseg.io.outputs.base import Export
 from tiledseg.io.outputs.measures import Change, Checked, ClassArea
@@ -50,16 +51,6 @@ class Measured:
     checked: Checked | None
     findings: list[Finding]
     candidates: Candidates | None
-
-
-def write_objects(objects: Objects, suffix: str, path: str) -> None:
-    """Write the objects' table, or their detections."""
-    describing = objects.files.describing
-    if suffix == ".geojson":
-        grid = describing.summing.image.grid
-        detections.write(objects.detections(), grid, describing.classes, path)
-    else:
-        object_table.write(objects.batches(), path, suffix, describing.texts)
 
 
 class Staged:
@@ -112,14 +103,12 @@ class Staged:
             outputs.has_report and labelled.image.grid.ndim == 2
         )
         if "instances" in wanted:
-            self._objects = Objects.of_labels(
-                f"{folder}/objects",
-                self._pyramids["labels"],
-                labelled.frames,
-                labelled.finishing,
-                outputs.objects,
-                self._has_outlines,
-                executor,
+            finishing = labelled.finishing
+            describing = describing_of(
+                outputs.objects, labelled.shared_image, finishing, self._has_outlines
+            )
+            self._objects = count_objects(
+                f"{folder}/objects", self.rasters, finishing, describing, executor
             )
             self._pyramids["instances"] = ids = self._objects.files.ids
             if "instances" in with_pyramid:

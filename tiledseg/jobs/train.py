@@ -27,7 +27,8 @@ from tiledseg.jobs.trained import TrainedModel, fingerprint
 from tiledseg.label.findings import CheckedFrames, calibration_by
 from tiledseg.label.frame import LabelledFrame
 from tiledseg.measuring.learning import Teaching, learn
-from tiledseg.measuring.population import Scene, classes_to_split
+from tiledseg.measuring.population import classes_to_split
+from tiledseg.measuring.scene import Scene
 from tiledseg.options.declare import refuse_unknown, takes
 from tiledseg.options.groups import FOR_TRAINING, Options, TeachingOptions
 from tiledseg.pipeline.execution.executor import Executor

@@ -114,6 +114,11 @@ class LabelledFrame:
         for number in chunks.touching(tile):
             yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
 
+    def with_source(self, source: IdSource) -> "LabelledFrame":
+        """Return the same frame with another source of ids, which its predictor reads too."""
+        predictor = dataclasses.replace(self.predictor, source=source)  # type: ignore[type-var]
+        return dataclasses.replace(self, source=source, predictor=predictor)
+
     def without_cleanup(self) -> "LabelledFrame":
         """Return the prediction within the regions, with its classes' positions as their values."""
         numbered = enumerate(self.classes, 1)

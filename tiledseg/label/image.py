@@ -87,6 +87,12 @@ class LabelledImage:
         """Those of a pass over everything, on the current scheduler."""
         return choose_tiles(self.chunked, self.tile)
 
+    @property
+    def shared_image(self) -> Image:
+        """All frames of the image as workers read them, which may be from a staged copy."""
+        image = self.chunked.image
+        return image.at_times(self.image.times) if self.image.times else image
+
     def with_finishing(self, finishing: Finishing) -> "LabelledImage":
         """Return the same predictions with other regions, clean-up, edits or colours."""
         require_indexed(self.frames[-1].source, finishing.regions)

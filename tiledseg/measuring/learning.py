@@ -16,14 +16,8 @@ from tiledseg.classes import LabelClass
 from tiledseg.drawn.outlines import Outline, Outlines
 from tiledseg.errors import InputError
 from tiledseg.label.finishing import Finishing
-from tiledseg.measuring.population import (
-    Population,
-    Scene,
-    border_network,
-    classes_to_split,
-    halo_for,
-    mask_of,
-)
+from tiledseg.measuring.population import Population, border_network, halo_for
+from tiledseg.measuring.scene import Scene, mask_of
 from tiledseg.progress import Note, Progress
 
 _WINDOW = {2: (1, 1024, 1024), 3: (64, 128, 128)}
@@ -66,11 +60,10 @@ class _Patch(NamedTuple):
 
 
 def population_of(
-    split: Sequence[str] | None, scenes: Sequence[Scene], finishing: Finishing, progress: Progress
+    classes: Sequence[LabelClass], scenes: Sequence[Scene], finishing: Finishing, progress: Progress
 ) -> Population | None:
     """Return what is to be parted. A model's rule holds, unless others or outlines are given."""
     rule = finishing.rule
-    classes = classes_to_split(split or (rule.names if rule else ()), finishing.classes)
     if not classes:
         return None
     if not rule or finishing.outlines or rule.names != tuple(entry.name for entry in classes):

@@ -1,6 +1,7 @@
 """Numbering the objects of a result across its tiles, in the order of their first pixels.
 
-Each tile's pieces stay on disk. The client holds only the objects that cross a tile's edge.
+Each tile's pieces stay on disk. The client holds only the objects that cross a tile's edge, or
+the regions' outer border.
 """
 
 import dataclasses
@@ -12,26 +13,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiledseg.algorithms.morphology.components import group
 from tiledseg.box import Tiling, triple
 from tiledseg.classes import MAX_VALUE
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.pyramid import Pyramid
-from tiledseg.label.frame import FrameTile, labelled_tiles
+from tiledseg.label.frame import FrameTile
+from tiledseg.measuring.joining import SPECK, firsts_of_whole, joined
 from tiledseg.measuring.pieces import LAST, Faces, painted, pieces_of
-from tiledseg.measuring.population import Population, Scene
+from tiledseg.measuring.population import Population
+from tiledseg.measuring.scene import Scene
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note
 
 _TILE = {2: (1, 1024, 1024), 3: (128, 128, 128)}  # Fixed, so that nothing depends on a setting.
-_SPECK, _CUT = -2, -1  # In place of a piece's first pixel.
+_CUT = -1  # In place of a piece's first pixel.
 
 
 class _Cut(NamedTuple):
     """The pieces of a tile that go on in another: their numbers in its table, and their rows."""
 
     faces: Faces
+    links: np.ndarray
     numbers: np.ndarray
     rows: np.ndarray
 
@@ -55,40 +58,44 @@ class Numbering:
     def run(self, executor: Executor) -> None:
         """Find the pieces, join and number them, and paint the ids."""
         tiles = tiles_of(self.ids)
-        items = labelled_tiles([scene.frame for scene in self.scenes], tiles)
-        numbers = [n for n, tile in enumerate(tiles) if self.scenes[0].frame.is_labelled(tile)]
+        numbers = [n for n, tile in enumerate(tiles) if self.scenes[0].has_labels(tile)]
+        items = [FrameTile(frame, tiles[n]) for frame in range(len(self.scenes)) for n in numbers]
         cuts = executor.map("Finding objects", Numbering._find, self, items)
-        frames = range(len(self.scenes))
-        specks = sum(self._number(frame, *self._join(numbers, cuts)) for frame in frames)
-        if specks and self.population:
-            slivers = ", and slivers at regions' borders" if self.scenes[0].frame.regions else ""
+        specks = 0
+        for frame_number, scene in enumerate(self.scenes):
+            specks += self._number(frame_number, *self._join(scene, numbers, cuts))
+        if specks:
             text = (
-                f"Not counted: {specks:,} specks of under {self.population.least:,.0f} pixels"
-                f"{slivers}. To choose that size, give `min_area=`."
+                f"Not counted: {specks:,} specks of under {self._least:,.0f} pixels. "
+                "To choose that size, give `min_area=`."
             )
             executor.progress(Note(text))
         self.ids.array(0).create()
         executor.each("Numbering objects", Numbering._paint, self, items)
 
+    @property
+    def _least(self) -> float:
+        return self.population.least if self.population else 0.0
+
     def _find(self, item: FrameTile) -> _Cut:
-        table, faces, runs = pieces_of(self.scenes[item.frame_number], self.population, item.tile)
-        is_cut = table["is_cut"]
-        firsts = np.where(table["pixels"] < table["least"], _SPECK, table["first"])
-        storage.write_array(self._path("firsts", item), np.where(is_cut, _CUT, firsts))
-        storage.write_array(self._path("runs", item), runs)
-        return _Cut(faces, np.flatnonzero(is_cut), table[is_cut])
+        pieces = pieces_of(self.scenes[item.frame_number], self.population, item.tile)
+        is_cut = pieces.table["is_cut"]
+        firsts = np.where(is_cut, _CUT, firsts_of_whole(pieces.table, self._least))
+        storage.write_array(self._path("firsts", item), firsts)
+        storage.write_array(self._path("runs", item), pieces.runs)
+        return _Cut(pieces.faces, pieces.links, np.flatnonzero(is_cut), pieces.table[is_cut])
 
     def _join(
-        self, numbers: list[int], cuts: Iterator[_Cut]
+        self, scene: Scene, numbers: list[int], cuts: Iterator[_Cut]
     ) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-        """Return the first pixels of objects that cross tiles, and by tile each cut piece's object.
+        """Return the first pixels of objects in pieces, and by tile each cut piece's object.
 
         It takes one frame's tiles, whose `numbers` are given, from `cuts`.
         """
         counts = tiles_of(self.ids).counts
         rows = []
         ends = [0]  # Cut pieces are numbered on from tile to tile.
-        links = [np.empty(0, np.int64)]  # Each holds the numbers of two pieces that touch.
+        links = [np.empty((2, 0), np.int64)]  # The numbers of pieces that touch.
         waiting: dict[tuple[int, int], np.ndarray] = {}  # By the tile and axis that they face.
         for number, cut in zip(numbers, cuts, strict=False):
             for (axis, side), face in cut.faces.items():
@@ -99,15 +106,12 @@ class Numbering:
                 elif (number, axis) in waiting:
                     facing = waiting.pop((number, axis))
                     both = (face >= 0) & (facing >= 0)
-                    links.append(np.unique(face[both] << 32 | facing[both]))
+                    pairs = np.unique(face[both] << 32 | facing[both])  # As one integer, for speed.
+                    links.append(np.array(np.divmod(pairs, 2**32)))
+            links.append(ends[-1] + np.searchsorted(cut.numbers, cut.links))
             rows.append(cut.rows)
             ends.append(ends[-1] + len(cut.rows))
-        groups = group(ends[-1], *np.divmod(np.concatenate(links), 2**32))
-        pieces = np.concatenate(rows)
-        pixels = np.bincount(groups, pieces["pixels"])
-        firsts = np.full(len(pixels), np.iinfo(np.int64).max)
-        np.minimum.at(firsts, groups, pieces["first"])
-        firsts[groups[pixels[groups] < pieces["least"]]] = _SPECK
+        firsts, groups = joined(np.concatenate(rows), np.hstack(links), self._least, scene)
         return firsts, dict(zip(numbers, np.split(groups, ends[1:-1]), strict=True))
 
     def _number(
@@ -116,11 +120,11 @@ class Numbering:
         """Give ids to a frame's objects, a row or slab of tiles at a time. Return its specks."""
         tiles = tiles_of(self.ids)
         axis = 3 - self.ids.ndim
-        along = crossing // math.prod(tiles.shape[axis + 1 :])  # A speck's is in no band.
+        along = crossing // math.prod(tiles.shape[axis + 1 :])  # Negative if not counted.
         band_starts = along // tiles.cell[axis] * tiles.cell[axis]
         crossing_ids = np.zeros(len(crossing), np.uint32)
         next_id = 1
-        specks = int((crossing == _SPECK).sum())
+        specks = int((crossing == SPECK).sum())
         for start, band in itertools.groupby(groups, lambda number: tiles[number].start[axis]):
             items = {number: FrameTile(frame_number, tiles[number]) for number in band}
             by_tile = {
@@ -134,8 +138,8 @@ class Numbering:
             crossing_ids[begins] = next_id + np.searchsorted(order, crossing[begins])
             for number, firsts in by_tile.items():
                 ids = (next_id + np.searchsorted(order, firsts)).astype(np.uint32)
-                ids[firsts == _SPECK] = 0
-                specks += int((firsts == _SPECK).sum())
+                ids[firsts < 0] = 0
+                specks += int((firsts == SPECK).sum())
                 ids[firsts == _CUT] = crossing_ids[groups[number]]
                 storage.write_array(self._path("ids", items[number]), ids)
             next_id += len(order)

@@ -17,15 +17,11 @@ from tiledseg.io import storage
 from tiledseg.io.outputs.base import Detections
 from tiledseg.io.outputs.object_table import Columns
 from tiledseg.io.pyramid import Pyramid
-from tiledseg.label.finishing import Finishing
-from tiledseg.label.frame import FrameTile, LabelledFrame, labelled_tiles
+from tiledseg.label.frame import FrameTile
 from tiledseg.measuring.areas import Census
 from tiledseg.measuring.columns import GRADES, Describing, Measurements, polygons_of
-from tiledseg.measuring.learning import population_of
-from tiledseg.measuring.numbering import Numbering, tiles_of
-from tiledseg.measuring.population import Scene
-from tiledseg.measuring.sums import Summing, Sums, with_all_channels
-from tiledseg.options.groups import ObjectOptions
+from tiledseg.measuring.numbering import tiles_of
+from tiledseg.measuring.sums import Sums
 from tiledseg.options.texts import thresholds
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.polygons import Polygons
@@ -151,34 +147,6 @@ class Objects:
         self._counts: dict[int, np.ndarray] = {}
         for batch, of_batch in zip(self._batches, by_batch, strict=True):
             self._counts[batch.frame_number] = self._counts.get(batch.frame_number, 0) + of_batch
-
-    @classmethod
-    def of_labels(
-        cls,
-        location: str,
-        labels: Pyramid,
-        frames: Sequence[LabelledFrame],
-        finishing: Finishing,
-        options: ObjectOptions,
-        keeps_outlines: bool,
-        executor: Executor,
-    ) -> "Objects":
-        """Find, number and measure the objects of finished labels."""
-        rasters = zip(frames, labels.each_frame(), strict=True)
-        scenes = [Scene(frame, raster.array(0).read) for frame, raster in rasters]
-        population = population_of(options.split, scenes, finishing, executor.progress)
-        image = frames[0].source.chunked.image
-        if labels.frames:
-            image = image.at_times([frame.source.chunked.image.time for frame in frames])
-        parted = population.classes if population else ()
-        summing = Summing(with_all_channels(image), parted, options.ring, keeps_outlines)
-        describing = Describing(
-            summing, finishing.classes, finishing.regions, options.positive, are_within_regions=True
-        )
-        ids = dataclasses.replace(labels, location=f"{location}/raster", dtype="uint32")
-        Numbering(f"{location}/pieces", ids, scenes, population).run(executor)
-        files = ObjectFiles(location, ids, labels, describing)
-        return cls(files, labelled_tiles(frames, tiles_of(ids)), executor)
 
     def __len__(self) -> int:
         return sum(int(counts[-1].sum()) for counts in self._counts.values())

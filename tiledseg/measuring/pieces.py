@@ -1,13 +1,13 @@
-"""The objects within one tile of finished labels. Those that reach the next are only pieces."""
+"""The objects within one tile. Those that reach the next, or leave the regions, are pieces."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from tiledseg.algorithms.morphology.components import Components
 from tiledseg.box import Box, Triple
-from tiledseg.measuring.population import Population, Scene, halo_for, mask_of
+from tiledseg.measuring.population import Population, halo_for
+from tiledseg.measuring.scene import Scene, mask_of
 
 FIRST, LAST = 0, -1
 """The two sides of an axis."""
@@ -15,10 +15,18 @@ FIRST, LAST = 0, -1
 Faces = dict[tuple[int, int], np.ndarray]
 """By axis and side: the piece at each pixel of a tile's face that goes on, or else -1."""
 
-PIECE = np.dtype([("first", "i8"), ("pixels", "i8"), ("least", "f8"), ("is_cut", "?")])
-"""`first` is a flat position in the image. An object of under `least` pixels is a speck."""
-
-_LEAST_INSIDE = 0.4  # Of the typical size, which is somewhat over the median.
+PIECE = np.dtype(
+    [
+        ("first", "i8"),  # A flat position in the image.
+        ("pixels", "i8"),
+        ("sums", "i8", 3),  # Of its pixels' coordinates.
+        ("least", "i4", 3),
+        ("greatest", "i4", 3),
+        ("is_split", "?"),  # It is of the population.
+        ("is_outside", "?"),  # Of all regions.
+        ("is_cut", "?"),  # It goes on in another piece.
+    ]
+)
 
 
 class Pieces(NamedTuple):
@@ -28,12 +36,15 @@ class Pieces(NamedTuple):
     ----------
     table : ndarray of `PIECE`
     faces : Faces
+    links : ndarray of shape (2, pairs)
+        The rows of pieces that are one object, but for the regions' border between them.
     runs : ndarray of shape (2, runs)
         Where each run of pixels starts, and its row in the table or else -1.
     """
 
     table: np.ndarray
     faces: Faces
+    links: np.ndarray
     runs: np.ndarray
 
 
@@ -44,23 +55,28 @@ def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
         halo = halo_for(population.rule.parting.radius(scene.aspect), scene.aspect)
     window = tile.grown(halo) & scene.whole
     core = tile.within(window)
-    labels = scene.labels(window)
-    keys = _keys(scene, population, window, labels)
-    pieces = Components.of(keys[core.slices])
+    keys = _keys(scene, population, window)
+    if scene.is_near_border(tile):
+        # The lowest bit ends each piece at the regions' border.
+        marked = keys[core.slices].astype(np.int64) << 1 | (scene.own_labels(tile) == 0)
+        pieces = Components.of(marked)
+        values, is_outside = pieces.values >> 1, pieces.values & 1 == 1
+    else:
+        pieces = Components.of(keys[core.slices])
+        values, is_outside = pieces.values, np.zeros(len(pieces), np.bool_)
 
-    table = np.zeros(len(pieces), PIECE)
-    first = np.add(np.transpose(np.unravel_index(pieces.firsts, tile.shape)), tile.start)
-    table["first"] = np.ravel_multi_index(first.T, scene.whole.shape)
-    table["pixels"] = pieces.sizes
-    table["least"][pieces.values < 0] = population.least if population else 0
-    if population and scene.frame.regions and not labels.all():
-        # Of an object whose centre lies outside the regions, under half is left inside them.
-        is_beside = ndimage.binary_dilation(labels == 0)[core.slices] & (keys[core.slices] < 0)
-        least = max(_LEAST_INSIDE * population.rule.parting.size, population.least)
-        table["least"][pieces.at(np.flatnonzero(is_beside))] = least
+    table = _placed(pieces, tile, scene.whole)
+    table["is_split"] = values < 0
+    table["is_outside"] = is_outside
     counted = [entry.value for entry in scene.frame.classes if entry.counts_in_percentages]
-    is_counted = np.isin(pieces.values, counted) | (pieces.values < 0)
+    is_counted = np.isin(values, counted) | table["is_split"]
     rows = np.where(is_counted, np.cumsum(is_counted) - 1, -1).astype(np.int32)
+
+    links = np.empty((2, 0), np.intp)
+    if is_outside.any():
+        touching = pieces.contacts(is_counted & is_outside)[:2]
+        links = touching[:, values[touching[0]] == values[touching[1]]]
+    table["is_cut"][links] = True
 
     faces = {}
     for axis in range(3):
@@ -72,17 +88,31 @@ def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
                 goes_on = (across.take(inside, axis) == across.take(outside, axis)).ravel()
                 table["is_cut"][face[goes_on]] = True
                 faces[axis, side] = np.where(goes_on, rows[face], -1)
-    return Pieces(table[is_counted], faces, np.array([pieces.starts[:-1], rows[pieces.of_run]]))
+    painted_rows = np.where(is_outside, -1, rows)
+    runs = np.array([pieces.starts[:-1], painted_rows[pieces.of_run]])
+    return Pieces(table[is_counted], faces, rows[links], runs)
 
 
-def _keys(
-    scene: Scene, population: Population | None, window: Box, labels: np.ndarray
-) -> np.ndarray:
+def _placed(pieces: Components, tile: Box, whole: Box) -> np.ndarray:
+    """Return a table of `PIECE` with their sizes, and their places in the whole image."""
+    table = np.zeros(len(pieces), PIECE)
+    first = np.transpose(np.unravel_index(pieces.firsts, tile.shape)) + tile.start
+    table["first"] = np.ravel_multi_index(first.T, whole.shape)
+    table["pixels"] = pieces.sizes
+    sums, least, greatest = pieces.extents()
+    table["sums"] = sums + np.outer(pieces.sizes, tile.start)
+    table["least"] = least + tile.start
+    table["greatest"] = greatest + tile.start
+    return table
+
+
+def _keys(scene: Scene, population: Population | None, window: Box) -> np.ndarray:
     """Return a raster whose components are the objects. The population's are negative."""
+    labels = scene.labels(window)
     if population is None:
         return labels
     numbers = population.numbers(scene, window, labels)
-    others = labels * ~mask_of(labels, population.classes)
+    others = np.where(mask_of(labels, population.classes), 0, labels)
     return np.where(numbers > 0, -numbers, others)
 
 

@@ -1,73 +1,22 @@
 """The classes that are parted together, and their objects in a window of finished labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
 import numpy as np
 
 from tiledseg.algorithms.cells import borders
-from tiledseg.algorithms.cells.parting import Sample
 from tiledseg.algorithms.cells.rule import ObjectRule
 from tiledseg.box import Box, Triple, triple
 from tiledseg.classes import LabelClass, find_class
 from tiledseg.errors import InputError
-from tiledseg.io.chunk_files import assemble
 from tiledseg.io.extras import require
 from tiledseg.label.finishing import Finishing
-from tiledseg.label.frame import LabelledFrame
+from tiledseg.measuring.scene import Scene, along_axes, mask_of
 
-_MOST_PLANES = 16
 _REACH = 4  # Radii that are seen around a tile.
 _HALOS = {2: (32, 256), 3: (8, 48)}  # The least and the most pixels, by the number of axes.
-
-
-@dataclass(frozen=True)
-class Scene:
-    """A frame, and what reads any window of its labels."""
-
-    frame: LabelledFrame
-    labels: Callable[[Box], np.ndarray]
-
-    @classmethod
-    def computed(cls, frame: LabelledFrame) -> "Scene":
-        """Return one that labels each window as it is read."""
-        chunks = frame.source.chunked.chunks
-
-        def read_chunk(number: int) -> np.ndarray:
-            return frame.compute("labels", chunks[number])
-
-        return cls(frame, lambda box: assemble(chunks, box, read_chunk))
-
-    @property
-    def whole(self) -> Box:
-        """All of its pixels."""
-        return Box.of_shape(self.frame.source.chunked.chunks.shape)
-
-    @property
-    def aspect(self) -> Sequence[float]:
-        """A pixel's size along each axis, in pixels of the finest; 0 for a flat axis."""
-        return self.frame.source.chunked.scales.aspect
-
-    def planes(self, box: Box) -> np.ndarray:
-        """Return ``(planes, z, y, x)``: the channels, at the exposure that was labelled."""
-        chunked = self.frame.source.chunked
-        block = chunked.image.read(box)
-        count = len(block.pixels)
-        chosen = np.linspace(0, count - 1, min(count, _MOST_PLANES), dtype=int)
-        planes = block.pixels[chosen].astype(np.float32)
-        if exposure := chunked.exposure:
-            planes *= exposure.gain[chosen, None, None, None]
-            planes += exposure.offset[chosen, None, None, None]
-        if block.valid is not None:
-            known = planes[:, block.valid]
-            planes[:, ~block.valid] = known.mean(axis=1, keepdims=True) if known.size else 0
-        return planes
-
-    def sample(self, box: Box, classes: Sequence[LabelClass]) -> Sample:
-        """Return a window, with the mask of some classes."""
-        labels = self.labels(box)
-        return Sample(mask_of(labels, classes), labels != 0, self.planes(box))
 
 
 @dataclass(frozen=True)
@@ -118,15 +67,7 @@ class Population:
 def halo_for(radius: float, aspect: Sequence[float]) -> Triple:
     """Return the pixels around a tile that decide how its objects are parted."""
     reach = np.clip(_REACH * radius, *_HALOS[3 if aspect[0] else 2])
-    return triple(max(reach // size, 1) if size else 0 for size in aspect)
-
-
-def mask_of(labels: np.ndarray, classes: Sequence[LabelClass]) -> np.ndarray:
-    """Return where the labels are any of some classes. For a few, `np.isin` is far slower."""
-    mask = np.zeros(labels.shape, np.bool_)
-    for entry in classes:
-        mask |= labels == entry.value
-    return mask
+    return along_axes(reach, aspect)
 
 
 def classes_to_split(names: Sequence[str], classes: Sequence[LabelClass]) -> list[LabelClass]:

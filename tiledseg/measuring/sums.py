@@ -17,7 +17,7 @@ from tiledseg.classes import LabelClass
 from tiledseg.errors import InputError
 from tiledseg.io import geo
 from tiledseg.io.image import Image, reader_of, reopened
-from tiledseg.measuring.population import mask_of
+from tiledseg.measuring.scene import mask_of
 from tiledseg.pipeline.execution.staging import shareable
 
 _WIDEST_RING = 128  # Pixels.

@@ -7,11 +7,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tiledseg.box import Box
+from tiledseg.export.objects import count_objects, describing_of
+from tiledseg.export.rasters import Rasters
 from tiledseg.io.image import Image, with_coordinates
+from tiledseg.label.image import LabelledImage
 from tiledseg.measuring.numbering import tiles_of
 from tiledseg.measuring.objects import ObjectFiles, Objects
+from tiledseg.options.groups import ObjectOptions
 from tiledseg.pipeline.execution.dask_array import LazyArray, lazy_tiles, over_time
+from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.tempdir import TempDir
+from tiledseg.progress import Progress
 from tiledseg.results import tables
 
 if TYPE_CHECKING:
@@ -139,6 +146,20 @@ class Instances:
             for number in range(files.ids.frames or 1)
         ]
         return with_coordinates(self._image, over_time(frames, self._image.times))
+
+
+def instances_of(labelled: LabelledImage, options: ObjectOptions, progress: Progress) -> Instances:
+    """Label everything in a temporary folder, which lasts as long as its objects do."""
+    image, finishing = labelled.image, labelled.finishing
+    describing = describing_of(options, labelled.shared_image, finishing)
+    folder = TempDir()
+    require_shared(folder.location, labelled.chunked.locations)
+    executor = Executor(progress)
+    is_movie = image.times is not None
+    rasters = Rasters(f"{folder.location}/rasters", labelled.frames, is_movie, labelled.tiles)
+    rasters.compute(executor)
+    objects = count_objects(folder.location, rasters, finishing, describing, executor)
+    return Instances(objects, image, folder)
 
 
 def objects_of(instances: Instances) -> Objects:

@@ -12,8 +12,7 @@ from tiledseg.box import Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.classify.solution import ClassPredictor
 from tiledseg.errors import InputError
-from tiledseg.export.outputs import Outputs, SampleRequest, require_measurable
-from tiledseg.export.rasters import Rasters
+from tiledseg.export.outputs import Outputs, SampleRequest
 from tiledseg.export.save import save, unsaved
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
@@ -24,7 +23,6 @@ from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
 from tiledseg.label.frame import TilePixels
 from tiledseg.label.image import LabelledImage
-from tiledseg.measuring.objects import Objects
 from tiledseg.options.declare import refuse_unknown, takes
 from tiledseg.options.groups import (
     USUAL_SAMPLE_SIZE,
@@ -41,13 +39,10 @@ from tiledseg.pipeline.execution.dask_array import (
     over_time,
     tile_work,
 )
-from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.execution.shared_storage import require_shared
-from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, reporter, silent
 from tiledseg.results import showing
-from tiledseg.results.instances import Instances
+from tiledseg.results.instances import Instances, instances_of
 from tiledseg.results.tables import Areas
 
 if TYPE_CHECKING:
@@ -257,19 +252,7 @@ class Result:
         progress = reporter(progress)
         wanted = ObjectOptions.of({"split": split, **options})
         labelled = (self if outlines is None else self.refined(outlines=outlines))._labelled
-        frames, finishing = labelled.frames, labelled.finishing
-        require_measurable(wanted, self.image, finishing)
-        folder = TempDir()
-        require_shared(folder.location, self._labelled.chunked.locations)
-        executor = Executor(progress)
-        is_movie = bool(self.times)
-        rasters = Rasters(f"{folder.location}/rasters", frames, is_movie, self._labelled.tiles)
-        rasters.compute(executor)
-        labels = rasters.pyramid("labels")
-        objects = Objects.of_labels(
-            folder.location, labels, frames, finishing, wanted, False, executor
-        )
-        return Instances(objects, self.image, folder)
+        return instances_of(labelled, wanted, progress)
 
     def sample(
         self, size: int = USUAL_SAMPLE_SIZE, seed: int = 0, *, progress: Progress | bool = silent

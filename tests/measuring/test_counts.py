@@ -1,0 +1,110 @@
+"""Counts of generated discs, whatever their sizes and wherever regions and tiles cut them."""
+
+import numpy as np
+import pytest
+import shapely
+from scipy import ndimage
+
+import tiledseg
+from tests import scenes
+from tiledseg.measuring import numbering
+
+NAMES = {"Background*": 1, "Disc": 2}
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
+
+
+def scattered(shape, radii, seed):
+    """Return the centres of discs or balls that lie apart, and the radii that found room."""
+    rng = np.random.default_rng(seed)
+    centres, placed = np.empty((0, len(shape))), np.empty(0)
+    for radius in radii:
+        for centre in rng.uniform(radius + 2, np.subtract(shape, radius + 2), (20, len(shape))):
+            if (np.linalg.norm(centres - centre, axis=1) > placed + radius + 4).all():
+                centres, placed = np.vstack([centres, centre]), np.append(placed, radius)
+                break
+    return centres, placed
+
+
+def drawn(shape, centres, radii):
+    mask = np.zeros(shape, bool)
+    for centre, radius in zip(centres, radii, strict=True):
+        window = tuple(slice(int(at - radius), int(at + radius) + 2) for at in centre)
+        squares = sum((along - at) ** 2 for along, at in zip(np.ogrid[window], centre, strict=True))
+        mask[window] |= squares < radius**2
+    return mask
+
+
+def segmented(mask, image=None, **options):
+    is_drawn = np.random.default_rng(0).random(mask.shape) < 3000 / mask.size
+    strokes = np.where(is_drawn, 1 + mask, 0).astype("u1")
+    image = 100 * mask.astype("u1") if image is None else image
+    return tiledseg.segment(image, strokes, classes=NAMES, axes="zyx"[-mask.ndim :], **options)
+
+
+def region(area, name):
+    return scenes.feature("Polygon", [list(area.exterior.coords)], name)
+
+
+def centres_in(area, mask):
+    """Return how many of a mask's components have the pixel at their centroid in an area."""
+    ids, count = ndimage.label(mask)
+    centres = np.floor(np.add(ndimage.center_of_mass(mask, ids, range(1, count + 1)), 0.5)) + 0.5
+    return shapely.intersects_xy(area, centres[:, -1], centres[:, -2]).sum()
+
+
+@pytest.mark.parametrize("split", [None, "Disc"])
+@pytest.mark.parametrize(
+    ("shape", "seed"), [((700, 2400), 0), ((700, 2400), 1), ((40, 150, 330), 2)]
+)
+def test_a_region_counts_the_objects_whose_centres_it_holds(shape, seed, split):
+    radii = np.random.default_rng(seed).uniform(6, 12, 2500 if len(shape) == 2 else 200)
+    mask = drawn(shape, *scattered(shape, radii, seed))
+    areas = {
+        "Round": shapely.Point(60, 70).buffer(47.3),
+        "Narrow": shapely.box(120, 10, 126, shape[-2] - 10),
+        "Beside it": shapely.box(130, 10, 170, shape[-2] - 10),
+        "To a seam": shapely.box(200, 0, 256 if len(shape) == 3 else 512, shape[-2] - 40),
+    }
+    result = segmented(mask, regions=[region(area, name) for name, area in areas.items()])
+    found = result.instances(split)
+    expected = {name: centres_in(area, mask) for name, area in areas.items()}
+    assert {name: (found["region"] == name).sum() for name in areas} == expected
+    ids = np.asarray(found.ids)
+    assert not ids[np.asarray(result.labels) != 2].any()
+    numbers, firsts = np.unique(ids, return_index=True)
+    assert numbers[1:].tolist() == found["id"].tolist() == list(range(1, len(found) + 1))
+    assert (np.diff(firsts[1:]) > 0).all()
+
+
+def test_objects_are_seen_beyond_an_index_for_the_regions_and_in_each_frame(tmp_path):
+    shape = (600, 2600)
+    masks = [drawn(shape, *scattered(shape, [radius] * 200, radius)) for radius in (45, 30)]
+    area = shapely.box(100, 50, 470, 480)
+    regions = [region(area, "Box")]
+    result = segmented(masks[0], regions=regions, min_area=20)
+    (_, discs) = result.save(tmp_path / "a.csv", instances=tmp_path / "b.csv")
+    assert discs.count == centres_in(area, masks[0])
+
+    model = tiledseg.train([(100 * masks[0].astype("u1"), 1 + masks[0] * 1)], classes=NAMES)
+    movie = model.apply(100 * np.array(masks, "u1"), axes="tyx", time="all", regions=regions)
+    counts = np.bincount(movie.instances()["time"])
+    assert counts.tolist() == [centres_in(area, mask) for mask in masks]
+
+
+def test_each_part_of_a_tissue_in_the_regions_is_an_object():
+    tissue = np.zeros((900, 1200), bool)
+    tissue[:, :700] = True
+    areas = {
+        "Within": shapely.box(500, 100, 600, 200),
+        "On its edge": shapely.box(690, 100, 800, 200),
+    }
+    found = segmented(
+        tissue, regions=[region(one, name) for name, one in areas.items()]
+    ).instances()
+    assert found["region"].tolist() == list(areas)
+    assert found["pixels"].tolist() == [100 * 100, 100 * 10]
+    assert found["touches_edge"].all()

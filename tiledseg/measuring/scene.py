@@ -1,0 +1,121 @@
+"""Windows of a frame's finished labels and of its image, in which objects are looked for."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tiledseg.algorithms.cells.parting import Sample
+from tiledseg.box import Box, Triple, triple
+from tiledseg.classes import LabelClass
+from tiledseg.drawn.regions import Regions
+from tiledseg.io.chunk_files import assemble
+from tiledseg.io.pyramid import Pyramid
+from tiledseg.label.frame import LabelledFrame
+
+_MOST_PLANES = 16
+_REACH = {2: 256, 3: 64}  # Pixels of the finest axis, by the number of axes.
+
+
+class Surroundings(NamedTuple):
+    """The chunks on and near the regions' outer border, and the labels of all their pixels."""
+
+    chunks: Regions
+    labels: Pyramid
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A frame, what reads any window of its labels, and what lies just outside its regions."""
+
+    frame: LabelledFrame
+    own_labels: Callable[[Box], np.ndarray]
+    surroundings: Surroundings | None = None
+
+    @classmethod
+    def stored(
+        cls, frames: Sequence[LabelledFrame], labels: Pyramid, surroundings: Surroundings | None
+    ) -> list["Scene"]:
+        """Return one for each frame of labels that have been written."""
+        scenes = []
+        for frame, own in zip(frames, labels.each_frame(), strict=True):
+            if surroundings:
+                of_frame = dataclasses.replace(surroundings.labels, frame=own.frame)
+                surroundings = Surroundings(surroundings.chunks, of_frame)
+            scenes.append(cls(frame, own.array(0).read, surroundings))
+        return scenes
+
+    @classmethod
+    def computed(cls, frame: LabelledFrame) -> "Scene":
+        """Return one that labels each window as it is read."""
+        chunks = frame.source.chunked.chunks
+
+        def read_chunk(number: int) -> np.ndarray:
+            return frame.compute("labels", chunks[number])
+
+        return cls(frame, lambda box: assemble(chunks, box, read_chunk))
+
+    @property
+    def whole(self) -> Box:
+        """All of its pixels."""
+        return Box.of_shape(self.frame.source.chunked.chunks.shape)
+
+    @property
+    def aspect(self) -> Sequence[float]:
+        """A pixel's size along each axis, in pixels of the finest; 0 for a flat axis."""
+        return self.frame.source.chunked.scales.aspect
+
+    def is_near_border(self, box: Box) -> bool:
+        """Return whether a box may have labels outside the regions."""
+        return self.surroundings is not None and self.surroundings.chunks.touches(box)
+
+    def has_labels(self, box: Box) -> bool:
+        """Return whether a box may have any, inside the regions or outside."""
+        return self.frame.is_labelled(box) or self.is_near_border(box)
+
+    def labels(self, box: Box) -> np.ndarray:
+        """Return a window of the frame's labels, and outside its regions of the surroundings'."""
+        own = self.own_labels(box)
+        if self.surroundings and self.is_near_border(box):
+            return np.where(own != 0, own, self.surroundings.labels.read(0, box))
+        return own
+
+    def planes(self, box: Box) -> np.ndarray:
+        """Return ``(planes, z, y, x)``: the channels, at the exposure that was labelled."""
+        chunked = self.frame.source.chunked
+        block = chunked.image.read(box)
+        count = len(block.pixels)
+        chosen = np.linspace(0, count - 1, min(count, _MOST_PLANES), dtype=int)
+        planes = block.pixels[chosen].astype(np.float32)
+        if exposure := chunked.exposure:
+            planes *= exposure.gain[chosen, None, None, None]
+            planes += exposure.offset[chosen, None, None, None]
+        if block.valid is not None:
+            known = planes[:, block.valid]
+            planes[:, ~block.valid] = known.mean(axis=1, keepdims=True) if known.size else 0
+        return planes
+
+    def sample(self, box: Box, classes: Sequence[LabelClass]) -> Sample:
+        """Return a window, with the mask of some classes."""
+        labels = self.labels(box)
+        return Sample(mask_of(labels, classes), labels != 0, self.planes(box))
+
+
+def reach_of(aspect: Sequence[float]) -> Triple:
+    """Return the pixels beyond the regions that are labelled, to see the objects on the border."""
+    return along_axes(_REACH[3 if aspect[0] else 2], aspect)
+
+
+def along_axes(length: float, aspect: Sequence[float]) -> Triple:
+    """Return a length in pixels of the finest axis as pixels of each: at least 1, or 0 if flat."""
+    return triple(max(length // size, 1) if size else 0 for size in aspect)
+
+
+def mask_of(labels: np.ndarray, classes: Sequence[LabelClass]) -> np.ndarray:
+    """Return where the labels are any of some classes. For a few, `np.isin` is far slower."""
+    mask = np.zeros(labels.shape, np.bool_)
+    for entry in classes:
+        mask |= labels == entry.value
+    return mask
