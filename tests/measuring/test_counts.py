@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import tiledseg
 from tests import scenes
-from tiledseg.measuring import numbering
+from tiledseg.measuring import numbering, population
 
 NAMES = {"Background*": 1, "Disc": 2}
 
@@ -108,3 +108,40 @@ def test_each_part_of_a_tissue_in_the_regions_is_an_object():
     assert found["region"].tolist() == list(areas)
     assert found["pixels"].tolist() == [100 * 100, 100 * 10]
     assert found["touches_edge"].all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "radius"),
+    [
+        ((1100, 1100), 40),
+        ((1700, 1700), 120),
+        ((2900, 2900), 300),
+        ((180,) * 3, 25),
+    ],
+)
+def test_large_objects_are_parted_wherever_tiles_meet(shape, radius):
+    middles, _ = scattered(shape, [1.7 * radius] * 30, seed=radius)
+    offsets = np.random.default_rng(radius).normal(size=middles.shape)
+    offsets *= 0.7 * radius / np.linalg.norm(offsets, axis=1, keepdims=True)
+    centres = np.vstack([middles + offsets, (middles - offsets)[1:]])  # Pairs, and one alone.
+    mask = drawn(shape, centres, [radius] * len(centres))
+    result = segmented(mask, min_area=0)
+    found = result.instances("Disc")
+    assert len(found) == len(centres)
+    assert found["pixels"].sum() == (np.asarray(result.labels) == 2).sum()
+    assert found["pixels"].min() > 0.85 * found["pixels"].max()
+
+
+def test_objects_that_are_too_large_to_part_are_refused(monkeypatch):
+    monkeypatch.setattr(population, "_MOST_SEEN", 500**2)
+    result = segmented(drawn((600, 600), [(300, 300)], [100]))
+    with pytest.raises(tiledseg.InputError, match=r"radius of about 100 pixels.*coarser"):
+        result.instances("Disc")
+
+
+@pytest.mark.parametrize(("spread", "seed"), [(0.35, 0), (0.5, 1), (0.7, 2), (0.9, 3)])
+def test_the_small_among_particles_of_all_sizes_are_no_specks(spread, seed):
+    radii = np.random.default_rng(seed).lognormal(np.log(8), spread, 400).clip(2, 60)
+    centres, radii = scattered((900, 900), radii, seed)
+    found = segmented(drawn((900, 900), centres, radii)).instances("Disc")
+    assert len(found) == pytest.approx(len(radii), rel=0.01)

@@ -8,20 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiledseg.algorithms.cells import borders
+from tiledseg.algorithms.cells import borders, coarse
 from tiledseg.algorithms.cells.parting import Parting, Sample, brightness_of
 from tiledseg.algorithms.cells.rule import NETWORK_STRIDE, ObjectRule
-from tiledseg.box import Box, Tiling, triple
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import LabelClass
 from tiledseg.drawn.outlines import Outline, Outlines
 from tiledseg.errors import InputError
 from tiledseg.label.finishing import Finishing
 from tiledseg.measuring.population import Population, border_network, halo_for
-from tiledseg.measuring.scene import Scene, mask_of
+from tiledseg.measuring.scene import FINE, Scene, mask_of, read_every
 from tiledseg.progress import Note, Progress
 
 _WINDOW = {2: (1, 1024, 1024), 3: (64, 128, 128)}
-_FEWEST_WINDOWS, _MOST_WINDOWS = 3, 12
+_LARGEST_RADIUS = {2: 32, 3: 8}  # Of objects of which such a window holds enough.
+_FEWEST_WINDOWS = 3
+_MOST_WINDOWS = 12
 _ENOUGH_PIXELS = 200_000  # Of the population, in all windows together.
 _MOST_PATCHES = 60
 _PATCHES_ELSEWHERE = 8
@@ -68,7 +70,9 @@ def population_of(
         return None
     if not rule or finishing.outlines or rule.names != tuple(entry.name for entry in classes):
         rule = learn([Teaching(scene, finishing.outlines) for scene in scenes], classes, progress)
-    return Population.of(rule, finishing)
+    population = Population.of(rule, finishing)
+    population.require_partable(scenes[0])
+    return population
 
 
 def learn(
@@ -77,8 +81,9 @@ def learn(
     """Find the objects' size. Where a watershed misses the outlines, teach a network."""
     names = tuple(entry.name for entry in classes)
     aspect = teachings[0].scene.aspect
-    samples = _samples([teaching.scene for teaching in teachings], classes)
-    unaided = Parting.fit(samples, aspect) if samples else Parting(1.0, small=1.0)
+    scenes = [teaching.scene for teaching in teachings]
+    samples = _samples(scenes, classes, FINE)
+    unaided = _fitted(scenes, classes, samples)
     outlined = [
         (teaching, outline)
         for teaching in teachings
@@ -124,14 +129,43 @@ def learn(
     return ObjectRule(names, by_shape, period, network)
 
 
-def _samples(scenes: Sequence[Scene], classes: Sequence[LabelClass]) -> list[Sample]:
+def _fitted(scenes: Sequence[Scene], classes: Sequence[LabelClass], fine: list[Sample]) -> Parting:
+    """Fit to the `fine` samples, and to ever wider and coarser ones while the objects are large."""
+    if not fine:
+        return Parting(1.0, small=1.0)
+    aspect = scenes[0].aspect
+    parting = Parting.fit(fine, aspect)
+    small = parting.small  # A coarser grid would miss the smallest.
+    step = 1
+    while parting.radius(aspect) > step * _LARGEST_RADIUS[3 if aspect[0] else 2]:
+        if len(_windows(scenes[0], coarse.stride_of(step, aspect))) == 1:
+            break
+        step *= 2
+        stride = coarse.stride_of(step, aspect)
+        if samples := _samples(scenes, classes, stride):
+            fit = Parting.fit(samples, coarse.aspect_at(stride, aspect))
+            # Windows cut objects, so a size errs by being too small.
+            parting = max(parting, fit.scaled(math.prod(stride)), key=lambda one: one.size)
+    return dataclasses.replace(parting, small=min(small, parting.small))
+
+
+def _windows(scene: Scene, stride: Triple) -> Tiling:
+    cell = np.multiply(_WINDOW[3 if scene.aspect[0] else 2], stride)
+    return Tiling(scene.whole.shape, triple(cell))
+
+
+def _samples(
+    scenes: Sequence[Scene], classes: Sequence[LabelClass], stride: Triple
+) -> list[Sample]:
     """Return a few windows that hold the classes. They are the same for any tiles."""
-    windows = Tiling(scenes[0].whole.shape, _WINDOW[3 if scenes[0].aspect[0] else 2])
+    windows = _windows(scenes[0], stride)
     samples: list[Sample] = []
     for number in np.random.default_rng(0).permutation(len(scenes) * len(windows)).tolist():
         scene, window = scenes[number // len(windows)], windows[number % len(windows)]
-        if scene.frame.is_labelled(window) and mask_of(scene.labels(window), classes).any():
-            samples.append(scene.sample(window, classes))
+        if not scene.frame.is_labelled(window):
+            continue
+        if mask_of(read_every(scene.labels, window, stride), classes).any():
+            samples.append(scene.sample(window, classes, stride))
             is_enough = sum(int(sample.mask.sum()) for sample in samples) >= _ENOUGH_PIXELS
             if len(samples) >= (_FEWEST_WINDOWS if is_enough else _MOST_WINDOWS):
                 break

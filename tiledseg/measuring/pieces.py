@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tiledseg.algorithms.morphology.components import Components
-from tiledseg.box import Box, Triple
-from tiledseg.measuring.population import Population, halo_for
+from tiledseg.box import Box
+from tiledseg.measuring.population import Population
 from tiledseg.measuring.scene import Scene, mask_of
 
 FIRST, LAST = 0, -1
@@ -50,9 +50,8 @@ class Pieces(NamedTuple):
 
 def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
     """Find the pieces of a tile. Classes whose names end in ``*`` have none."""
-    halo: Triple = (1, 1, 1)  # Which shows what goes on in the next tile.
-    if population:
-        halo = halo_for(population.rule.parting.radius(scene.aspect), scene.aspect)
+    # One pixel shows what goes on in the next tile.
+    halo = population.halo(scene) if population else (1, 1, 1)
     window = tile.grown(halo) & scene.whole
     core = tile.within(window)
     keys = _keys(scene, population, window)

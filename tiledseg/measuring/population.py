@@ -1,21 +1,25 @@
 """The classes that are parted together, and their objects in a window of finished labels."""
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
 import numpy as np
 
-from tiledseg.algorithms.cells import borders
+from tiledseg.algorithms.cells import borders, coarse
 from tiledseg.algorithms.cells.rule import ObjectRule
 from tiledseg.box import Box, Triple, triple
 from tiledseg.classes import LabelClass, find_class
 from tiledseg.errors import InputError
 from tiledseg.io.extras import require
 from tiledseg.label.finishing import Finishing
-from tiledseg.measuring.scene import Scene, along_axes, mask_of
+from tiledseg.measuring.scene import FINE, Scene, along_axes, mask_of, read_every
 
 _REACH = 4  # Radii that are seen around a tile.
+_LEAST_REACH = 3  # With fewer, tiles disagree on where objects part.
+_MOST_SEEN = 2**28  # Pixels around a tile.
 _HALOS = {2: (32, 256), 3: (8, 48)}  # The least and the most pixels, by the number of axes.
 
 
@@ -37,21 +41,63 @@ class Population:
             least = min(filter(None, sizes), default=least)
         return cls(classes, rule, least)
 
+    def halo(self, scene: Scene) -> Triple:
+        """Return the pixels around a tile that `numbers` needs in its window."""
+        if self._step(scene) > 1:  # It then reads the far ones itself.
+            return halo_for(0, scene.aspect)
+        return halo_for(self.rule.parting.radius(scene.aspect), scene.aspect)
+
+    def require_partable(self, scene: Scene) -> None:
+        """Refuse objects so large that each tile would have to read too much around it."""
+        radius = self.rule.parting.radius(scene.aspect)
+        seen = np.minimum(along_axes(2 * _REACH * radius, scene.aspect), scene.whole.shape)
+        if math.prod(filter(None, seen.tolist())) > _MOST_SEEN:
+            raise InputError(
+                f"the objects of `split=` have a radius of about {radius:,.0f} pixels, which is "
+                "too large to part; work on a coarser `level=` or `mpp=`"
+            )
+
     def numbers(self, scene: Scene, window: Box, labels: np.ndarray) -> np.ndarray:
         """Return a number for each object in a window of labels, and 0 elsewhere."""
-        frame, rule = scene.frame, self.rule
         mask = mask_of(labels, self.classes)
         if not mask.any():
             return np.zeros(mask.shape, np.int32)
-        may_join = [entry for entry in frame.classes if entry not in frame.taken_out]
-        if rule.network:
-            found = borders.objects_of(self._chances(scene, window), rule.parting, scene.aspect)
-            return borders.only_touching(found * mask_of(labels, may_join), mask)
-        planes = scene.planes(window) if rule.parting.brightness else None
-        found = rule.parting(mask, planes, scene.aspect, self.least)
+        if self._step(scene) > 1:
+            found = self._parted_coarsely(scene, window, mask)
+        else:
+            found = self._parted(scene, window, FINE, mask)
+        may_join = [entry for entry in scene.frame.classes if entry not in scene.frame.taken_out]
+        if self.rule.network:
+            return borders.only_touching(np.where(mask_of(labels, may_join), found, 0), mask)
         # A hole of a class that is counted, such as a vacuole, stays an object of its own.
         fills = [entry for entry in may_join if not entry.counts_in_percentages]
-        return found * (mask | mask_of(labels, fills))
+        return np.where(mask | mask_of(labels, fills), found, 0)
+
+    def _step(self, scene: Scene) -> int:
+        """Return by how much the grid must be coarser for a halo to hold the objects."""
+        _, most = _HALOS[3 if scene.aspect[0] else 2]
+        return math.ceil(_LEAST_REACH * self.rule.parting.radius(scene.aspect) / most)
+
+    def _parted(self, scene: Scene, window: Box, stride: Triple, mask: np.ndarray) -> np.ndarray:
+        """Part the mask of every `stride`-th pixel of a window."""
+        share = 1 / math.prod(stride)
+        parting = self.rule.parting.scaled(share)
+        aspect = coarse.aspect_at(stride, scene.aspect)
+        if self.rule.network:
+            chances = read_every(functools.partial(self._chances, scene), window, stride)
+            return borders.objects_of(chances, parting, aspect)
+        planes = read_every(scene.planes, window, stride) if parting.brightness else None
+        return parting(mask, planes, aspect, share * self.least)
+
+    def _parted_coarsely(self, scene: Scene, window: Box, mask: np.ndarray) -> np.ndarray:
+        stride = coarse.stride_of(self._step(scene), scene.aspect)
+        reach = _REACH * self.rule.parting.radius(scene.aspect)
+        wide = window.grown(along_axes(reach, scene.aspect)) & scene.whole
+        wide_mask = mask_of(read_every(scene.labels, wide, stride), self.classes)
+        numbers = self._parted(scene, wide, stride, wide_mask)
+        if self.rule.network:  # Its objects have edges of their own.
+            return coarse.enlarged(numbers, wide.coarsened(stride), stride, window)
+        return coarse.fitted(numbers, wide.coarsened(stride), stride, window, mask)
 
     def _chances(self, scene: Scene, window: Box) -> np.ndarray:
         """Run the network on its own fixed grid, so that neighbouring tiles agree."""

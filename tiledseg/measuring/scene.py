@@ -8,13 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tiledseg.algorithms.cells.parting import Sample
-from tiledseg.box import Box, Triple, triple
+from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import LabelClass
 from tiledseg.drawn.regions import Regions
 from tiledseg.io.chunk_files import assemble
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.label.frame import LabelledFrame
 
+FINE: Triple = (1, 1, 1)
+"""The stride that takes every pixel."""
+
+_PART = {2: (1, 1024, 1024), 3: (64, 128, 128)}  # The pixels that are read at once.
 _MOST_PLANES = 16
 _REACH = {2: 256, 3: 64}  # Pixels of the finest axis, by the number of axes.
 
@@ -97,10 +101,25 @@ class Scene:
             planes[:, ~block.valid] = known.mean(axis=1, keepdims=True) if known.size else 0
         return planes
 
-    def sample(self, box: Box, classes: Sequence[LabelClass]) -> Sample:
-        """Return a window, with the mask of some classes."""
-        labels = self.labels(box)
-        return Sample(mask_of(labels, classes), labels != 0, self.planes(box))
+    def sample(self, box: Box, classes: Sequence[LabelClass], stride: Triple = FINE) -> Sample:
+        """Return every `stride`-th pixel of a window, with the mask of some classes."""
+        labels = read_every(self.labels, box, stride)
+        return Sample(mask_of(labels, classes), labels != 0, read_every(self.planes, box, stride))
+
+
+def read_every(read: Callable[[Box], np.ndarray], box: Box, stride: Triple) -> np.ndarray:
+    """Return the pixels of a box at multiples of `stride`. It is read in parts, to save memory."""
+    if stride == FINE:
+        return read(box)
+    cells = box.coarsened(stride)
+    part = np.maximum(np.floor_divide(_PART[2 if box.shape[0] == 1 else 3], stride), 1)
+    parts = Tiling(cells.stop, triple(part))
+
+    def read_part(number: int) -> np.ndarray:
+        pixels = parts[number].scaled(stride) & Box.of_shape(box.stop)
+        return read(pixels)[..., *pixels.every(stride)]
+
+    return assemble(parts, cells, read_part)
 
 
 def reach_of(aspect: Sequence[float]) -> Triple:

@@ -25,6 +25,9 @@ _BRIGHTNESS = 0.7
 # Where sizes are mixed, small objects hold a share of the mask that specks do not.
 _MOST_IN_SPECKS = 0.05
 _BELOW_SMALL_OBJECTS = 0.6  # Of the size that is reached at that share.
+_DUST = 4  # Pixels.
+_MOST_DUST = 0.1  # Of the parts in a tail of small objects.
+_LONGEST_TAIL = 3  # Its parts, over those that are up to twice as large as its largest.
 
 _LEAST_DEPTH = 0.55  # Pixels.
 _FIRST_HOLES = 30  # Pixels. They are filled before any size is known.
@@ -99,6 +102,10 @@ class Parting:
         measure = self.size * math.prod(filter(None, aspect))
         return (3 * measure / (4 * math.pi)) ** (1 / 3) if aspect[0] else (measure / math.pi) ** 0.5
 
+    def scaled(self, factor: float) -> "Parting":
+        """Return this for a grid on which each object has `factor` times as many pixels."""
+        return Parting(factor * self.size, self.brightness, factor * self.small)
+
     def __call__(
         self, mask: np.ndarray, planes: np.ndarray | None, aspect: Sequence[float], least: float = 0
     ) -> np.ndarray:
@@ -123,7 +130,10 @@ class Parting:
         parted = [self(sample.mask, sample.planes, aspect) for sample in samples]
         sizes = _sizes_in(parted)
         small = sizes[np.searchsorted(sizes.cumsum(), _MOST_IN_SPECKS * sizes.sum())]
-        return Parting(_typical(sizes), self.brightness, float(small))
+        parting = Parting(_typical(sizes), self.brightness, float(small))
+        if _are_a_tail(sizes, parting.least):
+            return Parting(parting.size, self.brightness, min(parting.small, _SMALLEST_SIZE))
+        return parting
 
 
 def brightness_of(samples: Sequence[Sample]) -> tuple[float, ...]:
@@ -147,6 +157,19 @@ def _contrast(samples: Sequence[Sample]) -> np.ndarray:
 def _sizes_in(rasters: Sequence[np.ndarray]) -> np.ndarray:
     by_raster = [Components.of(raster) for raster in rasters]
     return np.sort(np.concatenate([found.sizes[found.values != 0] for found in by_raster]))
+
+
+def _are_a_tail(sizes: np.ndarray, least: float) -> bool:
+    """Return whether the parts under `least` pixels are only the smallest of the objects.
+
+    Those die out before they are dust, and are not far more than the next larger ones. Noise is
+    mostly dust, and debris has a size of its own. Contrast would not tell them apart, since the
+    specks in a stained tissue have as much as its nuclei.
+    """
+    specks = sizes[sizes < least]
+    dust = np.count_nonzero(specks <= _DUST)
+    next_larger = np.count_nonzero((sizes >= least) & (sizes < 2 * least))
+    return bool(dust < _MOST_DUST * len(specks) and len(specks) <= _LONGEST_TAIL * next_larger)
 
 
 def _typical(sizes: np.ndarray) -> float:
