@@ -36,7 +36,7 @@ class Labels:
         values = self.read(box)
         if self.excluded is None:
             return values
-        return values * (self.excluded.read(box) == UNSCRIBBLED)
+        return np.where(self.excluded.read(box) == UNSCRIBBLED, values, 0)
 
     def at(self, pixels: np.ndarray) -> np.ndarray:
         """Return `counted` at ``(n, 3)`` pixels, and 0 for those off the grid."""

@@ -94,11 +94,6 @@ class Checks:
         """A hash of all that an estimate takes from them."""
         return digest([(vars(one.point), one.name, one.weight) for one in self.answers])
 
-    @property
-    def unanswered(self) -> int:
-        """How many points are left out."""
-        return len(self.points) - len(self.answers)
-
     def notes(self) -> Iterator[Note]:
         """Say which answers cannot be used."""
         if self.moved:

@@ -55,3 +55,9 @@ def _named_values(described: dict[int, ClassKey], pinned: Mapping[str, int]) -> 
         for key, entry in described.items()
         if entry.name not in pinned and entry.value in by_value and values.count(entry.value) == 1
     }
+
+
+def with_value(entry: LabelClass, value: int) -> LabelClass:
+    """Return a class with another value. It keeps its colour only if that was chosen."""
+    is_chosen = entry.colour != default_colour(entry.value)
+    return LabelClass(entry.name, value, entry.colour if is_chosen else default_colour(value))

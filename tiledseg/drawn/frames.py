@@ -3,7 +3,8 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, default_colour, number_in
+from tiledseg.classes import MAX_CLASSES, LabelClass, assign_values, number_in
+from tiledseg.drawn.class_table import with_value
 from tiledseg.drawn.strokes import Strokes, report_idle_options, strokes_on, strokes_on_frame
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -67,10 +68,6 @@ def join_classes(strokes: Sequence[Strokes], pinned: Mapping[str, int]) -> tuple
             f"({', '.join(names[:8])}); 2 to {MAX_CLASSES} are needed"
         )
     stated = {name: number_in(name) or 0 for name in names}
-    classes = []
-    for name, value in assign_values(names, stated, pinned).items():
-        entry = by_name[name]
-        is_chosen = entry.colour != default_colour(entry.value)
-        colour = entry.colour if is_chosen else default_colour(value)
-        classes.append(LabelClass(name, value, colour))
+    values = assign_values(names, stated, pinned)
+    classes = [with_value(by_name[name], value) for name, value in values.items()]
     return tuple(sorted(classes, key=lambda entry: entry.value))

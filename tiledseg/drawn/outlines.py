@@ -140,8 +140,8 @@ def _starting_in(
     """Yield the objects whose boxes start in a tile. Parts of one number that lie apart are two."""
     parts = Components.of(keys)
     _, least, greatest = parts.extents()
-    _, numbers = np.unique(parts.values, return_inverse=True)
-    largest = np.zeros(numbers.max() + 1)
+    distinct, numbers = np.unique(parts.values, return_inverse=True)
+    largest = np.zeros(len(distinct))
     np.maximum.at(largest, numbers, parts.sizes)
     raster = parts.paint(np.arange(len(parts), dtype=np.int32))
     is_object = (parts.values != UNSCRIBBLED) & (parts.sizes >= _SLIVER * largest[numbers])

@@ -123,9 +123,10 @@ def estimated_pixels(frame: LabelledFrame, ids: np.ndarray) -> np.ndarray:
         for number in raster_of(edits).chunks:
             chunk = chunks[number]
             cells = chunk.coarsened(stride).slices
-            drawn = np.asarray(edits.read(chunk))[chunk.every(stride)] * (ids[cells] != 0)
-            np.copyto(classes[cells], drawn, where=drawn != 0)
-            is_known[cells] |= drawn != 0
+            drawn = np.asarray(edits.read(chunk))[chunk.every(stride)]
+            is_edited = (drawn != 0) & (ids[cells] != 0)
+            np.copyto(classes[cells], drawn, where=is_edited)
+            is_known[cells] |= is_edited
 
     known = np.bincount(classes[is_known], minlength=count)
     others = np.bincount(rough[~is_known], minlength=count) / becomes.sum(axis=1) @ becomes

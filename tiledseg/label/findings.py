@@ -125,9 +125,9 @@ def findings_of(
                 label = names[calibration.unseen[point.key]]
             else:
                 label = frame.classes[position].name
-            box = _box_of(point)
+            box = Box.of_shape((1, 1, 1)).shifted(point.pixel)
             size = float(np.mean(geo.pixel_areas(frame.source.chunked.image.grid, box)))
-            regions = [hashes[number] for number in _regions_holding(frame, box)]
+            regions = [hashes[number] for number in _regions_holding(frame, point)]
             is_as_drawn = point.origin != origin
             findings.append(Finding(point, truth, weight, label, is_as_drawn, size, regions))
     return findings
@@ -143,17 +143,13 @@ def _by_frame(
     for frame in frames:
         answers = by_time[frame.source.chunked.image.time]
         if frame.regions:
-            answers = [one for one in answers if _regions_holding(frame, _box_of(one.point))]
+            answers = [one for one in answers if _regions_holding(frame, one.point)]
         if answers:
             yield frame, answers
 
 
-def _box_of(point: CheckPoint) -> Box:
-    return Box.of_shape((1, 1, 1)).shifted(point.pixel)
-
-
-def _regions_holding(frame: LabelledFrame, pixel: Box) -> list[int]:
-    return frame.regions.holding(pixel.start) if frame.regions else []
+def _regions_holding(frame: LabelledFrame, point: CheckPoint) -> list[int]:
+    return frame.regions.holding(point.pixel) if frame.regions else []
 
 
 def _positions_at(

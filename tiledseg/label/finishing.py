@@ -12,13 +12,13 @@ from tiledseg.classes import (
     MAX_CLASSES,
     LabelClass,
     class_like,
-    default_colour,
     find_class,
     plain_spelling,
     recoloured,
 )
 from tiledseg.classify.calibration import Calibration
 from tiledseg.drawn.checks import Checks
+from tiledseg.drawn.class_table import with_value
 from tiledseg.drawn.edits import Edits, read_edits
 from tiledseg.drawn.outlines import Outlines
 from tiledseg.drawn.regions import Regions, regions_of
@@ -241,9 +241,7 @@ def _new_class(
             f"{', '.join(entry.name for entry in classes[:12])}. To take something out, give it a "
             "new class whose name ends in *, such as Ignore*"
         )
-    has_chosen_colour = drawn.colour != default_colour(drawn.value)
-    colour = drawn.colour if has_chosen_colour else default_colour(value)
-    return LabelClass(drawn.name, value, colour)
+    return with_value(drawn, value)
 
 
 def _in_pixels(

@@ -142,7 +142,7 @@ class LabelledFrame:
 
     def within_regions(self, ids: np.ndarray, box: Box, stride: Triple) -> np.ndarray:
         """Blank the ids outside the regions, in a box on the grid of every `stride`-th pixel."""
-        return ids if self.regions is None else ids * self.regions.hold(box, stride)
+        return ids if self.regions is None else np.where(self.regions.hold(box, stride), ids, 0)
 
     def _before_cleanup(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         chunks = self.source.chunked.chunks

@@ -21,7 +21,8 @@ from tiledseg.measuring.scene import FINE, Scene, mask_of, read_every
 from tiledseg.progress import Note, Progress
 
 _WINDOW = {2: (1, 1024, 1024), 3: (64, 128, 128)}
-_LARGEST_RADIUS = {2: 32, 3: 8}  # Of objects of which such a window holds enough.
+_LARGEST_RADIUS = {2: 64, 3: 8}  # Of objects of which such a window holds enough.
+_CLEARLY_LARGER = 1.25  # A size on a coarser grid, over one that the windows have made too small.
 _FEWEST_WINDOWS = 3
 _MOST_WINDOWS = 12
 _ENOUGH_PIXELS = 200_000  # Of the population, in all windows together.
@@ -32,7 +33,8 @@ _GREATEST_ZOOM = 2
 # Mean IoUs of outlines with the objects that a watershed finds.
 _GOOD_ENOUGH = 0.72
 _CLEARLY_BETTER = 0.05
-_UNTRUSTED, _TRUSTED = 0.35, 0.5
+_UNTRUSTED = 0.35
+_TRUSTED = 0.5
 _LEAST_SHARE_LABELLED = 0.1
 
 
@@ -111,7 +113,9 @@ def learn(
         parting: float(np.mean([patch.overlap(patch.parted(parting)) for patch in patches]))
         for parting in (unaided, by_shape, Parting(size, brightness_of(samples), small))
     }
-    best = max(overlaps, key=lambda one: overlaps[one] + _CLEARLY_BETTER * (one == unaided))
+    best = max(overlaps, key=overlaps.__getitem__)
+    if overlaps[best] <= overlaps[unaided] + _CLEARLY_BETTER:
+        best = unaided
     found = (
         f"A watershed matches the {len(outlined):,} outlines with an IoU of {overlaps[best]:.2f}"
     )
@@ -143,9 +147,9 @@ def _fitted(scenes: Sequence[Scene], classes: Sequence[LabelClass], fine: list[S
         step *= 2
         stride = coarse.stride_of(step, aspect)
         if samples := _samples(scenes, classes, stride):
-            fit = Parting.fit(samples, coarse.aspect_at(stride, aspect))
-            # Windows cut objects, so a size errs by being too small.
-            parting = max(parting, fit.scaled(math.prod(stride)), key=lambda one: one.size)
+            fit = Parting.fit(samples, coarse.aspect_at(stride, aspect)).scaled(math.prod(stride))
+            if fit.size > _CLEARLY_LARGER * parting.size:
+                parting = fit
     return dataclasses.replace(parting, small=min(small, parting.small))
 
 

@@ -117,7 +117,8 @@ def read_every(read: Callable[[Box], np.ndarray], box: Box, stride: Triple) -> n
 
     def read_part(number: int) -> np.ndarray:
         pixels = parts[number].scaled(stride) & Box.of_shape(box.stop)
-        return read(pixels)[..., *pixels.every(stride)]
+        planes, rows, columns = pixels.every(stride)
+        return read(pixels)[..., planes, rows, columns]
 
     return assemble(parts, cells, read_part)
 

@@ -96,7 +96,9 @@ class Summing:
     @property
     def row_type(self) -> np.dtype:
         """`totals` are over the object and any ring: of pixels, area, channels and densities."""
-        totals = (2 if self.ring else 1, 2 + len(self.image.channels) + 3 * self.has_stains)
+        zones = 2 if self.ring else 1
+        densities = 3 if self.has_stains else 0
+        totals = (zones, 2 + len(self.image.channels) + densities)
         scalars = [(name, "i8") for name in ("id", "first", "pixels", "value")]
         box = [("least", "i4", 3), ("greatest", "i4", 3), ("at_edge", "?")]
         sums = [("sums", "f8", 9), ("boundary", "f8"), ("totals", "f8", totals)]
@@ -118,14 +120,10 @@ class Summing:
         grid = self.image.grid
         reach = [math.ceil((self.ring or 0) / size) for size in self.spacing[-grid.ndim :]]
         if self.ring and not 1 <= self.ring / min(self.spacing[-grid.ndim :]) <= _WIDEST_RING:
-            raise InputError(
-                f"`ring=` must be from 1 to {_WIDEST_RING} pixels wide"
-                + (
-                    f", and a pixel is {self.spacing[2]:.3g} {grid.length_unit}"
-                    if grid.measure_name
-                    else ""
-                )
-            )
+            problem = f"`ring=` must be from 1 to {_WIDEST_RING} pixels wide"
+            if grid.measure_name:
+                problem += f", and a pixel is {self.spacing[2]:.3g} {grid.length_unit}"
+            raise InputError(problem)
         return triple([0] * (3 - grid.ndim) + [max(pixels, _PAD) for pixels in reach])
 
     def of_tile(
@@ -162,12 +160,12 @@ class Summing:
         table["boundary"] = shapes.boundaries(numbers, core, len(table), self.spacing[-grid.ndim :])
         table["at_edge"] = _at_edge(inner, labels, core, len(table))
         for position, entry in enumerate(self.population):
-            is_class = (labels[core.slices] == entry.value).view(np.uint8)
-            table["votes"][:, position] = _added(inner, is_class[None], len(table))[:, 0]
+            is_class = labels[core.slices] == entry.value
+            table["votes"][:, position] = _pixels_in(inner, is_class, len(table))
 
-        zones = (
-            [inner, self._rings(numbers, labels, len(table))[core.slices]] if self.ring else [inner]
-        )
+        zones = [inner]
+        if self.ring:
+            zones.append(self._rings(numbers, labels, len(table))[core.slices])
         for position, totals in enumerate(self._totals(time, tile, zones, len(table))):
             table["totals"][:, position] = totals
         hull_corners = hulls.corners_of(inner, tile.start)
@@ -180,10 +178,8 @@ class Summing:
         """Give each labelled pixel near a nucleus to the nearest."""
         is_nucleus = numbers >= 0
         if self.population:
-            is_member = _added(
-                numbers, mask_of(labels, self.population).view(np.uint8)[None], count
-            )
-            is_nucleus &= is_member[:, 0][numbers] > 0
+            in_population = mask_of(labels, self.population)
+            is_nucleus &= _pixels_in(numbers, in_population, count)[numbers] > 0
         if not is_nucleus.any():
             return np.full_like(numbers, -1)
         distances, nearest = ndimage.distance_transform_edt(
@@ -229,6 +225,11 @@ def _added(numbers: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     return sums
 
 
+def _pixels_in(numbers: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
+    """Return how many of each object's pixels lie in a mask."""
+    return _added(numbers, np.ascontiguousarray(mask).view(np.uint8)[None], count)[:, 0]
+
+
 def _at_edge(inner: np.ndarray, labels: np.ndarray, core: Box, count: int) -> np.ndarray:
     """Return which objects have a pixel without a label beside them, also diagonally."""
     is_blank = labels == 0
@@ -238,7 +239,7 @@ def _at_edge(inner: np.ndarray, labels: np.ndarray, core: Box, count: int) -> np
         along = np.moveaxis(is_blank, axis, 0)
         along[1:] |= along[:-1]
         along[:-1] |= along[1:]
-    return _added(inner, np.array(is_blank[None, *core.slices], np.uint8), count)[:, 0] > 0
+    return _pixels_in(inner, is_blank[core.slices], count) > 0
 
 
 def _corners(inner: np.ndarray, tile: Box) -> np.ndarray:

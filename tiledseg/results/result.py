@@ -2,13 +2,11 @@
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tiledseg.box import Tiling
 from tiledseg.classes import LabelClass
 from tiledseg.classify.solution import ClassPredictor
 from tiledseg.errors import InputError
@@ -16,12 +14,10 @@ from tiledseg.export.outputs import Outputs, SampleRequest
 from tiledseg.export.save import save, unsaved
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
-from tiledseg.io.image import Image, with_coordinates
+from tiledseg.io.image import Image
 from tiledseg.io.outputs.measures import Checked
-from tiledseg.io.pyramid import halvings
 from tiledseg.json_types import Record
 from tiledseg.label.figures import Figures
-from tiledseg.label.frame import TilePixels
 from tiledseg.label.image import LabelledImage
 from tiledseg.options.declare import refuse_unknown, takes
 from tiledseg.options.groups import (
@@ -34,22 +30,16 @@ from tiledseg.options.groups import (
 )
 from tiledseg.pipeline.execution.dask_array import (
     LazyArray,
-    from_tile_work,
-    lazy_tiles,
-    over_time,
-    tile_work,
 )
-from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 from tiledseg.progress import Progress, reporter, silent
 from tiledseg.results import showing
+from tiledseg.results.arrays import Arrays
 from tiledseg.results.instances import Instances, instances_of
 from tiledseg.results.tables import Areas
 
 if TYPE_CHECKING:
     import dask.array
     from matplotlib.axes import Axes
-
-_MOST_EXACT_PIXELS = 2**24  # Labelling so many takes about half a second.
 
 
 class Result:
@@ -89,27 +79,27 @@ class Result:
         self.grid = image.grid
         self._source = labelled  # A function is called at the first use.
         if isinstance(labelled, LabelledImage):
-            self._view_tiles  # noqa: B018  It refuses tiles that will not fit.
+            self._arrays  # noqa: B018  It refuses tiles that will not fit.
 
     @functools.cached_property
     def labels(self) -> LazyArray:
         """Each pixel's class value, as unsigned integers; 0 where there is no data."""
-        return self._described("labels")
+        return self._arrays.described("labels")
 
     @functools.cached_property
     def confidence(self) -> LazyArray:
         """The winning class's probability, as float32."""
-        return self._described("confidence")
+        return self._arrays.described("confidence")
 
     @functools.cached_property
     def probabilities(self) -> LazyArray:
         """Float32, with an axis in the order of `classes`. They sum to 1 where there is data."""
-        return self._described("probabilities")
+        return self._arrays.described("probabilities")
 
     @functools.cached_property
     def unfamiliarity(self) -> LazyArray:
         """The distance, in appearance, to the nearest scribbled pixel. Over 1 is far."""
-        return self._described("unfamiliarity")
+        return self._arrays.described("unfamiliarity")
 
     @functools.cached_property
     def pyramid(self) -> list["dask.array.Array"]:
@@ -170,26 +160,7 @@ class Result:
         >>> [level.shape for level in tiledseg.segment(image, scribbles).pyramid_of("confidence")]
         [(64, 64)]
         """
-        chunked = self._labelled.chunked
-        full = self._lazy(quantity)
-        levels = halvings(chunked.chunks)
-        arrays = [full[..., :: 2**level, :: 2**level] for level in range(len(levels))]
-        is_large = math.prod(self.grid.shape) > _MOST_EXACT_PIXELS
-        rough = self._labelled.rough_pyramid(quantity) if is_large else None
-        if rough is None:
-            return arrays
-        for level in range(max(rough.ids.first_level, 1), len(levels)):
-            arrays[level] = lazy_tiles(
-                quantity,
-                identity=(full.name, level),
-                function=functools.partial(rough.read_checked, level),
-                tiles=levels[level],
-                ndim=self.grid.ndim,
-                dtype=full.dtype,
-                leading=rough.frame.leading_shape(quantity),
-                prepare=chunked.stamp,
-            )
-        return arrays
+        return self._arrays.pyramid(quantity)
 
     @takes(ResultOptions)
     def refined(self, *, progress: Progress | bool = silent, **options: object) -> "Result":
@@ -451,38 +422,8 @@ class Result:
             return staged.measured
 
     @functools.cached_property
-    def _view_tiles(self) -> Tiling:
-        return choose_tiles(self._labelled.chunked, self._labelled.tile, VIEW_PIXELS)
-
-    def _described(self, quantity: str) -> LazyArray:
-        names = [entry.name for entry in self.classes]
-        attributes: Record = {}
-        if quantity == "labels":
-            values = [entry.value for entry in self.classes]
-            attributes = {"nodata": 0, "flag_values": values, "class_names": names}
-        return with_coordinates(self.image, self._lazy(quantity), names, attributes)
-
-    def _lazy(self, quantity: str) -> "dask.array.Array":
-        frame = self._labelled.frames[-1]
-        finish = operator.methodcaller("compute", quantity)
-        dtype = frame.dtype_of(quantity)
-        leading = frame.leading_shape(quantity)
-        arrays = [from_tile_work(quantity, work, finish, dtype, leading) for work in self._work]
-        return over_time(arrays, self.times)
-
-    @functools.cached_property
-    def _work(self) -> list["dask.array.Array"]:
-        """Each frame's predictions, which all quantities share."""
-        return [
-            tile_work(
-                "predict",
-                identity=frame.content_hash,
-                function=functools.partial(TilePixels, frame),
-                tiles=self._view_tiles,
-                ndim=self.grid.ndim,
-            )
-            for frame in self._labelled.frames
-        ]
+    def _arrays(self) -> Arrays:
+        return Arrays(self._labelled)
 
 
 def labelled_image(result: Result) -> LabelledImage:

@@ -29,7 +29,9 @@ _MOST_NAMES = 12
 def names_of(classes: Sequence[LabelClass]) -> str:
     """Return the names of the first few."""
     names = [entry.name for entry in classes[:_MOST_NAMES]]
-    return ", ".join(names + ["..."] * (len(classes) > _MOST_NAMES))
+    if len(classes) > _MOST_NAMES:
+        names.append("...")
+    return ", ".join(names)
 
 
 def summary_of(image: Image) -> str:

@@ -9,7 +9,7 @@ from tiledseg.box import Box
 @pytest.fixture(autouse=True)
 def as_if_large(monkeypatch):
     """A small image's pyramid is exact, and uses no look-up."""
-    monkeypatch.setattr("tiledseg.results.result._MOST_EXACT_PIXELS", 0)
+    monkeypatch.setattr("tiledseg.results.arrays._MOST_EXACT_PIXELS", 0)
 
 
 @pytest.mark.parametrize("stride", [1, 3, 4])

@@ -114,7 +114,8 @@ def best_overlap(outline: np.ndarray, numbers: np.ndarray) -> float:
     if not len(under):
         return 0.0
     values, counts = np.unique(under, return_counts=True)
-    return float(counts.max() / (outline | (numbers == values[counts.argmax()])).sum())
+    best = np.argmax(counts)
+    return float(counts[best] / (outline | (numbers == values[best])).sum())
 
 
 def _distance_to(mask: np.ndarray) -> np.ndarray:

@@ -32,14 +32,12 @@ def pixels_in_hulls(points: np.ndarray, pixels: np.ndarray, is_flat: bool) -> np
         return counts
     least = np.minimum.reduceat(points[:, 1:], starts[:-1])
     greatest = np.maximum.reduceat(points[:, 1:], starts[:-1])
-    for n in np.flatnonzero(
-        np.prod(greatest - least + 1, axis=1) > pixels
-    ):  # The others are boxes.
+    is_box = np.prod(greatest - least + 1, axis=1) <= pixels
+    for n in np.flatnonzero(~is_box).tolist():
         own = points[starts[n] : starts[n + 1], 1:] - least[n]
         offset = (own[:, None] + np.r_[np.eye(3), -np.eye(3)] / 2).reshape(-1, 3)
-        counts[n] = _count_within(
-            scipy.spatial.ConvexHull(offset).equations, greatest[n] - least[n]
-        )
+        faces = scipy.spatial.ConvexHull(offset).equations
+        counts[n] = _count_within(faces, greatest[n] - least[n])
     return counts
 
 

@@ -41,7 +41,8 @@ class Margin:
         spacing = np.array(geo.typical_spacing(grid))
         stride = np.ones(3, np.intp)
         while len(cells := Tiling(grid.shape, triple(stride))) > _MOST_CELLS:
-            stride[np.where(np.array(cells.counts) > 1, spacing * stride, np.inf).argmin()] *= 2
+            steps = np.where(np.array(cells.counts) > 1, spacing * stride, np.inf)
+            stride[np.argmin(steps)] *= 2
         inside = np.broadcast_to(
             extents.hold(Box.of_shape(cells.counts), cells.cell, region), cells.counts
         )
@@ -78,9 +79,8 @@ class Margin:
             places = np.arange(box.start[axis], box.stop[axis]) * stride[axis] / self.stride[axis]
             places = np.minimum(places, values.shape[axis] - 1)
             below = places.astype(np.intp)
-            share = np.expand_dims(
-                (places - below).astype(np.float32), [a for a in range(3) if a != axis]
-            )
+            other_axes = tuple(other for other in range(3) if other != axis)
+            share = np.expand_dims((places - below).astype(np.float32), other_axes)
             lower, upper = (values.take(at, axis, mode="clip") for at in (below, below + 1))
             values = lower + share * (upper - lower)
         return values <= self.width
