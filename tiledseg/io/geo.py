@@ -38,6 +38,13 @@ def parse_crs(text: str) -> "CRS":
         raise InputError(f"unknown coordinate system {text!r}") from error
 
 
+def is_same_system(crs: str | None, other: str | None) -> bool:
+    """Return whether two texts name one system, or neither names any."""
+    if crs and other:
+        return parse_crs(crs) == parse_crs(other)
+    return not crs and not other
+
+
 def name_of(crs: str) -> str:
     """Return a system's code as it is, and of well-known text only its name."""
     named = re.match(r'\s*\w+\["([^"]*)"', crs)

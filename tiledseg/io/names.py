@@ -3,7 +3,7 @@
 import re
 
 from tiledseg.errors import InputError
-from tiledseg.io.storage import SIDECARS, names_in, stem
+from tiledseg.io.storage import SIDECARS, join, names_in, stem
 
 # Labkit, and many scripts, add their own suffix to the image's whole name.
 _IMAGE_SUFFIX = re.compile(
@@ -35,10 +35,10 @@ def namesake(location: str, folder: str, suffixes: tuple[str, ...] = ()) -> str 
 
     With `suffixes`, the file with the first of them is taken. Otherwise there may be only one.
     """
-    names = [name for name in names_in(folder) if not name.endswith(SIDECARS)]
+    names = [name for name in names_in(folder) if not name.lower().endswith(SIDECARS)]
     alike = [name for name in names if bare_name(name) == bare_name(location)]
     if suffixes:
         alike = [name for suffix in suffixes for name in alike if name.lower().endswith(suffix)]
     elif len(alike) > 1:
         raise InputError(f"{folder} has both {alike[0]} and {alike[1]}; keep one")
-    return f"{folder}/{alike[0]}" if alike else None
+    return join(folder, alike[0]) if alike else None

@@ -1,5 +1,7 @@
 """ImageJ's ROIs. The counts of pixels are those of ImageJ 1.53t for the same shapes."""
 
+import zipfile
+
 import numpy as np
 import pytest
 import roifile
@@ -9,6 +11,7 @@ from roifile import ROI_OPTIONS, ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 import tiledseg
 from tests.scenes import raster_of
 from tiledseg import InputError
+from tiledseg.io.scribbles.documents import read_annotations
 
 BLANK = tiledseg.open_image(np.zeros((200, 200), "u1"))
 KNOTS = [(30, 40), (150, 25), (120, 90), (170, 160), (50, 130)]
@@ -154,3 +157,12 @@ def test_a_position_in_a_hyperstack_must_name_each_axis(read):
     for position in ({"t_position": 2}, {"c_position": 1, "z_position": 4}):
         with pytest.raises(InputError, match="tied to no slice or frame"):
             read(points_at([0], **position), image=image)
+
+
+def test_rois_of_one_name_in_two_folders_of_a_zip_are_both_kept(tmp_path):
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
+        for left, name in ((0, "Tumour"), (20, "Stroma")):
+            roi = ImagejRoi.frompoints([[left, 0], [left + 9, 0], [left, 9]], name=name)
+            archive.writestr(f"{name}/1.roi", roi.tobytes())
+    shapes = read_annotations(tmp_path / "set.zip").shapes
+    assert [shape.key.name for shape in shapes] == ["Tumour", "Stroma"]

@@ -20,7 +20,7 @@ from tiledseg.io.images import (
     stack,
     tiff,
 )
-from tiledseg.io.images.failures import reading
+from tiledseg.io.images.failures import reading, require_local
 from tiledseg.io.images.series import require_first_series
 from tiledseg.io.images.source import Source
 
@@ -59,8 +59,7 @@ def _open_file(location: str, series: int | None, is_mask: bool) -> Source:
         start = file.read(_HEADER_BYTES)
     for suffixes, open_local in _LOCAL_READERS.items():
         if name.endswith(suffixes):
-            if storage.is_remote(location):
-                raise InputError(f"{location} is in a format whose library needs a local file")
+            require_local(location)
             return open_local(location, series)
     if start.startswith(tiff.SIGNATURES):
         for suffix, problem in _ONLY_OUTWARDLY_TIFF.items():
@@ -72,6 +71,7 @@ def _open_file(location: str, series: int | None, is_mask: bool) -> Source:
         return geotiff.with_sidecars(picture.open_picture(location, is_mask), location)
     if start.startswith(raw.NPY_SIGNATURE):
         require_first_series(series, location)
+        require_local(location)
         return raw.open_npy(location)
     if name.endswith(("json", ".shp", ".roi", ".labeling")):
         raise InputError(f"{location} holds annotations, but a raster is expected in its place")

@@ -10,6 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
+from tiledseg.box import divide_up
 from tiledseg.io.images.planes import MAX_WHOLE_BYTES
 from tiledseg.io.images.source import LazyArray, Window, spans_of
 
@@ -184,7 +185,7 @@ class _Kept:
 
 def _pieces(span: range, step: int) -> tuple[range, list[slice], list[slice]]:
     """Return, along one axis, the chunks of a span, the part wanted of each, and where it goes."""
-    positions = range(span.start // step, -(-span.stop // step))
+    positions = range(span.start // step, divide_up(span.stop, step))
     in_chunk = []
     in_window = []
     for position in positions:

@@ -1,22 +1,24 @@
 """An xarray Dataset or DataTree as one DataArray."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 from tiledseg.errors import InputError
 from tiledseg.io.images.attributes import nodata_in
 
 if TYPE_CHECKING:
-    from xarray import DataArray
+    from xarray import DataArray, Dataset, DataTree
 
 _FINEST_SCALE = "scale0"  # Of SpatialData's images.
 
 
 def as_one_array(target: object) -> object:
     """Return a Dataset's variables as bands, and of a DataTree its image. Leave all else."""
-    return _from_node(target) if hasattr(target, "data_vars") else target
+    if not hasattr(target, "data_vars"):  # xarray is optional, so its types cannot be tested for.
+        return target
+    return _from_node(cast("Dataset | DataTree", target))
 
 
-def _from_node(node: Any) -> "DataArray":  # xarray is optional, so its types cannot be tested for.
+def _from_node(node: "Dataset | DataTree") -> "DataArray":
     bands = {name: band for name, band in node.data_vars.items() if band.ndim >= 2}
     if not bands:
         children = getattr(node, "children", {})

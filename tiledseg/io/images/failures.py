@@ -51,6 +51,12 @@ def fetching() -> Iterator[None]:
         raise
 
 
+def require_local(location: str) -> None:
+    """Refuse a URL, for a library that opens files only by their paths."""
+    if storage.is_remote(location):
+        raise InputError(f"{location} is in a format whose library needs a local file")
+
+
 def open_for_library(location: str) -> io.BufferedReader:
     """Open a file for another library to read."""
     file = storage.open_binary(location)
@@ -90,7 +96,7 @@ class _Watched(io.RawIOBase):
 
 
 def _explained(error: Exception, name: str) -> TiledsegError:
-    if isinstance(error, ExceptionGroup):  # zarr failures the parts of a shard together.
+    if isinstance(error, ExceptionGroup):  # zarr fetches the parts of a shard together.
         return _explained(error.exceptions[0], name)
     if isinstance(error, StorageError):
         return InputError(str(error))

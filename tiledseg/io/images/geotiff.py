@@ -77,7 +77,7 @@ class _WithMaskFile:
         with self._open(0) as dataset:
             missing = dataset.read_masks(1, window=_as_area(spans["y"], spans["x"])) == 0
         other_axes = [axis for axis, letter in enumerate(self._axes) if letter not in "yx"]
-        missing = np.expand_dims(missing, other_axes)
+        missing = np.expand_dims(missing, tuple(other_axes))
         values = self._values[window]
         return np.ma.MaskedArray(values, np.broadcast_to(missing, values.shape))
 
@@ -252,8 +252,9 @@ def _bands_differ(dataset: "DatasetReader") -> bool:
 
 def _other_files(dataset: "DatasetReader", location: str) -> list[str]:
     files = []
-    for file in map(storage.locate, dataset.files[1:]):
-        if file.startswith("/vsi") or file == location:
+    for listed in dataset.files[1:]:
+        file = storage.locate(listed)
+        if listed.startswith("/vsi") or file == location:
             continue
         if not storage.exists(file):
             raise InputError(f"{location} is incomplete: it needs {file}, which does not exist")

@@ -1,7 +1,7 @@
 """Leica's LIF. Each image, and each tile of an unstitched mosaic, is a series.
 
 liffile finds the blocks of pixels. Their layout is taken from the strides in the file's XML,
-because liffile misreads padded rows, and keeps only band of two images that share a name.
+because liffile misreads padded rows, and keeps only one of two images that share a name.
 """
 
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class _Channels:
 
 
 def open_lif(path: str, series: int | None) -> Source:
-    """Open band image or tile."""
+    """Open one image or tile."""
     with require("liffile", "microscopy", f"the LIF file {path}").LifFile(path) as file:
         elements = list(filter(_is_image, file.xml_element.iter("Element")))
         blocks = file.memory_blocks

@@ -1,6 +1,5 @@
 """OME-XML, which lists an OME-TIFF's images and may spread them over several files."""
 
-import os
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -61,7 +60,7 @@ def one_image(xml: str, wanted: int | None, location: str) -> OmeImage:
     return OmeImage(ElementTree.tostring(root, "unicode"), chosen.find("{*}Pixels"), others)
 
 
-def as_seen_from(xml: str, location: str) -> str:
+def as_seen_from(xml: str | bytes, location: str) -> str:
     """Return another file's OME-XML with the UUID of the TIFF at `location` as its own."""
     root = parse_xml(xml, location)
     for entry in root.iterfind(".//{*}TiffData/{*}UUID"):
@@ -107,7 +106,8 @@ def _files_in(element: Element, location: str, own_uuid: str | None = None) -> l
 
 
 def _beside(location: str, name: str) -> str:
-    return f"{os.path.dirname(location)}/{name}"
+    folder, _ = storage.split(location)
+    return storage.join(folder, name)
 
 
 def _required(part: str, location: str) -> str:

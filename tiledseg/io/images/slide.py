@@ -8,9 +8,9 @@ import numpy as np
 
 from tiledseg.box import Box, Tiling
 from tiledseg.errors import InputError
-from tiledseg.io import storage
 from tiledseg.io.extras import require
 from tiledseg.io.images import calibration
+from tiledseg.io.images.failures import require_local
 from tiledseg.io.images.series import require_first_series
 from tiledseg.io.images.source import Source, Window, spans_of
 
@@ -55,8 +55,7 @@ def if_readable(location: str) -> Source | None:
 
 
 def _opened(location: str) -> "OpenSlide":
-    if storage.is_remote(location):
-        raise InputError(f"{location} is in a format whose library needs a local file")
+    require_local(location)
     openslide = require("openslide", "slide", f"the slide {location}")
     try:
         return openslide.OpenSlide(location)

@@ -30,10 +30,11 @@ _Opener = Callable[[str], Source]
 def members(location: str) -> list[str]:
     """Return a folder's images, or a pattern's files, with 10 after 9. A list keeps its order."""
     if storage.is_pattern(location):
-        files = [path for path in storage.matches(location) if not path.endswith(storage.SIDECARS)]
+        matches = storage.matches(location)
+        files = [path for path in matches if not path.lower().endswith(storage.SIDECARS)]
     else:
         names = (name for name in storage.names_in(location) if not name.startswith("."))
-        files = [f"{location}/{name}" for name in names if name.lower().endswith(SUFFIXES)]
+        files = [storage.join(location, name) for name in names if name.lower().endswith(SUFFIXES)]
     return files if location.endswith("}") else sorted(files, key=_words)
 
 
@@ -213,9 +214,8 @@ def _difference(source: Source, first: Source, first_name: str) -> str | None:
 
 
 def _is_same_grid(placed: Georeference, other: Georeference, slack: float) -> bool:
-    crs = geo.parse_crs(placed.crs) if placed.crs else None
-    other_crs = geo.parse_crs(other.crs) if other.crs else None
-    return crs == other_crs and np.allclose(placed.transform, other.transform, rtol=0, atol=slack)
+    is_same_place = np.allclose(placed.transform, other.transform, rtol=0, atol=slack)
+    return is_same_place and geo.is_same_system(placed.crs, other.crs)
 
 
 def _are_reordered(names: Sequence[str], others: Sequence[str]) -> bool:
@@ -225,7 +225,8 @@ def _are_reordered(names: Sequence[str], others: Sequence[str]) -> bool:
 
 def _require_numbered(files: Sequence[str], location: str) -> None:
     """Refuse names that do not count up evenly, because a slice is then missing or foreign."""
-    texts = [tuple(_words(file)[::2]) for file in files]
+    words = [_words(file) for file in files]
+    texts = [tuple(name[::2]) for name in words]
     usual = statistics.mode(texts)
     odd = [file for file, text in zip(files, texts, strict=True) if text != usual]
     if odd:
@@ -233,7 +234,7 @@ def _require_numbered(files: Sequence[str], location: str) -> None:
             f"{odd[0]} is not named like the other slices in {location}; give a quoted pattern for "
             "those of one image, or for separate images, name the files in it"
         )
-    numbers = np.array([_words(file)[1::2] for file in files], object)
+    numbers = np.array([name[1::2] for name in words], object)
     steps = np.diff(numbers, axis=0)
     if (steps != 0).any(axis=0).sum() != 1:
         raise InputError(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from typing import Any, cast
+from typing import cast
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -41,20 +41,21 @@ def open_tiff(
         companion = ome_tiff.metadata_file(xml, location)
     if companion:
         xml = ome_tiff.as_seen_from(_ome_xml_in(companion), location)
-    options: dict[str, str | bool] = {}
+    of_series = None
+    is_mmstack = None
     pixels = None
     other_files: list[str] = []
     if xml:
         image = ome_tiff.one_image(xml, series, location)
-        options["omexml"] = image.xml
+        of_series = image.xml
         pixels = image.pixels
         other_files += image.other_files
         series = None
         if ome_tiff.image_count(xml, location) > 1:
-            options["is_mmstack"] = False  # tifffile would join Micro-Manager's stage positions.
+            is_mmstack = False  # tifffile would join Micro-Manager's stage positions.
     if companion:
         other_files.append(companion)
-    file = _open(location, **options)
+    file = _open(location, of_series, is_mmstack)
     try:
         source = _describe(file, location, series, pixels, is_mask)
     except BaseException:
@@ -64,17 +65,18 @@ def open_tiff(
     return dataclasses.replace(source, parts=(*source.parts, *other_files))
 
 
-def _open(location: str, **options: Any) -> TiffFile:
+def _open(location: str, omexml: str | None = None, is_mmstack: bool | None = None) -> TiffFile:
+    """Open a file. What is None, tifffile finds out for itself."""
     # By name where possible, so that tifffile knows NDPI and finds an OME-TIFF's other files.
-    if storage.is_remote(location):
-        _, name = storage.split(location)
-        return TiffFile(open_for_library(location), name=name, **options)
-    return TiffFile(location, **options)
+    if not storage.is_remote(location):
+        return TiffFile(location, omexml=omexml, is_mmstack=is_mmstack)
+    _, name = storage.split(location)
+    return TiffFile(open_for_library(location), name=name, omexml=omexml, is_mmstack=is_mmstack)
 
 
-def _ome_xml_in(location: str) -> str:
+def _ome_xml_in(location: str) -> str | bytes:
     if location.lower().endswith((".ome", ".xml")):
-        return storage.read_bytes(location).decode()
+        return storage.read_bytes(location)  # The XML names its own encoding.
     with _open(location) as file:
         return file.ome_metadata or ""
 

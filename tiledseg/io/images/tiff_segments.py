@@ -13,10 +13,9 @@ from tifffile import TiffFrame, TiffPage, TiffPageSeries
 from tiledseg.box import Tiling
 from tiledseg.errors import InputError
 from tiledseg.io.images.chunked import ChunkedArray, Decode, Position
+from tiledseg.io.images.planes import MAX_WHOLE_BYTES
 from tiledseg.io.images.source import Window, spans_of
 from tiledseg.io.images.tiff_colour import is_still_ycbcr, ycbcr_to_rgb
-
-MAX_SEGMENT_BYTES = 2**30
 
 
 class SegmentedArray:
@@ -75,10 +74,10 @@ class _Segments:
         self._counts = Tiling((depth, height, width), cell).counts
         self.cell = (1, 1, *cell, samples)
         size = math.prod(self.cell) * series.dtype.itemsize
-        if size > MAX_SEGMENT_BYTES:
+        if size > MAX_WHOLE_BYTES:
             raise InputError(
                 f"{location} is stored in pieces of {size:,} bytes, and at most "
-                f"{MAX_SEGMENT_BYTES:,} can be decoded at once. Save it with tiles."
+                f"{MAX_WHOLE_BYTES:,} can be decoded at once. Save it with tiles."
             )
         for page in (self._page(0), self._page(len(series) - 1)):
             end = np.add(page.dataoffsets, page.databytecounts).max()

@@ -102,7 +102,7 @@ def _files_in(location: str) -> list[str]:
     chosen = [name for name in names if ".checks." in name] or names
     if not chosen:
         raise InputError(f"{location} holds no file of check points")
-    return [f"{location}/{name}" for name in chosen]
+    return [storage.join(location, name) for name in chosen]
 
 
 def _one_of(point: CheckPoint, twin: CheckPoint | None, name: str) -> CheckPoint:

@@ -16,6 +16,7 @@ from tiledseg.io.scribbles.annotations import (
     class_key,
     class_name,
     path_through,
+    rectangle,
     vertices,
 )
 from tiledseg.json_types import Record
@@ -59,7 +60,7 @@ def _geometry(shape: Record) -> shapely.Geometry:
         case "point" | "points", _:
             return shapely.MultiPoint(points)
         case "rectangle", 2:
-            return shapely.MultiPoint(points).envelope
+            return rectangle(points)
         case "circle", 2:
             centre, on_rim = points
             radius = max(np.hypot(*(on_rim - centre)), 0.5)

@@ -132,7 +132,7 @@ class MaskScribbles:
         # Editors order a palette as they like, and pad it with black, so the pixels must decide.
         with reading(self.name):
             seen = sample_pixels(self._bands, Box.of_shape(self.layout.shape))[0]
-        commonest = int(np.bincount(seen.astype(np.intp)).argmax())
+        commonest = int(np.argmax(np.bincount(seen.astype(np.intp))))
         is_empty = commonest < len(palette) and (is_clear | is_black)[commonest]
         return [commonest if is_empty else 0, *np.flatnonzero(is_clear).tolist()]
 

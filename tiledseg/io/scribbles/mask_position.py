@@ -19,7 +19,9 @@ def flipped_axes(mask: Source, grid: Grid, shape: Triple, is_region: bool) -> st
     of_mask = _along_axes(mask)
     of_image = _along_axes(grid)
     if mask.georeference and grid.georeference:
-        if _are_other_systems(mask.georeference.crs, grid.crs) or not (of_mask and of_image):
+        crs = mask.georeference.crs
+        are_other_systems = crs and grid.crs and not geo.is_same_system(crs, grid.crs)
+        if are_other_systems or not (of_mask and of_image):
             return "" if _is_on_same_ground(mask.georeference, grid, shape, is_region) else None
     elif (mask.georeference and not of_mask) or (grid.georeference and not of_image):
         # Coordinates along the axes cannot describe a turned map, unless they only count pixels.
@@ -74,12 +76,6 @@ def _along_axes(placed: Source | Grid) -> dict[str, Coordinates]:
         "y": Coordinates(top + height / 2, height, None),
         "x": Coordinates(left + width / 2, width, None),
     }
-
-
-def _are_other_systems(crs: str | None, other: str | None) -> bool:
-    if not (crs and other):
-        return False
-    return geo.parse_crs(crs) != geo.parse_crs(other)
 
 
 def _is_on_same_ground(mask: Georeference, grid: Grid, shape: Triple, is_region: bool) -> bool:

@@ -60,7 +60,7 @@ def _is_open(piece: np.ndarray) -> bool:
     """Return False for a polygon that only leaves out its last side, which is like the others."""
     if len(piece) < 3:
         return len(piece) == 2
-    longest_step = np.linalg.norm(np.diff(piece, axis=0), axis=1).max()
+    longest_step = np.max(np.linalg.norm(np.diff(piece, axis=0), axis=1))
     return bool(np.linalg.norm(piece[-1] - piece[0]) > longest_step)
 
 

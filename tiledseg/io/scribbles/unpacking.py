@@ -81,7 +81,11 @@ def _unzip(archive: zipfile.ZipFile, location: str, layer: str | None) -> Text |
         return Layer(vector.read_zipped(location, names, layer))
     rois = ending_in(".roi")
     if rois:
-        return Rois({posixpath.basename(name)[: -len(".roi")]: archive.read(name) for name in rois})
+        titles = [posixpath.basename(name) for name in rois]
+        if len(set(titles)) < len(titles):  # Only their folders tell them apart.
+            titles = rois
+        named = zip(titles, rois, strict=True)
+        return Rois({title[: -len(".roi")]: archive.read(name) for title, name in named})
     texts = ending_in("json", ".xml", ".labeling") or ending_in(*table.SUFFIXES)
     if not texts:
         kinds = filter(None, map(foreign.kind_of_name, names))
