@@ -80,9 +80,7 @@ def estimate(
     """Return a first run's tiles, tasks, memory, disk and time. No `classes` means indexing."""
     chunks = chunked.chunks
     tiles = choose_tiles(chunked, tile)
-    passes = 1
-    if classes:
-        passes += 1
+    passes = 2 if classes else 1  # To index, and to label.
     if mode == "objects":
         passes += 1
 

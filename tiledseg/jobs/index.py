@@ -208,7 +208,6 @@ class Index:
         >>> index.connect(strokes).labels[0, [10, 50]].compute().tolist()
         [1, 2]
         """
-        progress = reporter(progress)
         return self.segment(strokes, mode="objects", solver=solver, tile=tile, progress=progress)
 
     def _fitted(self, strokes: Strokes) -> Strokes:

@@ -64,7 +64,7 @@ def describe(location: str, options: Options) -> Record:
                 for entry, count in zip(strokes.classes, strokes.pixels, strict=True)
             ]
     legend = read_legend(location)
-    if legend and legend.get("classes"):  # One of our stated outputs.
+    if legend and legend.get("classes"):  # One of our own outputs.
         counts = {row["value"]: row["pixels"] for row in facts.get("classes", ())}
         facts["classes"] = describe_classes([*map(class_from_record, legend["classes"])])
         if counts:  # A large raster is not scanned.

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _SAME_RESOLUTION = 0.02  # Closer than this, resampling would only blur.
 _FIXED = ("level", "mpp", "channels")
 
 Channels = Sequence[int] | Sequence[str]
+Given = TypeVar("Given", bound=ImageOptions)
 
 
 class MismatchError(InputError):
@@ -191,6 +192,11 @@ class InputSpec:
         return {"mpp": self.mpp}
 
 
+def unfixed(options: Given) -> Given:
+    """Return options without those that a model fixes."""
+    return options.updated(**dict.fromkeys(_FIXED))
+
+
 def _require_count(image: Image, what: str, present: int, wanted: int) -> None:
     if present != wanted:
         remedy = "leave it out, or train a model for its kind"
@@ -233,8 +239,8 @@ def _as_stored(image: object, options: ImageOptions) -> Image:
     """Open level 0 with all channels. One `spacing` must not override a cohort's own."""
     if isinstance(image, Image):
         own = image_with(image, options).options
-        return reopened(image, own.updated(**dict.fromkeys(_FIXED)))
-    plain = options.updated(**dict.fromkeys((*_FIXED, "spacing")))
+        return reopened(image, unfixed(own))
+    plain = unfixed(options).updated(spacing=None)
     stored = image_with(image, plain)
     if stored.grid.unit or options.spacing is None:
         return stored

@@ -242,12 +242,13 @@ class Job:
             raise InputError("`adapt=` is for a model or a movie; one image has one exposure")
         if self.options.index is not None and not self.uses_index:
             raise InputError("a movie is labelled without an index; leave out `index=`")
-        if self.options.mode == "objects" and not self.uses_index:
+        if self.options.mode != "objects":
+            return
+        if not self.uses_index:
             raise InputError(
                 "objects mode labels one frame from its own strokes; choose one `time=`"
             )
-        if self.options.mode == "objects":
-            self.join_bytes  # noqa: B018  It refuses what will not fit.
+        require_objects_fit(self.chunked, self.strokes[self.times[0]], self.options.solver)
 
     def _computed_sources(self, executor: Executor) -> dict[int, IdSource]:
         """Return the ids of each frame that is labelled or drawn on, at its own exposure."""

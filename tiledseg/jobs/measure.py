@@ -1,5 +1,6 @@
 """Measuring the numbered objects of another tool."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiledseg.algorithms.morphology.components import Components
-from tiledseg.box import Box
 from tiledseg.classes import LabelClass, default_colour
-from tiledseg.drawn.regions import Regions, regions_of
+from tiledseg.drawn.regions import regions_of
 from tiledseg.errors import InputError
 from tiledseg.io import geo
 from tiledseg.io.image import Image, image_with
@@ -39,6 +39,33 @@ _OBJECT = LabelClass("Object", 1, default_colour(1))
 
 
 @dataclass(frozen=True)
+class _Cover:
+    """The objects' pixels, their area or volume, and that of all pixels with data."""
+
+    pixels: int = 0
+    measure: float = 0.0
+    reference: float = 0.0
+
+    @classmethod
+    def of(cls, is_object: np.ndarray, has_data: np.ndarray, sizes: float | np.ndarray) -> "_Cover":
+        """`sizes` is that of every pixel, or of each ``(y, x)``."""
+
+        def measure_of(chosen: np.ndarray) -> float:
+            if isinstance(sizes, float):
+                return float(np.count_nonzero(chosen) * sizes)
+            return float(np.broadcast_to(sizes, chosen.shape)[chosen].sum())
+
+        return cls(int(np.count_nonzero(is_object)), measure_of(is_object), measure_of(has_data))
+
+    def __add__(self, other: "_Cover") -> "_Cover":
+        return _Cover(
+            self.pixels + other.pixels,
+            self.measure + other.measure,
+            self.reference + other.reference,
+        )
+
+
+@dataclass(frozen=True)
 class ForeignObjects:
     """An image and its ids, frame by frame, that have been opened and checked."""
 
@@ -63,13 +90,14 @@ class ForeignObjects:
         masks = [
             MaskScribbles(ids, Canvas.of(opened.at_time(t)), None, is_dense=True) for t in times
         ]
-        if masks[0].handle.open().dtype == bool:
-            raise InputError(f"{masks[0].name} is a binary mask; give each object its own number")
-        if len(times) > 1 and not masks[0].has_frames:
-            raise InputError(f"{masks[0].name} has no time axis; choose its frame with `time=`")
-        if masks[0].layout.factors != (1, 1, 1):
+        first = masks[0]
+        if first.handle.open().dtype == bool:
+            raise InputError(f"{first.name} is a binary mask; give each object its own number")
+        if len(times) > 1 and not first.has_frames:
+            raise InputError(f"{first.name} has no time axis; choose its frame with `time=`")
+        if first.layout.factors != (1, 1, 1):
             raise InputError(
-                f"{masks[0].name} has shape {masks[0].layout.shape[-opened.grid.ndim :]}, but the "
+                f"{first.name} has shape {first.layout.shape[-opened.grid.ndim :]}, but the "
                 f"image has {opened.grid.spatial_shape}; choose the `level=` or `mpp=` at which "
                 "the objects were found"
             )
@@ -89,73 +117,66 @@ class ForeignObjects:
         items = [
             FrameTile(number, tile) for number in range(len(self.masks)) for tile in tiles_of(ids)
         ]
-        regions = self.describing.regions
-        names: list[str | None] = [*regions.names, None] if regions else [None]
-        areas = np.zeros((len(self.masks), len(names), 3))
+        covers = collections.defaultdict[tuple[int, int], _Cover](_Cover)  # By frame and region.
         copying = Executor(progress, locally=self.masks[0].handle.location is None)
-        for item, of_tile in zip(
-            items, copying.map("Reading", _copy, (self.masks, files), items), strict=True
-        ):
-            areas[item.frame_number] += of_tile
-
+        of_tiles = copying.map("Reading", _copy, (self.masks, files), items)
+        for item, of_tile in zip(items, of_tiles, strict=True):
+            for region, cover in of_tile.items():
+                covers[item.frame_number, region] += cover
         objects = Objects(files, items, Executor(progress))
+        regions = self.describing.regions
+        names = dict(enumerate(regions.names)) if regions else {}
+        is_calibrated = image.grid.measure_name is not None
         rows = []
-        for number, of_frame in enumerate(areas):
+        for number in range(len(self.masks)):
             when = moment_of(image.at_time(files.time_of(number)))._asdict() if frames else {}
-            for region in range(len(names) - 1) or [WHOLE]:
-                pixels, covered, reference = of_frame[region].tolist()
-                is_calibrated = image.grid.measure_name is not None
-                percent = 100 * covered / reference if reference else None
-                measure = covered if is_calibrated else None
-                row = ClassArea(_OBJECT, int(pixels), measure, percent, names[region], **when)
-                rows += objects.census(number, region).added_to(
-                    [row], reference if is_calibrated else None
-                )
+            for region in names or [WHOLE]:
+                cover = covers[number, region]
+                percent = 100 * cover.measure / cover.reference if cover.reference else None
+                measure = cover.measure if is_calibrated else None
+                reference = cover.reference if is_calibrated else None
+                row = ClassArea(_OBJECT, cover.pixels, measure, percent, names.get(region), **when)
+                rows += objects.census(number, region).added_to([row], reference)
         return objects, rows
 
 
-def _copy(shared: tuple[Sequence[MaskScribbles], ObjectFiles], item: FrameTile) -> np.ndarray:
-    """Store a tile's ids, less those on pixels without data, and return `_areas_of` it."""
+def _copy(
+    shared: tuple[Sequence[MaskScribbles], ObjectFiles], item: FrameTile
+) -> dict[int, _Cover]:
+    """Store a tile's ids, less those on pixels without data, and return its cover by region."""
     masks, files = shared
     frame_number, tile = item
     image = files.describing.summing.image.at_time(files.time_of(frame_number))
     valid = image.read(tile).valid
     has_data = np.ones(tile.shape, np.bool_) if valid is None else valid
-    ids = np.maximum(masks[frame_number].read(tile), 0) * has_data
-    parts = Components.of(ids).values
-    count = len(np.unique(parts[parts > 0]))
-    if np.count_nonzero(parts) > _MOST_PARTS * count:
-        raise InputError(
-            f"{masks[0].name} has {np.count_nonzero(parts):,} separate parts with only {count:,} "
-            "numbers in one tile, as a binary mask or an image has; give each object its own number"
-        )
+    given = masks[frame_number].read(tile)
+    is_object = (given > 0) & has_data
+    ids = np.where(is_object, given, 0)
+    _require_numbered(ids, masks[0].name)
     for raster, values in ((files.ids, ids), (files.labels, has_data)):
         dataclasses.replace(raster, frame=frame_number).array(0).write(tile, values)
     sizes = geo.pixel_areas(image.grid, tile)
-    return _areas_of(ids > 0, has_data, sizes, tile, files.describing.regions)
+    regions = files.describing.regions
+    if not regions:
+        return {WHOLE: _Cover.of(is_object, has_data, sizes)}
+    covers = {}
+    for region, (window, mask) in regions.masks(tile).items():
+        own_sizes = sizes if isinstance(sizes, float) else sizes[window]
+        covers[region] = _Cover.of(
+            is_object[:, *window] & mask, has_data[:, *window] & mask, own_sizes
+        )
+    return covers
 
 
-def _areas_of(
-    is_object: np.ndarray,
-    has_data: np.ndarray,
-    sizes: float | np.ndarray,
-    tile: Box,
-    regions: Regions | None,
-) -> np.ndarray:
-    """Return, by region and for all: the objects' pixels, their area, and the data's area."""
-    areas = np.zeros((len(regions.names) + 1 if regions else 1, 3))
-    everything = (slice(None), slice(None)), np.True_
-    for number, (window, mask) in {
-        WHOLE: everything,
-        **(regions.masks(tile) if regions else {}),
-    }.items():
-        inside, known = is_object[:, *window] & mask, has_data[:, *window] & mask
-        counts = np.count_nonzero(inside), np.count_nonzero(known)
-        if isinstance(sizes, float):
-            areas[number] = counts[0], counts[0] * sizes, counts[1] * sizes
-        else:
-            areas[number] = counts[0], (inside * sizes[window]).sum(), (known * sizes[window]).sum()
-    return areas
+def _require_numbered(ids: np.ndarray, name: str) -> None:
+    of_parts = Components.of(ids).values
+    of_parts = of_parts[of_parts > 0]
+    count = len(np.unique(of_parts))
+    if len(of_parts) > _MOST_PARTS * count:
+        raise InputError(
+            f"{name} has {len(of_parts):,} separate parts with only {count:,} "
+            "numbers in one tile, as a binary mask or an image has; give each object its own number"
+        )
 
 
 @takes(*FOR_MEASURING)
@@ -187,7 +208,7 @@ def measure(
     """
     progress = reporter(progress)
     refuse_unknown(options, *FOR_MEASURING)
-    foreign = ForeignObjects.of(image, ids, options, False, progress)
+    foreign = ForeignObjects.of(image, ids, options, keeps_outlines=False, progress=progress)
     folder = TempDir()
     require_shared(folder.location, foreign.image.files)
     objects, _ = foreign.measure(folder.location, progress)

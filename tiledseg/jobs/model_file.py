@@ -1,6 +1,6 @@
 """A model's stored form: a zarr group whose attributes hold the settings."""
 
-from typing import Any
+from typing import cast
 
 import numpy as np
 import zarr
@@ -69,8 +69,8 @@ def read_model(path: storage.PathLike, features: object = None) -> TrainedModel:
     _refuse_later_release(record, location)
     network = _network_of(record, location, features)
     with reading(location):
-        group: Any = zarr_array.open_node(location)  # Anything else fails, and is reported.
-        arrays = {name: group[name][:] for name in record["arrays"]}
+        group = cast(zarr.Group, zarr_array.open_node(location))  # Else `reading` reports it.
+        arrays = {name: np.asarray(cast(zarr.Array, group[name])[:]) for name in record["arrays"]}
         settings = {key: value for key, value in record.items() if key not in _UNHASHED}
         if hash_of(settings, arrays) != record["name"]:
             raise InputError(

@@ -1,11 +1,13 @@
 """A quick preview of training a model again, for strokes that are being drawn."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tiledseg.classify.fit import Memory, fit
-from tiledseg.drawn.frames import join_classes, strokes_by_time
-from tiledseg.drawn.strokes import Strokes, among_classes, on_chunks
+from tiledseg.drawn.frames import join_classes
+from tiledseg.drawn.strokes import Strokes, among_classes
+from tiledseg.jobs.input_spec import unfixed
+from tiledseg.jobs.train import drawn_frames
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.options.groups import Options
 from tiledseg.pipeline.execution.executor import Executor
@@ -33,9 +35,11 @@ class Refit:
         """Return the model that also learns from this pair."""
         if self._known is None:
             self._known = [
-                one for pair in self._pairs for one in self._read(*pair, progress=progress)
+                frame
+                for other, drawn in self._pairs
+                for frame in self._read(other, drawn, progress)
             ]
-        frames = [*self._known, *self._read(image, scribbles, progress=progress)]
+        frames = [*self._known, *self._read(image, scribbles, progress)]
         sources = [source for source, _ in frames]
         classes = join_classes([drawn for _, drawn in frames], self._options.classes or {})
         strokes = [among_classes(drawn, classes) for _, drawn in frames]
@@ -48,19 +52,15 @@ class Refit:
         )
 
     def _read(
-        self, image: str, scribbles: object, *, progress: Progress
-    ) -> list[tuple[IdSource, Strokes]]:
-        """Return each frame of a pair that has strokes."""
+        self, image: str, scribbles: object, progress: Progress
+    ) -> Iterator[tuple[IdSource, Strokes]]:
+        """Yield the ids of each frame of a pair that has strokes, and those strokes."""
         model = self._model
-        chunked = model.open(image, self._options.updated(level=None, mpp=None, channels=None))
-        frames = []
-        for time, drawn in strokes_by_time(
-            scribbles, chunked.image, self._options, progress
-        ).items():
-            if (image, time) not in self._sources:
-                frame = chunked.with_images([chunked.image.at_time(time)])
+        chunked = model.open(image, unfixed(self._options))
+        for frame, drawn in drawn_frames(chunked, scribbles, self._options, progress):
+            key = image, frame.image.time
+            if key not in self._sources:
                 (decision,) = model.exposures([frame], None, Executor(locally=True))
                 exposed = dataclasses.replace(frame, exposure=decision.exposure)
-                self._sources[image, time] = model.codebook.ids_of(exposed)
-            frames.append((self._sources[image, time], on_chunks(drawn, chunked.chunks)))
-        return frames
+                self._sources[key] = model.codebook.ids_of(exposed)
+            yield self._sources[key], drawn

@@ -20,7 +20,7 @@ from tiledseg.errors import InputError
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.check_files import CheckFile
-from tiledseg.jobs.input_spec import InputSpec
+from tiledseg.jobs.input_spec import InputSpec, unfixed
 from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.trained import TrainedModel, fingerprint
@@ -74,7 +74,7 @@ class TrainingSet:
             raise InputError("give a list of one or more pairs: [(image, scribbles), ...]")
         check_options(options, *(scribbles for _, scribbles in pairs))
         spec = InputSpec.joined([InputSpec.of(image, options) for image, _ in pairs])
-        for_image = options.updated(level=None, mpp=None, channels=None)
+        for_image = unfixed(options)
         opened = [spec.open(image, for_image).image for image, _ in pairs]
         alone = [ChunkedImage.of(image, stride=options.stride) for image in opened]
         spec = dataclasses.replace(
@@ -84,15 +84,16 @@ class TrainingSet:
             stride=options.stride or max(max(chunked.stride) for chunked in alone),
         )
         teaching = teaching or TeachingOptions()
-        images, strokes, outlines = [], [], []
-        for (image, scribbles), given in zip(
-            pairs, _outlines_by_pair(teaching, len(pairs)), strict=True
-        ):
+        given_outlines = _outlines_by_pair(teaching, len(pairs))
+        images = []
+        strokes = []
+        outlines = []
+        for (image, scribbles), given in zip(pairs, given_outlines, strict=True):
             chunked = spec.open(image, for_image, progress)
             outlined = None if given is None else Outlines.read(given, chunked.image)
-            for time, drawn in strokes_by_time(scribbles, chunked.image, options, progress).items():
-                images.append(chunked.with_images([chunked.image.at_time(time)]))
-                strokes.append(on_chunks(drawn, chunked.chunks))
+            for frame, drawn in drawn_frames(chunked, scribbles, options, progress):
+                images.append(frame)
+                strokes.append(drawn)
                 outlines.append(outlined)
                 for note in notes_on(drawn):
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
@@ -121,8 +122,8 @@ class TrainingSet:
         codebook = Codebook.of(exposed, self.strokes, options.delta, options.tile, executor)
         sources = [codebook.ids_of(chunked) for chunked in exposed]
         solution = fit(sources, self.strokes, options, executor, is_cohort=True)
-        for note in _cautions(solution, self.classes):
-            executor.progress(note)
+        if caution := _caution(solution, self.classes):
+            executor.progress(caution)
         solution = self._calibrated(solution, sources, executor)
         rule = None
         if self.split:
@@ -147,9 +148,11 @@ class TrainingSet:
     ) -> Solution:
         if self.options.checks is None:
             return solution
-        checked = []
-        for source, checks in zip(sources, self.checks, strict=True):
-            checked += [CheckedFrames([self._frame(solution, source)], checks)] if checks else []
+        checked = [
+            CheckedFrames([self._frame(solution, source)], checks)
+            for source, checks in zip(sources, self.checks, strict=True)
+            if checks
+        ]
         if not (isinstance(solution, Classifier) and any(one.checks.answers for one in checked)):
             raise InputError(
                 "`checks=` calibrate only the default solver, and need answered points on the "
@@ -174,14 +177,25 @@ class TrainingSet:
         return starts
 
 
+def drawn_frames(
+    chunked: ChunkedImage, scribbles: object, options: Options, progress: Progress
+) -> Iterator[tuple[ChunkedImage, Strokes]]:
+    """Yield each frame of a pair that has strokes, and those strokes on its chunks."""
+    for time, drawn in strokes_by_time(scribbles, chunked.image, options, progress).items():
+        yield chunked.with_images([chunked.image.at_time(time)]), on_chunks(drawn, chunked.chunks)
+
+
 def _outlines_by_pair(teaching: TeachingOptions, pairs: int) -> list[object]:
     given = teaching.outlines
     if given is not None and not teaching.split:
         raise InputError("`outlines=` needs `split=`, with the classes that they are objects of")
-    is_list = isinstance(given, list | tuple) and not (
-        given and isinstance(given[0], dict) and "geometry" in given[0]
-    )
-    listed = list(given) if isinstance(given, list | tuple) and is_list else [given]
+    match given:
+        case [{"geometry": _}, *_]:  # The features of one document.
+            listed: list[object] = [given]
+        case list() | tuple():
+            listed = list(given)
+        case _:
+            listed = [given]
     if len(listed) > pairs:
         raise InputError(
             f"`outlines=` has {len(listed)} files for {pairs} pairs; give one for each"
@@ -200,7 +214,7 @@ def _checks_of(
     return [Checks.of(file, image, classes, options.classes or ()) for image in images]
 
 
-def _cautions(solution: Solution, classes: Sequence[LabelClass]) -> Iterator[Note]:
+def _caution(solution: Solution, classes: Sequence[LabelClass]) -> Note | None:
     """Say so if the model fails even on strokes, which lie where it is easy."""
     by_image = solution.by_image[~np.isnan(solution.by_image)]
     scores = zip(classes, solution.held_out, strict=False)
@@ -210,8 +224,8 @@ def _cautions(solution: Solution, classes: Sequence[LabelClass]) -> Iterator[Not
     elif weak:
         found = f"of the strokes that it has not seen, it gets only {', '.join(weak)} right"
     else:
-        return
-    yield Note(
+        return None
+    return Note(
         f"This model's scores are too low to use it: {found}. Draw more strokes, of every class on "
         "every image; or try `adapt='always'` if the exposures differ, or `features='pretrained'`.",
         is_warning=True,
