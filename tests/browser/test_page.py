@@ -150,6 +150,10 @@ def test_objects_are_seen_picked_and_outlined(context, cli):
             drag(page, (left, 150), (left - 16, 150))
         settle(page)
         page.select_option("#colour-by", "mean_0")
+        page.keyboard.down("Control")  # A Mac's right click, which must not draw.
+        drag(page, (270, 50), (270, 50))
+        page.keyboard.up("Control")
+        expect(page.locator("#picked")).to_contain_text("grade0")
         page.click("[data-tool=move]")
         drag(page, (230, 50), (230, 50))
         expect(page.locator("#picked")).to_contain_text("grade1")

@@ -129,10 +129,10 @@ export function startChecking(editor) {
     const current = round.points[round.at];
     const isHere = current?.image === editor.state.image.path;
     say("check-title", isHere ? `Point ${round.at + 1}: what is at the cross?` : "Opening…");
-    const key = JSON.stringify(checks.classes.map(({ name }) => name));
+    const names = checks.classes.map(({ name }) => name);
+    const key = JSON.stringify(names);
     if (key !== listed) element("check-classes").replaceChildren(...classButtons(editor, answer));
     listed = key;
-    const names = checks.classes.map(({ name }) => name);
     [...element("check-classes").children].forEach((choice, number) => {
       choice.ariaPressed = String(names[number] === current?.answer);
     });

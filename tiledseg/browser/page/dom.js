@@ -89,6 +89,12 @@ export function addressOf({ folder, image, isReview }) {
   return `#${new URLSearchParams(parts)}`;
 }
 
+/**
+ * On a Mac, a click with Control is one too.
+ * @param {MouseEvent} event
+ */
+export const isRightClick = ({ button, ctrlKey }) => button === 2 || (button === 0 && ctrlKey);
+
 /** @param {string} path */
 export const baseName = (path) => path.split(/[/\\]/).findLast(Boolean) ?? path;
 

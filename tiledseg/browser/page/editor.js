@@ -224,7 +224,7 @@ export class Editor extends EventTarget {
 export function inWords(message, start) {
   message = message.replace(/`adapt='?always'?`/g, "“Match exposures”");
   for (const { name, label } of start.fields) {
-    const keyword = new RegExp(`\`${name}=([^\`]*)\`|--${name.replace("_", "-")}\\b`, "g");
+    const keyword = new RegExp(`\`${name}=([^\`]*)\`|--${name.replaceAll("_", "-")}\\b`, "g");
     message = message.replace(keyword, (_, value) =>
       value ? `“${label}” ${value}` : `“${label}”`,
     );

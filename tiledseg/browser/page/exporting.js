@@ -19,7 +19,8 @@ export function startExporting(editor) {
   function usualStem() {
     const { exportStem } = editor.state;
     const { home } = editor.start;
-    return exportStem.startsWith(`${home}/`) ? exportStem.slice(home.length + 1) : exportStem;
+    const isInHome = [`${home}/`, `${home}\\`].some((start) => exportStem.startsWith(start));
+    return isInHome ? exportStem.slice(home.length + 1) : exportStem;
   }
 
   function fields() {
@@ -50,13 +51,8 @@ export function startExporting(editor) {
     if (!section.open || key === commandIsFor) return;
     commandIsFor = key;
     const asking = outbox.send("export", { ...editor.place, ...fields(), isDryRun: true });
-    say(
-      "command",
-      await asking.then(
-        ({ command }) => command ?? "",
-        () => "",
-      ),
-    );
+    const answer = await asking.catch(() => null);
+    say("command", answer?.command ?? "");
     editor.moved();
   }
   section.ontoggle = () => showCommand().then(() => section.scrollIntoView({ block: "nearest" }));

@@ -38,8 +38,9 @@ export function startNames(editor) {
       row.classList.toggle("chosen", name === chosen);
       visible.checked = !display.hidden.includes(name);
       if (document.activeElement !== swatch) swatch.value = colour;
-      row.cells[3].textContent = share === null ? "" : `≈${(100 * share).toFixed(1)}%`;
-      row.cells[4].textContent = score === null || isChecked ? "" : `${(100 * score).toFixed(0)}%`;
+      const [, , , shareCell, scoreCell] = row.cells;
+      shareCell.textContent = share === null ? "" : `≈${(100 * share).toFixed(1)}%`;
+      scoreCell.textContent = score === null || isChecked ? "" : `${(100 * score).toFixed(0)}%`;
       if (name === toRename) {
         toRename = "";
         beginRenaming(text);

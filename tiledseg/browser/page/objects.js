@@ -1,6 +1,7 @@
 /** The counted objects: their fields, their outlines on the image, and the figures of one. */
 
-import { canvas, element, input, make, rounded, say, select } from "./dom.js";
+import { clamp } from "./camera.js";
+import { canvas, element, input, isRightClick, make, rounded, say, select } from "./dom.js";
 import { pathOf } from "./layers.js";
 import { addressFor, request } from "./server.js";
 
@@ -36,10 +37,9 @@ export class Objects {
     const { signal } = editor;
     element("counting").onchange = ({ target }) => {
       if (target === select("colour-by")) return editor.moved();
-      const [count, split] = [input("count").checked, input("split").checked];
       editor.remember({
-        count,
-        split,
+        count: input("count").checked,
+        split: input("split").checked,
         ring: input("ring").value,
         positive: input("positive").value,
       });
@@ -48,19 +48,20 @@ export class Objects {
     editor.addEventListener("change", () => {
       const fields = countingFields(editor.display);
       const key = JSON.stringify([editor.state.name, fields]);
-      const isNew = key !== askedFor && (fields.count || askedFor !== "");
-      if (isNew) askedFor = key;
-      if (isNew) editor.act("count", fields, "count-error");
+      if (key !== askedFor && (fields.count || askedFor)) {
+        askedFor = key;
+        editor.act("count", fields, "count-error");
+      }
       this.#showFields();
     });
-    let down = [0, 0];
+    let down = { x: 0, y: 0 };
     const glass = canvas("glass");
-    glass.addEventListener("pointerdown", ({ x, y }) => (down = [x, y]), { signal });
+    glass.addEventListener("pointerdown", ({ x, y }) => (down = { x, y }), { signal });
     glass.addEventListener(
       "pointerup",
       (event) => {
-        const isClick = Math.hypot(event.x - down[0], event.y - down[1]) < MOST_CLICK_TRAVEL;
-        if (isClick && (editor.tool === "move" || event.button === 2)) this.#pick(event);
+        const isClick = Math.hypot(event.x - down.x, event.y - down.y) < MOST_CLICK_TRAVEL;
+        if (isClick && (editor.tool === "move" || isRightClick(event))) this.#pick(event);
       },
       { signal },
     );
@@ -103,7 +104,7 @@ export class Objects {
     say("colour-range", `blue ${rounded(low)}, yellow ${rounded(high)}`);
     return (row) => {
       if (!Number.isFinite(values[row])) return "#888";
-      const share = Math.min(Math.max((values[row] - low) / (high - low || 1), 0), 1);
+      const share = clamp((values[row] - low) / (high - low || 1), 0, 1);
       return `color-mix(in oklab, #ffe600 ${100 * share}%, #0050ff)`;
     };
   }
@@ -139,14 +140,8 @@ export class Objects {
     if (!found) return;
     const { value } = select("colour-by");
     const columns = Object.keys(found.table).filter((title) => !UNCOLOURED.test(title));
-    if (
-      columns.join() ===
-      [...select("colour-by").options]
-        .slice(1)
-        .map((one) => one.value)
-        .join()
-    )
-      return;
+    const [, ...listed] = select("colour-by").options; // The first is "Colour by class".
+    if (columns.join() === listed.map((option) => option.value).join()) return;
     const options = columns.map((title) => make("option", { selected: title === value }, title));
     select("colour-by").replaceChildren(
       make("option", { value: "" }, "Colour by class"),

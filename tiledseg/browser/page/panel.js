@@ -6,7 +6,7 @@ import { withUnit } from "./stage.js";
 import { isTyping } from "./tools.js";
 
 /** @import {Editor} from "./editor.js" */
-/** @import {Channel, Kind, Tool} from "./types.js" */
+/** @import {Channel, Kind, Point, Tool} from "./types.js" */
 
 const BRUSH_STEP = 1.3;
 const WIDEST_BRUSH = 128;
@@ -116,6 +116,13 @@ function startResultControls(editor) {
   });
 }
 
+/**
+ * @param {number} value
+ * @param {string} title
+ */
+const numberField = (value, title) =>
+  make("input", { type: "number", step: "any", value: String(value), title });
+
 /** @param {Editor} editor */
 function startChannels(editor) {
   let listed = "";
@@ -125,18 +132,8 @@ function startChannels(editor) {
     const name = editor.state.image.channelNames[channel.number];
     const visible = make("input", { type: "checkbox", checked: channel.visible });
     const colour = make("input", { type: "color", value: channel.colour, title: "Its colour" });
-    const low = make("input", {
-      type: "number",
-      step: "any",
-      value: String(channel.low),
-      title: "Shown as black",
-    });
-    const high = make("input", {
-      type: "number",
-      step: "any",
-      value: String(channel.high),
-      title: "Shown brightest",
-    });
+    const low = numberField(channel.low, "Shown as black");
+    const high = numberField(channel.high, "Shown brightest");
     const row = make(
       "div",
       { className: "row" },
@@ -224,11 +221,9 @@ function startKeys(editor) {
     editor.remember({ brush: clamp(editor.display.brush * factor, 1, WIDEST_BRUSH) });
   /** @param {number} factor */
   const zoom = (factor) => () => {
-    camera.move(
-      [camera.width / 2, camera.height / 2],
-      [camera.width / 2, camera.height / 2],
-      factor,
-    );
+    /** @type {Point} */
+    const middle = [camera.width / 2, camera.height / 2];
+    camera.move(middle, middle, factor);
     editor.moved();
   };
   /** @type {Record<string, (() => void) | undefined>} */

@@ -30,7 +30,7 @@ export function startStage(editor) {
     pen.rect(0, 0, camera.image.width, camera.image.height);
     pen.clip();
     const whole = tiles.draw(pen);
-    // The labels are still asked for, since the status waits for them.
+    // Under objects' outlines the labels are clipped away, but still fetched for the status.
     pen.save();
     if (objects.areShown) pen.clip(new Path2D());
     if (!editor.checkPoint) labels.draw(pen);
@@ -175,9 +175,18 @@ export function paintStroke(pen, editor, { kind, name, points, size, tool }) {
 export function paintRing(pen, [x, y], radius, width) {
   pen.beginPath();
   pen.arc(x, y, radius, 0, 2 * Math.PI);
-  Object.assign(pen, { strokeStyle: "#000b", lineWidth: 2.5 * width });
-  pen.stroke();
-  Object.assign(pen, { strokeStyle: "#fff", lineWidth: width });
+  trace(pen, "#000b", 2.5 * width);
+  trace(pen, "#fff", width);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} colour
+ * @param {number} width
+ */
+function trace(pen, colour, width) {
+  pen.strokeStyle = colour;
+  pen.lineWidth = width;
   pen.stroke();
 }
 
@@ -207,10 +216,8 @@ function paintCross(pen, { camera, checkPoint, plane }) {
     pen.moveTo(x, y + side * near);
     pen.lineTo(x, y + side * far);
   }
-  Object.assign(pen, { strokeStyle: "#000", lineWidth: 4 / camera.zoom });
-  pen.stroke();
-  Object.assign(pen, { strokeStyle: "#ffe600", lineWidth: 2 / camera.zoom });
-  pen.stroke();
+  trace(pen, "#000", 4 / camera.zoom);
+  trace(pen, "#ffe600", 2 / camera.zoom);
 }
 
 /**
@@ -230,10 +237,8 @@ function paintOverview({ camera }, whole) {
   const pen = /** @type {CanvasRenderingContext2D} */ (map.getContext("2d"));
   pen.drawImage(whole, 0, 0, map.width, map.height);
   pen.rect(left * scale, top * scale, (right - left) * scale, (bottom - top) * scale);
-  Object.assign(pen, { strokeStyle: "#000", lineWidth: 3.5 * devicePixelRatio });
-  pen.stroke();
-  Object.assign(pen, { strokeStyle: "#fff", lineWidth: 1.5 * devicePixelRatio });
-  pen.stroke();
+  trace(pen, "#000", 3.5 * devicePixelRatio);
+  trace(pen, "#fff", 1.5 * devicePixelRatio);
 }
 
 /** @param {Editor} editor */
@@ -254,9 +259,8 @@ function showScale({ camera }) {
 export function withUnit(length, unit) {
   if (!unit) return `${rounded(length)} px`;
   const metres = unit === "meter" ? length : length / 1e6;
-  const sizes = Object.entries({ km: 1e3, m: 1, mm: 1e-3, µm: 1e-6, nm: 1e-9 });
-  const least = unit === "meter" ? 0.01 : 1;
-  const fitting = sizes.find(([name, size]) => metres >= 0.999 * size * (name === "m" ? least : 1));
-  const [name, size] = fitting ?? ["nm", 1e-9];
+  if (unit === "meter" && metres >= 0.00999 && metres < 1) return `${rounded(metres)} m`; // As maps say.
+  const sizes = Object.entries({ km: 1e3, m: 1, mm: 1e-3, µm: 1e-6 });
+  const [name, size] = sizes.find(([, size]) => metres >= 0.999 * size) ?? ["nm", 1e-9];
   return `${rounded(metres / size)} ${name}`;
 }

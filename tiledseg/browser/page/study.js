@@ -63,27 +63,23 @@ function showSteps(start, state) {
   const drawn = images.filter((image) => image.drawn.length).length;
   const labelled = images.filter(({ error }) => error !== null);
   const unjudged = labelled.filter(({ verdict }) => !verdict);
-  let step = [
-    "Open an image, and draw a few strokes on it",
-    "The images of a folder share one list of classes.",
-  ];
-  if (!images.length)
-    step = ["This folder has no images", state.folders.length ? "Open one of its folders." : ""];
-  if (drawn)
-    step = [
-      "Draw on a few more, or train",
-      `${drawn} of ${images.length} images have strokes. A model learns from those, and labels all.`,
-    ];
+  let step = "Open an image, and draw a few strokes on it";
+  let hint = "The images of a folder share one list of classes.";
   if (model) {
-    const done = `${labelled.length - unjudged.length} of ${labelled.length} are reviewed. The results are in ${state.results}.`;
-    step = [
-      unjudged.length ? "Review the labels, from the least trusted on" : "Every image is reviewed",
-      done,
-    ];
+    step = unjudged.length
+      ? "Review the labels, from the least trusted on"
+      : "Every image is reviewed";
+    hint = `${labelled.length - unjudged.length} of ${labelled.length} are reviewed. The results are in ${state.results}.`;
+  } else if (drawn) {
+    step = "Draw on a few more, or train";
+    hint = `${drawn} of ${images.length} images have strokes. A model learns from those, and labels all.`;
+  } else if (!images.length) {
+    step = "This folder has no images";
+    hint = state.folders.length ? "Open one of its folders." : "";
   }
-  if (state.isOutdated) step[0] = "The results lack your latest edits, checks or settings";
-  say("study-step", step[0]);
-  say("study-hint", step[1]);
+  if (state.isOutdated) step = "The results lack your latest edits, checks or settings";
+  say("study-step", step);
+  say("study-hint", hint);
   element("study-classes").replaceChildren(
     ...state.classes.map(({ name, colour }) => {
       const swatch = make("i");

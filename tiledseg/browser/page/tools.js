@@ -1,13 +1,15 @@
 /** The mouse, the pen and fingers on the image. Nothing here waits for the server. */
 
-import { canvas, rounded, say } from "./dom.js";
+import { canvas, isRightClick, rounded, say } from "./dom.js";
 import { paintRing, paintStroke } from "./stage.js";
 
 /** @import {Editor} from "./editor.js" */
 /** @import {Point, Stroke} from "./types.js" */
 
 const MOST_POINTS = 20_000;
-const PEN_ERASER = 5; // The number of that button.
+// The numbers of a pointer's buttons.
+const WHEEL = 1;
+const PEN_ERASER = 5;
 
 /** @param {Editor} editor */
 export function startTools(editor) {
@@ -70,9 +72,9 @@ export function startTools(editor) {
       drawing = null;
     }
     if (drawing) return;
-    const isOtherButton = event.button === 1 || event.button === 2;
+    const isOtherButton = event.button === WHEEL || isRightClick(event);
     const fingerMoves = isTouch && (hasPen || movers.size > 0);
-    if (editor.tool === "move" || onlyMoves() || isSpaceHeld || isOtherButton || fingerMoves) {
+    if (onlyMoves() || isSpaceHeld || isOtherButton || fingerMoves) {
       movers.set(event.pointerId, screen);
     } else {
       movers.clear();
