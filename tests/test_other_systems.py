@@ -16,6 +16,7 @@ import tiledseg
 from tiledseg.box import Box
 from tiledseg.cohort.study import Study
 from tiledseg.io import storage
+from tiledseg.pipeline.indexing.store import IndexStore
 
 TRUTH = np.tile(np.repeat([1, 2], 40), (60, 1)).astype("u1")
 MARKS = TRUTH * (np.arange(60) == 30)[:, None]
@@ -169,3 +170,9 @@ def test_a_missing_library_says_where_it_has_no_wheels(monkeypatch):
 
 def test_the_fields_of_a_plate_have_their_own_names_with_backslashes():
     assert storage.stem("C:\\data\\plate.zarr\\B\\3\\0") == "plate_B3_0"
+
+
+def test_an_index_knows_its_own_copy_with_backslashes():
+    store = IndexStore("C:\\data\\a.tsindex")
+    assert store.entry_at("C:\\data\\a.tsindex\\copies\\0.zarr") == "copies/0.zarr"
+    assert store.entry_at("C:\\data\\a.tsindex.zarr") is None

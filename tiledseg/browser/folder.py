@@ -17,6 +17,7 @@ from tiledseg.cohort.rounds import Labelling, Round, next_version
 from tiledseg.cohort.study import Study
 from tiledseg.errors import InputError, TiledsegError, with_flags
 from tiledseg.io import storage
+from tiledseg.jobs.input_spec import unfixed
 from tiledseg.json_types import Record
 from tiledseg.options.groups import (
     ExposureOptions,
@@ -244,8 +245,7 @@ class Folder:
     def _as_set(self) -> Record:
         """Return the options of `apply` that the page's fields and the drawings make."""
         options = self.options.only(ImageOptions, ResultOptions, ExposureOptions)
-        # The model keeps the resolution and the channels.
-        applying = options.updated(level=None, mpp=None, channels=None).given()
+        applying = unfixed(options).given()
         for kind in _KINDS:
             files = self._files_of(kind)
             found = filter(storage.exists, files)

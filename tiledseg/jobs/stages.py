@@ -181,8 +181,8 @@ def locked_stages(
     wanted = chunks_for(regions_of(options, chunked.image, silent), chunked)
     if chunked.features.network and not store.read_merged():
         chunked.features.network.fetch()  # Missing weights are reported before any work.
-    copies = [store.path(copy_name(number)) for number in (0, 1)]
-    inputs = [location for location in chunked.locations if location not in copies]
+    copies = [copy_name(number) for number in (0, 1)]
+    inputs = [location for location in chunked.locations if store.entry_at(location) not in copies]
     refuse_overlap(store.location, inputs)
     store.refuse_foreign()
     is_new = not storage.exists(store.location)
@@ -218,7 +218,7 @@ def _prepare(
     manifest = manifest_of(store, chunked, delta)
     stored = store.read_manifest()
     if overwrite:
-        if any(location.startswith(store.path("")) for location in chunked.locations):
+        if any(map(store.entry_at, chunked.locations)):
             raise InputError(
                 f"{store.location} holds the only copy of its image; choose another name"
             )

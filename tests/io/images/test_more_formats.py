@@ -236,3 +236,9 @@ def test_a_real_folder_of_slices(data, tmp_path):
     expected = np.array([tifffile.imread(file) for file in files])
     np.testing.assert_array_equal(scenes.pixels_of(open_image(files[0].parent)).pixels[0], expected)
     shutil.rmtree(files[0].parent)
+
+
+def test_a_pickle_is_named_and_not_opened(tmp_path):
+    np.save(tmp_path / "a_seg.npy", {"masks": np.eye(8)})
+    with pytest.raises(InputError, match="holds Python objects"):
+        tiledseg.open_image(tmp_path / "a_seg.npy")

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.images.source import Source, Window, spans_of
 
@@ -57,7 +58,15 @@ class RangedArray:
 
 def open_npy(path: str) -> Source:
     """Open a ``.npy`` file."""
-    array = np.load(path, mmap_mode="r")
+    try:
+        array = np.load(path, mmap_mode="r")
+    except ValueError as error:
+        if "Python objects" not in str(error):
+            raise
+        raise InputError(
+            f"{path} holds Python objects, as Cellpose's _seg.npy does, and opening those could "
+            "run code; save the array alone, or as TIFF"
+        ) from error
     order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
     mapped = MappedArray(path, array.offset, array.shape, array.dtype, order)
     return Source([mapped], "?" * array.ndim)

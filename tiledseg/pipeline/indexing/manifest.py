@@ -43,7 +43,7 @@ def manifest_of(store: IndexStore, chunked: ChunkedImage, delta: float | None) -
     """Return the manifest. An array is named by the place of its copy, inside the index."""
     images = []
     for number, image in enumerate(chunked.images):
-        location = (image.location or "").removeprefix(store.path(""))
+        location = image.location and (store.entry_at(image.location) or image.location)
         images.append({"location": location or copy_name(number), "options": image.options.given()})
     network = chunked.features.network
     return {

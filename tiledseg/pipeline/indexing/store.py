@@ -111,6 +111,11 @@ class IndexStore:
         """Return the location of an entry."""
         return f"{self.location}/{name}"
 
+    def entry_at(self, location: str) -> str | None:
+        """Undo `path`, also where Windows has turned the slashes; None for what lies outside."""
+        folder, inner = (text.replace("\\", "/") for text in (self.path(""), location))
+        return inner.removeprefix(folder) if inner.startswith(folder) else None
+
     def read_manifest(self) -> Record | None:
         """Return what the index was built from, or None if there is no readable manifest."""
         manifest = storage.read_record(self.path(_MANIFEST))
