@@ -79,6 +79,7 @@ def test_checking_points_gives_intervals_and_the_command_the_same(context, cli):
         shot(page, "checked")
         rows, words = export(page)
     assert rows[0]["Check points"] == "60"
+    assert "segment slide.tif slide.tif.strokes.geojson" in Path("slide-labels.html").read_text()
     assert_the_command_writes_the_same(cli, words, "slide-labels.csv")
     with open("slide-labels.csv") as table:
         tumour = list(csv.DictReader(table))[2]

@@ -188,7 +188,9 @@ class Document:
     def _of_checks(self) -> Record:
         """Return what the answers say so far. It is computed again only when they change."""
         checking = self.checking
-        classes = self.session.classes
+        # A class has the same key for checking as for drawing.
+        places = {name: place for place, name in enumerate(self.session.drawing.colours("strokes"))}
+        classes = sorted(self.session.classes, key=lambda one: places.get(one.name, len(places)))
         key = checking.version(), classes, id(self._judged)
         if key != self._checks[0]:
             self._checks = key, _checks_record(checking, classes, self._judged)

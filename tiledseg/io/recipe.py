@@ -38,6 +38,14 @@ class Recipe:
         return dataclasses.replace(self, options=given)
 
 
+class SavedDocument(dict[str, Json]):
+    """Parsed GeoJSON that is also in a file, which a recipe can name."""
+
+    def __init__(self, content: Record, location: str) -> None:
+        super().__init__(content)
+        self.location = location
+
+
 def file_name(given: object) -> str:
     """Return a path's last part, or a word that stands for what is no file."""
     location = getattr(given, "location", given)  # Regions and strokes know their files.

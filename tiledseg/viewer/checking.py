@@ -111,7 +111,7 @@ class Checking:
         if not (points and classes):
             return None
         if findings is None or len(findings) < len(points):
-            findings = _as_drawn(points, classes)
+            findings = _as_drawn(self.points, classes)
         # Only the sum of these pixels enters an estimate.
         first = ClassArea(classes[0], points[0].all_pixels, None, None)
         areas = [first, *(ClassArea(entry, 0, None, None) for entry in classes[1:])]
@@ -158,9 +158,9 @@ class Checking:
 
 def _as_drawn(points: Sequence[CheckPoint], classes: Sequence[LabelClass]) -> list[Finding]:
     by_hash = {short_hash(name): name for name in (*(entry.name for entry in classes), ADDED)}
-    weights = weights_of(points)
+    weights = weights_of(points)  # The answered ones stand in for the others of their stratum.
     findings = []
-    for point in points:
+    for point in filter(is_answered, points):
         entry = class_like(str(point.answer), classes)
         findings.append(
             Finding(

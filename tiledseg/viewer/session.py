@@ -11,6 +11,7 @@ from tiledseg.grid import assumed_orientation
 from tiledseg.io import storage
 from tiledseg.io.destination import refuse_overlap
 from tiledseg.io.image import Image, image_with
+from tiledseg.io.recipe import SavedDocument
 from tiledseg.jobs.index_cache import options_of_index
 from tiledseg.jobs.job import Job
 from tiledseg.jobs.model_file import read_model
@@ -252,7 +253,7 @@ class Session:
             ]
             needed = 2 if kind == "strokes" and not self._model else 1
             if len({mark.name for mark in marks}) >= needed:
-                documents[kind] = sketch.document()
+                documents[kind] = SavedDocument(sketch.document(), sketch.location)
         drawn = {kind: documents[kind] for kind in _FINISHING if kind in documents}
         return Inputs(documents.get("strokes"), self.options.updated(**drawn))
 

@@ -73,10 +73,11 @@ def _of_checks(checked: Checked | None) -> list[str]:
         "estimator of Olofsson et al. (Remote Sensing of Environment 148, 42-57, 2014)."
     ]
     if checked.left_out:
-        sentences.append(f"Another {checked.left_out:,} points had no usable answer.")
+        sentences.append(f"Another {checked.left_out:,} points were drawn, but not used.")
     if checked.passed_over:
         sentences.append(
-            f"The {checked.passed_over:,} that were passed over were taken to be missing at random."
+            f"Of those, {checked.passed_over:,} came before the last answer, and were taken to be "
+            "missing at random."
         )
     if checked.is_calibrated:
         sentences.append("The answers also recalibrated the classifier.")
