@@ -121,3 +121,45 @@ def test_the_example_notebook(tmp_path, monkeypatch):
     crop = names["table"].set_index("name").loc["Crop"]
     assert crop["estimated_percent_low"] < truth < crop["estimated_percent_high"]
     assert names["axes"].images
+
+
+def test_a_bare_mask_that_fits_either_way_round_is_refused():
+    square = xarray.DataArray(50 * TRUTH[:, 10:70].T, dims=("x", "y"))
+    with pytest.raises(tiledseg.InputError, match="either way round"):
+        tiledseg.segment(square, MARKS[:, 10:70].T)
+    named = xarray.DataArray(MARKS[:, 10:70].T, dims=("x", "y"))
+    np.testing.assert_array_equal(tiledseg.segment(square, named).labels, TRUTH[:, 10:70])
+
+
+def test_a_gap_in_the_coordinates_gives_no_area():
+    kept = np.r_[0:20, 30:80]
+    with pytest.raises(tiledseg.InputError, match="not evenly spaced"):
+        tiledseg.open_image(on_a_map().isel(x=kept))
+    ticks = {"y": ("y", np.arange(60.0), {"units": "um"}), "x": ("x", 1.0 * kept, {"units": "um"})}
+    assert tiledseg.open_image(xarray.DataArray(TRUTH[:, kept], ticks)).grid.unit is None
+
+
+def test_labels_keep_their_names_as_regions_and_as_a_result():
+    result = tiledseg.segment(on_a_map(), MARKS, classes={"Glass*": 1, "Crop": 2})
+    areas = result.refined(regions=result.labels).areas()
+    assert {area.region for area in areas} == {"Crop"}
+    scores = tiledseg.evaluate(result.labels, TRUTH, classes={"1": 1, "2": 2})
+    assert scores.iou == tiledseg.evaluate(result, TRUTH, classes={"1": 1, "2": 2}).iou
+
+
+def test_resampled_labels_drop_the_transform_of_the_original():
+    scene = on_a_map().to_dataarray()
+    stated = {"crs_wkt": "EPSG:32633", "GeoTransform": "500000 10 0 4000600 0 -10"}
+    scene = scene.assign_coords(spatial_ref=xarray.DataArray(0, attrs=stated))
+    assert tiledseg.segment(scene, MARKS).labels.spatial_ref.attrs == stated
+    assert list(tiledseg.segment(scene, MARKS, mpp=20).labels.spatial_ref.attrs) == ["crs_wkt"]
+    assert scene.spatial_ref.attrs == stated
+
+
+def test_each_variable_may_have_its_own_value_for_no_data():
+    scene = on_a_map().astype("i4").compute()
+    for column, (name, nodata) in enumerate({"red": -9999, "nir": -32768}.items()):
+        scene[name][:, column] = nodata
+        scene[name].attrs["_FillValue"] = nodata
+    labels = tiledseg.segment(scene.chunk(), MARKS).labels
+    np.testing.assert_array_equal(labels, np.where(np.arange(80) < 2, 0, TRUTH))

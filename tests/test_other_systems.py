@@ -64,7 +64,7 @@ def test_adjacent_tiles_are_one_image_and_a_gap_has_no_data():
 
 
 def test_adjacent_tiles_may_each_have_a_file_for_every_band():
-    for tile, left in (("T33UUP_0601", 0), ("T33UVP_0601", 40)):
+    for tile, left in (("T33_B04", 0), ("T33_C04", 40)):
         part = NOISE[..., left : left + 40]
         geotiff(f"{tile}_B04.tif", part[:1], left=left)
         geotiff(f"{tile}_B11.tif", part[1:, ::2, ::2], size=20, left=left)
@@ -72,8 +72,8 @@ def test_adjacent_tiles_may_each_have_a_file_for_every_band():
     assert image.channel_names == ("B04", "B11")
     expected = [NOISE[0], NOISE[1, ::2, ::2].repeat(2, 0).repeat(2, 1)]
     np.testing.assert_array_equal(image.read(Box.of_shape((1, 60, 80))).pixels[:, 0], expected)
-    os.rename("T33UVP_0601_B11.tif", "T33UVP_0601_B12.tif")
-    with pytest.raises(tiledseg.InputError, match="tiles with the same bands"):
+    os.rename("T33_C04_B11.tif", "T33_C04_B12.tif")
+    with pytest.raises(tiledseg.InputError, match="has the bands B04, B12, but"):
         tiledseg.open_image("T33*.tif")
 
 

@@ -13,7 +13,7 @@ from tiledseg.errors import InputError
 from tiledseg.grid import grid_from_record
 from tiledseg.io import storage
 from tiledseg.io.image import Image
-from tiledseg.io.outputs.legend import read_legend
+from tiledseg.io.outputs.legend import classes_in, read_legend
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas, Scribbles
 from tiledseg.io.scribbles.mask import MaskScribbles, handle_of
 from tiledseg.options.groups import ImageOptions
@@ -79,7 +79,7 @@ def _raster_frames(given: object, location: str | None) -> Iterator[Labels]:
     raster = Image(given, ImageOptions(time="all", axes=axes))
     chunks = ChunkedImage.of(raster).groups
     legend = (read_legend(location) if location else None) or {"classes": [], "time": 0}
-    classes = [class_from_record(entry) for entry in legend["classes"]]
+    classes = [class_from_record(entry) for entry in legend["classes"]] or classes_in(given)
     # The truth was drawn on the image that the raster is of.
     grid = grid_from_record(legend["grid"]) if "grid" in legend else raster.grid
     canvas = Canvas(grid, name=location or "")

@@ -6,8 +6,8 @@ import operator
 from typing import TYPE_CHECKING
 
 from tiledseg.io.image import with_coordinates
+from tiledseg.io.outputs.legend import attributes_of
 from tiledseg.io.pyramid import halvings
-from tiledseg.json_types import Record
 from tiledseg.label.frame import TilePixels
 from tiledseg.label.image import LabelledImage
 from tiledseg.pipeline.execution.dask_array import (
@@ -36,10 +36,7 @@ class Arrays:
         """Return a quantity, with the image's coordinates if it has any."""
         classes = self._labelled.finishing.classes
         names = [entry.name for entry in classes]
-        attributes: Record = {}
-        if quantity == "labels":
-            values = [entry.value for entry in classes]
-            attributes = {"nodata": 0, "flag_values": values, "class_names": names}
+        attributes = attributes_of(classes) if quantity == "labels" else {}
         return with_coordinates(self._labelled.image, self._full(quantity), names, attributes)
 
     def pyramid(self, quantity: str) -> list["dask.array.Array"]:

@@ -18,7 +18,7 @@ from tiledseg.grid import Grid, grid_from_record
 from tiledseg.io import storage
 from tiledseg.io.hashing import digest
 from tiledseg.io.image import Image
-from tiledseg.io.outputs.legend import read_legend
+from tiledseg.io.outputs.legend import classes_in, read_legend
 from tiledseg.io.scribbles import require_raster
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import Canvas, Scribbles
@@ -133,7 +133,7 @@ def _opened(given: object, image: Image) -> tuple[Scribbles, dict[int, str]]:
     canvas = Canvas.of(image)
     if isinstance(given, Annotations):
         return ShapeScribbles(given.on(canvas), image.grid, image.time), {}
-    classes: Sequence[LabelClass] = ()
+    classes: Sequence[LabelClass] = classes_in(given)
     if isinstance(given, Labelled):
         _require_same_extent(given.grid, image.grid, "the result in `regions=`")
         classes = given.classes

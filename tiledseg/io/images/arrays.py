@@ -105,10 +105,19 @@ def like_xarray(
     return type(original)(array, dims=leading + spatial, coords=coordinates, attrs=attributes)
 
 
+def _without_transform(coordinate: "DataArray") -> "DataArray":
+    """Rioxarray keeps a transform beside the CRS, and believes it over the pixels' coordinates."""
+    plain = coordinate.copy()
+    plain.attrs = {name: value for name, value in plain.attrs.items() if name != "GeoTransform"}
+    return plain
+
+
 def _on_grid(frame: "DataArray", spatial: list[Hashable], grid: Grid) -> dict[Hashable, object]:
     """Return the coordinates of a grid that is cut or resampled, along its `spatial` dimensions."""
     coordinates: dict[Hashable, object] = {
-        name: along for name, along in frame.coords.items() if set(along.dims).isdisjoint(spatial)
+        name: _without_transform(along)
+        for name, along in frame.coords.items()
+        if set(along.dims).isdisjoint(spatial)
     }
     for axis, name in enumerate(spatial, 3 - grid.ndim):
         centres = (grid.corner[axis] + np.arange(grid.shape[axis]) + 0.5) * grid.scale[axis] - 0.5

@@ -8,7 +8,7 @@ from tiledseg.io.images.source import Source
 
 _LETTERS = {
     **{letter: letter for letter in "tczyx"},
-    **dict.fromkeys(("s", "band", "bands", "channel", "channels"), "c"),
+    **dict.fromkeys(("s", "band", "bands", "channel", "channels", "variable"), "c"),
     **dict.fromkeys(("lat", "latitude"), "y"),
     **dict.fromkeys(("lon", "longitude"), "x"),
     "time": "t",

@@ -5,6 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
+from tiledseg.errors import InputError
 from tiledseg.grid import Coordinates, Georeference
 from tiledseg.io import geo
 
@@ -99,17 +100,24 @@ def from_coordinates(
         del known["z"]
     y = known.get("y")
     x = known.get("x")
-    if crs and y and x and y.step and x.step:
+    if crs and y and x:
+        if not (y.step and x.step):
+            raise InputError(
+                "this array's coordinates are not evenly spaced, so its pixels have no one size "
+                "on the map; sort or reindex it onto a regular grid, or pass its .data"
+            )
         return from_map(crs, (x.step, 0, x.first - x.step / 2, 0, y.step, y.first - y.step / 2))
     sizes = {letter: (abs(along.step), along.unit) for letter, along in known.items()}
     return {"coordinates": known, **from_sizes(sizes)}
 
 
 def along_ticks(ticks: np.ndarray, unit: object) -> Coordinates | None:
-    """Return an axis's `Coordinates` from each pixel's. The step is 0 if those are unsorted."""
+    """Return an axis's `Coordinates` from each pixel's. The step is 0 if those are uneven."""
     if ticks.size < 2 or ticks.dtype.kind not in "iuf":
         return None
-    steps = np.diff(ticks.astype(float))
-    is_sorted = (steps > 0).all() or (steps < 0).all()
-    step = (float(ticks[-1]) - float(ticks[0])) / len(steps) if is_sorted else 0.0
-    return Coordinates(float(ticks[0]), step, str(unit) if unit else None)
+    even, step = np.linspace(float(ticks[0]), float(ticks[-1]), len(ticks), retstep=True)
+    # Half a pixel allows for rounded coordinates, and for the latitudes of a Gaussian grid.
+    is_even = np.abs(ticks - even).max() <= abs(step) / 2
+    return Coordinates(
+        float(ticks[0]), float(step) if is_even else 0.0, str(unit) if unit else None
+    )

@@ -2,8 +2,11 @@
 
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from tiledseg.errors import InputError
 from tiledseg.io.images.attributes import nodata_in
+from tiledseg.io.no_data import differs_from
 
 if TYPE_CHECKING:
     from xarray import DataArray, Dataset, DataTree
@@ -28,14 +31,17 @@ def _from_node(node: "Dataset | DataTree") -> "DataArray":
         raise InputError(f"this {type(node).__name__} has no variable with two dimensions{groups}")
     first = next(iter(bands.values()))
     for name, band in bands.items():
-        if band.dims != first.dims or str(nodata_in(band.attrs)) != str(nodata_in(first.attrs)):
+        if band.dims != first.dims:
             raise InputError(
-                f"the variables {first.name} and {name} differ in their dimensions or their value "
-                f"for no data; choose bands that agree, as in dataset[[{first.name!r}]]"
+                f"the variables {first.name} and {name} differ in their dimensions; choose bands "
+                f"that agree, as in dataset[[{first.name!r}]]"
             )
     dataset = node.to_dataset() if hasattr(node, "children") else node
     # A map's system may be kept in a variable without dimensions.
     dataset = dataset.set_coords([name for name, one in node.data_vars.items() if not one.ndim])
+    if len({str(nodata_in(band.attrs)) for band in bands.values()}) > 1:
+        dataset = dataset.assign({name: _with_nan(band) for name, band in bands.items()})
+        first = first.assign_attrs(_FillValue=np.nan)
     if len(bands) == 1:
         return dataset[first.name].assign_attrs(dataset.attrs | first.attrs)
     array = dataset[list(bands)].to_dataarray("band").assign_attrs(dataset.attrs | first.attrs)
@@ -44,3 +50,9 @@ def _from_node(node: "Dataset | DataTree") -> "DataArray":
         name: first.encoding[name] for name in first.encoding.keys() & {"grid_mapping"}
     }
     return array
+
+
+def _with_nan(band: "DataArray") -> "DataArray":
+    """Mark a band's gaps with NaN, since one array cannot have a no-data value for each band."""
+    nodata = nodata_in(band.attrs)
+    return band if nodata is None else band.where(differs_from(band.data, nodata))

@@ -52,8 +52,14 @@ def open_stack(location: str, open_file: _Opener) -> Source:
     if joined := mosaic.as_mosaic(files, lambda number: opened(files[number])):
         return joined
     tiles = mosaic.by_ground(files, opened)
-    if len(tiles) > 1 and len({len(bands) for bands in tiles}) == 1:
+    if len(tiles) > 1 and min(map(len, tiles)) > 1:
         scenes = [_scene(bands, opened, location) for bands in tiles]
+        for bands, scene in zip(tiles, scenes, strict=True):
+            if scene.channel_names != scenes[0].channel_names:
+                raise InputError(
+                    f"the tile of {bands[0]} has the bands {', '.join(scene.channel_names)}, but "
+                    f"that of {tiles[0][0]} has {', '.join(scenes[0].channel_names)}"
+                )
         if joined := mosaic.as_mosaic([bands[0] for bands in tiles], scenes.__getitem__):
             return joined
     return _scene(files, opened, location)
@@ -184,8 +190,12 @@ def _words(path: str) -> list[str | int]:
 def _band_names(files: Sequence[str]) -> list[str]:
     """Return what differs between the names, in whole words: B04 for ``scene_B04.tif``."""
     words = [re.split("[_.-]", storage.stem(file)) for file in files]
-    shared = set(words[0]).intersection(*words)
-    names = ["_".join(word for word in name if word not in shared) for name in words]
+    if len(set(map(len, words))) == 1:  # By their places, since a tile may be called B1 too.
+        places = [place for place in zip(*words, strict=True) if len(set(place)) > 1]
+        names = ["_".join(place[number] for place in places) for number in range(len(files))]
+    else:
+        shared = set(words[0]).intersection(*words)
+        names = ["_".join(word for word in name if word not in shared) for name in words]
     return [f"B{name}" if name.isdigit() else name for name in names]  # A number is a position.
 
 

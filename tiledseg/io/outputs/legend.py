@@ -2,11 +2,13 @@
 
 import html
 import json
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 import tifffile
 from PIL import PngImagePlugin
 
+from tiledseg.classes import LabelClass, default_colour
 from tiledseg.io import storage
 from tiledseg.io.images import reading, tiff
 from tiledseg.io.images.ome_zarr import group_attributes
@@ -29,6 +31,19 @@ def read_legend(location: str) -> Record | None:
         elif start.startswith(tiff.SIGNATURES):
             text = _from_tiff(tifffile.TiffFile(file))
         return json.loads(text) if text else None
+
+
+def attributes_of(classes: Sequence[LabelClass]) -> Record:
+    """Return what a DataArray of labels says of its values."""
+    values = [entry.value for entry in classes]
+    return {"nodata": 0, "flag_values": values, "class_names": [entry.name for entry in classes]}
+
+
+def classes_in(labels: object) -> list[LabelClass]:
+    """Return the classes of a DataArray that has `attributes_of` them; none for anything else."""
+    attributes = getattr(labels, "attrs", {})
+    pairs = zip(attributes.get("class_names", ()), attributes.get("flag_values", ()), strict=False)
+    return [LabelClass(str(name), int(value), default_colour(int(value))) for name, value in pairs]
 
 
 def _from_tiff(file: tifffile.TiffFile) -> str | None:

@@ -1,5 +1,6 @@
 """How a mask's axes and pixels lie on an image's working grid."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,7 +55,7 @@ class MaskLayout:
         source = in_scan_voxels(source, grid, name)
         if source.scanner and grid.scanner:  # The mask's coordinates now count the scan's voxels.
             grid = replace(grid, coordinates=dict.fromkeys("zyx", PIXEL_NUMBERS))
-        axes = _match_axes(source, canvas)
+        axes = _match_axes(source, canvas, name)
         if source.orientation == 1:
             require_known_turn(grid, name, spatial_shape(source.shape, axes) if axes else None)
         if axes is None:
@@ -118,20 +119,26 @@ def _region_at_level0(grid: Grid) -> Box:
     return Box(triple(start), triple(stop)) & Box.of_shape(grid.level_shapes[0])
 
 
-def _match_axes(source: Source, canvas: Canvas) -> str | None:
+def _match_axes(source: Source, canvas: Canvas, name: str) -> str | None:
     """Find the axes mostly by shape, since painting tools seldom record them or get them right."""
     grid = canvas.grid
     candidates = [
         axes for axes in _candidate_axes(source, canvas) if _other_axes_fit(source, axes, canvas)
     ]
     exact = {grid.shape, grid.whole_shape, _region_at_level0(grid).shape, *grid.level_shapes}
-    for axes in candidates:
-        if spatial_shape(source.shape, axes) in exact:
-            return axes
-    for axes in candidates:
-        if _is_scaled(spatial_shape(source.shape, axes), grid.level_shapes[0]):
-            return axes
-    return None
+    shapes = {axes: spatial_shape(source.shape, axes) for axes in candidates}
+    fitting = [axes for axes, shape in shapes.items() if shape in exact]
+    fitting = fitting or [
+        axes for axes, shape in shapes.items() if _is_scaled(shape, grid.level_shapes[0])
+    ]
+    orders = {re.sub("[^yx]", "", axes) for axes in fitting}
+    if len(orders) > 1:
+        raise InputError(
+            f"{name} does not name its axes, and the image is square and stored with x before y, "
+            "so it fits either way round; give it as a DataArray with the dimensions y and x, or "
+            "as a TIFF"
+        )
+    return fitting[0] if fitting else None
 
 
 def _candidate_axes(source: Source, canvas: Canvas) -> list[str]:
