@@ -19,6 +19,7 @@ from tiledseg.algorithms.exposure.known import (
     Recognition,
     centre_and_spread,
 )
+from tiledseg.algorithms.exposure.likeness import Unlikeness
 from tiledseg.algorithms.exposure.tones import Exposure, Patches, Tones
 
 _SIZEABLE = 0.03  # Of an image's patches.
@@ -62,6 +63,20 @@ def common_shift(
 
     `start` is the exposure of an image that has not shifted.
     """
+    as_it_is = Unlikeness.of(patches.exposed(start), tones, known)
+    if as_it_is.is_slight:
+        return None
+    shift = _proposed_shift(patches, tones, known, start)
+    if shift is None:
+        return None
+    shifted = Unlikeness.of(patches.exposed(shift), tones, known)
+    return shift if shifted.is_clearly_less_than(as_it_is) else None
+
+
+def _proposed_shift(
+    patches: Patches, tones: Tones, known: KnownTones, start: Exposure
+) -> Exposure | None:
+    """Return an exposure that moves all of an image's quantiles or tones onto known ones."""
     exposed = patches.exposed(start)
     shift = _same_histogram(exposed, tones, known)
     if shift is not None:
@@ -108,11 +123,7 @@ def _same_histogram(patches: Patches, tones: Tones, known: KnownTones) -> Exposu
     """
     quantiles = np.quantile(patches.colours, QUANTILES, axis=0)
     spans = np.broadcast_to(tones.span, quantiles.shape)
-
-    def misfit(actual: np.ndarray, wanted: np.ndarray) -> float:
-        return float(np.sqrt(np.mean(np.square((actual - wanted) / spans))))
-
-    as_it_is = min((misfit(quantiles, wanted) for wanted in known.quantiles), default=0)
+    as_it_is = _least_misfit(quantiles, tones, known)
     if as_it_is <= _SAME_HISTOGRAM:
         return None
     fits = []
@@ -121,12 +132,20 @@ def _same_histogram(patches: Patches, tones: Tones, known: KnownTones) -> Exposu
             if shift := _fitted(cause, quantiles, wanted, spans):
                 # Most histograms have one hump, which enough parameters fit whatever it shows.
                 lead = _CLEARLY_BETTER if cause.gains + cause.offsets == 1 else 2 * _CLEARLY_BETTER
-                fits.append((misfit(shift(quantiles), wanted), lead, shift))
+                fits.append((_misfit(shift(quantiles), wanted, tones), lead, shift))
     least = min((error for error, _, _ in fits), default=0)
     for error, lead, shift in fits:
         if error < min(_SAME_HISTOGRAM, as_it_is / lead, 1.5 * least + _SAME_HISTOGRAM / 5):
             return shift
     return None
+
+
+def _misfit(quantiles: np.ndarray, wanted: np.ndarray, tones: Tones) -> float:
+    return float(np.sqrt(np.mean(np.square((quantiles - wanted) / tones.span))))
+
+
+def _least_misfit(quantiles: np.ndarray, tones: Tones, known: KnownTones) -> float:
+    return min((_misfit(quantiles, wanted, tones) for wanted in known.quantiles), default=0)
 
 
 def _is_coincidence(
@@ -152,23 +171,33 @@ def continued_shift(
     followed = known.find(patches, tones.refine(patches, before).exposure)
     if followed.distinct < 2:
         followed = known.find(patches, before)
-    is_better = followed.share > known.find(patches, start).share + _NOTABLE_SHARE
-    return followed.exposure if is_better else None
+    if followed.share <= known.find(patches, start).share + _NOTABLE_SHARE:
+        return None
+    # The neighbour has shown that there is a shift, so a small lead is enough.
+    shifted = Unlikeness.of(patches.exposed(followed.exposure), tones, known)
+    as_it_is = Unlikeness.of(patches.exposed(start), tones, known)
+    return followed.exposure if shifted.is_less_than(as_it_is) else None
 
 
 def looks_shifted(patches: Patches, tones: Tones, known: KnownTones, start: Exposure) -> bool:
     """Return whether little of an image has a known tone, or more would at another exposure."""
+    exposed = patches.exposed(start)
+    quantiles = np.quantile(exposed.colours, QUANTILES, axis=0)
+    is_alike = Unlikeness.of(exposed, tones, known).is_slight
+    # Sparse objects can fade and hardly change a share, so the quantiles must agree as well.
+    if is_alike and _least_misfit(quantiles, tones, known) <= _SAME_HISTOGRAM:
+        return False
     as_it_is = known.find(patches, start)
     if as_it_is.share < _EXPLAINED / 2:
         return True
     # Against every training image, both ends of some channel's range have moved the same way.
-    low, *_, high = np.quantile(start(patches.colours), QUANTILES, axis=0)
+    low, *_, high = quantiles
     ends = (np.array([low, high]) - known.quantiles[:, [0, -1]]) / tones.span
     is_one_way = (ends[:, 0] * ends[:, 1] > 0) & (np.abs(ends).min(axis=1) > _SAME_HISTOGRAM)
     has_moved = (is_one_way & (np.abs(ends).max(axis=1) > _NOTABLE_MOVE)).any(axis=1)
     if len(has_moved) and has_moved.all():
         return True
-    if _same_histogram(patches.exposed(start), tones, known):
+    if _same_histogram(exposed, tones, known):
         return True
     for guess in tones.guesses(patches, start):
         matched = known.find(patches, tones.refine(patches, guess).exposure)
