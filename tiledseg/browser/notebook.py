@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import html
 import json
 import threading
@@ -62,8 +63,9 @@ class Viewer:
             return result
         # The page works on a copy, or on the store behind an xarray, which lack its coordinates.
         array = reopened(self._array, result.image.options)
-        image = moved_to(array, self._start.target, self._folder)
-        return Result(image, result.classes, labelled_image(result))
+        labelled = copy.copy(labelled_image(result))
+        labelled.image = moved_to(array, self._start.target, self._folder)
+        return Result(labelled.image, result.classes, labelled)
 
     def close(self) -> None:
         """Stop serving. The strokes stay in their file.

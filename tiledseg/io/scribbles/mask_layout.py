@@ -132,7 +132,7 @@ def _match_axes(source: Source, canvas: Canvas, name: str) -> str | None:
         axes for axes, shape in shapes.items() if _is_scaled(shape, grid.level_shapes[0])
     ]
     orders = {re.sub("[^yx]", "", axes) for axes in fitting}
-    if len(orders) > 1:
+    if {"yx", "xy"} <= orders:
         raise InputError(
             f"{name} does not name its axes, and the image is square and stored with x before y, "
             "so it fits either way round; give it as a DataArray with the dimensions y and x, or "
