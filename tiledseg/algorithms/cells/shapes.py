@@ -49,15 +49,9 @@ def _moments(
             start = 0
             while start < width:
                 n = numbers[plane, row, start]
-                stop = start + 1
-                while stop < width and numbers[plane, row, stop] == n:
-                    stop += 1
-                z, y, x, length = (
-                    corner[0] + plane,
-                    corner[1] + row,
-                    corner[2] + start,
-                    stop - start,
-                )
+                stop = _end_of_run(numbers, plane, row, start)
+                z, y, x = corner[0] + plane, corner[1] + row, corner[2] + start
+                length = stop - start
                 start = stop
                 if n < 0:
                     continue
@@ -75,6 +69,15 @@ def _moments(
 
 
 @kernel
+def _end_of_run(numbers: np.ndarray, z: int, y: int, start: int) -> int:
+    """Return the first x after `start` at which a row has another number, or else its width."""
+    stop = start + 1
+    while stop < numbers.shape[2] and numbers[z, y, stop] == numbers[z, y, start]:
+        stop += 1
+    return stop
+
+
+@kernel
 def add_values(numbers: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     """Add ``(channels, z, y, x)`` values to each object's ``(objects, channels)`` sums."""
     depth, height, width = numbers.shape
@@ -83,9 +86,7 @@ def add_values(numbers: np.ndarray, values: np.ndarray, sums: np.ndarray) -> Non
             start = 0
             while start < width:
                 n = numbers[z, y, start]
-                stop = start + 1
-                while stop < width and numbers[z, y, stop] == n:
-                    stop += 1
+                stop = _end_of_run(numbers, z, y, start)
                 if n >= 0:
                     for channel in range(len(values)):
                         total = 0.0
