@@ -30,6 +30,8 @@ export class Objects {
   #resting = 0;
   #picked = 0;
   #isTooWide = false;
+  /** Whether the objects in view have arrived, or there are none to wait for. */
+  isFresh = true;
 
   /** @param {Editor} editor */
   constructor(editor) {
@@ -119,7 +121,8 @@ export class Objects {
     if (address === this.#address) return;
     this.#address = address;
     clearTimeout(this.#resting);
-    if (!state.counted.classes.length) return;
+    this.isFresh = !state.counted.classes.length;
+    if (this.isFresh) return;
     this.#resting = setTimeout(async () => {
       const found = await request(address, { signal }).then(
         (response) => response.json(),
@@ -128,6 +131,7 @@ export class Objects {
       if (address !== this.#address || signal.aborted) return;
       this.#take(found.table ? found : null);
       this.#isTooWide = !found.table;
+      this.isFresh = true;
       this.editor.changed();
     }, RESTING_MILLISECONDS);
   }

@@ -45,7 +45,7 @@ export function startStage(editor) {
     }
     paintOverview(editor, whole);
     showScale(editor);
-    showStatus(editor, tiles, labels);
+    showStatus(editor, tiles, labels, objects);
   }
 
   function measure() {

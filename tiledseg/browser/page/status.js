@@ -4,15 +4,17 @@ import { element, say, showProgress } from "./dom.js";
 
 /** @import {Editor} from "./editor.js" */
 /** @import {Labels, Tiles} from "./layers.js" */
+/** @import {Objects} from "./objects.js" */
 
 /**
  * @param {Editor} editor
  * @param {Tiles} tiles
  * @param {Labels} labels
+ * @param {Objects} objects
  */
-export function showStatus(editor, tiles, labels) {
+export function showStatus(editor, tiles, labels, objects) {
   const { state } = editor;
-  const [kind, text] = statusOf(editor, labels);
+  const [kind, text] = statusOf(editor, labels, objects);
   say("status", text);
   element("status").dataset.state = kind;
   element("picture").dataset.complete = String(tiles.isComplete);
@@ -31,9 +33,10 @@ export function showStatus(editor, tiles, labels) {
 /**
  * @param {Editor} editor
  * @param {Labels} labels
+ * @param {Objects} objects
  * @returns {[kind: string, text: string]}
  */
-function statusOf({ checkPoint, hasHeardBack, state }, labels) {
+function statusOf({ checkPoint, hasHeardBack, state }, labels, objects) {
   const stage = `${plainStage(state.step?.stage)}…`;
   if (!element("connection").hidden) return ["failed", "Not connected"];
   if (!hasHeardBack) return ["working", "Saving…"];
@@ -45,6 +48,7 @@ function statusOf({ checkPoint, hasHeardBack, state }, labels) {
   if (!state.hasResult) return ["empty", "No labels yet"];
   if (!labels.isFresh && !state.running.length) return ["working", "Fetching the labels…"];
   if (!labels.isExact) return ["rough", "Rough view, being refined…"];
+  if (!objects.isFresh) return ["working", "Fetching the objects…"];
   if (state.isPreview) return ["current", "A preview with your strokes. Train again to keep it"];
   return ["current", state.model ? "The model's labels" : "Up to date"];
 }
