@@ -91,6 +91,7 @@ def settle(page: Page, state: str = "current") -> None:
 
 def add_class(page: Page, name: str) -> None:
     """Add a class or a region with the keys, and name it."""
+    page.wait_for_selector("#add")  # The keys do nothing until the image has opened.
     page.locator("#glass").focus()
     page.keyboard.press("a")
     page.wait_for_selector("#names input:focus:not([readonly])")

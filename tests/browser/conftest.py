@@ -1,4 +1,5 @@
 import pytest
+from playwright.sync_api import expect
 
 from benchmarks.driving import PATIENCE, SCREEN, chromium
 
@@ -10,6 +11,7 @@ def context(tmp_path, monkeypatch):
     with chromium() as browser:
         context = browser.new_context(viewport=SCREEN, has_touch=True)
         context.set_default_timeout(PATIENCE / 3)
+        expect.set_options(timeout=PATIENCE / 3)
         context.on("weberror", lambda error: errors.append(str(error.error)))
         context.on("request", lambda r: "://127.0.0.1:" in r.url or errors.append(r.url))
         yield context
