@@ -165,6 +165,35 @@ def test_objects_are_seen_picked_and_outlined(context, cli):
     assert_the_command_writes_the_same(cli, words, "n-labels.csv", "n-labels-objects.csv")
 
 
+def test_a_name_is_typed_whole_though_the_list_changes_meanwhile(context):
+    slide("a.tif")
+    with viewing(context, "a.tif") as (page, proxy):
+        settle(page, "empty")
+        fields = page.locator("#names [type=text]")
+        typed = page.locator("#names [type=text]:focus:not([readonly])")
+        page.keyboard.press("a")
+        typed.wait_for()
+        # The second class gets the name that the page still knows the first by.
+        proxy.passes_states.clear()
+        page.keyboard.type("Glass\n")
+        with page.expect_response(lambda answer: '"add"' in (answer.request.post_data or "")):
+            page.keyboard.press("a")
+        proxy.passes_states.set()
+        expect(fields).to_have_count(2)
+        typed.wait_for()
+        page.keyboard.type("Str")
+
+        second = context.new_page()
+        second.goto(proxy.address)
+        with page.expect_response(
+            lambda answer: "api/state" in answer.url and "Fat" in answer.text()
+        ):
+            add_class(second, "Fat")
+        page.keyboard.type("oma\n")
+        page.get_by_label("Delete Stroma").wait_for()
+        assert [field.input_value() for field in fields.all()] == ["Glass", "Stroma", "Fat"]
+
+
 def test_nothing_drawn_is_lost(context):
     slide("a.tif")
     with viewing(context, "a.tif") as (page, proxy):

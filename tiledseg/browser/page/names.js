@@ -10,6 +10,8 @@ export function startNames(editor) {
   const body = /** @type {HTMLTableElement} */ (element("names")).tBodies[0];
   let listed = "";
   let toRename = "";
+  /** @type {Map<string, HTMLTableRowElement>} */
+  let rows = new Map();
 
   function update() {
     const { chosen, display, kind, names } = editor;
@@ -28,12 +30,17 @@ export function startNames(editor) {
     // Once there are check points, their accuracy takes the place of the score.
     const isChecked = editor.state.checks.answered >= editor.state.checks.fewest;
     element("score-title").hidden ||= isChecked;
-    // Rows are made again only when they must be, since one may be being typed in.
+    // A row that is typed in must stay, or the rest of the name would go to the shortcuts.
+    const isRenaming = body.querySelector("[type=text]:not([readonly])") !== null;
     const key = JSON.stringify([kind, names.map(({ name }) => name)]);
-    if (key !== listed) body.replaceChildren(...names.map((entry) => rowOf(editor, entry)));
-    listed = key;
-    names.forEach(({ name, colour, share, score }, number) => {
-      const row = body.rows[number];
+    if (key !== listed && !isRenaming) {
+      rows = new Map(names.map((entry) => [entry.name, rowOf(editor, entry)]));
+      body.replaceChildren(...rows.values());
+      listed = key;
+    }
+    for (const { name, colour, share, score } of names) {
+      const row = rows.get(name);
+      if (!row) continue;
       const [visible, swatch, text] = row.querySelectorAll("input");
       row.classList.toggle("chosen", name === chosen);
       visible.checked = !display.hidden.includes(name);
@@ -41,11 +48,12 @@ export function startNames(editor) {
       const [, , , shareCell, scoreCell] = row.cells;
       shareCell.textContent = share === null ? "" : `≈${(100 * share).toFixed(1)}%`;
       scoreCell.textContent = score === null || isChecked ? "" : `${(100 * score).toFixed(0)}%`;
-      if (name === toRename) {
+      // In an older state, the same name may still be that of the class before.
+      if (name === toRename && editor.hasHeardBack) {
         toRename = "";
         beginRenaming(text);
       }
-    });
+    }
   }
 
   button("add").onclick = async () => {
@@ -92,7 +100,7 @@ function rowOf(editor, { name }) {
     const to = text.value.trim().replace(/\s+/g, " ");
     if (text.readOnly) return;
     text.readOnly = true;
-    if (to === name) return;
+    if (to === name) return editor.changed();
     const renaming = editor.act("rename", { kind, name, to });
     if (to) editor.choose(to); // The click that ends the typing may begin a stroke.
     const answer = await renaming;
