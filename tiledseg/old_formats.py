@@ -1,4 +1,4 @@
-"""What earlier releases stored, turned into what this one writes. Nothing else knows of them.
+"""What earlier releases stored, turned into what this one writes.
 
 Format 1 is that of version 0.1. Format 2 added strides, shards, the detail and checksums.
 """

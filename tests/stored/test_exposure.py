@@ -11,6 +11,8 @@ from PIL import Image
 
 import tiledseg
 from tiledseg import old_formats
+from tiledseg.cohort.recipes import training_of
+from tiledseg.cohort.study import Study
 from tiledseg.jobs.trained import hash_of
 
 # What that release found for the picture `stained`, by the degree that training had chosen.
@@ -72,17 +74,48 @@ def test_the_default_warns_of_a_model_that_learned_from_matched_images(stained, 
     assert not warnings_of(tiledseg.train([(stained, strokes)] * 2), stained)
 
 
+def write_cohort_of_that_release(study, pixels):
+    """Label a picture, and rewrite the records as that release had them, with whole paths."""
+    picture = str(study / "a.png")
+    Image.fromarray(pixels).save(picture)
+    model = tiledseg.open_model(study / "model")
+    tiledseg.apply(model, [picture], study / "out", min_area=5)
+    path = study / "out/.tiledseg/images/a.json"
+    record = json.loads(path.read_text())
+    job = old_formats.cohort_job(record["job"], picture, model.classes)
+    del record["checksums"]
+    path.write_text(json.dumps(record | {"image": picture, "job": job, "settings": "a hash"}))
+    applying = {"model": str(study / "model"), "options": {"min_area": 5}}
+    (study / "out/.tiledseg/applying.json").write_text(json.dumps(applying))
+    pairs = [[picture, str(study / "strokes.npy")]]
+    training = {"pairs": pairs, "options": {}, "name": record["model"]}
+    (study / ".model.pairs.json").write_text(json.dumps(training))
+
+
+def resume(study, **options):
+    return tiledseg.apply(study / "model", [study / "a.png"], study / "out", min_area=5, **options)
+
+
 @pytest.mark.filterwarnings("ignore:cohort.csv also has", "ignore:The exposure of")
 @pytest.mark.parametrize("adapt", [None, "always"])
 def test_a_cohort_of_that_release_resumes(adapt, stained, tmp_path):
-    picture = str(tmp_path / "a.png")
-    Image.fromarray(stained).save(picture)
-    model = tiledseg.open_model(tmp_path / "model")
-    tiledseg.apply(model, [picture], tmp_path / "out", min_area=5)
-    path = tmp_path / "out/.tiledseg/images/a.json"
-    record = json.loads(path.read_text())
-    job = old_formats.cohort_job(record["job"], picture, model.classes)
-    path.write_text(json.dumps(record | {"job": job, "settings": "a hash"}))
-    assert not tiledseg.apply(model, [picture], tmp_path / "out", min_area=5, adapt=adapt).applied
+    write_cohort_of_that_release(tmp_path, stained)
+    assert not resume(tmp_path, adapt=adapt).applied
     with pytest.raises(tiledseg.InputError, match="exists"):
-        tiledseg.apply(model, [picture], tmp_path / "out", min_area=5, adapt="never")
+        resume(tmp_path, adapt="never")
+
+
+@pytest.mark.filterwarnings("ignore:cohort.csv also has", "ignore:The exposure of")
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+@pytest.mark.parametrize("was_resumed", [False, True])
+def test_a_study_of_that_release_moves(carry, was_resumed, stained, tmp_path, tmp_path_factory):
+    write_cohort_of_that_release(tmp_path, stained)
+    if was_resumed:
+        resume(tmp_path)
+    there = Path(carry(tmp_path, tmp_path_factory.mktemp("far") / "study"))
+    study = Study(there / "out")
+    assert study.model == str(there / "model")
+    assert list(study.rows) == [str(there / "a.png")]
+    assert training_of(study.model)["pairs"] == [[str(there / "a.png"), str(there / "strokes.npy")]]
+    for _ in range(2):
+        assert resume(there).skipped == [str(there / "a.png")]

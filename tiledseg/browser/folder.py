@@ -15,6 +15,7 @@ from tiledseg.cohort.names import beside_strokes, strokes_beside
 from tiledseg.cohort.records import applying_of, as_json, state_path
 from tiledseg.cohort.rounds import Labelling, Round, next_version
 from tiledseg.cohort.study import Study
+from tiledseg.cohort.upgrade import upgrade
 from tiledseg.errors import InputError, TiledsegError, with_flags
 from tiledseg.io import storage
 from tiledseg.jobs.input_spec import unfixed
@@ -71,7 +72,8 @@ class Folder:
     def load_study(self) -> None:
         """Read the results as they are now, which another program may have written."""
         try:
-            if recipe := applying_of(self._access.checked(self._results)):
+            upgrade(self._access.checked(self._results))
+            if recipe := applying_of(self._results):
                 self._access.checked(recipe["model"])
                 self._take_up(Study(self._results))
         except TiledsegError as error:

@@ -9,14 +9,15 @@ from tiledseg.classify.calibration import Calibration
 from tiledseg.cohort.companions import options_of, with_locations
 from tiledseg.cohort.names import output_stem
 from tiledseg.cohort.outputs import checksum_of, contents_by_name, is_unedited, was_copied
-from tiledseg.cohort.paths import portable, with_paths
 from tiledseg.cohort.records import (
     as_json,
     findings_record,
     read_image_record,
     state_path,
+    write_applying,
     write_image_record,
 )
+from tiledseg.cohort.upgrade import upgrade
 from tiledseg.drawn.checks import image_hash
 from tiledseg.export.check_points import Candidates
 from tiledseg.export.outputs import Output, Outputs, SampleRequest, request_of
@@ -102,7 +103,9 @@ class CohortFolder:
             options = options.updated(checks=checks)
         request = request_of(others)
         request = request._replace(images=max(images, 1)) if request else None
-        return cls(model, storage.locate(location), formats, options, others, overwrite, request)
+        location = storage.locate(location)
+        upgrade(location)
+        return cls(model, location, formats, options, others, overwrite, request)
 
     @property
     def has_own_summaries(self) -> bool:
@@ -156,7 +159,13 @@ class CohortFolder:
     def mark_summarised(self) -> None:
         """Record whose summaries the folder holds, and how to make them again."""
         storage.write_record(self._state("cohort.json"), self.model.content_hash)
-        storage.write_record(self._state("applying.json"), self._recipe())
+        options = with_locations(self.options.updated(tile=None))
+        if not self.model.location or options is None:  # Not all that it takes is in files.
+            storage.remove(self._state("applying.json"))
+            return
+        others = self.others.updated(sample=None, sample_size=None)  # A sample is drawn once.
+        keywords = options.given() | others.given() | {"formats": self.formats}
+        write_applying(self.location, self.model.location, as_json(keywords))
 
     def unlike(self, records: Sequence[Record]) -> list[str]:
         """Return the stems of those of some `finished_images` that had other settings."""
@@ -239,16 +248,6 @@ class CohortFolder:
         settings["adapt"] = self.options.adapt or self.model.adapt
         settings |= CellOptions.among(vars(self.others)).given()
         return as_json(settings | {"split": self.others.split})
-
-    def _recipe(self) -> Record | None:
-        """Return how to do this again, if all that it takes is in files."""
-        options = with_locations(self.options.updated(tile=None))
-        if not self.model.location or options is None:
-            return None
-        others = self.others.updated(sample=None, sample_size=None)  # A sample is drawn once.
-        keywords = options.given() | others.given() | {"formats": self.formats}
-        options_there = with_paths(as_json(keywords), portable, self.location)
-        return {"model": portable(self.model.location, self.location), "options": options_there}
 
     def _state(self, name: str) -> str:
         return state_path(self.location, name)

@@ -15,7 +15,11 @@ def remember_training(
     """Record `train`'s arguments. They lie beside the model, which is shared without any paths."""
     located = [[*map(storage.locate, pair)] for pair in pairs]
     checksums = {strokes: checksum_of(strokes) for _, strokes in located if _is_drawn(strokes)}
-    recipe: Record = {"pairs": located, "checksums": checksums, "options": options}
+    write_training(model, {"pairs": located, "checksums": checksums, "options": options})
+
+
+def write_training(model: str, recipe: Record) -> None:
+    """Store what `training_of` returns."""
     stored = model_record(model) or {}
     storage.write_record(_beside(model), _moved(recipe, portable, model) | {"name": stored["name"]})
 

@@ -29,6 +29,12 @@ def applying_of(folder: str) -> Record | None:
     return {"model": resolved(recipe["model"], folder), "options": options}
 
 
+def write_applying(folder: str, model: str, options: Record) -> None:
+    """Store what `applying_of` returns."""
+    recipe = {"model": portable(model, folder), "options": with_paths(options, portable, folder)}
+    storage.write_record(state_path(folder, "applying.json"), recipe)
+
+
 def read_image_record(folder: str, stem: str) -> Record:
     """Return what is known of the outputs with a stem, which may be nothing."""
     record = storage.read_record(state_path(folder, f"images/{stem}.json"))

@@ -12,6 +12,7 @@ from tiledseg.cohort.paths import portable, resolved
 from tiledseg.cohort.recipes import training_of
 from tiledseg.cohort.records import applying_of, finished_images, state_path, worst_row
 from tiledseg.cohort.rounds import Labelling, Round, next_version
+from tiledseg.cohort.upgrade import upgrade
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.outputs.areas import as_csv
@@ -42,6 +43,7 @@ class Study:
 
     def __init__(self, folder: storage.PathLike) -> None:
         self.folder = storage.locate(folder)
+        upgrade(self.folder)
         recipe = applying_of(self.folder)
         if not recipe:
             raise InputError(

@@ -168,8 +168,8 @@ def _is_done(folder: CohortFolder, job: Job, inputs: Sequence[str]) -> bool:
     wanted = folder.record_of(job)
     is_same = record.get("job") == wanted
     if isinstance(record.get("job"), str) and not folder.overwrite:
-        earlier = old_formats.cohort_job(wanted, job.image.name, job.finishing.classes)
-        is_same = record["job"] == earlier
+        location = record.get("hashed_image", job.image.name)
+        is_same = record["job"] == old_formats.cohort_job(wanted, location, job.finishing.classes)
     if is_same and is_finished(record):
         paths = outputs.locations
         if all(storage.split(p)[1] in record["outputs"] and storage.exists(p) for p in paths):
