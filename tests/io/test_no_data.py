@@ -38,6 +38,56 @@ def test_the_tag_in_one_band_is_enough(dtype, tag, tmp_path):
     assert not missing(path, channels=[0, 2]).any()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [
+        ("i2", -9999),
+        (">i2", -32768),
+        ("i4", -(2**31)),
+        ("f2", -999),
+        ("f4", -99999),
+        ("f4", -999.9),
+        ("f4", 1e20),
+        ("f4", 9.96921e36),
+        ("f4", -3.4e38),
+        ("f8", np.float32(-999.9)),
+        ("f8", np.finfo("f8").min),
+    ],
+)
+def test_a_usual_fill_needs_no_tag(dtype, fill):
+    bands = PLANES.astype(dtype)
+    bands[1, GAP] = fill
+    np.testing.assert_array_equal(missing(bands, axes="cyx"), GAP)
+    assert not missing(bands, axes="cyx", channels=[0, 2]).any()
+    assert not missing(bands, axes="cyx", nodata="none").any()
+
+
+def test_an_undeclared_fill_gives_the_labels_of_a_declared_one():
+    image = SCENE.image.astype("f4")
+    image[GAP] = -99999
+    labels = tiledseg.segment(image, SCENE.scribbles).labels.compute()
+    declared = tiledseg.segment(image, SCENE.scribbles, nodata=-99999).labels.compute()
+    np.testing.assert_array_equal(labels, declared)
+    np.testing.assert_array_equal(labels == 0, GAP)
+
+
+@pytest.mark.parametrize(
+    ("value", "low", "high"),
+    [(-999, -1024, 3000), (-9999, -9900, 0), (-32768, -32700, -20000), (32767, 0, 900)],
+    ids=["air in CT", "the sea's depth", "a signed camera's black", "saturation"],
+)
+def test_a_real_value_that_looks_like_a_fill_is_data(value, low, high):
+    image = np.random.default_rng(0).integers(low, high, GAP.shape, "i2")
+    image[GAP] = value
+    assert not missing(image).any()
+
+
+def test_a_fill_that_the_sample_misses_is_found():
+    image = np.random.default_rng(0).integers(0, 900, (100, 3000), "i2")
+    image[:, 400:410] = -9999
+    np.testing.assert_array_equal(missing(image), image < 0)
+
+
 def test_a_tag_that_real_pixels_take_must_be_in_all_bands(tmp_path):
     bands = np.random.default_rng(0).poisson([[[1]], [[40]], [[90]]], (3, *GAP.shape)).astype("u2")
     bands[:, GAP] = 0

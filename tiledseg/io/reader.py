@@ -11,7 +11,14 @@ from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io.block import Block
 from tiledseg.io.images import reading
-from tiledseg.io.no_data import decisive_channels, differs_from, sample_pixels, varies_like_data
+from tiledseg.io.no_data import (
+    decisive_channels,
+    differs_from,
+    real_range,
+    sample_pixels,
+    usual_fills,
+    varies_like_data,
+)
 from tiledseg.io.resampling import resample
 from tiledseg.io.source_handle import SourceHandle, read_window, usable_dtype
 
@@ -51,6 +58,8 @@ class Reader:
         The temporary folder that the file is in.
     decisive : list of int, or None
         What `decisive_channels` found.
+    real : tuple of float, or None
+        The `real_range`, once a value that looks like a fill has been met.
     """
 
     handle: SourceHandle
@@ -69,6 +78,7 @@ class Reader:
     is_photograph: bool
     owner: Owner | None = None
     decisive: list[int] | None = None
+    real: tuple[float, float] | None = None
 
     @property
     def channels_read(self) -> list[int]:
@@ -111,11 +121,23 @@ class Reader:
         if self.decisive is None:
             decisive = []
             if self.nodata is not None and not np.isnan(self.nodata) and len(self.channels) > 1:
-                span, chosen = self._channel_span()
-                samples = _sample(self.handle, self.axes, self.time, self.footprint, channels=span)
-                decisive = decisive_channels(samples[chosen], self.nodata, self.is_photograph)
+                decisive = decisive_channels(self._samples(), self.nodata, self.is_photograph)
             self.decisive = decisive  # Only now, because other threads may be reading.
         return self.decisive
+
+    def _samples(self) -> np.ndarray:
+        span, chosen = self._channel_span()
+        return _sample(self.handle, self.axes, self.time, self.footprint, channels=span)[chosen]
+
+    def _undeclared_fills(self, pixels: np.ndarray) -> np.ndarray | None:
+        """Return where a channel has a usual fill value that no real value comes near."""
+        is_fill = usual_fills(pixels)
+        if is_fill is None:
+            return None
+        self.real = self.real or real_range(self._samples(), self.nodata)
+        low, high = self.real
+        is_fill &= (pixels < low) | (pixels > high)
+        return np.asarray(is_fill.any(axis=0))
 
     @property
     def _is_resampled(self) -> bool:
@@ -152,6 +174,8 @@ class Reader:
         if self.nodata is not None:
             differs = differs_from(pixels, self.nodata)
             conditions += [differs.any(axis=0), *differs[self.decisive_channels()]]
+        if self.obeys_masks and (is_fill := self._undeclared_fills(pixels)) is not None:
+            conditions.append(~is_fill)
         if self.alpha is not None:
             conditions.append(stored[self.alpha - span.start] != 0)
         valid = np.asarray(functools.reduce(np.logical_and, conditions)) if conditions else None
