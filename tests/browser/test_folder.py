@@ -17,6 +17,7 @@ from tiledseg.browser.access import OutsideError
 from tiledseg.browser.requests import Request
 from tiledseg.browser.workspace import Start, Workspace
 from tiledseg.cohort.recipes import training_of
+from tiledseg.cohort.records import image_records
 
 SCENE = scenes.halves()
 NUMBERS = itertools.count()
@@ -75,19 +76,21 @@ def test_one_class_teaches_only_on_a_familiar_image(page):
     page.draw("a.tif", "Right", 110)
     for image in ("a.tif", "like.tif", "new.tif"):
         page.draw(image, "Left", 10)
-    for _ in range(2):  # Without a model to say what is familiar, and then with one.
-        state, taught = page.train()
-        assert taught == ["a.tif", "like.tif"]
-        assert any("new.tif are left out" in text for text in state["warnings"])
-        assert "new.tif.strokes" not in state["commands"]
-        assert state["images"][0]["name"] == "new.tif"
 
-    shown = page.review("new.tif").state()
-    assert not shown["isPreview"]
-    assert any("Draw another class" in text for text in shown["warnings"])
+    def taught():
+        records = image_records(str(Path("tiledseg-results").absolute()))
+        return sorted(stem for stem, record in records.items() if record["is_training"])
+
+    state, _ = page.train()
+    assert taught() == ["a", "like"]
+    assert any("new.tif are left out" in text for text in state["warnings"])
+    assert state["images"][0]["name"] == "new.tif"
+
+    assert any("Draw another class" in text for text in page.review("new.tif").state()["warnings"])
     page.draw("new.tif", "Right", 110)
     assert page.review("new.tif").state()["isPreview"]
-    assert page.train()[1] == ["a.tif", "like.tif", "new.tif"]
+    page.train()
+    assert taught() == ["a", "like", "new"]
 
 
 def test_an_edit_does_not_make_edits_of_other_files_named_after_an_image(page):

@@ -162,6 +162,24 @@ def test_leaving_a_pair_out_shows_whether_it_agrees_with_the_others():
     assert tiledseg.train(pairs[:1]).held_out == [None]
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_one_class_on_an_unfamiliar_image_does_not_make_the_model_sure(dtype):
+    known, like = (scenes.halves(seed=seed) for seed in range(2))
+    greens = np.array([(0, 0, 0), (20, 200, 40), (30, 170, 40)])[known.truth]
+    foreign = (greens + np.random.default_rng(0).normal(0, 3, greens.shape)).astype(dtype)
+    lone = np.where(known.scribbles == 1, 1, 0)
+    pairs = [(foreign, lone), (known.image, known.scribbles), (like.image, like.scribbles)]
+    with pytest.warns(UserWarning, match="only one class"):
+        model = tiledseg.train(pairs)
+    assert model.apply(foreign, adapt="never").expected_error > 0.3
+    assert [score is None for score in model.held_out] == [True, False, False]
+
+    # A rival on an image of the same look makes them safe.
+    events = []
+    tiledseg.train([*pairs, (foreign[::-1], known.scribbles[::-1])], progress=events.append)
+    assert not [event for event in events if "only one class" in str(event)]
+
+
 def test_expected_error_follows_the_real_one(model):
     rng, real, expected = np.random.default_rng(0), [], []
     for noise in (0, 40, 120):

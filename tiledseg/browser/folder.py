@@ -175,8 +175,7 @@ class Folder:
         training = self.options.only(ImageOptions, IndexOptions, ExposureOptions).given()
         model = next_version(storage.join(self.location, MODEL))
         labelling = Labelling(model, self.images(), self._results, self._applying())
-        unfamiliar = self.study.unfamiliar_percent() if self.study else {}
-        return Round(pairs, training, labelling, unfamiliar)
+        return Round(pairs, training, labelling)
 
     def train(self) -> None:
         """Start the next round."""
@@ -186,13 +185,8 @@ class Folder:
         images = [image for image, _ in again.pairs]
         for path in (again.labelling.model, again.labelling.folder, *images):
             self._access.checked(path)
-
-        def work(report: Report) -> Study:
-            vetted = again.vetted(report)
-            self._commands = vetted.commands()
-            return Study.after(vetted, report)
-
-        self._start(work)
+        self._commands = again.commands()
+        self._start(lambda report: Study.after(again, report))
 
     def update(self, outputs: Record | None = None) -> None:
         """Start to bring all that has changed into the results, with the model as it is."""

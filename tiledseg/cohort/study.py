@@ -89,7 +89,7 @@ class Study:
         return replace(model, solution=solution, stored_hash=None)
 
     def next_round(self) -> Round:
-        """Return how to train again, with the pairs that were drawn since. It is not yet vetted."""
+        """Return how to train again, with the pairs that were drawn since."""
         recipe = training_of(self.model)
         if not recipe:
             raise InputError(
@@ -104,16 +104,7 @@ class Study:
                 pairs.append([image, strokes])
         images = sorted(dict(self.images))
         labelling = Labelling(next_version(self.model), images, self.folder, self.applying())
-        return Round(pairs, recipe["options"], labelling, self.unfamiliar_percent())
-
-    def unfamiliar_percent(self) -> dict[str, float]:
-        """Return, by image, how much resembles no stroke that the model has learned from."""
-        percents = {
-            image: max(row["unfamiliar_percent"] for row in rows)
-            for image, rows in self.rows.items()
-        }
-        recipe = training_of(self.model) or {"pairs": []}
-        return percents | {image: 0 for image, _ in recipe["pairs"]}
+        return Round(pairs, recipe["options"], labelling)
 
     def verdicts(self) -> dict[str, str]:
         """Return what review has said of some images, as this model labelled them."""

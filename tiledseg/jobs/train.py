@@ -1,7 +1,8 @@
 """Training: the stages of an index and a solve, over several images at once."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from tiledseg.io.image import Image
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.jobs.input_spec import InputSpec, unfixed
+from tiledseg.jobs.lone_strokes import is_unfamiliar, left_out_note, lone_frames
 from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.trained import TrainedModel, fingerprint
@@ -38,6 +40,8 @@ from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, reporter, silent
 
+Item = TypeVar("Item")
+
 _LEAST_IOU = 0.6
 _LEAST_RECALL = 0.5
 
@@ -46,7 +50,7 @@ _LEAST_RECALL = 0.5
 class TrainingSet:
     """Training pairs that have been read and checked. A movie counts as its frames with strokes.
 
-    `checks` and `outlines` are those of each of `images`.
+    `checks`, `outlines` and `pair_numbers` are those of each of `images`.
     """
 
     input_spec: InputSpec
@@ -57,6 +61,7 @@ class TrainingSet:
     checks: list[Checks | None]
     split: list[LabelClass]
     outlines: list[Outlines | None]
+    pair_numbers: list[int]
 
     @classmethod
     def of(
@@ -88,13 +93,16 @@ class TrainingSet:
         images = []
         strokes = []
         outlines = []
-        for (image, scribbles), given in zip(pairs, given_outlines, strict=True):
+        pair_numbers = []
+        for number, (image, scribbles) in enumerate(pairs):
+            given = given_outlines[number]
             chunked = spec.open(image, for_image, progress)
             outlined = None if given is None else Outlines.read(given, chunked.image)
             for frame, drawn in drawn_frames(chunked, scribbles, options, progress):
                 images.append(frame)
                 strokes.append(drawn)
                 outlines.append(outlined)
+                pair_numbers.append(number)
                 for note in notes_on(drawn):
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
         classes = join_classes(strokes, options.classes or {})
@@ -102,10 +110,54 @@ class TrainingSet:
         checks = _checks_of([chunked.image for chunked in images], classes, options)
         classes = recoloured(classes, options.colours or {})
         split = classes_to_split(teaching.split or (), classes)
-        return cls(spec, images, strokes, classes, options, checks, split, outlines)
+        return cls(spec, images, strokes, classes, options, checks, split, outlines, pair_numbers)
 
     def learn(self, executor: Executor) -> TrainedModel:
-        """Bring the images to one exposure as far as `adapt` allows, and fit a model."""
+        """Fit a model to all strokes that are safe to learn from."""
+        left_out = []
+        if lone := lone_frames(self.strokes, self.pair_numbers):
+            others, _ = self._without(lone)._classified(executor)
+            left_out = [one for one in lone if is_unfamiliar(self.images[one], others, executor)]
+        for name in dict.fromkeys(self.images[one].image.name for one in left_out):
+            executor.progress(left_out_note(name))
+        model = self._without(left_out)._learn_from_all(executor)
+        by_image = model.solution.by_image
+        if len(by_image):  # The scores keep the positions of their pairs.
+            for frame in left_out:
+                by_image = np.insert(by_image, frame, np.nan)
+        solution = dataclasses.replace(model.solution, by_image=by_image)
+        return dataclasses.replace(model, solution=solution)
+
+    def _without(self, frames: Collection[int]) -> "TrainingSet":
+        def rest(items: list[Item]) -> list[Item]:
+            return [item for frame, item in enumerate(items) if frame not in frames]
+
+        images = rest(self.images)
+        types = [chunked.image.dtype.name for chunked in images]
+        dtype = self.input_spec.dtype if self.input_spec.dtype in types else types[0]
+        return dataclasses.replace(
+            self,
+            input_spec=dataclasses.replace(self.input_spec, dtype=dtype),
+            images=images,
+            strokes=rest(self.strokes),
+            checks=rest(self.checks),
+            outlines=rest(self.outlines),
+            pair_numbers=rest(self.pair_numbers),
+        )
+
+    def _learn_from_all(self, executor: Executor) -> TrainedModel:
+        model, sources = self._classified(executor)
+        if caution := _caution(model.solution, self.classes):
+            executor.progress(caution)
+        solution = self._calibrated(model.solution, sources, executor)
+        rule = None
+        if self.split:
+            scenes = [Scene.computed(self._frame(solution, source)) for source in sources]
+            rule = learn(list(map(Teaching, scenes, self.outlines)), self.split, executor.progress)
+        return dataclasses.replace(model, solution=solution, rule=rule)
+
+    def _classified(self, executor: Executor) -> tuple[TrainedModel, Sequence[IdSource]]:
+        """Bring the images to one exposure as far as `adapt` allows, and fit the classifier."""
         options = self.options
         adapt = options.adapt or "auto"
         images = [chunked.with_images([shareable(chunked.image)]) for chunked in self.images]
@@ -122,23 +174,17 @@ class TrainingSet:
         codebook = Codebook.of(exposed, self.strokes, options.delta, options.tile, executor)
         sources = [codebook.ids_of(chunked) for chunked in exposed]
         solution = fit(sources, self.strokes, options, executor, is_cohort=True)
-        if caution := _caution(solution, self.classes):
-            executor.progress(caution)
-        solution = self._calibrated(solution, sources, executor)
-        rule = None
-        if self.split:
-            scenes = [Scene.computed(self._frame(solution, source)) for source in sources]
-            rule = learn(list(map(Teaching, scenes, self.outlines)), self.split, executor.progress)
-        return TrainedModel(
+        trained_on = tuple(fingerprint(chunked.image) for chunked in images)
+        model = TrainedModel(
             self.classes,
             self.input_spec,
             codebook,
             solution,
             adaptation,
             adapt,
-            trained_on=tuple(fingerprint(chunked.image) for chunked in images),
-            rule=rule,
+            trained_on=trained_on,
         )
+        return model, sources
 
     def _frame(self, solution: Solution, source: IdSource) -> LabelledFrame:
         return LabelledFrame(source, solution.on(source), self.classes, solution.training_points)
@@ -242,6 +288,7 @@ def train(
     ----------
     pairs : sequence of (image, scribbles)
         Each as `segment` takes it. Classes are joined by name, and a pair need not have them all.
+        One with a single class is left out, with a warning, if its image is unlike the others.
         The first calibrated image sets the resolution, to which the others are resampled.
     progress : callable or True, optional
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from qtpy import QtGui, QtWidgets
 
-from tiledseg.cohort.folder import ignore
 from tiledseg.cohort.names import stem_of
 from tiledseg.cohort.study import Study
 from tiledseg.errors import ChoiceNeededError
@@ -133,7 +132,7 @@ class OpeningControls:
 
     def _retrain(self) -> None:
         if study := self._study:
-            again = study.next_round().vetted(ignore)  # Training says what is left out.
+            again = study.next_round()
             self._panel.command.setText(again.commands().replace("\n", " && "))
             question = f"Train a new model, and replace the results in {study.folder}?"
             self._dialogs.confirm(question, lambda: self._session.retrain(study))

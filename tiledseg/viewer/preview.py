@@ -19,11 +19,11 @@ class Preview:
         self._next_round = next_round
         self._refit: Refit | None = None
 
-    def round_with(self, pair: list[str], progress: Progress) -> Round | None:
-        """Return the next round, if it would learn anything new from an image's strokes."""
-        if has_learned(self._study.model, *pair):
+    def round_with(self, pair: list[str], was_left_out: bool) -> Round | None:
+        """Return the next round, if it may learn anything new from an image's strokes."""
+        if has_learned(self._study.model, *pair) and not was_left_out:
             return None
-        again = self._next_round().vetted(progress)
+        again = self._next_round()
         return again if pair in again.pairs else None
 
     def quickly(

@@ -220,7 +220,7 @@ class Session:
         """Train a study's model again, label its images, and report the study as it then is."""
 
         def work(progress: Report) -> None:
-            self.events.put(Study.after(study.next_round().vetted(progress), progress))
+            self.events.put(Study.after(study.next_round(), progress))
 
         self._submit("export", work)
 
@@ -321,7 +321,8 @@ class Session:
         if not (self._preview and self._model and inputs.strokes):
             return None
         pair = [self.name, self.drawing.sketches["strokes"].location]
-        again = self._preview.round_with(pair, progress)
+        was_left_out = self._model.was_trained_on(self.image) is False
+        again = self._preview.round_with(pair, was_left_out)
         if again is None:
             return None
         quick = self._preview.quickly(self._model, again, pair, progress)
