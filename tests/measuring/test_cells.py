@@ -1,5 +1,8 @@
 import csv
+import html
 import json
+import re
+import shlex
 
 import numpy as np
 import pytest
@@ -194,6 +197,26 @@ def test_a_cohort_follows_the_least_size_and_an_image_may_lack_a_tissue(tmp_path
     tissue = model.apply(np.minimum(image, 120), adapt="never")
     found = tiledseg.measure(image, nuclei()[2], regions=tissue, margin={"Positive": 5})
     assert np.isnan(found["distance_to_Positive_px"]).all()
+
+
+@pytest.mark.parametrize("axes", ["yx", "zyx", "tyx"])
+def test_measure_writes_a_report_whose_command_runs(axes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = shuffled_ids((200, 300)).astype("u4")
+    count = len(np.unique(ids)) - 1
+    ids = ids if axes == "yx" else np.array([ids, ids])
+    for name, pixels in (("image.tif", (ids % 7).astype("u1")), ("ids.tif", ids)):
+        tifffile.imwrite(name, pixels, metadata={"axes": axes.upper()})
+    frames = ["--time", "all"] if axes == "tyx" else []
+    command = "measure image.tif ids.tif -o r.html --counts c.csv --ring 2 --positive mean_0=3"
+    assert main(command.split() + frames) == 0
+    page = (tmp_path / "r.html").read_text()
+    assert f"<td>{count}</td>" in page
+    assert page.count("<title>Object ") == (0 if axes == "zyx" else count)
+    assert "strokes" not in page
+    shown = html.unescape(re.search("<pre>tiledseg (.*)</pre>", page)[1])
+    assert main([*shlex.split(shown), "--overwrite"]) == 0
+    assert (tmp_path / "r.html").read_text() == page
 
 
 def test_channels_that_did_not_label_are_measured():

@@ -12,8 +12,12 @@ from tiledseg.io import storage
 from tiledseg.io.destination import Destination
 from tiledseg.io.outputs import readable
 from tiledseg.io.outputs.areas import area_rows, as_csv
+from tiledseg.io.outputs.report import of_image
+from tiledseg.io.recipe import Recipe, file_name
 from tiledseg.jobs.measure import ForeignObjects
+from tiledseg.options.groups import FOR_MEASURING
 from tiledseg.pipeline.execution.cluster import scheduler
+from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.progress import Note
 
@@ -23,7 +27,7 @@ def run(arguments: Namespace) -> None:
     outputs = [Output(storage.locate(path), "instances") for path in arguments.output]
     if arguments.counts:
         outputs.append(Output(storage.locate(arguments.counts), "counts"))
-    keeps_outlines = any(output.table_suffix == ".geojson" for output in outputs)
+    keeps_outlines = any(one.table_suffix == ".geojson" or _is_report(one) for one in outputs)
     with contextlib.ExitStack() as stack:
         stack.enter_context(scheduler(arguments.scheduler, arguments.workers))
         progress = stack.enter_context(display.reporting())
@@ -44,6 +48,9 @@ def run(arguments: Namespace) -> None:
             draft = f"{local}/{number}" if storage.is_remote(output.location) else destination.draft
             if output.table_suffix:
                 write_objects(objects, output.table_suffix, draft)
+            elif _is_report(output):
+                export = foreign.export(objects, areas, _recipe(arguments), Executor(progress))
+                of_image.write(export, draft)
             else:
                 storage.write_bytes(draft, as_csv(rows))
             drafts.append(draft)
@@ -57,6 +64,19 @@ def run(arguments: Namespace) -> None:
         display.print_table(readable.area_table(rows))
 
 
+def _is_report(output: Output) -> bool:
+    return output.location.lower().endswith(".html")
+
+
+def _recipe(arguments: Namespace) -> Recipe:
+    options: dict[str, object] = {}
+    for group in FOR_MEASURING:
+        options |= group.among(vars(arguments)).given()
+    counts = arguments.counts and file_name(arguments.counts)
+    recipe = Recipe(file_name(arguments.image), file_name(arguments.ids), "ids")
+    return recipe.with_options(options | {"output": arguments.output, "counts": counts})
+
+
 def _check(outputs: list[Output], foreign: ForeignObjects, arguments: Namespace) -> None:
     others = [storage.locate(path) for path in (arguments.ids, arguments.regions) if path]
     locations = [output.location for output in outputs]
@@ -67,8 +87,10 @@ def _check(outputs: list[Output], foreign: ForeignObjects, arguments: Namespace)
             problem = None if output.location.lower().endswith(".csv") else "counts are a .csv"
         elif output.table_suffix:
             problem = problem_with(output, foreign.image, ())
+        elif _is_report(output):
+            problem = None
         else:
-            problem = "the objects are written as .csv, .parquet or .geojson"
+            problem = "the objects are written as .csv, .parquet, .geojson or .html"
         if problem:
             raise InputError(f"{output.location}: {problem}")
         Destination(output.location).check(arguments.overwrite, [*foreign.image.files, *others])

@@ -199,8 +199,8 @@ def _measure(command: _Command) -> None:
         action="append",
         required=True,
         metavar="OUT",
-        help="Write the table (.csv, .parquet) or QuPath's detections (.geojson). Repeat it for "
-        "several outputs.",
+        help="Write the table (.csv, .parquet), QuPath's detections (.geojson) or a report "
+        "(.html). Repeat it for several outputs.",
     )
     command.add("--counts", metavar="OUT", help="Also write the counts in each region (.csv).")
     command.switch("--overwrite", "Replace existing outputs.")

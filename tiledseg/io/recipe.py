@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from tiledseg.io import storage
 from tiledseg.json_types import Json, Record
@@ -15,21 +16,22 @@ _IN_MEMORY = "IN_MEMORY"
 
 @dataclass(frozen=True)
 class Recipe:
-    """The names of an image and of its strokes or model, and the options that were given.
+    """The names of an image and of its strokes, model or ids, and the options that were given.
 
     `teacher_hash` changes with the strokes or the model.
     """
 
     image: str = _IN_MEMORY
     teacher: str = _IN_MEMORY
-    is_model: bool = False
+    teacher_kind: Literal["strokes", "model", "ids"] = "strokes"
     teacher_hash: str = ""
     options: Record = field(default_factory=dict)
 
     @property
     def command(self) -> str:
         """The command that does the same, in a folder with those files."""
-        return command(["segment", self.image, self.teacher], self.options)
+        verb = "measure" if self.teacher_kind == "ids" else "segment"
+        return command([verb, self.image, self.teacher], self.options)
 
     def with_options(self, changes: Mapping[str, object]) -> "Recipe":
         """Return it with other keywords. None takes one off."""

@@ -106,7 +106,7 @@ class Job:
         recipe = Recipe(
             image=file_name(opened),
             teacher=file_name(teacher),
-            is_model=model is not None,
+            teacher_kind="model" if model else "strokes",
             teacher_hash=model.content_hash if model else digest(taught),
             options=shown_options(options.given()),
         )

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,10 +12,13 @@ from tiledseg.algorithms.morphology.components import Components
 from tiledseg.classes import LabelClass, default_colour
 from tiledseg.drawn.regions import regions_of
 from tiledseg.errors import InputError
+from tiledseg.export.polygons import trace_outlines
 from tiledseg.io import geo
 from tiledseg.io.image import Image, image_with
+from tiledseg.io.outputs.base import Export
 from tiledseg.io.outputs.measures import ClassArea
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.io.recipe import Recipe
 from tiledseg.io.scribbles import is_document
 from tiledseg.io.scribbles.base import Canvas
 from tiledseg.io.scribbles.mask import MaskScribbles
@@ -27,6 +31,7 @@ from tiledseg.measuring.sums import Summing
 from tiledseg.options.declare import refuse_unknown, takes
 from tiledseg.options.groups import FOR_MEASURING, CellOptions, ImageOptions, RegionOptions
 from tiledseg.pipeline.execution.executor import Executor
+from tiledseg.pipeline.execution.pyramids import build_levels
 from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.staging import shareable
 from tiledseg.pipeline.execution.tempdir import TempDir
@@ -103,6 +108,7 @@ class ForeignObjects:
             )
         regions = regions_of(RegionOptions.among(keywords), opened, progress)
         cells = CellOptions.among(keywords)
+        keeps_outlines &= opened.grid.ndim == 2
         summing = Summing(shareable(opened), ring=cells.ring, keeps_outlines=keeps_outlines)
         return cls(opened, masks, Describing(summing, [_OBJECT], regions, cells.positive))
 
@@ -138,6 +144,42 @@ class ForeignObjects:
                 row = ClassArea(_OBJECT, cover.pixels, measure, percent, names.get(region), **when)
                 rows += objects.census(number, region).added_to([row], reference)
         return objects, rows
+
+    def export(
+        self, objects: Objects, areas: list[ClassArea], recipe: Recipe, executor: Executor
+    ) -> Export:
+        """Return what a report of the measured objects is written from."""
+        files = objects.files
+        cover = dataclasses.replace(files.labels, location=f"{files.location}/cover")
+        items = [
+            FrameTile(number, tile) for number in range(len(self.masks)) for tile in tiles_of(cover)
+        ]
+        executor.each("Drawing", _store_cover, (files, cover), items)
+        build_levels(cover, "mode", executor, "Building the pyramid")
+        regions = self.describing.regions
+        return Export(
+            image=self.image,
+            quantity="labels",
+            pyramid=cover,
+            classes=[_OBJECT],
+            areas=areas,
+            totals=[],
+            checked=None,
+            changes=list,
+            regions=regions.polygons if regions else {},
+            recipe=recipe,
+            outlines=functools.partial(trace_outlines, cover, self.image, executor),
+            detections=objects.detections if self.describing.summing.keeps_outlines else None,
+            map=executor.map,
+            places=np.empty((0, 4), np.intp),
+            sharded=False,
+        )
+
+
+def _store_cover(shared: tuple[ObjectFiles, Pyramid], item: FrameTile) -> None:
+    files, cover = shared
+    is_object = files.read_ids(item.frame_number, item.tile) > 0
+    cover.each_frame()[item.frame_number].array(0).write(item.tile, is_object)
 
 
 def _copy(

@@ -55,13 +55,27 @@ def methods(
         sentences.append(f"Touching objects of {_listed(split, 'and')} were parted.")
     if options.get("outlines"):
         sentences.append("Their size and borders were learned from a few outlined ones.")
+    sentences += _of_cells(options)
+    if left_out := [entry.name for entry in classes if not entry.counts_in_percentages]:
+        sentences.append(f"Percentages leave out {_listed(left_out, 'and')}.")
+    return " ".join([*sentences, *_of_checks(checked)])
+
+
+def methods_of_measuring(subject: str, options: Record) -> str:
+    """Describe the measuring of another tool's objects."""
+    sentences = [f"{subject} had its objects measured with tiledseg {__version__}."]
+    if options.get("regions"):
+        sentences.append("Each was counted in the regions that held its centroid.")
+    return " ".join([*sentences, *_of_cells(options)])
+
+
+def _of_cells(options: Record) -> list[str]:
+    sentences = []
     if ring := options.get("ring"):
         sentences.append(f"A ring of width {ring:g} around each object was measured as its cell.")
     if positive := options.get("positive"):
         sentences.append(f"Objects were graded by the thresholds {positive}.")
-    if left_out := [entry.name for entry in classes if not entry.counts_in_percentages]:
-        sentences.append(f"Percentages leave out {_listed(left_out, 'and')}.")
-    return " ".join([*sentences, *_of_checks(checked)])
+    return sentences
 
 
 def _of_checks(checked: Checked | None) -> list[str]:

@@ -12,7 +12,7 @@ from tiledseg.io.outputs import readable
 from tiledseg.io.outputs.areas import tables_of
 from tiledseg.io.outputs.base import Export
 from tiledseg.io.outputs.pictures import Picture, overview, picture_of, square_around
-from tiledseg.io.outputs.report.methods import methods, versions
+from tiledseg.io.outputs.report.methods import methods, methods_of_measuring, versions
 from tiledseg.io.outputs.report.of_objects import drawn_objects
 from tiledseg.io.outputs.report.page import Figure, Outline, Report, ScaleBar, Table, data_url
 from tiledseg.io.outputs.report.plots import plots_of, round_length
@@ -20,6 +20,7 @@ from tiledseg.io.outputs.report.plots import plots_of, round_length
 _LONGEST_SIDE = 1600
 _CLOSE_UP = 256
 _MOST_OUTLINES = 500
+_TEACHERS = {"model": "by a trained model", "strokes": "from strokes that were drawn on it"}
 _LARGER_UNITS = {"µm": "mm", "m": "km"}
 
 
@@ -33,19 +34,25 @@ def write(export: Export, path: str) -> None:
         Table(title, (readable.change_table if title == "Changes" else readable.area_table)(rows))
         for title, rows in by_title.items()
     ]
-    teacher = "by a trained model" if recipe.is_model else "from strokes that were drawn on it"
     subject = f"{_subject(export)} of {size_of(grid)}"
     whole = overview(export, _LONGEST_SIDE)
+    if recipe.teacher_kind == "ids":
+        findings = ["Another tool found these objects, and their error is unknown."]
+        paragraph = methods_of_measuring(subject, recipe.options)
+    else:
+        findings = readable.checked_sentences(checked)
+        teacher = _TEACHERS[recipe.teacher_kind]
+        paragraph = methods(
+            subject, teacher, export.classes, recipe.options, grid.measure_unit, checked
+        )
     report = Report(
         title=recipe.image,
         facts=subject,
         classes=export.classes,
-        findings=readable.checked_sentences(checked),
+        findings=findings,
         tables=tables,
         plots=plots_of(by_title["Areas"], export.classes),
-        methods=methods(
-            subject, teacher, export.classes, recipe.options, grid.measure_unit, checked
-        ),
+        methods=paragraph,
         command=recipe.command,
         versions=versions(),
         overview=_overview(export, whole),
