@@ -18,6 +18,7 @@ from tiledseg.cli.display import print_table
 from tiledseg.drawn.regions import Regions
 from tiledseg.io import source_handle
 from tiledseg.io.reader import Reader
+from tiledseg.io.scribbles import shapes
 
 
 def stripes(shape):
@@ -161,3 +162,12 @@ def test_a_long_table_is_cut_short_and_says_so(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) < 210
     assert "200 of 5,000 rows" in lines[-1]
+
+
+def test_a_truth_of_many_polygons_is_placed_and_filled_together(monkeypatch):
+    labels = np.kron(1 + np.arange(256).reshape(16, 16) % 2, np.ones((4, 4), int)).astype("u1")
+    placings = count_calls(monkeypatch, shapes, "footprints")
+    fills = count_calls(monkeypatch, shapes, "fill")
+    scores = tiledseg.evaluate(labels, document(SQUARES, lambda number: {"class": 1 + number % 2}))
+    assert scores.confusion.tolist() == [[2048, 0], [0, 2048]]
+    assert len(placings) == len(fills) == 1

@@ -132,18 +132,14 @@ class Annotations:
 
 def vertices(points: Json) -> np.ndarray:
     """Return a JSON list of points as ``(n, 2)`` floats, or raise ValueError."""
-    if not isinstance(points, list) or not all(map(_is_point, points)):
+    are_lists = isinstance(points, list) and set(map(type, points)) <= {list}
+    if not are_lists or min(map(len, points), default=2) < 2:
         raise ValueError("its coordinates are not a list of [x, y] points")
     numbers = [number for point in points for number in point[:2]]
-    if not all(
-        type(number) in (int, float) and abs(number) < _MAX_COORDINATE for number in numbers
-    ):
+    are_numbers = set(map(type, numbers)) <= {int, float}
+    if not (are_numbers and all(abs(number) < _MAX_COORDINATE for number in numbers)):
         raise ValueError("a coordinate is not a finite number")
     return np.array(numbers, np.float64).reshape(-1, 2)
-
-
-def _is_point(entry: Json) -> bool:
-    return isinstance(entry, list) and len(entry) > 1
 
 
 def xml_vertices(elements: Sequence[Element]) -> np.ndarray:
@@ -161,9 +157,10 @@ def path_through(points: np.ndarray) -> shapely.Geometry:
 
 def area_within(rings: list[np.ndarray]) -> shapely.Geometry:
     """Return a polygon with holes, or a line where the outline encloses nothing."""
-    if not rings or len(np.unique(rings[0], axis=0)) < 3:
+    if not rings or len(set(map(tuple, rings[0].tolist()))) < 3:
         return path_through(rings[0] if rings else np.empty((0, 2)))
-    return shapely.Polygon(rings[0], [hole for hole in rings[1:] if len(hole) > 2])
+    holes = [shapely.linearrings(hole) for hole in rings[1:] if len(hole) > 2]
+    return shapely.polygons(shapely.linearrings(rings[0]), holes or None)
 
 
 def rectangle(corners: np.ndarray) -> shapely.Geometry:

@@ -1,5 +1,6 @@
 """How a document's coordinates lie on an image's working grid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from tiledseg.errors import InputError
 from tiledseg.grid import Grid, apply_matrix
 from tiledseg.io import geo
 from tiledseg.io.images.orientation import require_known_rows, require_known_turn
-from tiledseg.io.scribbles.annotations import Annotations
+from tiledseg.io.scribbles.annotations import Annotation, Annotations
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,21 @@ class Placement:
 
     def to_grid(self, points: np.ndarray) -> np.ndarray:
         """Map one shape's ``(n, 2)`` points from the document to the grid's ``(x, y)``."""
+        return self._to_grid(points, np.array([len(points)]))
+
+    def shapes_to_grid(self, shapes: Sequence[Annotation]) -> np.ndarray:
+        """Return an array of the shapes' geometries on the grid."""
+        geometries = np.array([shape.geometry for shape in shapes], object)
+        sizes = shapely.get_num_coordinates(geometries)
+        return shapely.transform(geometries, lambda points: self._to_grid(points, sizes))
+
+    def _to_grid(self, points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Map the points of several shapes, which have so many each."""
         if self.image_crs and self.document_crs:
             points = geo.reproject(points, self.document_crs, self.image_crs)
-        if self.longitudes and len(points):
-            # The image may run from 0 to 360 degrees, or across the date line. A shape moves as a
-            # whole, and is first made whole if a narrow image shows that it must be.
-            west, east = self.longitudes
-            if east - west < 180 and np.ptp(points[:, 0]) < 360:
-                points = np.c_[np.unwrap(points[:, 0], period=360), points[:, 1]]
-            centre = (points.min(axis=0, keepdims=True) + points.max(axis=0)) / 2
-            points = points + (geo.near_longitude(centre, (west + east) / 2) - centre)
+        if self.longitudes:
+            by_shape = np.split(points, np.cumsum(sizes)[:-1])
+            points = np.concatenate([_near(shape, *self.longitudes) for shape in by_shape])
         return apply_matrix(np.linalg.inv(self.matrix), points)
 
     def to_document(self, points: np.ndarray) -> np.ndarray:
@@ -80,6 +86,19 @@ class Placement:
         if self.image_crs and self.document_crs:
             return geo.reproject(points, self.image_crs, self.document_crs)
         return points
+
+
+def _near(points: np.ndarray, west: float, east: float) -> np.ndarray:
+    """Move a shape to an image that may run from 0 to 360 degrees, or across the date line.
+
+    It moves as a whole, and is first made whole if a narrow image shows that it must be.
+    """
+    if not len(points):
+        return points
+    if east - west < 180 and 180 <= np.ptp(points[:, 0]) < 360:
+        points = np.c_[np.unwrap(points[:, 0], period=360), points[:, 1]]
+    centre = (points.min(axis=0, keepdims=True) + points.max(axis=0)) / 2
+    return points + (geo.near_longitude(centre, (west + east) / 2) - centre)
 
 
 def _crs_of(annotations: Annotations, of_image: str) -> str:

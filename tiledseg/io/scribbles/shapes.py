@@ -11,21 +11,26 @@ from tiledseg.box import Box, Tiling, Triple, triple
 from tiledseg.classes import MAX_CLASSES
 from tiledseg.errors import InputError
 from tiledseg.grid import Grid
-from tiledseg.io.scribbles.annotations import Annotations
+from tiledseg.io.scribbles.annotations import Annotation, Annotations
 from tiledseg.io.scribbles.base import UNSCRIBBLED, ClassKey
 from tiledseg.io.scribbles.placement import Placement
+from tiledseg.io.scribbles.scanlines import EdgeIndex, edges_of, fill
 
-_PATCH = 16  # Pixels are tested one by one only in patches that an outline crosses.
 _QUARTERS = np.array([(0, 0), (0, 1), (1, 0), (1, 1)])
+_MANY_HOLES = 100
+_MANY_POINTS = 1000
 
 
-class _Shape(NamedTuple):
-    """What an annotation covers, in a plane of the working grid."""
+class _Shapes(NamedTuple):
+    """What annotations cover, each in a plane of the working grid. All are arrays of one length."""
 
-    area: shapely.Geometry
-    z: int
-    key: int
-    is_point: bool
+    areas: np.ndarray
+    planes: np.ndarray
+    keys: np.ndarray
+    are_points: np.ndarray
+
+    def take(self, which: np.ndarray) -> "_Shapes":
+        return _Shapes(*(column[which] for column in self))
 
 
 class Parts:
@@ -38,7 +43,7 @@ class Parts:
         The number of each part's area.
     """
 
-    def __init__(self, areas: Sequence[shapely.Geometry]) -> None:
+    def __init__(self, areas: Sequence[shapely.Geometry] | np.ndarray) -> None:
         parts, self.owners = shapely.get_parts(np.array(areas, object), return_index=True)
         self.tree = shapely.STRtree(parts)
 
@@ -61,60 +66,66 @@ class ShapeScribbles:
         self.name = annotations.name
         self.skipped = Counter(annotations.skipped)
         self._classes = _class_keys(annotations)
-        self._shapes: list[_Shape] = []
-        self._points: list[tuple[Triple, int]] = []
+        of_frame = [shape for shape in annotations.shapes if shape.time == time]
+        geometries = Placement.of(annotations, grid).shapes_to_grid(of_frame)
         keys = {entry.name: key for key, entry in enumerate(self._classes)}
-        to_grid = Placement.of(annotations, grid).to_grid
-        for annotation in annotations.shapes:
-            if annotation.time != time:
-                self.skipped["at another time point"] += 1
-                continue
-            # QuPath leaves out the plane of an object on the first one.
-            z = int(((annotation.z or 0) + 0.5) // grid.scale[0])
-            geometry = shapely.transform(annotation.geometry, to_grid)
-            area = footprint(geometry, grid)
-            if area.is_empty or not 0 <= z < grid.shape[0]:
-                self.skipped["off the image"] += 1
-                continue
-            key = keys[annotation.key.name]
-            is_point = shapely.get_dimensions(geometry) == 0
-            self._shapes.append(_Shape(area, z, key, is_point))
-            if is_point:
-                for x, y in np.floor(shapely.get_coordinates(geometry)):
-                    self._points.append((triple((z, y, x)), key))
+        shapes = _Shapes(
+            areas=footprints(geometries, grid),
+            planes=np.array([_plane_of(shape, grid) for shape in of_frame], np.intp),
+            keys=np.array([keys[shape.key.name] for shape in of_frame], np.int16),
+            are_points=shapely.get_dimensions(geometries) == 0,
+        )
+        is_on_image = ~shapely.is_empty(shapes.areas) & (shapes.planes >= 0)
+        self.skipped += {
+            "at another time point": len(annotations.shapes) - len(of_frame),
+            "off the image": int(np.count_nonzero(~is_on_image)),
+        }
+        points = np.flatnonzero(is_on_image & shapes.are_points)
+        places, owners = shapely.get_coordinates(geometries[points], return_index=True)
+        self._points = [
+            (triple((shapes.planes[number], y, x)), int(shapes.keys[number]))
+            for number, (x, y) in zip(points[owners], np.floor(places), strict=True)
+        ]
+        shapes = shapes.take(is_on_image)
         # Small shapes go on top, so that a stroke inside a large polygon corrects it.
-        self._shapes.sort(key=lambda shape: (-shape.area.area, shape.key))
-        self._parts = Parts([shape.area for shape in self._shapes])
+        self._hold(shapes.take(np.lexsort((shapes.keys, -shapely.area(shapes.areas)))))
+
+    def _hold(self, shapes: _Shapes) -> None:
+        self._shapes = shapes
+        self._parts = Parts(shapes.areas)
+        self._edges = EdgeIndex(self._parts.tree.geometries)
+        self._plane_of_part = shapes.planes[self._parts.owners]
+        self._key_of_part = shapes.keys[self._parts.owners]
 
     def areas(self) -> Iterator[tuple[shapely.Geometry, int, str]]:
         """Yield what each shape covers, its plane, and its class's name."""
-        for shape in self._shapes:
-            yield shape.area, shape.z, self._classes[shape.key].name
+        names = [self._classes[key].name for key in self._shapes.keys]
+        return zip(self._shapes.areas, self._shapes.planes.tolist(), names, strict=True)
 
     def take_points(self) -> list[tuple[Triple, int]]:
         """Remove the points, and return each one's pixel and class, though they share a pixel."""
-        self._shapes = [shape for shape in self._shapes if not shape.is_point]
-        self._parts = Parts([shape.area for shape in self._shapes])
+        if self._points:
+            self._hold(self._shapes.take(~self._shapes.are_points))
         return self._points
 
     def cells(self, tiling: Tiling) -> Mapping[int, Hashable]:
         """Return the shapes that touch each cell."""
         wkbs = shapely.to_wkb(self._parts.tree.geometries)
+        planes = self._plane_of_part.tolist()
+        keys = self._key_of_part.tolist()
         touching = defaultdict(list)
         for part, (y, x) in sorted(self._contacts(tiling)):
-            shape = self._shapes[self._parts.owners[part]]
-            touching[tiling.number((shape.z, y, x))].append((wkbs[part], shape.z, shape.key))
+            z = planes[part]
+            touching[tiling.number((z, y, x))].append((wkbs[part], z, keys[part]))
         return {cell: tuple(touching[cell]) for cell in sorted(touching)}
 
     def read(self, box: Box) -> np.ndarray:
         """Return each pixel's class number."""
         keys = np.full(box.shape, UNSCRIBBLED, np.int16)
-        front, back = box.start[0], box.stop[0]
-        for number, parts in self._parts.touching(box).items():
-            shape = self._shapes[number]
-            if front <= shape.z < back:
-                for part in parts:
-                    paint(keys[shape.z - front], part, box, shape.key)
+        edges = self._edges.near(box)
+        planes = self._plane_of_part[edges.polygons] - box.start[0]
+        for z in np.unique(planes[(planes >= 0) & (planes < len(keys))]):
+            fill(keys[z], box, edges.take(planes == z), self._key_of_part)
         return keys
 
     def describe(self, keys: Sequence[int]) -> dict[int, ClassKey]:
@@ -130,11 +141,18 @@ class ShapeScribbles:
         cell = np.array(tiling.cell[1:])
         corners = np.zeros((1, 2), np.intp)
         side = 1 << int(counts.max() - 1).bit_length()
+        areas = self._parts.tree.geometries.copy()
+        # Large ones meet many squares. They are copied, as threads cannot share a prepared one.
+        is_large = shapely.get_num_coordinates(areas) > _MANY_POINTS
+        areas[is_large] = shapely.from_wkb(shapely.to_wkb(areas[is_large]))
+        shapely.prepare(areas[is_large])
         while True:
             top, left = (corners * cell).T
             bottom, right = ((corners + side) * cell).T
             outlines = shapely.box(left, top, right, bottom)
-            squares, parts = self._parts.tree.query(outlines, "intersects")
+            squares, parts = self._parts.tree.query(outlines)
+            is_touched = shapely.intersects(areas[parts], outlines[squares])
+            squares, parts = squares[is_touched], parts[is_touched]
             if side == 1:
                 return zip(parts.tolist(), (corners[squares] * cell).tolist(), strict=True)
             side //= 2
@@ -149,26 +167,53 @@ def _class_keys(annotations: Annotations) -> list[ClassKey]:
     return [keys[name] for name in sorted(keys)]
 
 
+def _plane_of(shape: Annotation, grid: Grid) -> int:
+    """Return a shape's plane of the working grid, or -1 if it has none there."""
+    # QuPath leaves out the plane of an object on the first one.
+    z = int(((shape.z or 0) + 0.5) // grid.scale[0])
+    return z if 0 <= z < grid.shape[0] else -1
+
+
 def footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
-    """Return the area whose pixel centres the shape marks. Points and lines are one pixel wide."""
+    """Return one shape's `footprints`."""
+    return footprints(np.array([geometry], object), grid)[0]
+
+
+def footprints(geometries: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return the areas whose pixel centres the shapes mark. Points and lines are one pixel wide."""
     size = np.array(grid.shape[:0:-1])
     image = shapely.box(0, 0, *size)
-    if not np.isfinite(shapely.get_coordinates(geometry)).all():
-        return shapely.Polygon()
 
-    def traced(outline: shapely.Geometry) -> shapely.Geometry:
-        def centres(points: np.ndarray) -> np.ndarray:
-            return np.clip(np.floor(points + 1e-6), 0, size - 1) + 0.5
+    def centres(points: np.ndarray) -> np.ndarray:
+        return np.clip(np.floor(points + 1e-6), 0, size - 1) + 0.5
 
-        return shapely.transform(outline.intersection(image), centres).buffer(0.501, quad_segs=2)
+    def traced(outlines: np.ndarray) -> np.ndarray:
+        on_image = shapely.intersection(shapely.make_valid(outlines), image)
+        return shapely.buffer(shapely.transform(on_image, centres), 0.501, quad_segs=2)
 
-    if shapely.get_dimensions(geometry) < 2:
-        return traced(shapely.make_valid(geometry))
-    area = shapely.make_valid(geometry, method="structure")
+    points, owners = shapely.get_coordinates(geometries, return_index=True)
+    areas = geometries.copy()
+    areas[owners[~np.isfinite(points).all(axis=1)]] = shapely.Point()
+    is_polygon = shapely.get_dimensions(areas) == 2
+    areas[~is_polygon] = traced(areas[~is_polygon])
+    polygons = areas[is_polygon]
+    mended = _mended(polygons)
     # A brush stroke that a coarse level makes thinner than a pixel could miss every centre.
-    if 2 * area.area < geometry.length and (grid.scale[2] > 1 or area.area < 1):
-        return traced(shapely.make_valid(geometry.boundary))
-    return area.intersection(image)
+    sizes = shapely.area(mended)
+    is_thin = (2 * sizes < shapely.length(polygons)) & ((grid.scale[2] > 1) | (sizes < 1))
+    mended[is_thin] = traced(shapely.boundary(polygons[is_thin]))
+    mended[~is_thin] = shapely.intersection(mended[~is_thin], image)
+    areas[is_polygon] = mended
+    return areas
+
+
+def _mended(polygons: np.ndarray) -> np.ndarray:
+    """Return valid polygons. GEOS is slow to mend one with many holes, even if it is sound."""
+    is_kept = shapely.get_num_interior_rings(polygons) > _MANY_HOLES
+    is_kept[is_kept] = shapely.is_valid(polygons[is_kept])
+    mended = polygons.copy()
+    mended[~is_kept] = shapely.make_valid(polygons[~is_kept], method="structure")
+    return mended
 
 
 def window_of(areas: Sequence[shapely.Geometry], box: Box) -> Box:
@@ -179,38 +224,7 @@ def window_of(areas: Sequence[shapely.Geometry], box: Box) -> Box:
     return Box((box.start[0], top, left), (box.stop[0], bottom + 1, right + 1)) & box
 
 
-def _covered(area: shapely.Geometry, box: Box) -> Iterator[tuple[np.ndarray | slice, ...]]:
-    """Yield indices into a plane of `box` that together are the pixels of `area`."""
-    _, top, left = box.start
-    _, bottom, right = box.stop
-    area = shapely.from_wkb(area.wkb)  # A prepared geometry cannot be shared between threads.
-    shapely.prepare(area)
-    x0, y0, x1, y1 = map(int, area.bounds)
-    rows = slice(max(y0, top), min(y1 + 1, bottom), _PATCH)
-    columns = slice(max(x0, left), min(x1 + 1, right), _PATCH)
-    if (y1 - y0) * (x1 - x0) <= _PATCH**2:  # Too few pixels to be worth sorting into patches.
-        ys = np.arange(rows.start, rows.stop)
-        xs = np.arange(columns.start, columns.stop)
-        at_y, at_x = np.nonzero(shapely.intersects_xy(area, xs + 0.5, ys[:, None] + 0.5))
-        yield ys[at_y] - top, xs[at_x] - left
-        return
-    if area.covers(shapely.box(left, top, right, bottom)):
-        yield (slice(None),)
-        return
-    ys, xs = np.mgrid[rows, columns].reshape(2, -1)
-    patches = shapely.box(xs, ys, xs + _PATCH, ys + _PATCH)
-    full = shapely.covers(area, patches)
-    for y, x in zip(ys[full] - top, xs[full] - left, strict=True):
-        yield slice(y, y + _PATCH), slice(x, x + _PATCH)
-    crossed = shapely.intersects(area, patches) & ~full
-    dy, dx = np.divmod(np.arange(_PATCH**2), _PATCH)
-    ys = (ys[crossed, None] + dy).ravel()
-    xs = (xs[crossed, None] + dx).ravel()
-    inside = (ys < bottom) & (xs < right) & shapely.intersects_xy(area, xs + 0.5, ys + 0.5)
-    yield ys[inside] - top, xs[inside] - left
-
-
-def paint(plane: np.ndarray, area: shapely.Geometry, box: Box, value: int = True) -> None:
-    """Set the pixels of `area` in a ``(y, x)`` plane of `box`."""
-    for pixels in _covered(area, box):
-        plane[pixels] = value
+def paint(plane: np.ndarray, area: shapely.Geometry, box: Box) -> None:
+    """Set the pixels of `area` in a boolean ``(y, x)`` plane of `box`."""
+    parts = shapely.get_parts(area)
+    fill(plane, box, edges_of(parts), np.ones(len(parts), np.bool_))
