@@ -91,3 +91,55 @@ def test_what_was_taken_out_is_no_error_and_a_binary_truth_is_questioned():
     assert (scores.confusion.sum(), scores.overall_accuracy > 0.99) == (56 * 128, True)
     with pytest.warns(UserWarning, match="If 0 is a class"):
         tiledseg.evaluate(result, scene.truth - 1)
+
+
+THIRDS = np.repeat([1, 2, 3], 20).astype(np.uint8)[None].repeat(60, axis=0)
+
+
+def thirds_named(*names):
+    """A result with the left, middle and right third in so many classes as there are names."""
+    image = (70 * THIRDS + np.random.default_rng(0).integers(0, 9, THIRDS.shape)).astype(np.uint8)
+    strokes = np.zeros_like(THIRDS)
+    strokes[30:32, : 20 * len(names)] = THIRDS[30:32, : 20 * len(names)]
+    return tiledseg.segment(image, strokes, classes={name: 1 + n for n, name in enumerate(names)})
+
+
+def thirds_drawn(*names):
+    return [
+        scenes.feature("Polygon", [scenes.rectangle(20 * n, 0, 20 * n + 20, 60)], name)
+        for n, name in enumerate(names)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Paired")
+@pytest.mark.parametrize(
+    ("truth", "pins"),
+    [
+        (thirds_drawn("Tumor", "Stroma", "Ignore*"), None),
+        (thirds_drawn("Tumor", "Stroma", "ignore*"), None),
+        (thirds_drawn("Tumor", "Stroma", "Fold"), {"Fold": 3}),
+        (THIRDS, None),
+    ],
+)
+def test_ignored_pixels_are_scored_however_the_truth_is_paired_with_them(truth, pins):
+    scores = tiledseg.evaluate(thirds_named("Tumor", "Stroma", "Ignore*"), truth, classes=pins)
+    assert scores.iou == {"Tumor": 1, "Stroma": 1, "Ignore*": 1}
+
+
+def test_a_star_is_a_matter_of_spelling():
+    result = thirds_named("Tumor", "Stroma", "Glass*")
+    with pytest.warns(UserWarning, match="by spelling: 'Glass' with 'Glass\\*'"):
+        scores = tiledseg.evaluate(result, thirds_drawn("Tumor", "Stroma", "Glass"))
+    assert scores.overall_accuracy == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*(Paired|no class)")
+def test_a_class_that_one_result_lacks_is_pooled_with_that_of_the_others(tmp_path):
+    for folder in ("results", "truths"):
+        (tmp_path / folder).mkdir()
+    thirds_named("Tumor", "Stroma", "Fat").save(tmp_path / "results/a.tif")
+    thirds_named("Tumor", "Stroma").save(tmp_path / "results/b.tif")
+    for image in "ab":
+        Image.fromarray(THIRDS).save(tmp_path / f"truths/{image}.png")
+    scores = tiledseg.evaluate(tmp_path / "results", tmp_path / "truths")
+    assert scores.producers_accuracy == {"Tumor": 1, "Stroma": 1, "Fat": 0.5}

@@ -9,6 +9,8 @@ import rasterio.warp
 
 import tiledseg
 from tests import scenes
+from tiledseg.accuracy.weighted import Weighted
+from tiledseg.algorithms.survey.estimator import Survey
 
 LABELS = np.repeat([[1] * 90 + [2] * 10], 100, axis=0).astype(np.uint8)
 # Twenty points in each class of the map, as x, y and the true class.
@@ -82,3 +84,27 @@ def test_a_volume_needs_each_points_plane():
         tiledseg.evaluate(volume, "p.csv")
     Path("p.csv").write_text("x,y,z,class\n5,5,0,1\n5,5,1,2\n")
     assert tiledseg.evaluate(volume, "p.csv").overall_accuracy == 1
+
+
+def test_a_mapped_class_without_a_point_has_its_row():
+    points = [scenes.feature("Point", [50, y], "1") for y in range(5)]
+    rows = tiledseg.evaluate(LABELS, points).rows()
+    assert [(row["truth"], row["total"], row.get("mapped_pixels")) for row in rows] == [
+        ("1", 5, 9000),
+        ("2", 0, 1000),
+        ("total", 5, None),
+    ]
+
+
+def test_users_accuracy_is_covered_though_the_points_were_drawn_on_another_map():
+    # The map calls all of the first stratum "a", rightly, and 30% of the second, wrongly.
+    rng = np.random.default_rng(0)
+    strata = np.repeat([0, 1], 100)
+    survey = Survey(np.full(200, 1 / 200), strata)
+    truths = np.where(strata == 0, "a", "b")
+    covered = 0
+    for _ in range(200):
+        labels = np.where(rng.random(200) < 0.3, "a", truths)
+        found = Weighted(survey, truths, labels, {"a": 65, "b": 35}, None).users_accuracy["a"]
+        covered += found.low <= 50 / 65 <= found.high
+    assert 180 <= covered < 200

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from tiledseg.accuracy.evaluation import Evaluation, pooled
 from tiledseg.accuracy.labels import Labels, frames_of
 from tiledseg.accuracy.pairing import Pairing, require_one_meaning
 from tiledseg.accuracy.points import is_all_points, weighted_by_area, without_doubts
-from tiledseg.classes import IGNORED, MAX_CLASSES, LabelClass
+from tiledseg.classes import IGNORED, MAX_CLASSES
 from tiledseg.errors import InputError
 from tiledseg.io import storage
 from tiledseg.io.names import bare_name, namesake
@@ -103,7 +102,8 @@ def _evaluate_image(
         progress(Note(text, is_warning=True))
     if len(frames) > 1:  # What one frame skips, another counts.
         del truth.skipped["at another time point"]
-    _leave_out(counts, truth, labels.classes, progress)
+    pins = dict(options.classes or {})
+    _leave_out(counts, truth, labels, pins, progress)
     is_default = options.unlabelled is None and not options.classes
     if is_mask and is_default and len({key for key, _ in counts}) == 1:
         text = (
@@ -114,13 +114,7 @@ def _evaluate_image(
     if not counts:
         besides = f", besides those of {labels.excluded.name}" if labels.excluded else ""
         raise InputError(f"{truth.name} marks no pixel that the result labels{besides}")
-    pins = dict(options.classes or {})
-    pairing = Pairing(
-        name=truth.name,
-        of_truth=_truth_classes(truth, counts),
-        of_result=_result_classes(labels, counts, pins),
-        pins=pins,
-    )
+    pairing = _pairing(counts, truth, labels, pins)
     scores = _matrix(counts, pairing, progress)
     if not (isinstance(given, Annotations) and is_all_points(given)):
         return scores
@@ -152,7 +146,7 @@ def _require_few_values(counts: Counts, truth: Scribbles) -> None:
 
 
 def _leave_out(
-    counts: Counts, truth: Scribbles, classes: Sequence[LabelClass], progress: Progress
+    counts: Counts, truth: Scribbles, labels: Labels, pins: dict[str, int], progress: Progress
 ) -> None:
     """Take the pixels that are not scored out of the counts, and say what is left out."""
     skipped = list_skipped(truth.skipped)
@@ -162,8 +156,9 @@ def _leave_out(
     if missed:
         progress(Note(f"{missed:,} pixels of the truth have no label, or are excluded."))
     # What the user took out of the result is scored only if the truth has that class too.
-    if all(entry.name != IGNORED for entry in _truth_classes(truth, counts).values()):
-        ignored = drop_values(counts, {entry.value for entry in classes if entry.name == IGNORED})
+    taken_out = {entry.value for entry in labels.classes if entry.name == IGNORED}
+    if taken_out and not _pairing(counts, truth, labels, pins).has_partner(IGNORED):
+        ignored = drop_values(counts, taken_out)
         if ignored:
             text = f"{ignored:,} pixels of the truth are {IGNORED} in the result, and left out."
             progress(Note(text))
@@ -214,6 +209,15 @@ def _about(image: str, progress: Progress, event: Step | Note) -> None:
     if isinstance(event, Note):
         event = Note(f"{image}: {event.text}", event.is_warning)
     progress(event)
+
+
+def _pairing(counts: Counts, truth: Scribbles, labels: Labels, pins: dict[str, int]) -> Pairing:
+    return Pairing(
+        name=truth.name,
+        of_truth=_truth_classes(truth, counts),
+        of_result=_result_classes(labels, counts, pins),
+        pins=pins,
+    )
 
 
 def _truth_classes(truth: Scribbles, counts: Counts) -> dict[int, ClassKey]:

@@ -1,7 +1,7 @@
 """An error matrix, and the figures that are reported from it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from tiledseg.io.destination import Destination
 from tiledseg.io.outputs.areas import as_csv, interval_cells
 from tiledseg.io.outputs.workbook import as_workbook
 from tiledseg.json_types import Record
+
+_BY_CLASS = ("producers_accuracy", "users_accuracy", "dice", "iou")
+_OVERALL = ("overall_accuracy", "kappa", "mean_iou")
 
 
 @dataclass(frozen=True)
@@ -125,8 +128,11 @@ class Evaluation:
         """
         by_class = {figure: getattr(self, figure) for figure in _BY_CLASS}
         weighted = self.weighted.cells() if self.weighted else {}
+        by_truth = dict(zip(self.names, self.confusion, strict=True))
+        for name in weighted:  # A raster without a class table may have values under no point.
+            by_truth.setdefault(name, np.zeros(len(self.names), np.int64))
         rows = []
-        for name, counts in zip(self.names, self.confusion, strict=True):
+        for name, counts in by_truth.items():
             figures = {figure: values.get(name) for figure, values in by_class.items()}
             rows.append(self._row(name, counts) | figures | weighted.get(name, {}))
         overall = {figure: getattr(self, figure) for figure in _OVERALL} | self._weighted_overall()
@@ -182,21 +188,34 @@ class Evaluation:
         return {self.names[k]: float(right[k] / totals[k]) for k in np.flatnonzero(present)}
 
 
-_BY_CLASS = ("producers_accuracy", "users_accuracy", "dice", "iou")
-_OVERALL = ("overall_accuracy", "kappa", "mean_iou")
-
-
 def pooled(images: Mapping[str, Evaluation]) -> Evaluation:
     """Add up several images' matrices, joining classes by name."""
-    names = list(dict.fromkeys(name for scores in images.values() for name in scores.names))
+    pairing = list(dict.fromkeys(pair for scores in images.values() for pair in scores.pairing))
+    renamed = [_named_as_elsewhere(scores, pairing) for scores in images.values()]
+    names = list(dict.fromkeys(name for scores in renamed for name in scores.names))
     confusion = np.zeros((len(names), len(names)), np.int64)
-    for scores in images.values():
+    for scores in renamed:
         places = [names.index(name) for name in scores.names]
         confusion[np.ix_(places, places)] += scores.confusion
-    pairing = list(dict.fromkeys(pair for scores in images.values() for pair in scores.pairing))
-    parts = [scores.weighted for scores in images.values() if scores.weighted]
+    parts = [scores.weighted for scores in renamed if scores.weighted]
     weighted = Weighted.joined(parts) if len(parts) == len(images) else None
     return Evaluation(names, confusion, dict(images), pairing, weighted)
+
+
+def _named_as_elsewhere(scores: Evaluation, pairing: list[Pair]) -> Evaluation:
+    """Give the classes that this result lacks the names that they have in the other results."""
+    alone = {pair.truth for pair in scores.pairing if not pair.result}
+    names = list(scores.names)
+    for pair in pairing:
+        if pair.truth in alone and pair.result and pair.result not in names:
+            names[names.index(pair.truth)] = pair.result
+            alone.remove(pair.truth)
+    weighted = scores.weighted
+    if weighted:
+        new_names = dict(zip(scores.names, names, strict=True))
+        truths = [new_names.get(name, name) for name in weighted.truths.tolist()]
+        weighted = replace(weighted, truths=np.array(truths))
+    return replace(scores, names=names, weighted=weighted)
 
 
 def check_report(location: str, overwrite: bool) -> None:

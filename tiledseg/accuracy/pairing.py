@@ -12,8 +12,6 @@ from tiledseg.classes import number_in, plain_spelling
 from tiledseg.errors import InputError
 from tiledseg.io.scribbles.base import ClassKey
 
-_REMEDY = "match them to values with `classes=`"
-
 
 @dataclass(frozen=True)
 class Pair:
@@ -67,6 +65,10 @@ class Pairing:
         self._refuse_doubts(list(pairs.values()))
         self._refuse_crossing(pairs, counts)
         return pairs
+
+    def has_partner(self, name: str) -> bool:
+        """Return whether any class of the truth is paired with this one of the result."""
+        return any(self._pair(entry).result == name for entry in self.of_truth.values())
 
     def notes(self, pairs: Sequence[Pair]) -> Iterator[str]:
         """Say all that is not a plain match of names."""
@@ -124,7 +126,11 @@ class Pairing:
         names = self.of_result.values()
         if name in names:
             return name
-        alike = [other for other in names if plain_spelling(other) == plain_spelling(name)]
+        plain = plain_spelling(name)
+        alike = [other for other in names if plain_spelling(other) == plain]
+        if not alike:  # A star only keeps a class out of the percentages.
+            unstarred = plain.rstrip("*")
+            alike = [other for other in names if plain_spelling(other).rstrip("*") == unstarred]
         if len(alike) > 1:
             raise self._refusal(f"{name!r} could be {alike[0]!r} or {alike[1]!r}")
         return alike[0] if alike else None
@@ -168,7 +174,7 @@ class Pairing:
         ]
         return InputError(
             f"{self.name} has the classes {', '.join(of_truth[:8])}, and the result has "
-            f"{', '.join(of_result[:8])}, but {cause}; {_REMEDY}"
+            f"{', '.join(of_result[:8])}, but {cause}; match them to values with `classes=`"
         )
 
 

@@ -110,7 +110,7 @@ def _by_chances(
     paired = {pair.truth: pair.result or pair.truth for pair in scores.pairing}
     truths = np.array([paired.get(str(point.answer), point.answer) for point in points])
     of_map = np.array([names.get(value, str(value)) for value in values.tolist()])
-    return Weighted(survey, truths, of_map, mapped, grid.measure_name, has_chances=True)
+    return Weighted(survey, truths, of_map, mapped, grid.measure_name)
 
 
 def _areas_in(labels: Labels, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -24,8 +24,6 @@ class Weighted:
         By class: its size in the map.
     measure_name : str or None
         The unit of those sizes, as a column's name such as ``area_m2``; None for pixels.
-    has_chances : bool
-        Whether tiledseg drew the points. Others are taken to be random within each mapped class.
     """
 
     survey: Survey
@@ -33,7 +31,6 @@ class Weighted:
     labels: np.ndarray
     mapped: dict[str, float]
     measure_name: str | None
-    has_chances: bool = False
 
     @classmethod
     def by_mapped_class(
@@ -61,20 +58,23 @@ class Weighted:
         """Return the estimates for several maps together, if they share their unit."""
         if len({part.measure_name for part in parts}) > 1:
             return None
+        total = sum(part._total for part in parts)
         mapped: dict[str, float] = {}
+        weights = []
+        strata = []
+        first_stratum = 0
         for part in parts:
-            mapped |= {name: mapped.get(name, 0) + size for name, size in part.mapped.items()}
-        total = sum(mapped.values())
-        firsts = np.cumsum([0, *(part.survey.strata.max() + 1 for part in parts)])
-        weights = [part.survey.weights * sum(part.mapped.values()) / total for part in parts]
-        strata = [part.survey.strata + first for part, first in zip(parts, firsts, strict=False)]
+            for name, size in part.mapped.items():
+                mapped[name] = mapped.get(name, 0) + size
+            weights.append(part.survey.weights * part._total / total)
+            strata.append(part.survey.strata + first_stratum)
+            first_stratum += part.survey.strata.max() + 1
         return cls(
             Survey(np.concatenate(weights), np.concatenate(strata)),
             np.concatenate([part.truths for part in parts]),
             np.concatenate([part.labels for part in parts]),
             mapped,
             parts[0].measure_name,
-            all(part.has_chances for part in parts),
         )
 
     @property
@@ -85,8 +85,7 @@ class Weighted:
     @property
     def areas(self) -> dict[str, Estimate]:
         """Each class's true size, in the unit of `mapped`."""
-        total = sum(self.mapped.values())
-        return {name: self._share(self.truths == name).times(total) for name in self._names}
+        return {name: self._share(self.truths == name).times(self._total) for name in self._names}
 
     @property
     def users_accuracy(self) -> dict[str, Estimate | None]:
@@ -94,7 +93,11 @@ class Weighted:
         by_class: dict[str, Estimate | None] = dict.fromkeys(self._names)
         for name in np.unique(self.labels).tolist():
             is_mapped = self.labels == name
-            by_class[name] = self.survey.within(is_mapped).share(self.truths[is_mapped] == name)
+            # If the points were drawn on another map, the class has only a part of its strata.
+            # How many points fell on that part is chance, which belongs in the interval.
+            in_strata = np.isin(self.survey.strata, self.survey.strata[is_mapped])
+            is_true = self.truths[in_strata] == name
+            by_class[name] = self.survey.within(in_strata).share(is_true, is_mapped[in_strata])
         return by_class
 
     @property
@@ -113,18 +116,22 @@ class Weighted:
         100.0
         """
         units = units_of(self.measure_name) if self.measure_name else {"pixels": 1.0}
-        total = sum(self.mapped.values())
-        users, producers = self.users_accuracy, self.producers_accuracy
+        users = self.users_accuracy
+        producers = self.producers_accuracy
         by_class = {}
         for name, area in self.areas.items():
             cells: Record = {}
             for column, size in units.items():
                 cells[f"mapped_{column}"] = float(f"{self.mapped.get(name, 0) / size:.10g}")
                 cells |= interval_cells(f"estimated_{column}", area, 1 / size)
-            cells |= interval_cells("estimated_percent", area, 100 / total)
+            cells |= interval_cells("estimated_percent", area, 100 / self._total)
             cells |= interval_cells("weighted_users_accuracy", users[name])
             by_class[name] = cells | interval_cells("weighted_producers_accuracy", producers[name])
         return by_class
+
+    @property
+    def _total(self) -> float:
+        return sum(self.mapped.values())
 
     @property
     def _names(self) -> list[str]:
