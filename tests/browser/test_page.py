@@ -32,6 +32,15 @@ from tests.browser.pages import (
 
 pytestmark = IN_CHROMIUM
 
+GAP_WHEN_BOTH_SHOW = """(selectors) => {
+    const both = selectors.map((selector) => document.querySelector(selector));
+    const wereHidden = both.map((element) => element.hidden);
+    for (const element of both) element.hidden = false;
+    const [upper, lower] = both.map((element) => element.getBoundingClientRect());
+    both.forEach((element, number) => (element.hidden = wereHidden[number]));
+    return lower.top - upper.bottom;
+}"""
+
 
 def test_a_slide_to_cleaned_areas_by_region(context, cli):
     slide("a.tif")
@@ -118,6 +127,8 @@ def test_a_volume_to_counted_objects(context, cli):
         assert colour_at(page, (250, 50))[2] < 200
         page.check("#count")
         shot(page, "volume")
+        for upper, lower in (("#picked", "#planes"), ("#connection", "#problem")):
+            assert page.evaluate(GAP_WHEN_BOTH_SHOW, [upper, lower]) >= 0
         rows, words = export(page)
         assert {row["name"]: row["count"] for row in rows}["Nucleus"] == "6"
     assert_the_command_writes_the_same(cli, words, "v-labels.csv", "v-labels-objects.csv")
