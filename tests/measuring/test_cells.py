@@ -15,16 +15,10 @@ from skimage import color, measure, segmentation
 import tiledseg
 from tests import scenes
 from tiledseg.cli.main import main
-from tiledseg.measuring import numbering, objects
 
 NAMES = {"Background*": 1, "Negative": 2, "Positive": 3}
 
-
-@pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
-    monkeypatch.setattr(objects, "_BATCH_BYTES", 5000)
-    monkeypatch.setattr(objects, "_BLOCK", 16)
+pytestmark = pytest.mark.usefixtures("small_tiles")
 
 
 def shuffled_ids(shape):

@@ -7,14 +7,11 @@ from scipy import ndimage
 
 import tiledseg
 from tests import scenes
-from tiledseg.measuring import numbering, population
+from tiledseg.measuring import population
 
 NAMES = {"Background*": 1, "Disc": 2}
 
-
-@pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
+pytestmark = pytest.mark.usefixtures("small_tiles")
 
 
 def scattered(shape, radii, seed):

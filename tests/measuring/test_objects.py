@@ -9,14 +9,9 @@ from skimage import measure
 
 import tiledseg
 from tests import scenes
-from tiledseg.measuring import numbering, objects
+from tiledseg.measuring import numbering
 
-
-@pytest.fixture(autouse=True)
-def small_tiles(monkeypatch):
-    monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
-    monkeypatch.setattr(objects, "_BATCH_BYTES", 20_000)
-    monkeypatch.setattr(objects, "_BLOCK", 16)
+pytestmark = pytest.mark.usefixtures("small_tiles")
 
 
 def blobs(shape):

@@ -12,14 +12,13 @@ from tiledseg.browser.requests import Request
 from tiledseg.classes import Colour, LabelClass, as_hex, value_table
 from tiledseg.io.composite import colour_composite
 from tiledseg.json_types import Record
-from tiledseg.viewer.picture import ImagePyramid
+from tiledseg.viewer.picture import ImagePyramid, first_shown
 
 TILE = 512
 
 _SAMPLE_SIDE = 1024
 _THUMBNAIL_SIDE = 256
 _MOST_FOR_A_THUMBNAIL = 4096**2  # Pixels.
-_CHANNELS_SHOWN = 4
 _PRIMARIES = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
 _TINTS = [(40, 110, 255), (0, 230, 90), (255, 40, 200), (255, 200, 0), (0, 220, 230), (255, 90, 40)]
 _WHITE = (255, 255, 255)
@@ -76,7 +75,7 @@ def default_channels(picture: ImagePyramid) -> list[Channel]:
     ranges = [_range_of(plane) for plane in _middle(picture, _SAMPLE_SIDE)]
     if is_colour and image.rgb:
         ranges = [(0, max(high for _, high in ranges))] * 3
-    shown = bands or np.linspace(0, count - 1, min(count, _CHANNELS_SHOWN), dtype=int).tolist()
+    shown = bands or first_shown(image)
     tints = _PRIMARIES if is_colour or bands else _TINTS
     if count == 1:
         tints = [_WHITE]

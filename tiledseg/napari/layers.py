@@ -11,6 +11,7 @@ from napari.utils.colormaps import DirectLabelColormap
 from tiledseg.box import Box, triple
 from tiledseg.io.image import Image
 from tiledseg.viewer.events import Shown
+from tiledseg.viewer.picture import first_shown
 from tiledseg.viewer.refining import Viewport
 from tiledseg.viewer.sketch import Plane
 
@@ -80,7 +81,6 @@ class Layers:
             colour = [np.moveaxis(level, 0, -1) for level in levels]
             self._pictures = [self._add(colour, "image", rgb=True, contrast_limits=(0, white))]
         else:
-            shown = np.linspace(0, len(image.channels) - 1, len(sample), dtype=int)
             names = dict(enumerate(image.channel_names))
             self._pictures = [
                 self._add(
@@ -91,7 +91,7 @@ class Layers:
                     blending="additive" if number else "translucent",
                     contrast_limits=_limits(sample[number]),
                 )
-                for number, channel in enumerate(np.take(image.channels, shown))
+                for number, channel in enumerate(np.take(image.channels, first_shown(image)))
             ]
         spatial = "zyx"[-image.grid.ndim :]
         self._viewer.dims.axis_labels = tuple(f"t{spatial}" if image.times else spatial)

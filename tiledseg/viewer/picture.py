@@ -22,8 +22,14 @@ if TYPE_CHECKING:
 
 Read = Callable[[Box], np.ndarray]
 
-_MOST_IN_ARRAYS = 4
+_MOST_SHOWN = 4
 _NEAR_LEVEL = 2.1  # Reading more than this many stored pixels along each shown one is too slow.
+
+
+def first_shown(image: Image) -> list[int]:
+    """Return the positions of the few channels, evenly spread, that a viewer tints at first."""
+    count = len(image.channels)
+    return np.linspace(0, count - 1, min(count, _MOST_SHOWN), dtype=int).tolist()
 
 
 class ImagePyramid:
@@ -63,9 +69,8 @@ class ImagePyramid:
         return self._reader(level, time)(box)
 
     def arrays(self) -> list["dask.array.Array"]:
-        """Return the levels as ``(channels, [t,] [z,] y, x)``, with at most four channels."""
-        count = len(self.image.channels)
-        shown = np.linspace(0, count - 1, min(count, _MOST_IN_ARRAYS), dtype=int)
+        """Return the levels as ``(channels, [t,] [z,] y, x)``, with the `first_shown` channels."""
+        shown = first_shown(self.image)
 
         def array(level: int, time: int) -> "dask.array.Array":
             return lazy_tiles(
@@ -115,5 +120,5 @@ def _read_made(made: Pyramid, level: int, owner: TempDir, box: Box) -> np.ndarra
     return made.read(level, box)
 
 
-def _some_channels(read: Read, shown: np.ndarray, box: Box) -> np.ndarray:
+def _some_channels(read: Read, shown: list[int], box: Box) -> np.ndarray:
     return read(box)[shown]
