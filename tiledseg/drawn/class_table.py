@@ -14,7 +14,7 @@ def class_table(
     """Return the classes of `keys`, in order of value, and count any others as skipped."""
     described = source.describe(keys)
     named = _named_values(described, pinned)
-    if named:
+    if named:  # The mask's other values then stay as they are.
         others = [entry for key, entry in described.items() if key not in named]
         pinned = {entry.name: entry.value for entry in others if entry.value} | dict(pinned)
         described |= named

@@ -24,6 +24,7 @@ class ChunkStrokes:
     keys : ndarray of shape (n,)
         Class keys as read, and later 1 + positions in the class table.
     pixels : ndarray of shape (n,)
+        How many each key has.
     """
 
     raster: bytes
@@ -54,7 +55,10 @@ class StrokeRaster:
     chunks: dict[int, ChunkStrokes]
 
     def read(self, box: Box) -> np.ndarray | None:
-        """Return 0, or the key, for each pixel; None if no chunk there has strokes."""
+        """Return 0, or the key, for each pixel; None if no chunk there has strokes.
+
+        The keys must be from 1 to 255, as `with_keys` makes them.
+        """
         numbers = [number for number in self.tiling.touching(box) if number in self.chunks]
         if not numbers:
             return None
@@ -85,11 +89,10 @@ class StrokeRaster:
             assert drawn is not None
             if hidden and (box & hidden).size:
                 drawn[(box & hidden).within(box).slices] = 0
-            keys = np.unique(drawn[drawn > 0])
+            keys, pixels = np.unique(drawn[drawn > 0], return_counts=True)
             if len(keys):
                 positions = np.zeros(256, np.uint8)
                 positions[keys] = 1 + np.arange(len(keys))
-                pixels = np.bincount(drawn.ravel())[keys]
                 chunks[number] = ChunkStrokes.of(positions[drawn], keys.astype(np.intp), pixels)
         return StrokeRaster(tiling, chunks)
 

@@ -17,9 +17,8 @@ from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.pipeline.source.tile_size import choose_tiles
 
-_FEW_CLASSES = 8
+_FEW_CLASSES = 8  # A mask with no more is never taken for the work of a soft brush.
 _BLENDED_SHARE = 0.9
-
 
 RasterCache = dict[tuple[int, Hashable], ChunkStrokes]
 """Rasters by chunk number and shapes, so that a correction draws only what it changed."""
@@ -35,7 +34,10 @@ class _Rasterized(NamedTuple):
 def rasterize(
     source: Scribbles, chunked: ChunkedImage, executor: Executor, cache: RasterCache
 ) -> tuple[StrokeRaster, Counter[int]]:
-    """Return the strokes on an image's chunks, and the pixels of each class key."""
+    """Return the strokes on an image's chunks, and the pixels of each class key.
+
+    Afterwards, `cache` holds these strokes and no others.
+    """
     tiles = choose_tiles(chunked, None)
     cells = source.cells(chunked.chunks)
     cached = _Rasterized({}, Counter())
@@ -97,7 +99,7 @@ def _rasterize_chunks(shared: tuple[Scribbles, Tiling], numbers: list[int]) -> _
             continue
         raster = is_drawn.astype(np.uint8, "C")
         values = keys[is_drawn]
-        if values.min() == values.max():
+        if values.min() == values.max():  # As in most chunks, which then need no sorting.
             present = values[:1].copy()
             counts = np.array([len(values)])
         else:

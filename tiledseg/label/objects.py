@@ -35,18 +35,18 @@ from tiledseg.pipeline.source.tile_size import VIEW_PIXELS, choose_tiles
 
 _KEPT_STROKE_SETS = 2  # Another process may be using the one before ours.
 _in_use: weakref.WeakValueDictionary[int, SpanningTrees] = weakref.WeakValueDictionary()
+"""The trees that this process's results still read, which are never discarded."""
 
 
 def require_objects_fit(chunked: ChunkedImage, strokes: Strokes, solver: str) -> int:
     """Return the bytes that the largest join needs, or refuse if a worker has fewer."""
-    drawn = {
-        key for in_chunk in raster_of(strokes).chunks.values() for key in in_chunk.keys.tolist()
-    }
+    with_strokes = raster_of(strokes).chunks
+    drawn = {key for in_chunk in with_strokes.values() for key in in_chunk.keys.tolist()}
     if len(drawn) < 2:
         raise InputError("objects mode needs strokes of at least two classes inside `region=`")
     groups = join_levels(chunked.chunks)[1]
     seeds = collections.Counter[int]()
-    for number, in_chunk in raster_of(strokes).chunks.items():
+    for number, in_chunk in with_strokes.items():
         seeds[groups.number(chunked.chunks[number].start)] += int(in_chunk.pixels.sum())
     columns = len(strokes.classes) if solver == "published" else 0
     return require_join_fits(chunked.chunks, columns, max(seeds.values()), memory_per_thread())
@@ -85,9 +85,11 @@ class StrokedGraph:
                 weights = objects.published_weights(colour, ids, inner, aspect)
             else:
                 weights = objects.guided_weights(colour, ids, self.appearance, inner, aspect)
-            drawn = self.strokes.read(box)
-            seeds = np.zeros(box.shape, np.uint8) if drawn is None else drawn
-            yield weights, seeds * (ids[inner.slices] != 0)
+            seeds = self.strokes.read(box)
+            if seeds is None:
+                seeds = np.zeros(box.shape, np.uint8)
+            seeds[ids[inner.slices] == 0] = 0  # A stroke on no data is no seed.
+            yield weights, seeds
 
 
 @dataclass(frozen=True)
@@ -115,10 +117,11 @@ class ObjectPredictor:
                 shares = np.zeros((self.trees.classes, *chunk.shape), np.float32)
                 for row, plane in self._smoothed(trees(), window, rounds):
                     shares[row] = plane[inner]
-                return shares * has_data / np.maximum(shares.sum(axis=0), np.float32(1e-20))
+                shares /= np.maximum(shares.sum(axis=0), np.float32(1e-20))
+                return np.where(has_data, shares, 0)
 
             classes, _ = strongest(self._smoothed(trees(), window, rounds), window.box.shape)
-            return Prediction(classes[inner] * has_data, probabilities)
+            return Prediction(np.where(has_data, classes[inner], 0), probabilities)
 
         return predict
 
@@ -134,7 +137,7 @@ class ObjectPredictor:
         else:
             chosen = _pixel_labels(trees, window.box)
             low, high = int(chosen.min()), int(chosen.max())
-            if low == high:
+            if low == high:  # One class alone needs no smoothing.
                 return [(low - 1, np.ones(chosen.shape, np.float32))]
             masks = ((value - 1, chosen == value) for value in range(low, high + 1))
             planes = ((row, mask.astype(np.float32)) for row, mask in masks if mask.any())
@@ -170,17 +173,17 @@ def connect(
     """Run the full pass for one set of strokes, resuming if it was begun before."""
     # Here every class needs a pixel to spread from.
     labelled = balance(sample_frame(source, strokes, executor, memory.samples[0]), strokes.classes)
-    table = None
+    appearance = None
     if isinstance(solution, Classifier) and solution.mild_scores is not None:
         embedding = source.pilot.set.embedding
         nodes = labelled.take(nodes_among(labelled))
-        table = objects.appearance_table(
+        appearance = objects.appearance_table(
             solution.mild_scores, source.representatives, embedding, nodes
         )
-    graph = StrokedGraph(source, strokes, table)
+    graph = StrokedGraph(source, strokes, appearance)
     tiles = choose_tiles(source.chunked, tile, 4 * VIEW_PIXELS)
-    appearance = None if graph.appearance is None else checksum(graph.appearance)
-    name = digest(source.content_hash, strokes_hash(strokes), appearance)
+    appearance_hash = None if appearance is None else checksum(appearance)
+    name = digest(source.content_hash, strokes_hash(strokes), appearance_hash)
     store = IndexStore.temporary() if source.store.is_read_only else source.store
     require_shared(store.location, source.chunked.locations)
     trees = SpanningTrees(
@@ -198,6 +201,7 @@ def connect(
 
 
 def _discard_old_trees(folder: str) -> None:
+    """Remove the trees of all but the latest sets of strokes, and of those that are in use."""
     locations = [f"{folder}/{name}" for name in storage.names_in(folder)]
     locations.sort(key=lambda location: storage.read_record(f"{location}/used.json") or 0)
     in_use = {trees.location for trees in _in_use.values()}

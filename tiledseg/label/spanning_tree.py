@@ -83,7 +83,8 @@ def require_join_fits(chunks: Tiling, columns: int, seeds: int, memory: int) -> 
     for members, groups in itertools.pairwise(join_levels(chunks)):
         size = np.minimum(groups.cell, chunks.shape).astype(float)
         cuts = np.ceil(size / members.cell) - 1
-        faces = 2 * cuts + np.minimum(np.subtract(groups.counts, 1), 2)  # A cut has two sides.
+        shared_faces = np.minimum(np.subtract(groups.counts, 1), 2)  # With other groups.
+        faces = 2 * cuts + shared_faces  # A cut has two sides.
         nodes = max(nodes, int((faces * size.prod() / size).sum()))
     if columns:
         nodes += seeds
@@ -159,17 +160,20 @@ class SpanningTrees:
         chunks = self.chunks
         numbers = [number for number in chunks.touching(tile) if not self._is_contracted(number)]
         if not numbers:
-            return graph.check(tile)
-        cells = graph.cells(tile, [with_shared_border(chunks[n], chunks.shape) for n in numbers])
-        for number, (weights, seeds) in zip(numbers, cells, strict=True):
+            graph.check(tile)
+            return
+        boxes = [with_shared_border(chunks[number], chunks.shape) for number in numbers]
+        for number, (weights, seeds) in zip(numbers, graph.cells(tile, boxes), strict=True):
             chunk = chunks[number]
             tree, *planes = contract_chunk(
                 weights, graph.offsets, seeds, chunk, chunks.shape, self.classes, self.per_class
             )
             stored = []
+            # The heights come last, and have an array only if they are kept.
             for array, plane in zip(self._arrays, planes, strict=False):
-                stored.append(plane[Box.of_shape(chunk.shape).slices].astype(array.dtype))
-                array.write_chunk(number, stored[-1])
+                without_border = plane[Box.of_shape(chunk.shape).slices].astype(array.dtype)
+                array.write_chunk(number, without_border)
+                stored.append(without_border)
             self._write_tree(0, number, tree, checksum(*stored))
 
     def _join(self, level: int, number: int) -> None:
@@ -177,6 +181,7 @@ class SpanningTrees:
         self._write_tree(level, number, joined.contracted())
 
     def _label_nodes(self, level: int, number: int) -> None:
+        """Label the nodes of a group's members, from the labels of the group's own nodes."""
         is_top = level == len(join_levels(self.chunks)) - 1
         outer = None if is_top else unpack(self._record("labels", level, number)["labels"])
         members = self._members(level, number)
@@ -195,6 +200,7 @@ class SpanningTrees:
         return record
 
     def _write_tree(self, level: int, number: int, tree: Tree, owners: str | None = None) -> None:
+        """Store a tree. A chunk's has the checksum of its arrays as `owners`."""
         arrays = {name: pack(array) for name, array in dataclasses.asdict(tree).items()}
         content = {"tree": arrays, "owners": owners}
         storage.write_checked(self._path("trees", level, number), content)
