@@ -309,3 +309,14 @@ def test_longitudes_past_the_date_line(west, tmp_path):
         == np.flatnonzero(raster[20]).tolist()
         == [*range(20, 71)]
     )
+
+
+@pytest.mark.parametrize("stray", [[], [(0.5, 0.5, 9, 9)]], ids=["sound", "overlapping"])
+def test_a_polygon_with_very_many_holes(stray):
+    holes = [(x, y, x + 2, y + 2) for x in range(2, 78, 4) for y in range(2, 58, 4)] + stray
+    rings = [rectangle(*corners) for corners in [(0, 0, 80, 60), *holes]]
+    expected = np.ones((60, 80), np.uint8)
+    for left, top, right, bottom in np.ceil(holes).astype(int):
+        expected[top:bottom, left:right] = 0
+    strokes = read_strokes(collection(feature("Polygon", rings, "a")), BLANK, fewest_classes=1)
+    np.testing.assert_array_equal(raster_of(strokes), expected)
