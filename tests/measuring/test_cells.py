@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 import tifffile
+from PIL import Image
 from scipy import ndimage
 from skimage import color, measure, segmentation
 
@@ -213,6 +214,12 @@ def test_measure_writes_a_report_whose_command_runs(axes, tmp_path, monkeypatch)
     assert (tmp_path / "r.html").read_text() == page
 
 
+def test_measure_says_that_objects_without_data_are_left_out():
+    ids = np.kron([[1, 2]], np.ones((8, 8), int))
+    with pytest.warns(UserWarning, match="64 pixels of the objects have no data"):
+        assert len(tiledseg.measure(np.where(ids == 1, np.nan, 1), ids)) == 1
+
+
 def test_channels_that_did_not_label_are_measured():
     image, strokes, _ = nuclei()
     both = np.array([image, np.full_like(image, 7)])
@@ -258,15 +265,18 @@ def test_outlines_teach_borders_that_the_mask_lacks_and_a_model_keeps_them(tmp_p
     assert len(np.unique(under)) > 230
 
 
-def test_bad_input_is_refused():
+def test_bad_input_is_refused(tmp_path):
     image, strokes, ids = nuclei()
     result = tiledseg.segment(image, strokes, classes=NAMES)
     square = scenes.feature("Polygon", [scenes.rectangle(20, 20, 40, 40)], "Negative")
+    colours = np.random.default_rng(0).integers(1, 255, (20, 3), "u1")
+    Image.fromarray(colours[ids % 20] * (ids > 0)[..., None]).save(tmp_path / "picture.png")
     elsewhere = np.roll(ids * (ids < 9), 30, axis=0)
     for call, message in [
         (lambda: tiledseg.measure(image, ids[::2, ::2]), "level="),
         (lambda: tiledseg.measure(image, ids > 0), "binary mask"),
         (lambda: tiledseg.measure(image, 255 * (ids > 0)), "its own number"),
+        (lambda: tiledseg.measure(image, tmp_path / "picture.png"), "its own number"),
         (lambda: tiledseg.measure(image, -ids), "needs whole numbers"),
         (lambda: tiledseg.measure(image, ids[:300]), "has shape"),
         (lambda: result.instances(positive="CD8=3"), "names 'CD8', but the measurements are"),

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,10 +37,11 @@ from tiledseg.pipeline.execution.shared_storage import require_shared
 from tiledseg.pipeline.execution.staging import shareable
 from tiledseg.pipeline.execution.tempdir import TempDir
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
-from tiledseg.progress import Progress, reporter, silent
+from tiledseg.progress import Note, Progress, reporter, silent
 from tiledseg.results.instances import Instances
 
 _MOST_PARTS = 20  # For each id.
+_MOST_PARTS_OF_A_COLOUR = 2  # Pictures of objects repeat a few colours.
 _OBJECT = LabelClass("Object", 1, default_colour(1))
 
 
@@ -68,6 +70,13 @@ class _Cover:
             self.measure + other.measure,
             self.reference + other.reference,
         )
+
+
+class _Copied(NamedTuple):
+    """A tile's cover by region, and the pixels of its objects that were left out."""
+
+    covers: dict[int, _Cover]
+    pixels_without_data: int
 
 
 @dataclass(frozen=True)
@@ -126,9 +135,17 @@ class ForeignObjects:
         covers = collections.defaultdict[tuple[int, int], _Cover](_Cover)  # By frame and region.
         copying = Executor(progress, locally=self.masks[0].handle.location is None)
         of_tiles = copying.map("Reading", _copy, (self.masks, files), items)
-        for item, of_tile in zip(items, of_tiles, strict=True):
-            for region, cover in of_tile.items():
+        lost = 0
+        for item, copied in zip(items, of_tiles, strict=True):
+            lost += copied.pixels_without_data
+            for region, cover in copied.covers.items():
                 covers[item.frame_number, region] += cover
+        if lost:
+            text = (
+                f"{lost:,} pixels of the objects have no data in some channel, and are left out. "
+                "An object with no other pixel has no row."
+            )
+            progress(Note(text, is_warning=True))
         objects = Objects(files, items, Executor(progress))
         regions = self.describing.regions
         names = dict(enumerate(regions.names)) if regions else {}
@@ -182,10 +199,8 @@ def _store_cover(shared: tuple[ObjectFiles, Pyramid], item: FrameTile) -> None:
     cover.each_frame()[item.frame_number].array(0).write(item.tile, is_object)
 
 
-def _copy(
-    shared: tuple[Sequence[MaskScribbles], ObjectFiles], item: FrameTile
-) -> dict[int, _Cover]:
-    """Store a tile's ids, less those on pixels without data, and return its cover by region."""
+def _copy(shared: tuple[Sequence[MaskScribbles], ObjectFiles], item: FrameTile) -> _Copied:
+    """Store a tile's ids, less those on pixels without data."""
     masks, files = shared
     frame_number, tile = item
     image = files.describing.summing.image.at_time(files.time_of(frame_number))
@@ -194,30 +209,33 @@ def _copy(
     given = masks[frame_number].read(tile)
     is_object = (given > 0) & has_data
     ids = np.where(is_object, given, 0)
-    _require_numbered(ids, masks[0].name)
+    _require_numbered(ids, masks[0])
     for raster, values in ((files.ids, ids), (files.labels, has_data)):
         dataclasses.replace(raster, frame=frame_number).array(0).write(tile, values)
+    lost = int(np.count_nonzero((given > 0) & ~has_data))
     sizes = geo.pixel_areas(image.grid, tile)
     regions = files.describing.regions
     if not regions:
-        return {WHOLE: _Cover.of(is_object, has_data, sizes)}
+        return _Copied({WHOLE: _Cover.of(is_object, has_data, sizes)}, lost)
     covers = {}
     for region, (window, mask) in regions.masks(tile).items():
         own_sizes = sizes if isinstance(sizes, float) else sizes[window]
         covers[region] = _Cover.of(
             is_object[:, *window] & mask, has_data[:, *window] & mask, own_sizes
         )
-    return covers
+    return _Copied(covers, lost)
 
 
-def _require_numbered(ids: np.ndarray, name: str) -> None:
+def _require_numbered(ids: np.ndarray, mask: MaskScribbles) -> None:
     of_parts = Components.of(ids).values
     of_parts = of_parts[of_parts > 0]
     count = len(np.unique(of_parts))
-    if len(of_parts) > _MOST_PARTS * count:
+    most = _MOST_PARTS_OF_A_COLOUR if mask.is_in_colour else _MOST_PARTS
+    if len(of_parts) > max(most * count, _MOST_PARTS):
         raise InputError(
-            f"{name} has {len(of_parts):,} separate parts with only {count:,} "
-            "numbers in one tile, as a binary mask or an image has; give each object its own number"
+            f"{mask.name} has {len(of_parts):,} separate parts with only {count:,} "
+            "numbers in one tile, as a binary mask or a picture has; give each object its own "
+            "number"
         )
 
 

@@ -54,7 +54,7 @@ class MaskScribbles:
         self.time = canvas.time if self.has_frames else 0
         planes = sizes.get("c", 1)
         self._by_channel = planes > 1 and planes == canvas.size("c") and self._holds_values(source)
-        self._in_colour = planes > 2 and not self._by_channel
+        self.is_in_colour = planes > 2 and not self._by_channel
         self._palette = source.palette
         self._blank = self._blank_keys(unlabelled, source)
         # Where index 0 is a colour like any other, the indices are no class values.
@@ -98,7 +98,7 @@ class MaskScribbles:
         if self._is_paint and self._palette is not None and 0 in keys:
             colours = {key: triple(self._palette[key, :3]) for key in keys}
             return {key: _class_of_colour(colour) for key, colour in colours.items()}
-        if not self._in_colour:
+        if not self.is_in_colour:
             return {key: ClassKey(str(key), key, self._palette_colour(key)) for key in keys}
         if all(key % _GREY == 0 for key in keys):  # A grey mask that was saved as RGB.
             return {key: ClassKey(str(key // _GREY), key // _GREY) for key in keys}
@@ -112,11 +112,11 @@ class MaskScribbles:
 
     def _key_of(self, value: int) -> int:
         """Return the key of a plain value, which in a colour mask is a grey."""
-        return value * _GREY if self._in_colour else value
+        return value * _GREY if self.is_in_colour else value
 
     def _blank_keys(self, given: int | str | None, source: Source) -> list[int]:
         blank = self._named_keys(given) if given is not None else self._unpainted_keys()
-        if source.nodata and abs(source.nodata) <= (255 if self._in_colour else MAX_VALUE):
+        if source.nodata and abs(source.nodata) <= (255 if self.is_in_colour else MAX_VALUE):
             blank.append(self._key_of(int(source.nodata)))
         return blank
 
@@ -143,7 +143,7 @@ class MaskScribbles:
             colour = ImageColor.getrgb(str(given))[:3]
         except ValueError as error:
             raise InputError(f"`unlabelled={given!r}` is neither a number nor a colour") from error
-        if self._in_colour:
+        if self.is_in_colour:
             return [int.from_bytes(bytes(colour))]
         if self._palette is None:
             raise InputError(f"`unlabelled={given!r}`: {self.name} holds numbers, not colours")
@@ -193,7 +193,7 @@ class MaskScribbles:
         values = bands[0]
         if self._by_channel:
             values = self._merged(bands, self._is_drawn(bands))
-        elif self._in_colour:
+        elif self.is_in_colour:
             if bands.dtype == np.uint16:
                 bands = bands >> 8
             elif bands.dtype != np.uint8:
