@@ -134,6 +134,9 @@ def test_other_ways_to_name_the_value(tmp_path):
         dataset.to_zarr(tmp_path / str(version), zarr_format=version, encoding=encoding)
     for name in ("a.png", "a.tif", "2/band", "3/band"):
         np.testing.assert_array_equal(missing(tmp_path / name), GAP)
+    for values, expected in (((7,), GAP), ((None,), False)):
+        legacy = xarray.DataArray(grey, dims=("y", "x"), attrs={"nodatavals": values})
+        np.testing.assert_array_equal(missing(legacy), expected)
 
 
 @pytest.mark.parametrize("fourth", ["noisy", "two values", "empty"])

@@ -44,10 +44,10 @@ def crs_in(attributes: Attributes, dimensions: Iterable[object]) -> str | None:
 
 def nodata_in(attributes: Attributes) -> float | None:
     """Return the no-data value."""
-    for name in ("_FillValue", "missing_value", "nodata"):
+    for name in ("_FillValue", "missing_value", "nodata", "nodatavals"):
         value = attributes.get(name)
         if isinstance(value, str) and name == "_FillValue":  # So xarray stores floats in zarr 3.
             return float(np.frombuffer(base64.b64decode(value), "<f8")[0])
-        if value is not None:
+        if value is not None and np.ravel(value)[0] is not None:
             return float(np.ravel(value)[0])
     return None
