@@ -14,6 +14,7 @@ from tiledseg.pipeline.execution.executor import Executor
 
 _FEWEST_POINTS = 10
 _CHANCE_LOSS = 0.03  # Of mean IoU. So few points measure it only roughly.
+_LEAST_KEPT = 0.25  # Of a class's area: of its true one, or its earlier one if that is less.
 _DECIMALS = 4  # So that the last bits of a solver change no label.
 
 
@@ -52,7 +53,8 @@ class Calibration:
     ) -> "Calibration | None":
         """Calibrate the solution that some frames share; None if it or the points will not do.
 
-        They will not if, on points that the fit has not seen, it makes the classes clearly worse.
+        They will not if, on points that the fit has not seen, it makes the classes clearly worse,
+        or if it all but erases one.
         """
         classifier = predictors[0].solution
         if not isinstance(classifier, Classifier):
@@ -67,11 +69,13 @@ class Calibration:
         start = classifier.sharpness * np.r_[list(classifier.weights.values()), classifier.bias]
         values = refit(parts, answers, shares, start).round(_DECIMALS)
         guesses = cross_fitted(parts, answers, shares, start)
-        before = mean_iou(logits_of(parts, start).argmax(axis=0), answers, shares)
-        if mean_iou(guesses, answers, shares) < before - _CHANCE_LOSS:
+        before = logits_of(parts, start).argmax(axis=0)
+        after = logits_of(parts, values).argmax(axis=0)
+        loss = mean_iou(before, answers, shares) - mean_iou(guesses, answers, shares)
+        if loss > _CHANCE_LOSS or _erases_a_class(before, after, answers, shares):
             return None
         keys = [point.key for point in points]
-        fitted = classifier.taught[logits_of(parts, values).argmax(axis=0)]
+        fitted = classifier.taught[after]
         unseen = classifier.taught[guesses]
         return cls(
             values,
@@ -85,6 +89,17 @@ class Calibration:
         weights, bias = np.split(values, [len(classifier.weights)])
         by_name = dict(zip(classifier.weights, weights.tolist(), strict=True))
         return dataclasses.replace(classifier, weights=by_name, bias=bias)
+
+
+def _erases_a_class(
+    before: np.ndarray, after: np.ndarray, answers: np.ndarray, shares: np.ndarray
+) -> bool:
+    """A classifier that tells little apart scores best by giving everything the commonest class."""
+    for position in np.flatnonzero(np.bincount(answers) >= _FEWEST_POINTS):
+        expected = min(shares @ (answers == position), shares @ (before == position))
+        if shares @ (after == position) < _LEAST_KEPT * expected:
+            return True
+    return False
 
 
 def _parts_at(

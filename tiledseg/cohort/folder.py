@@ -53,7 +53,9 @@ class Entry:
 
     def applied_to(self, job: Job) -> Job:
         """Return the image's job, with what it shares with the others."""
-        finishing = dataclasses.replace(job.finishing, calibration=self.calibration)
+        finishing = dataclasses.replace(
+            job.finishing, calibration=self.calibration, calibrates_alone=False
+        )
         return dataclasses.replace(job, exposure=self.exposure, finishing=finishing)
 
 

@@ -55,7 +55,9 @@ class Finishing:
         The size of a pixel in their unit.
     checks : Checks or None
     calibration : Calibration or None
-        That of a whole cohort. Without it, an image is calibrated by its own checks.
+        That of a whole cohort, if it has one.
+    calibrates_alone : bool
+        Whether the image's own checks calibrate it, as they do outside a cohort.
     outlines : Outlines or None
     rule : ObjectRule or None
         What a model has learned of objects.
@@ -72,6 +74,7 @@ class Finishing:
     pixel_measure: float = 1.0
     checks: Checks | None = None
     calibration: Calibration | None = None
+    calibrates_alone: bool = True
     outlines: Outlines | None = None
     rule: ObjectRule | None = None
     recipe: Recipe = dataclasses.field(default_factory=Recipe)
@@ -184,7 +187,7 @@ class Finishing:
                 file.require_answers()
             for note in checks.notes():
                 progress(note)
-        return dataclasses.replace(self, checks=checks, calibration=None)
+        return dataclasses.replace(self, checks=checks, calibration=None, calibrates_alone=True)
 
     def _with_edits(self, options: Options, image: Image, progress: Progress) -> "Finishing":
         if options.edits is None:

@@ -69,7 +69,7 @@ class LabelledImage:
         self.image = image
         self._uncalibrated = [finishing.apply(frame) for frame in frames]
         self.calibration = finishing.calibration
-        if finishing.checks and not self.calibration:
+        if finishing.checks and finishing.calibrates_alone:
             checked = CheckedFrames(self._uncalibrated, finishing.checks)
             self.calibration = calibration_by([checked], Executor())
         self.frames = [calibrated(frame, self.calibration) for frame in self._uncalibrated]
