@@ -1,4 +1,4 @@
-"""A study that is copied without its files' times, and the files of an image that fails."""
+"""A study that is copied without its files' times, and images that fail or leave."""
 
 import json
 import os
@@ -71,8 +71,9 @@ def test_a_copy_does_not_hide_edits_that_the_results_lack():
     assert Folder(os.path.abspath("out"), Access([os.getcwd()]), Options()).is_outdated()
 
 
+@pytest.mark.filterwarnings("ignore:.*b.tif failed")
 def test_an_image_that_fails_does_not_keep_an_earlier_models_outputs():
-    os.truncate("b.tif", 100)
+    os.remove("b.tif")
     images = ["a.tif", "b.tif"]
     assert tiledseg.apply("m.tsmodel", images, "out", overwrite=True).failed
     assert Path("out/b.labels.tif").exists()  # It is this model's, and in the table.
@@ -83,3 +84,48 @@ def test_an_image_that_fails_does_not_keep_an_earlier_models_outputs():
     assert {row["image"] for row in cohort.rows} == {"a"}
     assert not list(Path("out").glob("b.*"))
     np.testing.assert_array_equal(tifffile.imread("out/outdated/b.labels.tif"), SCENE.truth)
+
+
+def test_an_image_that_has_changed_and_fails_leaves_the_table():
+    os.truncate("b.tif", 100)
+    with pytest.warns(UserWarning, match="b.tif failed"), pytest.warns(match="outdated/: b"):
+        cohort = tiledseg.apply("m.tsmodel", ["a.tif", "b.tif"], "out", overwrite=True)
+    assert {row["image"] for row in cohort.rows} == {"a"}
+
+
+def images_in_the_table(*images):
+    return {row["image"] for row in tiledseg.apply("m.tsmodel", images, "out").rows}
+
+
+def test_a_renamed_image_counts_once_and_an_archived_one_stays():
+    os.rename("b.tif", "c.tif")
+    assert images_in_the_table("c.tif") == {"a", "c"}
+    tifffile.imwrite("d.tif", SCENE.image[:, :100])
+    images_in_the_table("d.tif")
+    os.remove("d.tif")
+    assert images_in_the_table("c.tif") == {"a", "c", "d"}
+
+
+def test_an_image_leaves_the_study_with_the_last_of_its_outputs():
+    shutil.rmtree("out/b.labels.ome.zarr")
+    assert images_in_the_table("a.tif") == {"a", "b"}
+    for path in Path("out").glob("b.*"):
+        path.unlink()
+    assert images_in_the_table("a.tif") == {"a"}
+
+
+@pytest.mark.parametrize("name", ["cohort.csv", "cohort.xlsx"])
+def test_an_edited_table_is_replaced_only_when_that_is_asked_for(name, cli):
+    assert cli(f"{APPLY},xlsx").status == 0
+    with open(f"out/{name}", "ab") as file:
+        file.write(b"my note")
+    assert f"{name} has been changed" in cli(APPLY).err
+    assert Path("out", name).read_bytes().endswith(b"my note")
+    assert cli(f"{APPLY} --overwrite").status == 0
+    assert cli(APPLY).status == 0
+
+
+def test_a_refusal_says_what_has_changed(cli):
+    assert "settings, regions or edits have changed" in cli(f"{APPLY} --min-area 5").err
+    os.utime("b.tif", (1, 1))
+    assert "its image has changed" in cli(APPLY).err

@@ -19,6 +19,7 @@ from benchmarks.cases import mean_iou
 from benchmarks.checks import answered
 from tests import scenes
 from tiledseg import InputError
+from tiledseg.cohort import triage
 
 
 def table(path):
@@ -344,6 +345,55 @@ def test_a_cohort_is_sampled_calibrated_and_reported_as_one(cli, small, place):
     assert first["estimated_pixels"] == float(row["estimated_pixels"])
     alone = cli(f"segment s1.png m.tsmodel --checks {place} -o s1.csv --json").json
     assert all(holds(row, (truths["s1"] == row["value"]).sum()) for row in alone["classes"])
+
+
+def checked_cohort(small, spacings=(None, None)):
+    """Label two images, answer their points, and return the model and their truths."""
+    scenes_by_name = {"a": small, "b": scenes.tissue((300, 400), 1)}
+    for (name, scene), spacing in zip(scenes_by_name.items(), spacings, strict=True):
+        size = {"PhysicalSizeX": spacing, "PhysicalSizeY": spacing} if spacing else {}
+        tifffile.imwrite(f"{name}.ome.tif", scene.image, photometric="rgb", metadata=size)
+    model = tiledseg.train([(small.image, small.scribbles)])
+    tiledseg.apply(model, ["*.ome.tif"], "out", sample="c.geojson", sample_size=300)
+    truths = {name: scene.truth for name, scene in scenes_by_name.items()}
+    answer_file("c.geojson", lambda at: truths[at["image"][0]])
+    return model, truths
+
+
+def test_a_cohort_of_mixed_pixel_sizes_is_pooled_by_pixels(small):
+    model, _ = checked_cohort(small, (None, 0.25))
+    cohort = tiledseg.apply(model, ["*.ome.tif"], "out", checks="c.geojson", overwrite=True)
+    for area in cohort.checked.areas:
+        assert area.estimated_percent.value == pytest.approx(area.estimated_pixels.value / 2400)
+
+
+@pytest.mark.filterwarnings("ignore:cohort.csv also has")
+def test_the_checked_images_do_not_pass_for_a_cohort_that_has_grown(small):
+    model, _ = checked_cohort(small)
+    tiledseg.apply(model, ["*.ome.tif"], "out", checks="c.geojson", overwrite=True)
+    assert "All together" in Path("out/cohort.html").read_text()
+    Image.fromarray(small.image[::-1]).save("c.png")
+    assert not tiledseg.apply(model, ["c.png"], "out").checked.areas
+    report = Path("out/cohort.html").read_text()
+    assert "All together" not in report
+    assert "no estimate for the whole" in report
+
+
+def test_no_image_is_calibrated_alone_when_its_cohort_is_not(small, monkeypatch):
+    model, _ = checked_cohort(small)
+    before = [(row["image"], row["pixels"]) for row in table("out/cohort.csv")]
+    monkeypatch.setattr(triage, "calibration_by", lambda *_: None)
+    tiledseg.apply(model, ["*.ome.tif"], "out", checks="c.geojson", overwrite=True)
+    assert [(row["image"], row["pixels"]) for row in table("out/cohort.csv")] == before
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_answers_that_the_image_cannot_explain_erase_no_class(seed):
+    scene = scenes.halves((200, 300))
+    result = tiledseg.segment(scene.image, scene.scribbles)
+    unrelated = 1 + (np.random.default_rng(seed).random(scene.truth.shape) < 0.25)
+    labels = result.refined(checks=answered(result.sample(200), unrelated)).labels.compute()
+    assert np.mean(labels == 2) > 0.05
 
 
 def test_training_with_checks_gives_a_calibrated_model(small, checks):

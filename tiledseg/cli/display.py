@@ -74,13 +74,14 @@ def print_json(summary: Mapping[str, object]) -> None:
 
 
 def print_table(rows: Sequence[Mapping[str, object]]) -> None:
-    """Print rows that share their keys."""
+    """Print a column for each key of any row."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for name, value in rows[0].items():
-        is_text = isinstance(value, str)
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    for name in names:
+        is_text = isinstance(rows[0].get(name), str)
         table.add_column(Text(name), justify="left" if is_text else "right", overflow="fold")
     for row in rows[:_MOST_ROWS]:
-        table.add_row(*(Text(_cell(value)) for value in row.values()))
+        table.add_row(*(Text(_cell(row.get(name))) for name in names))
     Console(width=None if sys.stdout.isatty() else 240).print(table)
     if len(rows) > _MOST_ROWS:
         print(f"These are {_MOST_ROWS:,} of {len(rows):,} rows. A .csv output and --json have all.")
@@ -91,7 +92,7 @@ def print_areas(
 ) -> None:
     """Print a table of areas, and say what is known of their error."""
     if checked is None:
-        is_counted = bool(rows) and "count" in rows[0]  # A plain "percent" would mislead there.
+        is_counted = any("count" in row for row in rows)  # A plain "percent" would mislead there.
         print_table(readable.area_table(rows) if is_counted else rows)
         advice = readable.HOW_TO_CHECK
         if others.sample:
@@ -100,7 +101,7 @@ def print_areas(
         print(with_flags(f"{readable.UNCHECKED} {advice}"))
         return
     print_table(readable.area_table(rows))
-    if len(checked.areas) < len(rows) and checked.areas[0].estimated_pixels:
+    if 0 < len(checked.areas) < len(rows) and checked.areas[0].estimated_pixels:
         print("Sum over all frames:" if "time" in rows[0] else "All together:")
         print_table(readable.area_table(area_rows(checked.areas, measure_name)))
     print(*readable.checked_sentences(checked), sep="\n")

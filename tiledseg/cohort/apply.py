@@ -108,9 +108,16 @@ def apply(
     refuse_unknown(options, *FOR_APPLYING, OutputOptions)
     if storage.is_path(images) or isinstance(formats, str):
         raise InputError("images and formats must be lists")
+    if not all(map(storage.is_path, images)):
+        raise InputError(
+            "each image must be a path or a URL, or a pattern for the files of its bands"
+        )
     trained = unwrapped(model) if isinstance(model, Model) else read_model(model)
     cohort = CohortFolder.of(trained, folder, formats, options, overwrite, len(images))
-    return label_all(cohort, [storage.locate(image) for image in images], progress)[0]
+    done, _ = label_all(cohort, [storage.locate(image) for image in images], progress)
+    for image, reason in done.failed.items():
+        progress(Note(f"{image} failed: {reason}", is_warning=True))
+    return done
 
 
 def label_all(

@@ -83,14 +83,14 @@ def was_copied(folder: str, record: Record) -> bool:
 
 
 def set_aside(folder: str, failed: Collection[str], model_hash: str) -> list[str]:
-    """Move failed images' outputs to `OUTDATED`, unless this model finished them; return stems.
+    """Move failed images' outputs to `OUTDATED`, unless they still hold; return stems.
 
-    They would pass for this model's. They are not deleted, since they may never be made again.
+    They would pass for today's. They are not deleted, since they may never be made again.
     """
     moved = []
     for stem, record in image_records(folder).items():
         has_failed = record["image"] in failed or file_and_series(record["image"])[0] in failed
-        if not has_failed or (is_finished(record) and record["model"] == model_hash):
+        if not has_failed or _still_holds(record, model_hash):
             continue
         names = [name for name in record["outputs"] if storage.exists(f"{folder}/{name}")]
         for name in names:
@@ -99,6 +99,16 @@ def set_aside(folder: str, failed: Collection[str], model_hash: str) -> list[str
         if names:
             moved.append(stem)
     return moved
+
+
+def _still_holds(record: Record, model_hash: str) -> bool:
+    """Return whether this model finished an image, which may be gone but has not changed."""
+    if not (is_finished(record) and record["model"] == model_hash):
+        return False
+    file, _ = file_and_series(record["image"])
+    if not storage.exists(file):
+        return True
+    return isinstance(record["job"], dict) and record["job"]["signature"] == storage.signature(file)
 
 
 def _move(source: str, target: str) -> None:

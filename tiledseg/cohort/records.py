@@ -1,5 +1,6 @@
 """What a cohort's folder remembers, in its hidden folder: the finished images, and the recipe."""
 
+import collections
 import dataclasses
 import itertools
 import json
@@ -10,6 +11,8 @@ import numpy as np
 from tiledseg.cohort.paths import portable, resolved, with_paths
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
+from tiledseg.io.hashing import digest
+from tiledseg.io.names import file_and_series
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.json_types import Json, Record
 from tiledseg.label.image import LabelledImage
@@ -55,10 +58,35 @@ def image_records(folder: str) -> dict[str, Record]:
 
 
 def finished_images(folder: str, model_hash: str) -> list[Record]:
-    """Return the records of a model's finished images, with those that most need review first."""
+    """Return the records of a model's finished images, with those that most need review first.
+
+    An image is no longer in the study once all its outputs are deleted, or under a former name.
+    """
     records = image_records(folder).values()
-    finished = [one for one in records if is_finished(one) and one["model"] == model_hash]
-    return sorted(finished, key=lambda record: -worst_row(record["rows"])["expected_error_percent"])
+    present = set(storage.names_in(folder)) if records else set()
+    finished = [
+        one
+        for one in records
+        if is_finished(one) and one["model"] == model_hash and present & one["outputs"].keys()
+    ]
+    return sorted(
+        _without_former_names(finished),
+        key=lambda record: -worst_row(record["rows"])["expected_error_percent"],
+    )
+
+
+def _without_former_names(records: Sequence[Record]) -> list[Record]:
+    """Drop an image that is gone, if another with its size, time and pixel counts is there."""
+    alike: dict[str, list[Record]] = collections.defaultdict(list)
+    for record in records:
+        signature = record["job"]["signature"] if isinstance(record["job"], dict) else record["job"]
+        alike[digest(signature, [row["pixels"] for row in record["rows"]])].append(record)
+    former = set()
+    for group in (group for group in alike.values() if len(group) > 1):
+        images = {record["image"] for record in group}
+        gone = {image for image in images if not storage.exists(file_and_series(image)[0])}
+        former |= gone if gone < images else set()
+    return [record for record in records if record["image"] not in former]
 
 
 def is_finished(record: Record) -> bool:

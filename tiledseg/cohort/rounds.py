@@ -33,11 +33,9 @@ class Labelling:
 
     def run(self, progress: Progress) -> None:
         """Label those images that the model has not yet labelled with these options."""
-        cohort = apply(
+        apply(
             self.model, self.images, self.folder, overwrite=True, progress=progress, **self.options
         )
-        for image, reason in cohort.failed.items():
-            progress(Note(f"{image} failed: {reason}", is_warning=True))
 
 
 @dataclass(frozen=True)

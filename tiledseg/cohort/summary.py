@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tiledseg.classes import class_from_record
+from tiledseg.cohort.edited import write_summaries
 from tiledseg.cohort.folder import CohortFolder
 from tiledseg.cohort.records import finished_images, state_path, worst_row
 from tiledseg.cohort.report import cohort_report
@@ -50,16 +51,20 @@ def summarise(folder: CohortFolder, reports: Sequence[str] = ()) -> Summary:
         shown = records[: contact_sheet.MOST_PICTURES]
         entries = [_picture(location, record["rows"]) for record in shown]
         tables = {"Areas": summary.rows}
-        if summary.checked:
+        if summary.checked and summary.checked.areas:
             tables["All together"] = area_rows(summary.checked.areas, summary.measure_name)
         thumbnails = [thumbnail for thumbnail, *_ in entries]
         report = cohort_report(folder, records, tables, summary.checked, thumbnails).html()
         folder.mark_summarised()
-        storage.write_bytes(f"{location}/cohort.csv", as_csv(summary.rows))
-        storage.write_bytes(f"{location}/cohort.jpg", contact_sheet.draw(entries))
-        workbook = f"{location}/cohort.xlsx"
-        has_workbook = "xlsx" in folder.formats or storage.exists(workbook)
-        for path in [f"{location}/cohort.html", *([workbook] if has_workbook else []), *reports]:
+        contents = {
+            "cohort.csv": as_csv(summary.rows),
+            "cohort.jpg": contact_sheet.draw(entries),
+            "cohort.html": report,
+        }
+        if "xlsx" in folder.formats or storage.exists(f"{location}/cohort.xlsx"):
+            contents["cohort.xlsx"] = as_workbook(tables)
+        write_summaries(location, contents)
+        for path in reports:
             is_report = path.lower().endswith(".html")
             storage.write_bytes(path, report if is_report else as_workbook(tables))
     return summary
@@ -77,6 +82,7 @@ def _summary_of(records: Sequence[Record]) -> Summary:
     areas = [_area_from_record(area) for one in checks for area in one["areas"]]
     if measure_name is None:
         areas = [dataclasses.replace(area, measure=None) for area in areas]
+        findings = [dataclasses.replace(finding, size=1.0) for finding in findings]
     # If some images were labelled without the checks, no estimate may be of the whole.
     # Nor may it if an image's many points were all passed over.
     is_skipped = any(one["points"] >= FEWEST_POINTS and not one["answers"] for one in checks)
@@ -85,7 +91,7 @@ def _summary_of(records: Sequence[Record]) -> Summary:
     cut_out = {name for one in checks for name in one["cut_out"]}
     estimator = Estimator(findings, answers, summed(areas), cut_out)
     checked = estimator.summary(
-        estimator.together(),
+        estimator.together() if len(checks) == len(records) else [],  # No part passes for all.
         points=sum(one["points"] for one in checks),
         is_calibrated=any(one["calibration"] for one in checks),
     )

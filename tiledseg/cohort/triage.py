@@ -11,6 +11,7 @@ import numpy as np
 from tiledseg import old_formats
 from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.classify.calibration import Calibration
+from tiledseg.cohort.edited import require_unedited
 from tiledseg.cohort.folder import CohortFolder, Entry, ignore
 from tiledseg.cohort.mosaics import shared_exposures
 from tiledseg.cohort.names import output_stem
@@ -54,6 +55,8 @@ class Triage:
         may_replace = folder.overwrite or folder.has_own_summaries
         for name in _SUMMARIES:
             Destination(f"{folder.location}/{name}").check(may_replace, inputs)
+            if not folder.overwrite:
+                require_unedited(folder.location, name)
 
         jobs, failed = _opened(folder, images)
         exposures = shared_exposures(folder.model, jobs, folder.options.adapt)
@@ -180,8 +183,26 @@ def _is_done(folder: CohortFolder, job: Job, inputs: Sequence[str]) -> bool:
         _differs_only_in_times(record, wanted) and was_copied(folder.location, record)
     )
     for path in filter(storage.exists, outputs.locations):
+        if not (folder.overwrite or may_be_same) and (cause := _what_changed(record, wanted)):
+            raise InputError(
+                f"{path} exists, and {cause}; choose another folder, or give `overwrite=True`"
+            )
         Destination(path).check(folder.overwrite or (may_be_same and is_unedited(path, record)), ())
     return False
+
+
+def _what_changed(record: Record, wanted: Record) -> str | None:
+    """Say why an image's outputs are out of date, if its record tells."""
+    stored = record.get("job")
+    if not isinstance(stored, dict):
+        return None
+    if stored["model"] != wanted["model"]:
+        return "another model made it"
+    if stored["signature"] != wanted["signature"]:
+        return "its image has changed since"
+    if stored["finishing"].get("checks") != wanted["finishing"].get("checks"):
+        return "the study's checks have changed since"
+    return "the settings, regions or edits have changed since"
 
 
 def _differs_only_in_times(record: Record, wanted: Record) -> bool:

@@ -110,7 +110,7 @@ class Checked:
     Attributes
     ----------
     areas : list of ClassArea
-        Of all frames, regions and images together.
+        Of all frames, regions and images together; none if some images had no checks.
     answered, left_out : int
         The points that the estimates rest on, and the others.
     passed_over : int
@@ -139,4 +139,4 @@ class Checked:
     @property
     def accuracy(self) -> Estimate | None:
         """The share of the area that is labelled rightly; None with too few points."""
-        return self.areas[0].accuracy
+        return self.areas[0].accuracy if self.areas else None
