@@ -18,8 +18,7 @@ from tiledseg.io.scribbles import is_document, require_raster
 from tiledseg.io.scribbles.base import UNSCRIBBLED, Canvas
 from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.io.scribbles.mask import MaskScribbles
-from tiledseg.io.scribbles.placement import Placement
-from tiledseg.io.scribbles.shapes import footprint, paint, window_of
+from tiledseg.io.scribbles.shapes import paint, polygons_on, window_of
 
 FEWEST = 3
 WIDEST = 512
@@ -90,13 +89,11 @@ def _of_polygons(document: object, image: Image, name: str) -> Iterator[Outline]
     grid = image.grid
     read = read_annotations(document, are_regions=True, image_name=image.name)
     annotations = read.on(Canvas.of(image))
-    to_grid = Placement.of(annotations, grid).to_grid
     by_plane: dict[tuple[int, int], list[shapely.Geometry]] = collections.defaultdict(list)
-    for shape in annotations.shapes:
+    for shape, area in polygons_on(annotations, grid):
         z = int(((shape.z or 0) + 0.5) // grid.scale[0])
         is_in_use = shape.time in (image.times or [image.time]) and z < grid.shape[0]
-        if is_in_use and shapely.get_dimensions(shape.geometry) == 2:
-            area = footprint(shapely.transform(shape.geometry, to_grid), grid)
+        if is_in_use:
             by_plane[shape.time or 0, z] += [area] if area.area else []
     for (time, z), areas in sorted(by_plane.items()):
         _refuse_overlaps(np.array(areas, object), name)

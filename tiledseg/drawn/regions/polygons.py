@@ -14,8 +14,7 @@ from tiledseg.errors import InputError
 from tiledseg.grid import Grid
 from tiledseg.io.scribbles.annotations import Annotations
 from tiledseg.io.scribbles.base import list_skipped
-from tiledseg.io.scribbles.placement import Placement
-from tiledseg.io.scribbles.shapes import Parts, footprint, paint, window_of
+from tiledseg.io.scribbles.shapes import Parts, paint, polygons_on, window_of
 from tiledseg.json_types import Json
 
 
@@ -102,12 +101,9 @@ def _polygons_by_feature(
     annotations: Annotations, grid: Grid
 ) -> dict[tuple[int | None, str], list[shapely.Geometry]]:
     """Return the areas on a grid, by the position and the name of their feature."""
-    to_grid = Placement.of(annotations, grid).to_grid
     polygons = collections.defaultdict(list)
-    for shape in annotations.shapes:
-        if shapely.get_dimensions(shape.geometry) == 2:
-            area = footprint(shapely.transform(shape.geometry, to_grid), grid)
-            polygons[shape.feature, shape.key.name].append(area)
+    for shape, area in polygons_on(annotations, grid):
+        polygons[shape.feature, shape.key.name].append(area)
     return polygons
 
 

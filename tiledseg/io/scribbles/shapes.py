@@ -174,9 +174,13 @@ def _plane_of(shape: Annotation, grid: Grid) -> int:
     return z if 0 <= z < grid.shape[0] else -1
 
 
-def footprint(geometry: shapely.Geometry, grid: Grid) -> shapely.Geometry:
-    """Return one shape's `footprints`."""
-    return footprints(np.array([geometry], object), grid)[0]
+def polygons_on(
+    annotations: Annotations, grid: Grid
+) -> Iterator[tuple[Annotation, shapely.Geometry]]:
+    """Yield each shape that is a polygon, with its `footprints` on a grid."""
+    shapes = [shape for shape in annotations.shapes if shapely.get_dimensions(shape.geometry) == 2]
+    geometries = Placement.of(annotations, grid).shapes_to_grid(shapes)
+    return zip(shapes, footprints(geometries, grid), strict=True)
 
 
 def footprints(geometries: np.ndarray, grid: Grid) -> np.ndarray:
