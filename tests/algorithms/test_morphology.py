@@ -94,6 +94,8 @@ def test_clean_up_reads_only_what_it_needs():
 
     assert (Cleanup((0, 50, 50), (0, 0, 0)).apply([55], chunks, read)[0] == 1).all()
     assert seen == [55, 56, 57]
+    Cleanup((0, 50, 50), (0, 0, 0)).apply([55], chunks, read, {55: raster[:, 50:60, 50:60] == 1})
+    assert seen[3:] == [55]
 
 
 def test_the_distance_transform():

@@ -71,10 +71,52 @@ def test_a_region_counts_the_objects_whose_centres_it_holds(shape, seed, split):
     expected = {name: centres_in(area, mask) for name, area in areas.items()}
     assert {name: (found["region"] == name).sum() for name in areas} == expected
     ids = np.asarray(found.ids)
-    assert not ids[np.asarray(result.labels) != 2].any()
+    assert not ids[np.asarray(result.labels) == 1].any()
+    assert np.bincount(ids.ravel())[1:].tolist() == found["pixels"].tolist()
     numbers, firsts = np.unique(ids, return_index=True)
     assert numbers[1:].tolist() == found["id"].tolist() == list(range(1, len(found) + 1))
     assert (np.diff(firsts[1:]) > 0).all()
+
+
+def assert_same_rows(found, whole, is_wanted):
+    """Compare all but the ids, the regions and `touches_edge`."""
+    for column in set(whole.table) - {"id", "name", "touches_edge"}:
+        np.testing.assert_allclose(found[column], whole[column][is_wanted], 1e-6, err_msg=column)
+
+
+@pytest.mark.parametrize(
+    ("form", "seed", "split"), [("polygons", 0, None), ("raster", 1, "Disc"), ("margin", 2, "Disc")]
+)
+def test_regions_only_choose_among_the_objects_of_the_whole_image(form, seed, split):
+    shape = (700, 1150)
+    rng = np.random.default_rng(seed)
+    centres, radii = scattered(shape, rng.choice([4, 12, 13], 900), seed)
+    mask = drawn(shape, centres, radii) & ~drawn(shape, centres[radii > 12], radii[radii > 12] - 9)
+    areas = {
+        "Round": shapely.Point(100, 170).buffer(87.3),
+        "Narrow": shapely.box(220, 10, 226, 690),
+        "Beyond a gap": shapely.box(228, 10, 270, 690),
+        "To the seams": shapely.box(300, 0, 512, 512),
+    }
+    y, x = np.indices(shape) + 0.5
+    raster = sum(n * shapely.intersects_xy(one, x, y) for n, one in enumerate(areas.values(), 1))
+    options = {"regions": [region(area, name) for name, area in areas.items()]}
+    if form == "raster":
+        options = {"regions": raster.astype("u1")}
+    if form == "margin":
+        options["margin"] = {"Round": 20}
+    cleanup = {"min_area": {"Disc": 380}, "fill_holes": 70}
+    whole = segmented(mask, **cleanup)
+    result = whole.refined(**options)
+    labels = np.asarray(result.labels)
+    np.testing.assert_array_equal(labels, np.where(labels > 0, whole.labels, 0))
+
+    every, found = whole.instances(split, ring=5), result.instances(split, ring=5)
+    pixels = [np.floor(every[axis] + 0.5).astype(int) for axis in "yx"]
+    assert len(found) > 80
+    assert_same_rows(found, every, labels[*pixels] > 0)
+    names = np.array(["Round margin", *(areas if form != "raster" else "1234")])
+    assert found["region"].tolist() == names[raster[*pixels][labels[*pixels] > 0]].tolist()
 
 
 def test_objects_are_seen_beyond_an_index_for_the_regions_and_in_each_frame(tmp_path):
@@ -90,6 +132,27 @@ def test_objects_are_seen_beyond_an_index_for_the_regions_and_in_each_frame(tmp_
     movie = model.apply(100 * np.array(masks, "u1"), axes="tyx", time="all", regions=regions)
     counts = np.bincount(movie.instances()["time"])
     assert counts.tolist() == [centres_in(area, mask) for mask in masks]
+
+
+@pytest.mark.parametrize("tile", [1, None])
+def test_the_clean_up_follows_what_the_regions_cut_beyond_their_index(tile, tmp_path):
+    mask = np.zeros((300, 2600), bool)
+    mask[50:70, 100:2300] = mask[150:170, 100:1900] = True
+    regions = [region(shapely.box(50, 20, 200, 280), "Box")]
+    result = segmented(mask, regions=regions, min_area={"Disc": 40_000}, tile=tile)
+    (_, discs) = result.save(tmp_path / "a.csv")
+    assert discs.pixels == (np.asarray(result.labels) == 2).sum() == 20 * 100
+
+
+def test_an_object_that_reaches_far_beyond_the_regions_is_seen_whole():
+    mask = drawn((900, 2600), [(450, 480), (450, 1900)], [400, 400])
+    regions = [
+        region(shapely.box(1800, 300, 2000, 600), "A"),
+        region(shapely.box(0, 0, 200, 900), "B"),
+    ]
+    found = segmented(mask, regions=regions).instances("Disc")
+    assert found["region"].tolist() == ["A"]
+    assert found["pixels"][0] == pytest.approx(mask.sum() / 2, rel=0.01)
 
 
 def test_each_part_of_a_tissue_in_the_regions_is_an_object():

@@ -8,13 +8,12 @@ from tiledseg.export.surroundings import label_surroundings
 from tiledseg.io.image import Image
 from tiledseg.io.outputs import detections, object_table
 from tiledseg.label.finishing import Finishing
-from tiledseg.label.frame import labelled_tiles
 from tiledseg.measuring.columns import Describing
 from tiledseg.measuring.learning import population_of
-from tiledseg.measuring.numbering import Numbering, tiles_of
+from tiledseg.measuring.numbering import Numbering
 from tiledseg.measuring.objects import ObjectFiles, Objects
 from tiledseg.measuring.population import classes_to_split
-from tiledseg.measuring.scene import Scene
+from tiledseg.measuring.scene import Scene, reach_of
 from tiledseg.measuring.sums import Summing, with_all_channels
 from tiledseg.options.groups import ObjectOptions
 from tiledseg.pipeline.execution.executor import Executor
@@ -48,13 +47,19 @@ def count_objects(
 ) -> Objects:
     """Find, number and measure the objects of computed `rasters`, in the folder `location`."""
     labels = rasters.pyramid("labels")
-    surroundings = label_surroundings(rasters, f"{location}/surroundings", executor)
+    aspect = rasters.frames[0].source.chunked.scales.aspect
+    reach = reach_of(aspect)
+    surroundings = label_surroundings(rasters, reach, f"{location}/surroundings", executor)
     scenes = Scene.stored(rasters.frames, labels, surroundings)
     population = population_of(describing.summing.population, scenes, finishing, executor.progress)
+    if population and (wider := reach_of(aspect, population.rule.parting.radius(aspect))) != reach:
+        surroundings = label_surroundings(rasters, wider, f"{location}/surroundings", executor)
+        scenes = Scene.stored(rasters.frames, labels, surroundings)
     ids = dataclasses.replace(labels, location=f"{location}/raster", dtype="uint32")
-    Numbering(f"{location}/pieces", ids, scenes, population).run(executor)
-    files = ObjectFiles(location, ids, labels, describing)
-    return Objects(files, labelled_tiles(rasters.frames, tiles_of(ids)), executor)
+    numbering = Numbering(f"{location}/pieces", ids, scenes, population)
+    numbering.run(executor)
+    files = ObjectFiles(location, ids, labels, describing, surroundings)
+    return Objects(files, numbering.items, executor)
 
 
 def write_objects(objects: Objects, suffix: str, path: str) -> None:

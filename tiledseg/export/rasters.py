@@ -29,7 +29,7 @@ from tiledseg.pipeline.indexing.tokens import store_tokens
 from tiledseg.pipeline.source.tile_size import in_whole_shards, shard_tiling
 from tiledseg.quantities import QUANTITIES, Quantity
 
-_RECORD_VERSION = 2
+_RECORD_VERSION = 3
 _RECORDS_PER_FOLDER = 1024
 _TILES_REMOVED_ALONE = 32
 
@@ -112,7 +112,7 @@ class Rasters:
         if not first.cleanup:
             return self._run("Labelling", executor)
         # The clean-up looks into neighbouring tiles, which must not be labelled twice.
-        plain = [frame.without_cleanup() for frame in self.frames]
+        plain = [frame.for_cleanup() for frame in self.frames]
         uncleaned = Rasters(f"{self.location}/uncleaned", plain, self.is_movie, self.tiles)
         before = uncleaned.compute(executor).sums[:, WHOLE, PIXELS].sum(axis=0)
         stored = uncleaned.pyramid("labels").each_frame()

@@ -1,6 +1,6 @@
-"""Labelling a little beyond the regions, to see where the objects on their border have centres.
+"""Labelling a little beyond the regions, to see the whole of the objects on their border.
 
-These labels are in no output.
+Of these labels, only those objects are in any output.
 """
 
 import dataclasses
@@ -8,25 +8,26 @@ import itertools
 
 import shapely
 
-from tiledseg.box import Box
+from tiledseg.box import Box, Triple
 from tiledseg.drawn.regions import Regions
 from tiledseg.drawn.regions.polygons import Polygons
 from tiledseg.export.rasters import Rasters
 from tiledseg.label.frame import LabelledFrame
-from tiledseg.measuring.scene import Surroundings, reach_of
+from tiledseg.measuring.scene import Surroundings
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.indexing.ids import ComputedIds, StoredIds
 
 _INSET = 0.25  # Pixels. A chunk's polygon holds all of its pixels' centres, and touches no other.
 
 
-def label_surroundings(rasters: Rasters, location: str, executor: Executor) -> Surroundings | None:
-    """Label the chunks on and near the regions' outer border, if there are any, into `location`."""
+def label_surroundings(
+    rasters: Rasters, reach: Triple, location: str, executor: Executor
+) -> Surroundings | None:
+    """Label the chunks within `reach` of the regions' outer border, if any, into `location`."""
     first = rasters.frames[0]
     if first.regions is None:
         return None
     chunked = first.source.chunked
-    numbers = first.regions.chunks_near(chunked.chunks, reach_of(chunked.scales.aspect))
+    numbers = first.regions.chunks_near(chunked.chunks, reach)
     near = [chunked.chunks[number] for number in numbers]
     is_open = executor.map("Finding the regions' borders", _reaches_outside, first.regions, near)
     boxes = list(itertools.compress(near, list(is_open)))
@@ -55,14 +56,7 @@ def _footprint(boxes: list[Box]) -> shapely.Geometry:
 
 
 def _within(frame: LabelledFrame, regions: Regions) -> LabelledFrame:
-    """Return a frame that labels other regions, whether or not its index covers them."""
-    frame = dataclasses.replace(frame, regions=regions)
+    frame = frame.in_other_regions(regions)
     if frame.cleanup:  # What it removes of a class out here is no reason to refuse it.
         frame = dataclasses.replace(frame, cleanup=dataclasses.replace(frame.cleanup, protected=()))
-    index = frame.source
-    if isinstance(index, StoredIds) and index.indexed is not None:
-        computed = ComputedIds(
-            index.chunked, index.pilot, index.representatives, index.content_hash
-        )
-        return frame.with_source(computed)
     return frame

@@ -21,7 +21,7 @@ from tiledseg.drawn.regions import Regions
 from tiledseg.drawn.strokes import Strokes, strokes_hash
 from tiledseg.io.chunk_files import ChunkFiles
 from tiledseg.io.hashing import digest
-from tiledseg.pipeline.indexing.ids import ChunkIds, IdSource
+from tiledseg.pipeline.indexing.ids import ChunkIds, ComputedIds, IdSource, StoredIds
 from tiledseg.quantities import Pixels, quantity
 
 
@@ -38,12 +38,14 @@ class LabelledFrame:
     training_points : ndarray of shape (n, DIMENSIONS)
     strokes : Strokes or None
         Those on this image, whose pixels keep their class.
-    regions, cleanup, edits
+    cleanup, regions, edits
         What is done to the prediction, in this order.
     uncleaned : ChunkFiles or None
-        The classes before the clean-up, if they have been stored.
+        The labels of `for_cleanup`, if they have been stored.
     taken_out : tuple of LabelClass
         Those whose pixels are not a part of the sample, and so of no density's area.
+    labels_whole_chunks : bool
+        Whether the labels, and nothing else, go on past the regions to the edges of their chunks.
     """
 
     source: IdSource
@@ -56,6 +58,7 @@ class LabelledFrame:
     edits: tuple[Strokes, ...] = ()
     uncleaned: ChunkFiles | None = None
     taken_out: tuple[LabelClass, ...] = ()
+    labels_whole_chunks: bool = False
 
     @property
     def content_hash(self) -> str:
@@ -107,12 +110,17 @@ class LabelledFrame:
                 predict=self.predictor.of_block(block, box),
             )
 
-        cleaned: dict[int, np.ndarray] = {}
+        ready: dict[int, ChunkPixels] = {}
         if self.cleanup and numbers:
-            rasters = self.cleanup.apply(numbers, chunks, self._before_cleanup)
-            cleaned = dict(zip(numbers, rasters, strict=True))
+            ready = {number: ChunkPixels(self, chunks[number], readers) for number in numbers}
+            masks = {n: pixels.in_any_region for n, pixels in ready.items() if self.regions}
+            rasters = self.cleanup.apply(numbers, chunks, self._before_cleanup, masks)
+            for number in numbers:
+                ready[number].keep_cleaned(rasters.pop(0))
         for number in chunks.touching(tile):
-            yield ChunkPixels(self, chunks[number], readers, cleaned.pop(number, None))
+            yield (
+                ready.pop(number) if number in ready else ChunkPixels(self, chunks[number], readers)
+            )
 
     def with_source(self, source: IdSource) -> "LabelledFrame":
         """Return the same frame with another source of ids, which its predictor reads too."""
@@ -124,6 +132,21 @@ class LabelledFrame:
         numbered = enumerate(self.classes, 1)
         classes = tuple(dataclasses.replace(entry, value=number) for number, entry in numbered)
         return dataclasses.replace(self, classes=classes, cleanup=None, edits=(), uncleaned=None)
+
+    def for_cleanup(self) -> "LabelledFrame":
+        """Return what the clean-up reads. It judges what the regions cut by its whole size."""
+        return dataclasses.replace(self.without_cleanup(), labels_whole_chunks=True)
+
+    def in_other_regions(self, regions: Regions | None) -> "LabelledFrame":
+        """Return a frame that labels those, or everything, whether or not its index covers them."""
+        frame = dataclasses.replace(self, regions=regions)
+        index = self.source
+        if isinstance(index, StoredIds) and index.indexed is not None:
+            computed = ComputedIds(
+                index.chunked, index.pilot, index.representatives, index.content_hash
+            )
+            return frame.with_source(computed)
+        return frame
 
     def compute(self, name: str, tile: Box) -> np.ndarray:
         """Return one quantity over a tile of whole chunks."""
@@ -146,9 +169,12 @@ class LabelledFrame:
 
     def _before_cleanup(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         chunks = self.source.chunked.chunks
-        plain = self.without_cleanup()
+        plain = self.for_cleanup()
+        beyond = plain.in_other_regions(None)
         for number in numbers:
-            if self.uncleaned:
+            if not self.is_labelled(chunks[number]):
+                yield beyond.compute("labels", chunks[number])
+            elif self.uncleaned:
                 yield self.uncleaned.read_chunk(number)
             else:
                 yield plain.compute("labels", chunks[number])
@@ -244,15 +270,9 @@ class ChunkPixels(Pixels):
         The classes after any clean-up, and before the edits.
     """
 
-    def __init__(
-        self,
-        frame: LabelledFrame,
-        chunk: Box,
-        readers: Callable[[], _Readers],
-        cleaned: np.ndarray | None = None,
-    ) -> None:
+    def __init__(self, frame: LabelledFrame, chunk: Box, readers: Callable[[], _Readers]) -> None:
         self.chunk = chunk
-        self.cleaned = cleaned
+        self.cleaned: np.ndarray | None = None
         self.masks = frame.regions.masks(chunk) if frame.regions else {}
         self._frame = frame
         self._is_outside = bool(frame.regions and not self.masks)
@@ -260,6 +280,10 @@ class ChunkPixels(Pixels):
         self._prediction = functools.cache(lambda: readers().predict(chunk, ids))
         self._classes: np.ndarray | None = None
         self._probabilities: np.ndarray | None = None
+
+    def keep_cleaned(self, classes: np.ndarray) -> None:
+        """Take the whole chunk's cleaned classes, before anything else is asked for."""
+        self.cleaned = self._within_regions(lambda: classes, np.uint8)
 
     def ids(self) -> np.ndarray:
         """Return the global id that is nearest to each pixel."""
@@ -276,8 +300,7 @@ class ChunkPixels(Pixels):
         if self._classes is None:
             classes = self.cleaned
             if classes is None:
-                classes = self._within_regions(lambda: self._prediction().classes, np.uint8)
-                classes = _drawn_over(classes, self._drawn(self._frame.strokes))
+                classes = self._within_regions(self._with_strokes, np.uint8)
             for edits in self._frame.edits:
                 classes = _drawn_over(classes, self._drawn(edits))
             self._classes = classes
@@ -287,7 +310,9 @@ class ChunkPixels(Pixels):
         """Return each pixel's class value."""
         values = value_table(self._frame.classes)
         is_plain = (values == np.arange(len(values))).all()
-        return self.classes() if is_plain else look_up(values, self.classes())
+        goes_on = self._frame.labels_whole_chunks and self._frame.regions
+        classes = self._with_strokes() if goes_on else self.classes()
+        return classes if is_plain else look_up(values, classes)
 
     def probabilities(self) -> np.ndarray:
         """Return ``(classes, z, y, x)``. A pixel that was drawn or cleaned is certain."""
@@ -326,6 +351,9 @@ class ChunkPixels(Pixels):
 
         return self._within_regions(compute, np.float32)
 
+    def _with_strokes(self) -> np.ndarray:
+        return _drawn_over(self._prediction().classes, self._drawn(self._frame.strokes))
+
     def _drawn(self, strokes: Strokes | None) -> np.ndarray | None:
         return strokes.read(self.chunk) if strokes else None
 
@@ -334,10 +362,11 @@ class ChunkPixels(Pixels):
             return np.zeros(self.chunk.shape, dtype)
         if not self.masks:
             return compute()
-        return compute() * self._in_any_region
+        return compute() * self.in_any_region
 
     @functools.cached_property
-    def _in_any_region(self) -> np.ndarray:
+    def in_any_region(self) -> np.ndarray:
+        """The mask of all `masks` together."""
         inside = np.zeros(self.chunk.shape, np.bool_)
         for window, mask in self.masks.values():
             inside[:, *window] |= mask

@@ -41,7 +41,7 @@ class Describing:
     positive : str or None
         That of `CellOptions`.
     are_within_regions : bool
-        Whether every object lies inside the regions.
+        Whether every object has been counted in the regions.
     """
 
     summing: Summing

@@ -1,8 +1,9 @@
 """Joining pieces into objects, and deciding which of those are counted.
 
-An object on the regions' outer border is counted if its centre lies inside them, so that a count
-does not grow with the length of the border. One that is too wide to be seen whole is an area, such
-as a tissue, unless its class is split. Each part of an area that lies inside is an object.
+An object on the regions' outer border is kept whole if its centre lies inside them, so that neither
+counts nor sizes depend on the length of the border. One that is too wide to be seen whole is an
+area, such as a tissue, unless its class is split. Each part of an area that lies inside is an
+object.
 """
 
 import numpy as np
@@ -23,7 +24,7 @@ def firsts_of_whole(pieces: np.ndarray, least: float) -> np.ndarray:
 def joined(
     pieces: np.ndarray, links: np.ndarray, least: float, scene: Scene
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each object's first pixel in the regions or why it is not counted, and each piece's.
+    """Return each object's first pixel or why it is not counted, and each piece's.
 
     `links` has shape ``(2, pairs)``. A split object of under `least` pixels is a speck.
     """
@@ -43,14 +44,18 @@ def joined(
 
 
 def _totals(pieces: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Return a `PIECE` for each owner. Its first pixel is that of its part inside the regions."""
-    order = np.lexsort((pieces["first"], pieces["is_outside"], owners))
+    """Return a `PIECE` for each owner. It is outside if all of its pieces are."""
+    order = np.argsort(owners, kind="stable")
     pieces = pieces[order]
     starts = np.flatnonzero(np.diff(owners[order], prepend=-1))
     totals = pieces[starts]
-    rules = {"pixels": np.add, "sums": np.add, "least": np.minimum, "greatest": np.maximum}
-    for name, rule in rules.items():
-        totals[name] = rule.reduceat(pieces[name], starts)
+    for rule, names in (
+        (np.add, ("pixels", "sums")),
+        (np.minimum, ("first", "least", "is_outside")),
+        (np.maximum, ("greatest",)),
+    ):
+        for name in names:
+            totals[name] = rule.reduceat(pieces[name], starts)
     return totals
 
 

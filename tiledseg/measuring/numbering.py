@@ -55,11 +55,17 @@ class Numbering:
     scenes: Sequence[Scene]
     population: Population | None
 
+    @property
+    def items(self) -> list[FrameTile]:
+        """The tiles that may hold objects, frame by frame."""
+        tiles = list(filter(self.scenes[0].has_labels, tiles_of(self.ids)))
+        return [FrameTile(frame, tile) for frame in range(len(self.scenes)) for tile in tiles]
+
     def run(self, executor: Executor) -> None:
         """Find the pieces, join and number them, and paint the ids."""
         tiles = tiles_of(self.ids)
-        numbers = [n for n, tile in enumerate(tiles) if self.scenes[0].has_labels(tile)]
-        items = [FrameTile(frame, tiles[n]) for frame in range(len(self.scenes)) for n in numbers]
+        items = self.items
+        numbers = [tiles.number(item.tile.start) for item in items if item.frame_number == 0]
         cuts = executor.map("Finding objects", Numbering._find, self, items)
         specks = 0
         for frame_number, scene in enumerate(self.scenes):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tiledseg.algorithms.cells.borders import only_touching
 from tiledseg.box import Box
 from tiledseg.errors import InputError
 from tiledseg.io import storage
@@ -21,7 +22,8 @@ from tiledseg.label.frame import FrameTile
 from tiledseg.measuring.areas import Census
 from tiledseg.measuring.columns import GRADES, Describing, Measurements, polygons_of
 from tiledseg.measuring.numbering import tiles_of
-from tiledseg.measuring.sums import Sums
+from tiledseg.measuring.scene import Surroundings, mask_of
+from tiledseg.measuring.sums import Sums, Window
 from tiledseg.options.texts import thresholds
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.polygons import Polygons
@@ -47,6 +49,7 @@ class ObjectFiles:
     ids: Pyramid
     labels: Pyramid
     describing: Describing
+    surroundings: Surroundings | None = None
 
     def time_of(self, frame_number: int) -> int:
         """Return a frame's time point."""
@@ -63,9 +66,7 @@ class ObjectFiles:
         summing = self.describing.summing
         tiles = tiles_of(self.ids)
         window = tiles.clip(tile.grown(summing.halo))
-        labels = dataclasses.replace(self.labels, frame=frame_number).read(0, window)
-        ids = self.read_ids(frame_number, window)
-        sums = summing.of_tile(self.time_of(frame_number), tile, window, ids, labels)
+        sums = summing.of_tile(self.time_of(frame_number), tile, self._window(frame_number, window))
         if len(sums.table):
             self._write("tiles", frame_number, tiles.number(tile.start), sums)
         blocks, counts = np.unique(sums.table["id"] // _BLOCK, return_counts=True)
@@ -111,6 +112,19 @@ class ObjectFiles:
     def polygons(self, batch: _Batch) -> Polygons:
         """Return the outlines of a batch that has objects."""
         return Polygons(*self._read("outlines", batch.frame_number, batch.ids.start, 3))
+
+    def _window(self, frame_number: int, box: Box) -> Window:
+        ids = self.read_ids(frame_number, box)
+        labels = own = dataclasses.replace(self.labels, frame=frame_number).read(0, box)
+        is_outside = own == 0
+        is_uncounted = np.zeros(box.shape, np.bool_)
+        if self.surroundings:
+            labels = self.surroundings.of_frame(frame_number).around(own, box)
+        if self.surroundings and self.describing.summing.ring:
+            counted = [entry for entry in self.describing.classes if entry.counts_in_percentages]
+            has_no_id = mask_of(labels, self.describing.summing.population or counted) & (ids == 0)
+            is_uncounted = only_touching(has_no_id.view(np.uint8), is_outside) != 0
+        return Window(box, ids, labels, is_outside, is_uncounted)
 
     def _write(self, kind: str, frame_number: int, name: int, arrays: Sequence[np.ndarray]) -> None:
         for part, array in enumerate(arrays):

@@ -87,8 +87,7 @@ def pieces_of(scene: Scene, population: Population | None, tile: Box) -> Pieces:
                 goes_on = (across.take(inside, axis) == across.take(outside, axis)).ravel()
                 table["is_cut"][face[goes_on]] = True
                 faces[axis, side] = np.where(goes_on, rows[face], -1)
-    painted_rows = np.where(is_outside, -1, rows)
-    runs = np.array([pieces.starts[:-1], painted_rows[pieces.of_run]])
+    runs = np.array([pieces.starts[:-1], rows[pieces.of_run]])
     return Pieces(table[is_counted], faces, rows[links], runs)
 
 

@@ -21,6 +21,7 @@ FINE: Triple = (1, 1, 1)
 _PART = {2: (1, 1024, 1024), 3: (64, 128, 128)}  # The pixels that are read at once.
 _MOST_PLANES = 16
 _REACH = {2: 256, 3: 64}  # Pixels of the finest axis, by the number of axes.
+_RADII_REACHED = 3  # An object on the border, and enough of the next to part them.
 
 
 class Surroundings(NamedTuple):
@@ -28,6 +29,16 @@ class Surroundings(NamedTuple):
 
     chunks: Regions
     labels: Pyramid
+
+    def of_frame(self, number: int) -> "Surroundings":
+        """Return those of one frame."""
+        return Surroundings(self.chunks, dataclasses.replace(self.labels, frame=number))
+
+    def around(self, own: np.ndarray, box: Box) -> np.ndarray:
+        """Return the labels of a box: its `own`, and outside the regions these."""
+        if not self.chunks.touches(box):
+            return own
+        return np.where(own != 0, own, self.labels.read(0, box))
 
 
 @dataclass(frozen=True)
@@ -45,10 +56,8 @@ class Scene:
         """Return one for each frame of labels that have been written."""
         scenes = []
         for frame, own in zip(frames, labels.each_frame(), strict=True):
-            if surroundings:
-                of_frame = dataclasses.replace(surroundings.labels, frame=own.frame)
-                surroundings = Surroundings(surroundings.chunks, of_frame)
-            scenes.append(cls(frame, own.array(0).read, surroundings))
+            of_frame = surroundings.of_frame(own.frame) if surroundings else None
+            scenes.append(cls(frame, own.array(0).read, of_frame))
         return scenes
 
     @classmethod
@@ -82,9 +91,7 @@ class Scene:
     def labels(self, box: Box) -> np.ndarray:
         """Return a window of the frame's labels, and outside its regions of the surroundings'."""
         own = self.own_labels(box)
-        if self.surroundings and self.is_near_border(box):
-            return np.where(own != 0, own, self.surroundings.labels.read(0, box))
-        return own
+        return self.surroundings.around(own, box) if self.surroundings else own
 
     def planes(self, box: Box) -> np.ndarray:
         """Return ``(planes, z, y, x)``: the channels, at the exposure that was labelled."""
@@ -123,9 +130,9 @@ def read_every(read: Callable[[Box], np.ndarray], box: Box, stride: Triple) -> n
     return assemble(parts, cells, read_part)
 
 
-def reach_of(aspect: Sequence[float]) -> Triple:
-    """Return the pixels beyond the regions that are labelled, to see the objects on the border."""
-    return along_axes(_REACH[3 if aspect[0] else 2], aspect)
+def reach_of(aspect: Sequence[float], radius: float = 0) -> Triple:
+    """Return the pixels to label beyond the regions, to see objects of any known `radius` whole."""
+    return along_axes(max(_REACH[3 if aspect[0] else 2], _RADII_REACHED * radius), aspect)
 
 
 def along_axes(length: float, aspect: Sequence[float]) -> Triple:

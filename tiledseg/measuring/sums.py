@@ -26,6 +26,28 @@ _PAD = 2  # Pixels that a perimeter needs around a tile.
 _NONE = np.iinfo(np.int32).max
 
 
+class Window(NamedTuple):
+    """A box, and its rasters.
+
+    Attributes
+    ----------
+    box : Box
+    ids : ndarray
+    labels : ndarray
+        They go on a little past the regions.
+    is_outside : ndarray of bool
+        Of the regions, or of the data.
+    is_uncounted : ndarray of bool
+        The nuclei whose centres lie outside the regions. They keep their rings from the others.
+    """
+
+    box: Box
+    ids: np.ndarray
+    labels: np.ndarray
+    is_outside: np.ndarray
+    is_uncounted: np.ndarray
+
+
 class Sums(NamedTuple):
     """Rows in order of id. The first column of `hulls` and `corners` is an id too.
 
@@ -126,18 +148,15 @@ class Summing:
             raise InputError(problem)
         return triple([0] * (3 - grid.ndim) + [max(pixels, _PAD) for pixels in reach])
 
-    def of_tile(
-        self, time: int, tile: Box, window: Box, ids: np.ndarray, labels: np.ndarray
-    ) -> Sums:
-        """Measure a tile, from the ids and labels in a window that has its `halo` if it can."""
+    def of_tile(self, time: int, tile: Box, window: Window) -> Sums:
+        """Measure a tile, from a window that has its `halo` if it can."""
         grid = self.image.grid
         padded = tile.grown(self.halo)
-        room = np.transpose(
-            [np.subtract(window.start, padded.start), np.subtract(padded.stop, window.stop)]
-        )
-        labels = np.pad(labels, room)
+        before = np.subtract(window.box.start, padded.start)
+        room = np.transpose([before, np.subtract(padded.stop, window.box.stop)])
+        labels = np.pad(window.labels, room)
         core = tile.within(padded)
-        parts = Components.of(np.pad(ids, room))
+        parts = Components.of(np.pad(window.ids, room))
         # A 0 is added, so that 0 is always the first id, and has the number -1.
         own_ids, of_part = np.unique(np.append(parts.values, 0), return_inverse=True)
         if len(own_ids) == 1:
@@ -158,14 +177,16 @@ class Summing:
         )
         table["value"][is_here] = labels[*(firsts[is_here] - padded.start).T]
         table["boundary"] = shapes.boundaries(numbers, core, len(table), self.spacing[-grid.ndim :])
-        table["at_edge"] = _at_edge(inner, labels, core, len(table))
+        is_outside = np.pad(window.is_outside, room, constant_values=True)
+        table["at_edge"] = _at_edge(inner, is_outside, core, len(table))
         for position, entry in enumerate(self.population):
             is_class = labels[core.slices] == entry.value
             table["votes"][:, position] = _pixels_in(inner, is_class, len(table))
 
         zones = [inner]
         if self.ring:
-            zones.append(self._rings(numbers, labels, len(table))[core.slices])
+            is_uncounted = np.pad(window.is_uncounted, room)
+            zones.append(self._rings(numbers, labels, is_uncounted, len(table))[core.slices])
         for position, totals in enumerate(self._totals(time, tile, zones, len(table))):
             table["totals"][:, position] = totals
         hull_corners = hulls.corners_of(inner, tile.start)
@@ -174,7 +195,9 @@ class Summing:
             points[:, 0] = table["id"][points[:, 0]]
         return Sums(table[table["totals"][:, :, 0].any(axis=1)], hull_corners, corners)
 
-    def _rings(self, numbers: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    def _rings(
+        self, numbers: np.ndarray, labels: np.ndarray, is_uncounted: np.ndarray, count: int
+    ) -> np.ndarray:
         """Give each labelled pixel near a nucleus to the nearest."""
         is_nucleus = numbers >= 0
         if self.population:
@@ -182,6 +205,7 @@ class Summing:
             is_nucleus &= _pixels_in(numbers, in_population, count)[numbers] > 0
         if not is_nucleus.any():
             return np.full_like(numbers, -1)
+        is_nucleus |= is_uncounted
         distances, nearest = ndimage.distance_transform_edt(
             ~is_nucleus, self.spacing, return_indices=True
         )
@@ -230,9 +254,8 @@ def _pixels_in(numbers: np.ndarray, mask: np.ndarray, count: int) -> np.ndarray:
     return _added(numbers, np.ascontiguousarray(mask).view(np.uint8)[None], count)[:, 0]
 
 
-def _at_edge(inner: np.ndarray, labels: np.ndarray, core: Box, count: int) -> np.ndarray:
-    """Return which objects have a pixel without a label beside them, also diagonally."""
-    is_blank = labels == 0
+def _at_edge(inner: np.ndarray, is_blank: np.ndarray, core: Box, count: int) -> np.ndarray:
+    """Return which objects have a blank pixel in or beside them. The mask is overwritten."""
     if not is_blank.any():
         return np.zeros(count, np.bool_)
     for axis in range(3):

@@ -103,9 +103,7 @@ def objects_of(chances: np.ndarray, parting: Parting, aspect: Sequence[float]) -
 def only_touching(numbers: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Keep those numbered objects that have a wanted pixel."""
     found = Components.of(numbers)
-    counts = np.zeros((len(found), 1))
-    found.add_up(wanted.view(np.uint8)[None], 0, 0, counts)
-    return found.paint(np.where(counts[:, 0] > 0, found.values, 0))
+    return found.paint(np.where(found.touch(wanted), found.values, 0))
 
 
 def best_overlap(outline: np.ndarray, numbers: np.ndarray) -> float:

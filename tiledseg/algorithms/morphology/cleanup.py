@@ -5,7 +5,7 @@ from those that are wanted, until nothing that is still unread could change the 
 the answer is the same for any tiling.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,19 +37,36 @@ class Cleanup:
     hole_sizes: tuple[float, ...]
     protected: tuple[int, ...] = ()
 
-    def apply(self, numbers: Sequence[int], chunks: Tiling, read: ReadChunks) -> list[np.ndarray]:
-        """Return the cleaned classes of some chunks."""
+    def apply(
+        self,
+        numbers: Sequence[int],
+        chunks: Tiling,
+        read: ReadChunks,
+        masks: Mapping[int, np.ndarray] | None = None,
+    ) -> list[np.ndarray]:
+        """Return the cleaned classes of some chunks.
+
+        Of a chunk whose number is in `masks`, only those pixels are right. That can save reads.
+        """
         limits = np.maximum(self.min_sizes, max(self.hole_sizes))
         known = _KnownChunks(chunks, read, limits)
-        wanted = list(numbers)
-        while wanted:
-            graph = known.with_more(wanted)
+        known.add(numbers)
+        is_asked = np.ones(known.offsets[-1], np.bool_)
+        for place, number in enumerate(numbers):
+            if masks and number in masks:
+                own = slice(known.offsets[place], known.offsets[place + 1])
+                is_asked[own] = known.pieces[number].touch(masks[number])
+        while True:
+            graph = known.graph()
             core = np.zeros(len(graph.sizes), np.bool_)
-            core[graph.of_piece[: known.offsets[len(numbers)]]] = True
+            core[graph.of_piece[np.flatnonzero(is_asked)]] = True
             classes, unsure = self._sieve(graph)
             classes, needed = self._fill(graph, classes, unsure, core)
             needed |= graph.linked(needed & unsure, unsure)
             wanted = known.beyond(needed[graph.of_piece])
+            if not wanted:
+                break
+            known.add(wanted)
         by_piece = classes[graph.of_piece]
         return [
             known.pieces[number].paint(by_piece[known.offsets[place] : known.offsets[place + 1]])
@@ -147,9 +164,11 @@ class _KnownChunks:
         self._at_edge: list[np.ndarray] = []
         self._open: dict[tuple[int, int], np.ndarray] = {}  # Pieces on a face, by its two chunks.
 
-    def with_more(self, numbers: Sequence[int]) -> _Graph:
+    def add(self, numbers: Sequence[int]) -> None:
         for number, raster in zip(numbers, self._read(numbers), strict=True):
             self._add(number, Components.of(raster))
+
+    def graph(self) -> _Graph:
         values = np.concatenate([pieces.values for pieces in self.pieces.values()])
         sizes = np.concatenate([pieces.sizes for pieces in self.pieces.values()])
         first, second, lengths = np.concatenate(self._pairs, axis=1)

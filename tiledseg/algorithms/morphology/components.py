@@ -76,6 +76,12 @@ class Components:
         """Add whole rows ``(channels, z, y, x)`` from ``(z, top)`` on to ``(n, channels)`` sums."""
         _add_up(self.starts, self.of_run, pixels, z * self.shape[1] + top, self.shape[1], sums)
 
+    def touch(self, mask: np.ndarray) -> np.ndarray:
+        """Return which of them have a pixel in a mask of the raster's shape."""
+        counts = np.zeros((len(self), 1))
+        self.add_up(mask.view(np.uint8)[None], 0, 0, counts)
+        return counts[:, 0] > 0
+
 
 def count_pairs(first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return the distinct pairs and the total of each one's `counts`, as three rows."""
