@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import tiledseg
 from tests import scenes
+from tiledseg.algorithms.cells.specks import start_of_tail
 from tiledseg.measuring import population
 
 NAMES = {"Background*": 1, "Disc": 2}
@@ -199,9 +200,35 @@ def test_objects_that_are_too_large_to_part_are_refused(monkeypatch):
         result.instances("Disc")
 
 
-@pytest.mark.parametrize(("spread", "seed"), [(0.35, 0), (0.5, 1), (0.7, 2), (0.9, 3)])
+@pytest.mark.parametrize(("spread", "seed"), [(0.35, 0), (0.5, 1), (0.7, 2), (0.9, 3), (1.1, 4)])
 def test_the_small_among_particles_of_all_sizes_are_no_specks(spread, seed):
     radii = np.random.default_rng(seed).lognormal(np.log(8), spread, 400).clip(2, 60)
     centres, radii = scattered((900, 900), radii, seed)
     found = segmented(drawn((900, 900), centres, radii)).instances("Disc")
     assert len(found) == pytest.approx(len(radii), rel=0.01)
+
+
+def disc_sizes(rng, count, radius, spread):
+    return np.ceil(np.pi * rng.lognormal(np.log(radius), spread, count) ** 2)
+
+
+@pytest.mark.parametrize("noise", [0, 500])
+def test_a_wide_peak_of_sizes_is_all_objects(noise):
+    rng = np.random.default_rng(0)
+    kept = []
+    for _ in range(200):
+        particles = disc_sizes(rng, 400, radius=10, spread=0.9)
+        least = np.median(particles)
+        parts = np.sort(np.r_[particles, rng.geometric(0.5, noise)])
+        kept.append(np.mean(particles >= (start_of_tail(parts, least) or least)))
+    assert np.mean(np.greater(kept, 0.9)) >= 0.98
+
+
+@pytest.mark.parametrize(("radius", "spread"), [(0.7, 0.5), (3, 0.1), (4, 0.5)])
+def test_noise_and_debris_are_no_tail_of_the_objects(radius, spread):
+    rng = np.random.default_rng(0)
+    starts = []
+    for _ in range(200):
+        parts = np.r_[disc_sizes(rng, 200, 20, 0.15), disc_sizes(rng, 100, radius, spread)]
+        starts.append(start_of_tail(np.sort(parts), least=150))
+    assert starts.count(None) >= 0.98 * len(starts)

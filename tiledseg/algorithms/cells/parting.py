@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from tiledseg.algorithms.cells.specks import start_of_tail
 from tiledseg.algorithms.cells.watershed import distances, flood
 from tiledseg.algorithms.features.filters import BINOMIAL, IDENTITY, blur
 from tiledseg.algorithms.morphology.components import Components
@@ -25,9 +26,6 @@ _BRIGHTNESS = 0.7
 # Where sizes are mixed, small objects hold a share of the mask that specks do not.
 _MOST_IN_SPECKS = 0.05
 _BELOW_SMALL_OBJECTS = 0.6  # Of the size that is reached at that share.
-_DUST = 4  # Pixels.
-_MOST_DUST = 0.1  # Of the parts in a tail of small objects.
-_LONGEST_TAIL = 3  # Its parts, over those that are up to twice as large as its largest.
 
 _LEAST_DEPTH = 0.55  # Pixels.
 _FIRST_HOLES = 30  # Pixels. They are filled before any size is known.
@@ -131,8 +129,9 @@ class Parting:
         sizes = _sizes_in(parted)
         small = sizes[np.searchsorted(sizes.cumsum(), _MOST_IN_SPECKS * sizes.sum())]
         parting = Parting(_typical(sizes), self.brightness, float(small))
-        if _are_a_tail(sizes, parting.least):
-            return Parting(parting.size, self.brightness, min(parting.small, _SMALLEST_SIZE))
+        if start := start_of_tail(sizes, parting.least):
+            small = min(small, start / _BELOW_SMALL_OBJECTS)
+            return Parting(parting.size, self.brightness, float(small))
         return parting
 
 
@@ -157,19 +156,6 @@ def _contrast(samples: Sequence[Sample]) -> np.ndarray:
 def _sizes_in(rasters: Sequence[np.ndarray]) -> np.ndarray:
     by_raster = [Components.of(raster) for raster in rasters]
     return np.sort(np.concatenate([found.sizes[found.values != 0] for found in by_raster]))
-
-
-def _are_a_tail(sizes: np.ndarray, least: float) -> bool:
-    """Return whether the parts under `least` pixels are only the smallest of the objects.
-
-    Those die out before they are dust, and are not far more than the next larger ones. Noise is
-    mostly dust, and debris has a size of its own. Contrast would not tell them apart, since the
-    specks in a stained tissue have as much as its nuclei.
-    """
-    specks = sizes[sizes < least]
-    dust = np.count_nonzero(specks <= _DUST)
-    next_larger = np.count_nonzero((sizes >= least) & (sizes < 2 * least))
-    return bool(dust < _MOST_DUST * len(specks) and len(specks) <= _LONGEST_TAIL * next_larger)
 
 
 def _typical(sizes: np.ndarray) -> float:
