@@ -25,8 +25,9 @@ _CLEAR = 3.0  # Pixels around an outline, within which the labels are not believ
 _WEIGHT_OF_LABELS = 0.15
 _BLUR = 0.08  # Of the radius.
 _DEPTH = 0.15  # Of the chance of an interior.
-_FRAGMENT = 0.2  # Of the typical size.
-_HOLE = 0.1
+_FRAGMENT = 0.7  # Of the smallest outline. A smaller part joins its neighbour.
+_FRAGMENTS = (0.2, 0.5)  # Its bounds, of the typical size, since a few outlines may be untypical.
+_HOLE = 0.1  # Of the typical size.
 
 
 class Known(enum.IntEnum):
@@ -96,7 +97,8 @@ def objects_of(chances: np.ndarray, parting: Parting, aspect: Sequence[float]) -
     sigma = max(_BLUR * parting.radius(aspect), 1)
     height = smoothed(chances[Known.INTERIOR], sigma, aspect)
     mask = filled(chances[Known.BACKGROUND] < 0.5, _HOLE * parting.size)
-    numbers = flood(height, mask, _DEPTH, _FRAGMENT * parting.size)
+    fragment = np.clip(_FRAGMENT * parting.small, *np.multiply(_FRAGMENTS, parting.size))
+    numbers = flood(height, mask, _DEPTH, float(fragment))
     return only_touching(numbers, height > 0.5)
 
 

@@ -23,7 +23,7 @@ class ObjectRule:
     names : tuple of str
         The population's classes.
     parting : Parting
-        With a network, only its size counts.
+        With a network, only its sizes count.
     period : int
         The image's pixels for each `NETWORK_STRIDE` of the network's.
     network : dict of ndarray
