@@ -15,6 +15,8 @@ from skimage import color, measure, segmentation
 
 import tiledseg
 from tests import scenes
+from tiledseg.algorithms.cells import borders
+from tiledseg.algorithms.cells.parting import Parting
 from tiledseg.cli.main import main
 
 NAMES = {"Background*": 1, "Negative": 2, "Positive": 3}
@@ -257,12 +259,27 @@ def test_outlines_teach_borders_that_the_mask_lacks_and_a_model_keeps_them(tmp_p
     strokes = (1 + (ids > 0)) * (rng.random(ids.shape) < 0.01)
     outlines = ids * np.isin(ids, rng.choice(240, 12, replace=False) + 1)
     options = {"classes": {"Background*": 1, "Cell": 2}, "split": "Cell"}
-    model = tiledseg.train([(image, strokes)], outlines=outlines, **options)
+    # A channel that is empty in training may show something later.
+    with_empty = np.dstack([image, np.zeros_like(image)])
+    with_spots = np.dstack([image, rng.random(ids.shape) < 0.01])
+    model = tiledseg.train([(with_empty, strokes)], outlines=outlines, axes="yxc", **options)
     model.save(tmp_path / "cells.tsmodel")
-    found = tiledseg.open_model(tmp_path / "cells.tsmodel").apply(image[::-1]).instances()
+    model = tiledseg.open_model(tmp_path / "cells.tsmodel")
+    found = model.apply(with_spots[::-1], axes="yxc", adapt="never").instances()
     assert len(found) == pytest.approx(240, rel=0.05)
     under = np.asarray(found.ids)[::-1][*centres.T]
     assert len(np.unique(under)) > 230
+
+
+@pytest.mark.parametrize(("smallest", "count"), [(2000, 1), (300, 2)])
+def test_no_part_is_cut_off_that_is_far_smaller_than_any_outline(smallest, count):
+    y, x = np.indices((80, 120))
+    body, lobe = np.hypot(y - 40, x - 40), np.hypot(y - 40, x - 80)
+    is_cell = (body < 28) | (lobe < 16)
+    is_interior = (body < 21) | (lobe < 9)
+    chances = np.array([~is_cell, is_interior, is_cell & ~is_interior], np.float32)[:, None]
+    numbers = borders.objects_of(chances, Parting(2500, small=smallest), (0, 1, 1))
+    assert len(np.unique(numbers[0, is_cell])) == count
 
 
 def test_bad_input_is_refused(tmp_path):

@@ -216,7 +216,6 @@ class Summing:
         """Return ``(zones, objects, totals)``. A pixel without data adds no values."""
         image = self.image.at_time(time)
         totals = np.zeros((len(zones), count, self.row_type["totals"].shape[1]))
-        densities = stains.optical_densities(np.arange(256), 255)
         depth, _, width = tile.shape
         rows = max(_BYTES_READ // (reader_of(image).bytes_per_pixel * depth * width), 1)
         for band in Tiling(tile.shape, (depth, rows, width)):
@@ -226,7 +225,7 @@ class Summing:
             stacks = [np.ascontiguousarray(values)]
             if self.has_stains:
                 as_bytes = values if values.dtype == np.uint8 else values.round().astype(np.uint8)
-                stacks.append(densities.take(as_bytes))
+                stacks.append(stains.DENSITIES.take(as_bytes))
             for zone, own in zip(zones, totals, strict=True):
                 numbers = np.ascontiguousarray(zone[band.slices])
                 pixels = _added(numbers, np.ones((1, *band.shape), np.uint8), count)

@@ -49,13 +49,13 @@ def trained(
     examples: Sequence[Example], outlined: int, period: int, trust: float
 ) -> dict[str, np.ndarray]:
     """Return a network's arrays. The first `outlined` examples have an outline at their centre."""
-    pixels = np.concatenate([one.planes[:, one.is_labelled] for one in examples], axis=1)
-    scaling = {"mean": pixels.mean(axis=1), "spread": np.maximum(pixels.std(axis=1), 1e-9)}
+    scaling = _scaling(examples)
+    planes = len(scaling["mean"]) + 1
     rng = np.random.default_rng(0)
-    with on_one_thread():
+    with on_one_thread(), torch.enable_grad():
         stacks = [_stack(one, scaling, period, trust) for one in examples]
         centres = [np.multiply(one.centre, NETWORK_STRIDE / period) for one in examples]
-        network = _new_network(len(pixels) + 1, rng)
+        network = _new_network(planes, rng)
         optimiser = torch.optim.AdamW(network.parameters(), _RATE, fused=True)
         rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, _STEPS, pct_start=0.1)
         for _ in range(_STEPS):
@@ -65,7 +65,7 @@ def trained(
                 crops.append(_crop(stacks[number], centres[number] + shift, rng))
             for number in rng.integers(len(stacks), size=_CROPS_ANYWHERE):
                 crops.append(_crop(stacks[number], rng.uniform(0, stacks[number].shape[1:]), rng))
-            inputs, weights = torch.cat(crops).split([len(pixels) + 1, len(Known)], dim=1)
+            inputs, weights = torch.cat(crops).split([planes, len(Known)], dim=1)
             optimiser.zero_grad()
             _loss(network(_jittered(inputs, rng)), weights).backward()
             optimiser.step()
@@ -116,6 +116,15 @@ def _new_network(planes: int, rng: np.random.Generator) -> _UNet:
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
 
 
+def _scaling(examples: Sequence[Example]) -> dict[str, np.ndarray]:
+    """Return each plane's mean and spread. One that is flat here teaches nothing, and stays 0."""
+    pixels = np.concatenate([one.planes[:, one.is_labelled] for one in examples], axis=1)
+    # In float32, sums over millions of pixels along this axis are off by several percent.
+    mean = pixels.mean(axis=1, dtype=float)
+    spread = np.array([plane.std(dtype=float) if np.ptp(plane) else np.inf for plane in pixels])
+    return {"mean": mean.astype(np.float32), "spread": spread.astype(np.float32)}
+
+
 def _inputs(planes: np.ndarray, mask: np.ndarray, scaling: Mapping[str, np.ndarray]) -> np.ndarray:
     standard = (planes - scaling["mean"][:, None, None]) / scaling["spread"][:, None, None]
     return np.concatenate([standard, 2.0 * mask[None] - 1], dtype=np.float32)
@@ -144,10 +153,8 @@ def _crop(stack: Tensor, centre: np.ndarray, rng: np.random.Generator) -> Tensor
     """Cut a square around ``(y, x)``, turned, stretched and perhaps mirrored."""
     angle = rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    stretch = np.exp(rng.uniform(-0.25, 0.25) + rng.uniform(-0.1, 0.1, 2)) * [
-        rng.choice([-1, 1]),
-        1,
-    ]
+    stretch = np.exp(rng.uniform(-0.25, 0.25) + rng.uniform(-0.1, 0.1, 2))
+    stretch[0] *= rng.choice([-1, 1])
     sides = np.array(stack.shape[:0:-1])
     matrix = np.c_[turn * stretch * _CROP / sides[:, None], 2 * centre[::-1] / sides - 1]
     grid = functional.affine_grid(torch.tensor(matrix).float()[None], [1, 1, _CROP, _CROP], False)

@@ -8,11 +8,8 @@ STAINS = ("haematoxylin", "dab")
 _HAEMATOXYLIN = np.array([0.651, 0.701, 0.290])
 _DAB = np.array([0.269, 0.568, 0.778])
 
-
-def optical_densities(pixels: np.ndarray, white: float) -> np.ndarray:
-    """Return each channel's density, ``-log10(value / white)``, which black makes about 2.4."""
-    shares = np.clip(pixels.astype(np.float32) / np.float32(white), 1 / 255, 1)
-    return -np.log10(shares, out=shares)
+DENSITIES = -np.log10(np.arange(256, dtype=np.float32).clip(min=1) / 255)
+"""The optical density of each value of a byte. Black gets that of 1, about 2.4."""
 
 
 def unmixed(densities: np.ndarray) -> np.ndarray:
