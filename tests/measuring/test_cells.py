@@ -18,6 +18,7 @@ from tests import scenes
 from tiledseg.algorithms.cells import borders
 from tiledseg.algorithms.cells.parting import Parting
 from tiledseg.cli.main import main
+from tiledseg.measuring import learning
 
 NAMES = {"Background*": 1, "Negative": 2, "Positive": 3}
 
@@ -269,6 +270,24 @@ def test_outlines_teach_borders_that_the_mask_lacks_and_a_model_keeps_them(tmp_p
     assert len(found) == pytest.approx(240, rel=0.05)
     under = np.asarray(found.ids)[::-1][*centres.T]
     assert len(np.unique(under)) > 230
+
+
+def test_large_outlines_teach_on_a_coarser_grid(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(learning, "_LONGEST_PERIOD", 40)
+    rng = np.random.default_rng(0)
+    seeds = np.zeros((701, 953), int)
+    centres = np.indices((5, 7)).reshape(2, -1).T * 110 + 130 + rng.integers(-20, 21, (35, 2))
+    seeds[*centres.T] = np.arange(1, 36)
+    ids = segmentation.expand_labels(seeds, 90)
+    is_border = ndimage.binary_dilation(segmentation.find_boundaries(ids), iterations=3)
+    image = (100.0 + 60 * is_border) * (ids > 0) + rng.normal(0, 5, ids.shape)
+    strokes = (1 + (ids > 0)) * (rng.random(ids.shape) < 0.005)
+    outlines = ids * np.isin(ids, rng.choice(35, 8, replace=False) + 1)
+    result = tiledseg.segment(image, strokes, classes={"Background*": 1, "Cell": 2})
+    found = np.asarray(result.instances("Cell", outlines=outlines).ids)
+    assert found.max() == 35
+    assert min(borders.best_overlap(ids == number, found) for number in range(1, 36)) > 0.8
 
 
 @pytest.mark.parametrize(("smallest", "count"), [(2000, 1), (300, 2)])

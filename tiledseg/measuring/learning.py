@@ -29,6 +29,9 @@ _ENOUGH_PIXELS = 200_000  # Of the population, in all windows together.
 _MOST_PATCHES = 60
 _PATCHES_ELSEWHERE = 8
 _PATCH_PERIODS = 10
+_LONGEST_PERIOD = (
+    128  # In a patch's own pixels. With half of that, cells in DIC are found less well.
+)
 _GREATEST_ZOOM = 2
 # Mean IoUs of outlines with the objects that a watershed finds.
 _GOOD_ENOUGH = 0.72
@@ -46,21 +49,36 @@ class Teaching(NamedTuple):
 
 
 class _Patch(NamedTuple):
-    """One plane of a scene, the box around it that a watershed needs, and any outline in it."""
+    """One plane of a scene, the box around it that a watershed needs, and any outline in it.
+
+    Its rasters have a pixel for each square of `step` pixels, so that large objects cost no more.
+    """
 
     teaching: Teaching
     plane: Box
     around: Box
+    step: int
     sample: Sample
     outline: Outline | None
 
+    @property
+    def z(self) -> int:
+        """The plane's position in the sample."""
+        return self.plane.start[0] - self.around.start[0]
+
+    @property
+    def outlined(self) -> np.ndarray:
+        """The outline's mask ``(y, x)``."""
+        assert self.outline
+        return _middles(self.outline.over(self.plane)[0], self.step)
+
     def parted(self, parting: Parting) -> np.ndarray:
-        numbers = parting(self.sample.mask, self.sample.planes, self.teaching.scene.aspect)
-        return numbers[self.plane.within(self.around).slices][0]
+        aspect = coarse.aspect_at((1, self.step, self.step), self.teaching.scene.aspect)
+        smaller = parting.scaled(1 / self.step**2)
+        return smaller(self.sample.mask, self.sample.planes, aspect)[self.z]
 
     def overlap(self, numbers: np.ndarray) -> float:
-        assert self.outline
-        return borders.best_overlap(self.outline.over(self.plane)[0], numbers)
+        return borders.best_overlap(self.outlined, numbers)
 
 
 def population_of(
@@ -129,7 +147,7 @@ def learn(
     trust = float(np.clip((agreement - _UNTRUSTED) / (_TRUSTED - _UNTRUSTED), 0, 1))
     others = list(_elsewhere(teachings, period, classes))
     examples = [_example(patch, classes, by_shape) for patch in patches + others]
-    network = border_network().trained(examples, len(patches), period, trust)
+    network = border_network().trained(examples, len(patches), period / _step_for(period), trust)
     return ObjectRule(names, by_shape, period, network)
 
 
@@ -185,11 +203,25 @@ def _patch(
 ) -> _Patch:
     scene = teaching.scene
     sides = np.minimum(scene.whole.shape, (1, _PATCH_PERIODS * period, _PATCH_PERIODS * period))
+    step = _step_for(period)
+    sides[1:] -= sides[1:] % step
     corner = np.clip(centre - sides // 2, 0, scene.whole.shape - sides)
     plane = Box(triple(corner), triple(corner + sides))
     depth, _, _ = halo_for(period / 2, scene.aspect)
     around = plane.grown((depth, 0, 0)) & scene.whole
-    return _Patch(teaching, plane, around, scene.sample(around, classes), outline)
+    mask, is_labelled, planes = scene.sample(around, classes)
+    squares = planes.reshape(*planes.shape[:2], -1, step, sides[2] // step, step)
+    sample = Sample(_middles(mask, step), _middles(is_labelled, step), squares.mean(axis=(3, 5)))
+    return _Patch(teaching, plane, around, step, sample, outline)
+
+
+def _step_for(period: int) -> int:
+    return math.ceil(period / _LONGEST_PERIOD)
+
+
+def _middles(raster: np.ndarray, step: int) -> np.ndarray:
+    """Return the middle pixel of each square of `step` pixels in y and x."""
+    return raster[..., step // 2 :: step, step // 2 :: step].copy()
 
 
 def _elsewhere(
@@ -202,11 +234,8 @@ def _elsewhere(
 
 
 def _require_labelled(patches: Sequence[_Patch], names: Sequence[str]) -> None:
-    shares = []
-    for patch in patches:
-        assert patch.outline
-        mask = patch.sample.mask[patch.plane.within(patch.around).slices]
-        shares.append(mask[patch.outline.over(patch.plane)].mean())
+    on_outlines = [patch.sample.mask[patch.z][patch.outlined] for patch in patches]
+    shares = [is_labelled.mean() for is_labelled in on_outlines if is_labelled.size]
     if np.mean(shares) < _LEAST_SHARE_LABELLED:
         raise InputError(
             f"only {np.mean(shares):.0%} of the outlines' area is labelled as {', '.join(names)}; "
@@ -217,16 +246,16 @@ def _require_labelled(patches: Sequence[_Patch], names: Sequence[str]) -> None:
 def _example(patch: _Patch, classes: Sequence[LabelClass], parting: Parting) -> borders.Example:
     frame, outlines = patch.teaching.scene.frame, patch.teaching.outlines
     time = frame.source.chunked.image.time
-    plane = patch.plane.start[0] - patch.around.start[0]
     blank = np.zeros(patch.plane.shape[1:], np.int32)
     drawn = frame.strokes.read(patch.plane) if frame.strokes else None
     signs = np.array([0, *(1 if entry in classes else -1 for entry in frame.classes)])
+    numbers = outlines.numbers_in(time, patch.plane) if outlines else blank
     return borders.Example(
-        planes=patch.sample.planes[:, plane],
-        mask=patch.sample.mask[plane],
-        is_labelled=patch.sample.is_labelled[plane],
-        outlines=outlines.numbers_in(time, patch.plane) if outlines else blank,
-        strokes=blank if drawn is None else signs[drawn[0]],
+        planes=patch.sample.planes[:, patch.z],
+        mask=patch.sample.mask[patch.z],
+        is_labelled=patch.sample.is_labelled[patch.z],
+        outlines=_middles(numbers, patch.step),
+        strokes=signs[_middles(blank if drawn is None else drawn[0], patch.step)],
         parted=patch.parted(parting),
         centre=_centre_of(patch),
     )
@@ -234,5 +263,5 @@ def _example(patch: _Patch, classes: Sequence[LabelClass], parting: Parting) -> 
 
 def _centre_of(patch: _Patch) -> tuple[float, float]:
     box = patch.outline.box if patch.outline else patch.plane
-    _, y, x = np.add(box.start, box.stop) / 2 - patch.plane.start
+    _, y, x = (np.add(box.start, box.stop) / 2 - patch.plane.start) / patch.step
     return y, x

@@ -46,7 +46,7 @@ class _UNet(nn.Module):
 
 
 def trained(
-    examples: Sequence[Example], outlined: int, period: int, trust: float
+    examples: Sequence[Example], outlined: int, period: float, trust: float
 ) -> dict[str, np.ndarray]:
     """Return a network's arrays. The first `outlined` examples have an outline at their centre."""
     scaling = _scaling(examples)
@@ -136,7 +136,7 @@ def _resized(stack: Tensor, zoom: float) -> Tensor:
 
 
 def _stack(
-    example: Example, scaling: Mapping[str, np.ndarray], period: int, trust: float
+    example: Example, scaling: Mapping[str, np.ndarray], period: float, trust: float
 ) -> Tensor:
     """Return an example's inputs, followed by the weights of what is known."""
     inputs = torch.from_numpy(_inputs(example.planes, example.mask, scaling))
