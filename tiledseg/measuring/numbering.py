@@ -28,6 +28,12 @@ from tiledseg.progress import Note
 
 _TILE = {2: (1, 1024, 1024), 3: (128, 128, 128)}  # Fixed, so that nothing depends on a setting.
 _CUT = -1  # In place of a piece's first pixel.
+_FEW_SPECKS = 0.25  # Of the objects. More would change a count much, if they were objects too.
+
+
+class _Tally(NamedTuple):
+    objects: int
+    specks: int
 
 
 class _Cut(NamedTuple):
@@ -67,15 +73,17 @@ class Numbering:
         items = self.items
         numbers = [tiles.number(item.tile.start) for item in items if item.frame_number == 0]
         cuts = executor.map("Finding objects", Numbering._find, self, items)
-        specks = 0
+        objects = specks = 0
         for frame_number, scene in enumerate(self.scenes):
-            specks += self._number(frame_number, *self._join(scene, numbers, cuts))
+            tally = self._number(frame_number, *self._join(scene, numbers, cuts))
+            objects += tally.objects
+            specks += tally.specks
         if specks:
             text = (
                 f"Not counted: {specks:,} specks of under {self._least:,.0f} pixels. "
                 "To choose that size, give `min_area=`."
             )
-            executor.progress(Note(text))
+            executor.progress(Note(text, is_warning=specks > _FEW_SPECKS * objects))
         self.ids.array(0).create()
         executor.each("Numbering objects", Numbering._paint, self, items)
 
@@ -122,8 +130,8 @@ class Numbering:
 
     def _number(
         self, frame_number: int, crossing: np.ndarray, groups: dict[int, np.ndarray]
-    ) -> int:
-        """Give ids to a frame's objects, a row or slab of tiles at a time. Return its specks."""
+    ) -> _Tally:
+        """Give ids to a frame's objects, a row or slab of tiles at a time."""
         tiles = tiles_of(self.ids)
         axis = 3 - self.ids.ndim
         along = crossing // math.prod(tiles.shape[axis + 1 :])  # Negative if not counted.
@@ -149,7 +157,7 @@ class Numbering:
                 ids[firsts == _CUT] = crossing_ids[groups[number]]
                 storage.write_array(self._path("ids", items[number]), ids)
             next_id += len(order)
-        return specks
+        return _Tally(next_id - 1, specks)
 
     def _paint(self, item: FrameTile) -> None:
         runs, ids = (storage.read_array(self._path(kind, item)) for kind in ("runs", "ids"))
