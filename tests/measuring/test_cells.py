@@ -217,6 +217,29 @@ def test_measure_writes_a_report_whose_command_runs(axes, tmp_path, monkeypatch)
     assert (tmp_path / "r.html").read_text() == page
 
 
+def test_a_cell_without_a_ring_is_neither_positive_nor_negative(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ids = np.pad(np.kron(np.arange(1, 26).reshape(5, 5), np.ones((10, 10), int)), 10)
+    np.save("ids.npy", ids)
+    np.save("image.npy", np.full(ids.shape, 100.0))
+    command = "measure image.npy ids.npy -o a.csv -o a.html --counts counts.csv --ring 3"
+    assert main([*command.split(), "--positive", "ring_mean_0=10,50,200"]) == 0
+    assert sorted(row["grade"] for row in rows_of(tmp_path / "a.csv")) == ["-1"] * 9 + ["2"] * 16
+    (row,) = rows_of(tmp_path / "counts.csv")
+    columns = ("count", "ungraded_count", "positive_percent_of_count", "h_score")
+    assert [float(row[column]) for column in columns] == [25, 9, 100, 200]
+
+
+def test_many_specks_get_a_warning():
+    y, x = np.indices((600, 600))
+    radii = np.where((y // 60 + x // 60) % 2, 20, 4)
+    is_disc = np.hypot(y % 60 - 30, x % 60 - 30) < radii
+    image = np.random.default_rng(0).normal(200, 20, y.shape) + 800 * is_disc
+    result = tiledseg.segment(image, (1 + is_disc) * (y % 60 == 30))
+    with pytest.warns(UserWarning, match="Not counted: 50 specks"):
+        assert np.count_nonzero(result.instances(["2"])["name"] == "2") == 50
+
+
 def test_measure_says_that_objects_without_data_are_left_out():
     ids = np.kron([[1, 2]], np.ones((8, 8), int))
     with pytest.warns(UserWarning, match="64 pixels of the objects have no data"):

@@ -12,7 +12,7 @@ from tiledseg.grid import Grid
 from tiledseg.io import geo
 from tiledseg.io.image import Image
 from tiledseg.io.images.timing import Timing
-from tiledseg.io.outputs.measures import ClassArea, Moment
+from tiledseg.io.outputs.measures import UNGRADED, ClassArea, Moment
 from tiledseg.label.frame import ChunkPixels, LabelledFrame
 
 WHOLE = -1
@@ -28,6 +28,7 @@ class Census(NamedTuple):
     Attributes
     ----------
     counts : ndarray of shape (classes, grades)
+        The last column has the ungraded ones.
     population : sequence of LabelClass
         The classes that were split. If there are any, shares of the count are among them.
     thresholds : int
@@ -45,15 +46,19 @@ class Census(NamedTuple):
         counted = []
         for row, by_grade, has_share in zip(rows, self.counts, is_member, strict=True):
             count = int(by_grade.sum())
+            graded = by_grade[:UNGRADED]
             if row.label.counts_in_percentages:
                 density = count / reference if reference else None
                 row = replace(row, count=count, density=density, reference=reference)
                 if has_share and total:
                     row = replace(row, percent_of_count=100 * count / total)
                 if has_share and self.thresholds:
-                    row = replace(row, positive=int(by_grade[1:].sum()))
-                if has_share and self.thresholds > 1 and count:
-                    row = replace(row, h_score=100 * int(by_grade @ range(len(by_grade))) / count)
+                    row = replace(
+                        row, positive=int(graded[1:].sum()), ungraded=int(by_grade[UNGRADED])
+                    )
+                if has_share and self.thresholds > 1 and graded.any():
+                    mean_grade = int(graded @ range(len(graded))) / int(graded.sum())
+                    row = replace(row, h_score=100 * mean_grade)
             counted.append(row)
         return counted
 

@@ -12,14 +12,15 @@ from tiledseg.classes import LabelClass
 from tiledseg.drawn.regions import Regions
 from tiledseg.errors import InputError
 from tiledseg.io.image import Image
+from tiledseg.io.outputs.measures import UNGRADED
 from tiledseg.io.outputs.object_table import Columns
 from tiledseg.measuring.areas import moment_of
 from tiledseg.measuring.sums import Summing, Sums
 from tiledseg.options.texts import thresholds
 from tiledseg.polygons import Polygons
 
-GRADES = 4
-"""Negative, and 1+ to 3+."""
+GRADES = 5
+"""Negative, 1+ to 3+, and last `UNGRADED`."""
 
 
 class Measurements(NamedTuple):
@@ -204,7 +205,8 @@ def _grades(columns: Columns, name: str, levels: Sequence[float]) -> np.ndarray:
             else ""
         )
         raise InputError(f"`positive=` names {name!r}, but the measurements are {known}{hint}")
-    return (columns[title][:, None] >= levels).sum(axis=1)
+    values = columns[title]
+    return np.where(np.isnan(values), UNGRADED, (values[:, None] >= levels).sum(axis=1))
 
 
 def _joined_names(names: Sequence[str], pairs: np.ndarray, count: int) -> np.ndarray:

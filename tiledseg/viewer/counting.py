@@ -7,6 +7,7 @@ import numpy as np
 from tiledseg.algorithms.morphology.components import Components
 from tiledseg.box import Box
 from tiledseg.errors import DamagedIndexError, InputError, StaleIndexError
+from tiledseg.io.outputs.measures import UNGRADED
 from tiledseg.io.outputs.object_table import Columns
 from tiledseg.json_types import Record
 from tiledseg.polygons import Polygons
@@ -49,7 +50,7 @@ class Counted:
             {
                 "name": entry.name,
                 "count": sum(own),
-                "positive": sum(own[1:]) if describing.positive else None,
+                "positive": sum(own[1:UNGRADED]) if describing.positive else None,
             }
             for entry, own in zip(describing.classes, counts.tolist(), strict=True)
             if entry.counts_in_percentages

@@ -31,6 +31,7 @@ def area_rows(
     """Return the rows of a table. `extra` columns follow the percentage."""
     is_counted = any(area.count is not None for area in areas)
     is_graded = any(area.positive is not None for area in areas)
+    has_ungraded = any(area.ungraded for area in areas)
     has_score = any(area.h_score is not None for area in areas)
     rows = []
     for area in areas:
@@ -51,6 +52,8 @@ def area_rows(
             row["percent_of_count"] = _percent(area.percent_of_count)
         if is_graded:
             row |= _positive_cells(area, measure_name)
+        if has_ungraded:
+            row["ungraded_count"] = None if area.positive is None else area.ungraded
         if has_score:
             row["h_score"] = _percent(area.h_score)
         if area.gain and area.offset:
@@ -136,7 +139,8 @@ def _density_cells(area: ClassArea, measure_name: str) -> Record:
 
 
 def _positive_cells(area: ClassArea, measure_name: str | None) -> Record:
-    share = area.positive / area.count if area.count and area.positive is not None else None
+    graded = (area.count or 0) - area.ungraded
+    share = area.positive / graded if graded and area.positive is not None else None
     cells: Record = {"positive_count": area.positive}
     cells["positive_percent_of_count"] = None if share is None else _percent(100 * share)
     if measure_name:

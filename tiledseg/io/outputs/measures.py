@@ -6,6 +6,9 @@ from typing import NamedTuple
 from tiledseg.classes import LabelClass
 from tiledseg.intervals import Estimate
 
+UNGRADED = -1
+"""The grade of an object that lacks the measurement, as an enclosed cell lacks a ring."""
+
 
 @dataclass(frozen=True)
 class ClassArea:
@@ -37,6 +40,8 @@ class ClassArea:
         The class's share of the objects: of the split classes' if any were split.
     positive : int or None
         The objects that reach the first threshold of `positive=`.
+    ungraded : int
+        The objects that lack that measurement. They are in no positive share or `h_score`.
     h_score : float or None
         With three thresholds: 100 times the objects' mean grade, from 0 to 300.
     gain, offset : tuple of float, or None
@@ -80,6 +85,7 @@ class ClassArea:
     percent_of_count: float | None = None
     positive: int | None = None
     h_score: float | None = None
+    ungraded: int = 0
 
 
 class Moment(NamedTuple):

@@ -95,6 +95,7 @@ def area_table(rows: Sequence[Record]) -> list[dict[str, str]]:
         cells["Objects, % of count"] = rounded(row.get("percent_of_count"))
         cells["Positive"] = rounded(row.get("positive_count"))
         cells["Positive, % of count"] = rounded(row.get("positive_percent_of_count"))
+        cells["Not graded"] = rounded(row.get("ungraded_count"))
         cells["H-score"] = rounded(row.get("h_score"))
         for name in row:
             kind, _, per = name.partition("_per_")

@@ -12,7 +12,7 @@ from tiledseg.io.outputs.pictures import square_around
 _SIDE = 640
 _MOST_OBJECTS = 3000
 _MOST_FIGURES = 40
-_GRADE_COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#d50000")
+_GRADE_COLOURS = ("#56b4e9", "#f0e442", "#e69f00", "#d50000", "#999999")  # The last: ungraded.
 _UNSHOWN = ("id", "name", "value", "x_min", "x_max", "y_min", "y_max")
 
 
