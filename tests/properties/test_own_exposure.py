@@ -110,3 +110,32 @@ def test_a_training_image_under_another_lamp_is_labelled_as_it_was_learned():
     for patches, exposure in zip(samples, learned, strict=True):
         (found,) = adaptation.decide([patches], start, "auto")
         np.testing.assert_allclose(found.exposure(patches.colours), exposure(patches.colours))
+
+
+def two_tones(share, seed):
+    """Return a frame in which cells cover a share of the rows."""
+    is_cell = np.broadcast_to(np.arange(120)[:, None] < 120 * share, (120, 160))
+    return np.where(is_cell, 1500, 300) + np.random.default_rng(seed).normal(0, 30, is_cell.shape)
+
+
+@pytest.mark.parametrize("blank", [0, 1])
+@pytest.mark.parametrize("is_first", [False, True])
+def test_nothing_is_moved_onto_a_training_image_of_one_tone(blank, is_first):
+    marks = np.zeros((120, 160), "u1")
+    marks[10], marks[110] = 2, 1
+    pairs = [(two_tones(0.5, 0), marks), (two_tones(blank, 1), (marks > 0) * (1 + blank))]
+    model = tiledseg.train(pairs[::-1] if is_first else pairs)
+    for share in (0, 0.3, 1):
+        labels = model.apply(two_tones(share, 2)).labels.compute()
+        assert np.mean(labels == 2) == pytest.approx(share, abs=0.01)
+
+
+@pytest.mark.filterwarnings("ignore:The exposure of")
+@pytest.mark.parametrize("with_cells", [1, 3])
+def test_a_movie_whose_background_is_drawn_on_an_empty_frame(with_cells):
+    shares = [0, 0.3, 0.6, 1]
+    movie = np.array([two_tones(share, seed) for seed, share in enumerate(shares)])
+    marks = np.zeros(movie.shape, "u1")
+    marks[0, 110], marks[with_cells, 10] = 1, 2
+    labels = tiledseg.segment(movie, marks, axes="tyx", time="all").labels.compute()
+    np.testing.assert_allclose(np.mean(labels == 2, axis=(1, 2)), shares, atol=0.01)

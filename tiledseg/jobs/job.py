@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+
 from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.classify.codebook import Codebook
 from tiledseg.classify.exposure import Adaptation, Decision, FrameSamples, class_colours, doubts
@@ -286,8 +288,10 @@ class Job:
     def _movie_exposures(
         self, frames: dict[int, ChunkedImage], samples: FrameSamples
     ) -> list[Decision]:
-        """Judge each frame against the first that has strokes."""
-        reference = min(self.strokes)
+        """Judge each frame against the first of those that have strokes of the most classes."""
+        reference = max(
+            sorted(self.strokes), key=lambda time: np.count_nonzero(self.strokes[time].pixels)
+        )
         first = list(frames).index(reference)
         patches = samples[first]
         if patches is None:

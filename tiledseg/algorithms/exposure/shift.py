@@ -27,6 +27,7 @@ _OFF_CENTRE_IF_SHIFTED = 1.2  # Spreads. One gain and offset cannot fit every to
 _EXPLAINED = 0.6  # Of the patches must have a known tone once a shift is undone.
 _NEARLY_AS_GOOD = 0.9
 _SAME_HISTOGRAM = 0.015  # Of the range of colours, between two images' quantiles.
+_VARIED = 0.6  # A histogram's width, over the range of the tones.
 _CLEARLY_BETTER = 3.0
 _APART = 2.5  # Times the sum of two tones' spreads. Nearer ones are parts of one hump.
 _MOST_STRETCH = 2.0  # Times a known tone's spread.
@@ -126,9 +127,12 @@ def _same_histogram(patches: Patches, tones: Tones, known: KnownTones) -> Exposu
     as_it_is = _least_misfit(quantiles, tones, known)
     if as_it_is <= _SAME_HISTOGRAM:
         return None
+    # Any image can be squeezed or moved onto one that shows a single tone, such as a blank one.
+    widths = np.linalg.norm(np.ptp(known.quantiles, axis=1), axis=1)
+    is_varied = widths >= _VARIED * np.linalg.norm(np.ptp(tones.centres, axis=0))
     fits = []
     for cause in _causes(len(tones.span)):
-        for wanted in known.quantiles:
+        for wanted in known.quantiles[is_varied]:
             if shift := _fitted(cause, quantiles, wanted, spans):
                 # Most histograms have one hump, which enough parameters fit whatever it shows.
                 lead = _CLEARLY_BETTER if cause.gains + cause.offsets == 1 else 2 * _CLEARLY_BETTER
