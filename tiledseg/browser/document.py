@@ -285,13 +285,11 @@ class Document:
 
 
 def _checks_record(checking: Checking, classes: Sequence[LabelClass], judged: Judged) -> Record:
-    # Findings are of the answers at the last solve, which may since have been changed.
-    answers = {point.key: point.answer for point in checking.points}
-    findings = judged.findings or ()
-    are_current = all(answers.get(one.point.key) == one.point.answer for one in findings)
-    checked = checking.so_far(classes, judged.findings if are_current else None)
+    checked = checking.so_far(classes, judged)
     shares = [area.estimated_percent for area in checked.areas] if checked else []
     summary = f"From {checked.answered} points." if checked else ""
+    if checked and checked.left_out:
+        summary += f" Another {checked.left_out} lie outside what is measured."
     if checked and checked.accuracy:
         which = "When they were drawn, the accuracy was" if checked.is_as_drawn else "Accuracy:"
         summary += f" {which} {with_interval(checked.accuracy.times(100), '%')}."

@@ -18,6 +18,7 @@ from tiledseg.io.scribbles.documents import read_annotations
 from tiledseg.json_types import Record
 from tiledseg.label.findings import ADDED, Finding
 from tiledseg.measuring.estimates import FEWEST_POINTS, Estimator
+from tiledseg.viewer.events import Judged
 
 SAMPLE_SIZE = 1000
 """Any first part of a sample is fair, so users stop when the intervals are narrow enough."""
@@ -100,23 +101,27 @@ class Checking:
                 self._save({point.number: new for point in self.points if point.answer == old})
                 self._load()
 
-    def so_far(
-        self, classes: Sequence[LabelClass], findings: Sequence[Finding] | None = None
-    ) -> Checked | None:
-        """Estimate the shares in all that the points were drawn from, without labelling anything.
+    def so_far(self, classes: Sequence[LabelClass], judged: Judged) -> Checked | None:
+        """Estimate the shares without labelling anything.
 
-        The accuracy is that of the map of the draw, unless `findings` bring a later one's labels.
+        If `judged` is of today's answers, they are those of the export. Until then they are of all
+        that the points were drawn from, and the accuracy is that of the map of the draw.
         """
         points = list(filter(is_answered, self.points))
         if not (points and classes):
             return None
-        if findings is None or len(findings) < len(points):
+        answers = {point.key: point.answer for point in points}
+        findings = judged.findings or ()
+        is_same = all(answers.get(one.point.key) == one.point.answer for one in findings)
+        if judged.findings is None or judged.answers != len(points) or not is_same:
             findings = _as_drawn(self.points, classes)
         # Only the sum of these pixels enters an estimate.
         first = ClassArea(classes[0], points[0].all_pixels, None, None)
         areas = [first, *(ClassArea(entry, 0, None, None) for entry in classes[1:])]
-        estimator = Estimator(findings, len(findings), areas)
-        return estimator.summary(estimator.together(), len(findings), is_calibrated=False)
+        estimator = Estimator(findings, len(points), areas, regions=judged.regions)
+        time, *other_times = {point.time for point in self.points}
+        together = estimator.together() if other_times else estimator.in_frame(areas, time)
+        return estimator.summary(together, len(points), is_calibrated=False)
 
     def _load(self) -> None:
         self._version += 1

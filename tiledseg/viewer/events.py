@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 
 from tiledseg.classes import LabelClass
 from tiledseg.cohort.study import Study
+from tiledseg.drawn.checks import regions_hash
 from tiledseg.io.outputs.measures import ClassArea
 from tiledseg.label.findings import Finding
+from tiledseg.label.image import LabelledImage
+from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Step
 from tiledseg.viewer.counting import Counted
 from tiledseg.viewer.refining import Level, RefiningPyramid
@@ -46,10 +49,25 @@ class Figures:
 
 @dataclass(frozen=True)
 class Judged:
-    """What the labels are at the check points; or the `problem` that keeps those from use."""
+    """What the labels are at the check points; or the `problem` that keeps those from use.
+
+    Of so many `answers`, those in the regions have `findings`. `regions` is the regions' hash.
+    """
 
     findings: Sequence[Finding] | None = None
     problem: str = ""
+    answers: int = 0
+    regions: int = 0
+
+    @classmethod
+    def of(cls, labelled: LabelledImage) -> "Judged":
+        """Label a result's answered points."""
+        checks = labelled.finishing.checks
+        return cls(
+            labelled.findings(Executor()),
+            answers=len(checks.answers) if checks else 0,
+            regions=regions_hash(labelled.finishing.regions),
+        )
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ from tiledseg.options.groups import (
     ImageOptions,
     Options,
 )
-from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.progress import Note, Progress, silent
 from tiledseg.results.result import Result, labelled_image
 from tiledseg.viewer.checking import SAMPLE_SIZE, Checking
@@ -311,8 +310,7 @@ class Session:
                 progress(Solved("Draw strokes of at least two classes."))
             return
         progress(Figures(self._shares(result), result.held_out))
-        findings = labelled_image(result).findings(Executor()) if self._uses_checks else None
-        progress(Judged(findings, problem))
+        progress(Judged.of(labelled_image(result)) if self._uses_checks else Judged(None, problem))
         text = "These are the model's labels." if self._model else "The labels are up to date."
         progress(Solved(text, is_preview=previewed is not None))
 
