@@ -97,13 +97,23 @@ def images_in_the_table(*images):
     return {row["image"] for row in tiledseg.apply("m.tsmodel", images, "out").rows}
 
 
+@pytest.mark.filterwarnings("ignore:cohort.csv lacks")
 def test_a_renamed_image_counts_once_and_an_archived_one_stays():
+    enter_a_copy()
     os.rename("b.tif", "c.tif")
     assert images_in_the_table("c.tif") == {"a", "c"}
     tifffile.imwrite("d.tif", SCENE.image[:, :100])
     images_in_the_table("d.tif")
     os.remove("d.tif")
     assert images_in_the_table("c.tif") == {"a", "c", "d"}
+
+
+def test_a_replaced_image_leaves_the_table_until_it_is_labelled_again():
+    tifffile.imwrite("b.tif", SCENE.image[:, :100])
+    assert Folder(os.path.abspath("out"), Access([os.getcwd()]), Options()).is_outdated()
+    with pytest.warns(UserWarning, match="replaced or renamed: b"):
+        assert images_in_the_table("a.tif") == {"a"}
+    assert len(tiledseg.apply("m.tsmodel", ["b.tif"], "out", overwrite=True).rows) == 4
 
 
 def test_an_image_leaves_the_study_with_the_last_of_its_outputs():

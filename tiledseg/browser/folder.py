@@ -205,7 +205,9 @@ class Folder:
         self.update({"sample": self.checking.location, "sample_size": SAMPLE_SIZE})
 
     def is_outdated(self) -> bool:
-        """Return whether edits, regions, checks or settings are newer than the results."""
+        """Return whether images, drawings, checks or settings are newer than the results."""
+        if self.study and self.study.has_replaced_images:
+            return True
         if self.study is None or storage.is_remote(self._results):
             return False
         drawn = [file for kind in _KINDS for file in self._files_of(kind) if os.path.exists(file)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tiledseg.cohort.companions import unused_edits
 from tiledseg.cohort.folder import CohortFolder, Entry
 from tiledseg.cohort.outputs import OUTDATED, set_aside
-from tiledseg.cohort.records import finished_images, state_path
+from tiledseg.cohort.records import finished_images, image_records, is_finished, state_path
 from tiledseg.cohort.sample import CohortSample
 from tiledseg.cohort.summary import Summary, check_reports, summarise
 from tiledseg.cohort.triage import Triage
@@ -28,6 +28,7 @@ from tiledseg.progress import Note, Progress, Step, reporter, silent
 _CHUNKS_PER_THREAD = 32
 _TIMED_IMAGES = 3
 _NAMES_SHOWN = 5
+_LEFT_OUT = "cohort.csv lacks images that another model labelled, or that were replaced or renamed"
 
 
 @dataclass(frozen=True)
@@ -144,11 +145,25 @@ def label_all(
     known = [*reasons, *failed, *(record["image"] for record in records)]
     _warn_of(unused_edits(known, folder.options), "These edits are named after no image", progress)
     summary = summarise(folder, reports) if done else Summary([])
+    if done:
+        _warn_of(_left_out(folder, summary), _LEFT_OUT, progress)
     if sample and done:
         sample.draw(done, progress)
     applied = [entry.image for entry in labelled]
     skipped = [entry.image for entry in triage.finished]
     return Cohort(summary.rows, applied, skipped, failed, summary.checked), summary
+
+
+def _left_out(folder: CohortFolder, summary: Summary) -> list[str]:
+    """Return the stems of images that have outputs in the folder, and no rows in its tables."""
+    listed = {row["image"] for row in summary.rows}
+    return [
+        stem
+        for stem, record in image_records(folder.location).items()
+        if stem not in listed
+        and is_finished(record)
+        and any(storage.exists(f"{folder.location}/{name}") for name in record["outputs"])
+    ]
 
 
 def _label_waiting(

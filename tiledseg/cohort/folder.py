@@ -8,7 +8,13 @@ from tiledseg.algorithms.exposure.tones import Exposure
 from tiledseg.classify.calibration import Calibration
 from tiledseg.cohort.companions import options_of, with_locations
 from tiledseg.cohort.names import output_stem
-from tiledseg.cohort.outputs import checksum_of, contents_by_name, is_unedited, was_copied
+from tiledseg.cohort.outputs import (
+    checksum_of,
+    contents_by_name,
+    is_unedited,
+    version_of,
+    was_copied,
+)
 from tiledseg.cohort.records import (
     as_json,
     findings_record,
@@ -28,7 +34,7 @@ from tiledseg.io.image import signature_of
 from tiledseg.io.outputs import contact_sheet
 from tiledseg.io.scribbles.check_files import CheckFile
 from tiledseg.jobs.job import Job
-from tiledseg.jobs.trained import TrainedModel
+from tiledseg.jobs.trained import TrainedModel, fingerprint
 from tiledseg.json_types import Record
 from tiledseg.options.groups import (
     FOR_APPLYING,
@@ -132,6 +138,7 @@ class CohortFolder:
         record: Record = {
             "model": self.model.content_hash,
             "image": entry.image,
+            "version": version_of(entry.image),
             "job": self.record_of(job),
             "settings": self._settings(),
             "contents": {name: output.content for name, output in by_name.items()},
@@ -145,6 +152,7 @@ class CohortFolder:
         storage.write_bytes(self._state(f"thumbnails/{stem}.jpg"), contact_sheet.thumbnail(overlay))
         record["outputs"] = {name: storage.signature(one.location) for name, one in by_name.items()}
         record["checksums"] = {name: checksum_of(one.location) for name, one in by_name.items()}
+        record["fingerprint"] = fingerprint(job.image)
         record["is_training"] = self.model.was_trained_on(job.image)
         write_image_record(self.location, stem, record | findings_record(stem, labelled, measured))
 
@@ -207,10 +215,12 @@ class CohortFolder:
             sharded=self.others.sharded,
         )
 
-    def note_move(self, stem: str, image: str) -> None:
-        """Keep a finished image's record true, if the image or this folder has moved alone."""
+    def refresh(self, stem: str, image: str) -> None:
+        """Keep a finished image's record true, if it has moved or suits other settings too."""
         stored = read_image_record(self.location, stem)
         record = stored | {"image": image}
+        if isinstance(stored["job"], dict):  # An earlier release's labels are not like today's.
+            record["settings"] = self._settings()
         if was_copied(self.location, stored):
             paths = {name: f"{self.location}/{name}" for name in stored["outputs"]}
             record["outputs"] = stored["outputs"] | {

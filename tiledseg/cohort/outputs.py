@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from tiledseg.cohort.records import image_records, is_finished, state_path
 from tiledseg.io import storage, transfer
 from tiledseg.io.hashing import digest
+from tiledseg.io.listing import MARKERS
 from tiledseg.io.names import file_and_series
 from tiledseg.json_types import Record
 from tiledseg.options.groups import OutputOptions
@@ -82,6 +83,27 @@ def was_copied(folder: str, record: Record) -> bool:
     )
 
 
+def version_of(image: str) -> str | None:
+    """Return a hash that changes when an image's file is replaced; None if that is gone.
+
+    A zarr has too many files to ask each, so its metadata speak for it.
+    """
+    file, _ = file_and_series(image)
+    if not storage.exists(file):
+        return None
+    if not storage.is_folder(file) or storage.is_plain_folder(file):
+        return storage.signature(file)
+    markers = [f"{file}/{name}" for name in MARKERS]
+    return digest([storage.signature(marker) for marker in markers if storage.exists(marker)])
+
+
+def was_replaced(folder: str, record: Record) -> bool:
+    """Return whether a finished image has changed since. In a plain copy, times cannot tell."""
+    if not record.get("version") or version_of(record["image"]) in (None, record["version"]):
+        return False
+    return not was_copied(folder, record)
+
+
 def set_aside(folder: str, failed: Collection[str], model_hash: str) -> list[str]:
     """Move failed images' outputs to `OUTDATED`, unless they still hold; return stems.
 
@@ -90,7 +112,8 @@ def set_aside(folder: str, failed: Collection[str], model_hash: str) -> list[str
     moved = []
     for stem, record in image_records(folder).items():
         has_failed = record["image"] in failed or file_and_series(record["image"])[0] in failed
-        if not has_failed or _still_holds(record, model_hash):
+        is_own = is_finished(record) and record["model"] == model_hash
+        if not has_failed or (is_own and not was_replaced(folder, record)):
             continue
         names = [name for name in record["outputs"] if storage.exists(f"{folder}/{name}")]
         for name in names:
@@ -99,16 +122,6 @@ def set_aside(folder: str, failed: Collection[str], model_hash: str) -> list[str
         if names:
             moved.append(stem)
     return moved
-
-
-def _still_holds(record: Record, model_hash: str) -> bool:
-    """Return whether this model finished an image, which may be gone but has not changed."""
-    if not (is_finished(record) and record["model"] == model_hash):
-        return False
-    file, _ = file_and_series(record["image"])
-    if not storage.exists(file):
-        return True
-    return isinstance(record["job"], dict) and record["job"]["signature"] == storage.signature(file)
 
 
 def _move(source: str, target: str) -> None:

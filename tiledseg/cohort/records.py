@@ -11,7 +11,6 @@ import numpy as np
 from tiledseg.cohort.paths import portable, resolved, with_paths
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
-from tiledseg.io.hashing import digest
 from tiledseg.io.names import file_and_series
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.json_types import Json, Record
@@ -76,16 +75,16 @@ def finished_images(folder: str, model_hash: str) -> list[Record]:
 
 
 def _without_former_names(records: Sequence[Record]) -> list[Record]:
-    """Drop an image that is gone, if another with its size, time and pixel counts is there."""
-    alike: dict[str, list[Record]] = collections.defaultdict(list)
+    """Drop an image that is gone, if another with its pixels is there."""
+    alike: dict[str, set[str]] = collections.defaultdict(set)
     for record in records:
-        signature = record["job"]["signature"] if isinstance(record["job"], dict) else record["job"]
-        alike[digest(signature, [row["pixels"] for row in record["rows"]])].append(record)
-    former = set()
-    for group in (group for group in alike.values() if len(group) > 1):
-        images = {record["image"] for record in group}
+        if "fingerprint" in record:
+            alike[record["fingerprint"]].add(record["image"])
+    former: set[str] = set()
+    for images in (images for images in alike.values() if len(images) > 1):
         gone = {image for image in images if not storage.exists(file_and_series(image)[0])}
-        former |= gone if gone < images else set()
+        if gone < images:
+            former |= gone
     return [record for record in records if record["image"] not in former]
 
 

@@ -32,7 +32,7 @@ def cohort_report(
     images = names if len(names) <= _MOST_NAMES else [*names[:2], "...", names[-1]]
     title = storage.split(folder.location)[1]
     subject = f"Each of {len(records):,} images" if records[1:] else "One image"
-    trained_on = len(model.held_out)
+    trained_on = len(model.trained_on or model.held_out)
     teacher = "by a model that was trained on strokes"
     if trained_on:
         teacher += f" in {trained_on} image{'s' if trained_on > 1 else ''}"

@@ -7,7 +7,7 @@ import numpy as np
 from tiledseg.classify.calibration import Calibration
 from tiledseg.classify.classifier import Classifier
 from tiledseg.cohort.names import beside_strokes, strokes_beside
-from tiledseg.cohort.outputs import was_copied
+from tiledseg.cohort.outputs import was_copied, was_replaced
 from tiledseg.cohort.paths import portable, resolved
 from tiledseg.cohort.recipes import training_of
 from tiledseg.cohort.records import applying_of, finished_images, state_path, worst_row
@@ -39,6 +39,8 @@ class Study:
         Each image's rows of ``cohort.csv``.
     is_copy : bool
         Whether files have lost their times, which then say nothing of what is newer.
+    has_replaced_images : bool
+        Whether any image has changed since it was labelled.
     """
 
     def __init__(self, folder: storage.PathLike) -> None:
@@ -54,6 +56,7 @@ class Study:
         self.content_hash = read_model(self.model).content_hash
         records = finished_images(self.folder, self.content_hash)
         self.is_copy = all(was_copied(self.folder, record) for record in records)
+        self.has_replaced_images = any(was_replaced(self.folder, record) for record in records)
         self.rows: dict[str, list[Record]] = {one["image"]: one["rows"] for one in records}
         checks = (one["checks"] for one in records if "checks" in one)
         self._calibration = next((one["calibration"] for one in checks), None)

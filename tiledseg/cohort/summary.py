@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tiledseg.classes import class_from_record
 from tiledseg.cohort.edited import write_summaries
 from tiledseg.cohort.folder import CohortFolder
+from tiledseg.cohort.outputs import was_replaced
 from tiledseg.cohort.records import finished_images, state_path, worst_row
 from tiledseg.cohort.report import cohort_report
 from tiledseg.errors import InputError
@@ -41,10 +42,11 @@ def check_reports(paths: Sequence[str], overwrite: bool, inputs: Sequence[str]) 
 
 
 def summarise(folder: CohortFolder, reports: Sequence[str] = ()) -> Summary:
-    """Write the summaries of every image in the folder that its model has finished."""
+    """Write the summaries of every unchanged image that the folder's model has finished."""
     location = folder.location
     with locked(state_path(location), location, on_wait=lambda: None):
-        records = finished_images(location, folder.model.content_hash)
+        finished = finished_images(location, folder.model.content_hash)
+        records = [record for record in finished if not was_replaced(location, record)]
         if not records:
             return Summary([])
         summary = _summary_of(records)

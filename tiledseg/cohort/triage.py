@@ -69,7 +69,7 @@ class Triage:
             chunks = len(job.chunked.chunks) * len(job.times)
             entry = Entry(image, chunks, job.exposure, calibration)
             if _is_done(folder, entry.applied_to(job), inputs):
-                folder.note_move(output_stem(job.image), image)
+                folder.refresh(output_stem(job.image), image)
                 triage.finished.append(entry)
             else:
                 triage.waiting.append(entry)
