@@ -116,6 +116,15 @@ def test_a_replaced_image_leaves_the_table_until_it_is_labelled_again():
     assert len(tiledseg.apply("m.tsmodel", ["b.tif"], "out", overwrite=True).rows) == 4
 
 
+def test_a_replaced_band_is_a_replaced_image():
+    for number in range(3):
+        tifffile.imwrite(f"scene_B{number}.tif", SCENE.image[..., number])
+    assert len(tiledseg.apply("m.tsmodel", ["scene_B*.tif"], "out", axes="cyx").rows) == 6
+    tifffile.imwrite("scene_B1.tif", SCENE.image[::-1, :, 1], compression="zlib")
+    with pytest.warns(UserWarning, match="replaced or renamed"):
+        assert images_in_the_table("a.tif") == {"a", "b"}
+
+
 def test_an_image_leaves_the_study_with_the_last_of_its_outputs():
     shutil.rmtree("out/b.labels.ome.zarr")
     assert images_in_the_table("a.tif") == {"a", "b"}

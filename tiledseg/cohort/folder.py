@@ -12,7 +12,6 @@ from tiledseg.cohort.outputs import (
     checksum_of,
     contents_by_name,
     is_unedited,
-    version_of,
     was_copied,
 )
 from tiledseg.cohort.records import (
@@ -20,6 +19,7 @@ from tiledseg.cohort.records import (
     findings_record,
     read_image_record,
     state_path,
+    version_of,
     write_applying,
     write_image_record,
 )

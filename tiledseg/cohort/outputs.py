@@ -4,10 +4,9 @@ import hashlib
 import os
 from collections.abc import Collection, Sequence
 
-from tiledseg.cohort.records import image_records, is_finished, state_path
+from tiledseg.cohort.records import image_records, is_finished, state_path, version_of
 from tiledseg.io import storage, transfer
 from tiledseg.io.hashing import digest
-from tiledseg.io.listing import MARKERS
 from tiledseg.io.names import file_and_series
 from tiledseg.json_types import Record
 from tiledseg.options.groups import OutputOptions
@@ -81,20 +80,6 @@ def was_copied(folder: str, record: Record) -> bool:
         for name, signature in record["outputs"].items()
         if name.endswith(_SPECIAL_NAMES["jpg"])
     )
-
-
-def version_of(image: str) -> str | None:
-    """Return a hash that changes when an image's file is replaced; None if that is gone.
-
-    A zarr has too many files to ask each, so its metadata speak for it.
-    """
-    file, _ = file_and_series(image)
-    if not storage.exists(file):
-        return None
-    if not storage.is_folder(file) or storage.is_plain_folder(file):
-        return storage.signature(file)
-    markers = [f"{file}/{name}" for name in MARKERS]
-    return digest([storage.signature(marker) for marker in markers if storage.exists(marker)])
 
 
 def was_replaced(folder: str, record: Record) -> bool:

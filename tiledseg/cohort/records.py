@@ -11,6 +11,7 @@ import numpy as np
 from tiledseg.cohort.paths import portable, resolved, with_paths
 from tiledseg.export.staged import Measured
 from tiledseg.io import storage
+from tiledseg.io.hashing import digest
 from tiledseg.io.names import file_and_series
 from tiledseg.io.outputs.areas import area_rows
 from tiledseg.json_types import Json, Record
@@ -82,10 +83,27 @@ def _without_former_names(records: Sequence[Record]) -> list[Record]:
             alike[record["fingerprint"]].add(record["image"])
     former: set[str] = set()
     for images in (images for images in alike.values() if len(images) > 1):
-        gone = {image for image in images if not storage.exists(file_and_series(image)[0])}
+        gone = {image for image in images if version_of(image) is None}
         if gone < images:
             former |= gone
     return [record for record in records if record["image"] not in former]
+
+
+def version_of(image: str) -> str | None:
+    """Return a hash that changes when an image's file is replaced; None if that is gone.
+
+    A zarr has too many files to ask each, so its metadata speak for it.
+    """
+    file, _ = file_and_series(image)
+    if storage.is_pattern(file):
+        parts = list(filter(storage.exists, storage.matches(file)))
+        return digest([version_of(part) for part in parts]) if parts else None
+    if not storage.exists(file):
+        return None
+    if not storage.is_folder(file) or storage.is_plain_folder(file):
+        return storage.signature(file)
+    markers = [f"{file}/{name}" for name in storage.MARKERS]
+    return digest([storage.signature(marker) for marker in markers if storage.exists(marker)])
 
 
 def is_finished(record: Record) -> bool:
