@@ -1,18 +1,22 @@
 """A model on images that it has not seen: accuracy, unfamiliarity, places and memory."""
 
+import collections
+import dataclasses
 import functools
+import itertools
 import shutil
 from pathlib import Path
 
 import dask
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy import ndimage
 from scipy.stats import spearmanr
 
 import tiledseg
 from benchmarks import peers
 from benchmarks.accuracy import workers
-from benchmarks.cases import SKIN, Case, axes_of, load_cases, mean_iou
+from benchmarks.cases import SKIN, Case, axes_of, load_cases, mean_iou, simulate_strokes
 from benchmarks.measure import measure
 from benchmarks.report import print_table
 
@@ -43,6 +47,37 @@ def transfer(name: str, halves: tuple[list[Case], list[Case]]) -> list[tuple[flo
     return scores
 
 
+def one_class(pair: tuple[Case, Case]) -> list[tuple[str, float]]:
+    """Return the change in an image's mean IoU, once a model of another gets one class on it."""
+    known, new = pair
+    axes = axes_of(known.image)
+
+    def labels(*more: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        pairs = [(known.image, known.scribbles), *more]
+        with dask.config.set(scheduler="synchronous"):
+            model = tiledseg.train(pairs, axes=axes, progress=lambda event: None)
+            return model.apply(new.image, axes=axes).labels.compute()
+
+    before = labels()
+    values = np.intersect1d(known.scribbles, new.scribbles)[1:]
+    drawn = [("All strokes of a class", new.scribbles * (new.scribbles == one)) for one in values]
+    drawn.append(("Two strokes in the widest error", _in_widest_error(new, before, values)))
+    start = mean_iou(before, new.scribbles, new.truth)
+    return [
+        (kind, mean_iou(labels((new.image, strokes)), new.scribbles, new.truth) - start)
+        for kind, strokes in drawn
+    ]
+
+
+def _in_widest_error(case: Case, labels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    missed = [(case.truth == value) & (labels != value) for value in values]
+    depths = np.max([ndimage.distance_transform_edt(mask) for mask in missed], axis=0)
+    middle = np.unravel_index(depths.argmax(), depths.shape)
+    regions, _ = ndimage.label((case.truth == case.truth[middle]) & (labels != case.truth))
+    truth = case.truth * (regions == regions[middle])
+    return simulate_strokes(dataclasses.replace(case, truth=truth, scribbles=truth), 2, seed=0)
+
+
 def with_ink(image: np.ndarray) -> np.ndarray:
     """Return a picture with a marker's stroke over about 3% of it."""
     picture = Image.fromarray(image)
@@ -68,6 +103,25 @@ def _accuracy(sets: dict[str, list[Case]]) -> None:
                 correlations[name] = {s: float(spearmanr(v[:, 1:])[0]) for s, v in scores.items()}
     print_table("Mean IoU on the other half", rows)
     print_table("Rank correlation of expected with real error", correlations, 2)
+
+
+def _one_class(sets: dict[str, list[Case]]) -> None:
+    pairs = [pair for cases in sets.values() for pair in itertools.pairwise(cases[::-1])]
+    changes = collections.defaultdict(list)
+    with workers() as pool:
+        for kind, change in itertools.chain(*pool.map(one_class, pairs)):
+            changes[kind].append(change)
+    rows = {
+        kind: {
+            "cases": len(values),
+            "mean": float(np.mean(values)),
+            "worst": min(values),
+            "gain 0.05": sum(value > 0.05 for value in values),
+            "lose 0.05": sum(value < -0.05 for value in values),
+        }
+        for kind, values in changes.items()
+    }
+    print_table("Change in mean IoU from one class on a new image", rows)
 
 
 def _unfamiliarity(sets: dict[str, list[Case]]) -> None:
@@ -115,11 +169,12 @@ def _memory(folder: Path) -> None:
 
 
 def run(folder: Path) -> None:
-    """Print the four tables."""
+    """Print the five tables."""
     sets: dict[str, list[Case]] = {}
     for case in load_cases("classes"):
         sets.setdefault(case.set, []).append(case)
     _accuracy({name: cases for name, cases in sets.items() if len(cases) > 1})
+    _one_class(sets)
     _unfamiliarity(sets)
     _places(sets["aerial"])
     _memory(folder / "cohort")

@@ -37,6 +37,14 @@ class ChunkStrokes:
         content = imagecodecs.zstd_encode(cast(bytes, raster), level=1)  # Any buffer will do.
         return cls(bytes(content), keys, pixels)
 
+    @classmethod
+    def of_keys(cls, drawn: np.ndarray) -> "ChunkStrokes":
+        """Compress a raster of uint8 that holds the keys themselves."""
+        keys, pixels = np.unique(drawn[drawn > 0], return_counts=True)
+        positions = np.zeros(256, np.uint8)
+        positions[keys] = 1 + np.arange(len(keys))
+        return cls.of(positions[drawn], keys.astype(np.intp), pixels)
+
     def unpack(self, shape: Sequence[int]) -> np.ndarray:
         """Return the raster."""
         return np.frombuffer(imagecodecs.zstd_decode(self.raster), np.uint8).reshape(shape)
@@ -89,12 +97,22 @@ class StrokeRaster:
             assert drawn is not None
             if hidden and (box & hidden).size:
                 drawn[(box & hidden).within(box).slices] = 0
-            keys, pixels = np.unique(drawn[drawn > 0], return_counts=True)
-            if len(keys):
-                positions = np.zeros(256, np.uint8)
-                positions[keys] = 1 + np.arange(len(keys))
-                chunks[number] = ChunkStrokes.of(positions[drawn], keys.astype(np.intp), pixels)
+            if drawn.any():
+                chunks[number] = ChunkStrokes.of_keys(drawn)
         return StrokeRaster(tiling, chunks)
+
+    def with_points(self, points: np.ndarray, keys: np.ndarray) -> "StrokeRaster":
+        """Return the strokes, and `keys` at those of the ``(n, 3)`` pixels that have none."""
+        numbers = np.array([self.tiling.number(point) for point in points], np.intp)
+        chunks = dict(self.chunks)
+        for number in np.unique(numbers).tolist():
+            chunk = self.tiling[number]
+            added = np.zeros(chunk.shape, np.uint8)
+            added[*(points[numbers == number] - chunk.start).T] = keys[numbers == number]
+            drawn = self.read(chunk)
+            both = added if drawn is None else np.where(drawn != 0, drawn, added)
+            chunks[number] = ChunkStrokes.of_keys(both)
+        return StrokeRaster(self.tiling, chunks)
 
     def with_keys(self, new_keys: Mapping[int, int]) -> "StrokeRaster":
         """Return the same pixels, with a new key in the place of each."""

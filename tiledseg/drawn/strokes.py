@@ -126,6 +126,11 @@ def with_chunks(strokes: Strokes, chunks: dict[int, ChunkStrokes]) -> Strokes:
     return dataclasses.replace(strokes, _raster=StrokeRaster(strokes._raster.tiling, chunks))
 
 
+def with_points(strokes: Strokes, points: np.ndarray, keys: np.ndarray) -> Strokes:
+    """Return the strokes with some more pixels to learn from, which `pixels` does not count."""
+    return dataclasses.replace(strokes, _raster=strokes._raster.with_points(points, keys))
+
+
 def among_classes(
     strokes: Strokes, classes: Sequence[LabelClass], names: Sequence[str] | None = None
 ) -> Strokes:

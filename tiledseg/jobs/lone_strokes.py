@@ -1,25 +1,15 @@
-"""Strokes of a single class, which are safe to learn from only on an image of a known look.
+"""Strokes of a single class, which would teach that their image's whole look is that class.
 
-On any other, nothing rivals them, so they would teach that the image's whole look is their class.
-The model would be sure of that, and review would come to the image last.
+On an image of a known look, they are learned beside `Guesses`. On any other, the guesses would
+make the model sure without cause, and review would come to the image last. So they are left out.
 """
 
 import collections
-import dataclasses
 from collections.abc import Sequence
 
 from tiledseg.drawn.strokes import Strokes
 from tiledseg.io import storage
-from tiledseg.jobs.trained import TrainedModel
-from tiledseg.label.figures import Figures, lot_of, tile_figures
-from tiledseg.label.frame import FrameTile, LabelledFrame
-from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note
-
-# Another stain or scanner gives nearly 1, and a like image under 0.2.
-_MOST_UNFAMILIAR_SHARE = 0.5
-_CHUNKS_COMPARED = 64
 
 
 def lone_frames(strokes: Sequence[Strokes], pair_numbers: Sequence[int]) -> list[int]:
@@ -36,18 +26,6 @@ def lone_frames(strokes: Sequence[Strokes], pair_numbers: Sequence[int]) -> list
         for frame, pair in enumerate(pair_numbers)
         if len(by_pair[pair]) == 1 and by_pair[pair] <= rivalled
     ]
-
-
-def is_unfamiliar(chunked: ChunkedImage, model: TrainedModel, executor: Executor) -> bool:
-    """Return whether most of a frame resembles none of a model's strokes."""
-    (decision,) = model.exposures([chunked], None, executor)
-    source = model.codebook.ids_of(dataclasses.replace(chunked, exposure=decision.exposure))
-    solution = model.solution
-    frame = LabelledFrame(source, solution.on(source), model.classes, solution.training_points)
-    numbers = sorted(range(len(chunked.chunks)), key=lot_of)[:_CHUNKS_COMPARED]
-    chunks = [FrameTile(0, chunked.chunks[number]) for number in numbers]
-    figures = sum(executor.map("Comparing", tile_figures, [frame], chunks), Figures())
-    return figures.unfamiliar_share > _MOST_UNFAMILIAR_SHARE
 
 
 def left_out_note(image: str) -> Note:

@@ -21,8 +21,9 @@ from tiledseg.errors import InputError
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.check_files import CheckFile
+from tiledseg.jobs.guesses import Guesses
 from tiledseg.jobs.input_spec import InputSpec, unfixed
-from tiledseg.jobs.lone_strokes import is_unfamiliar, left_out_note, lone_frames
+from tiledseg.jobs.lone_strokes import left_out_note, lone_frames
 from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.trained import TrainedModel, fingerprint
@@ -114,18 +115,35 @@ class TrainingSet:
 
     def learn(self, executor: Executor) -> TrainedModel:
         """Fit a model to all strokes that are safe to learn from."""
+        lone = lone_frames(self.strokes, self.pair_numbers)
+        model = self._learn_with_guesses(lone, executor) if lone else self._learn_from_all(executor)
+        if caution := _caution(model.solution, self.classes):
+            executor.progress(caution)
+        return model
+
+    def _learn_with_guesses(self, lone: list[int], executor: Executor) -> TrainedModel:
+        """Let a model of the other frames guess beside the strokes of the `lone` ones."""
+        others, _ = self._without(lone)._classified(executor)
+        strokes = list(self.strokes)
         left_out = []
-        if lone := lone_frames(self.strokes, self.pair_numbers):
-            others, _ = self._without(lone)._classified(executor)
-            left_out = [one for one in lone if is_unfamiliar(self.images[one], others, executor)]
-        for name in dict.fromkeys(self.images[one].image.name for one in left_out):
+        for frame in lone:
+            guesses = Guesses.of(others, others.ids_of(self.images[frame], executor), executor)
+            if guesses.is_unfamiliar:
+                left_out.append(frame)
+            else:
+                strokes[frame] = guesses.added_to(strokes[frame], executor)
+        for name in dict.fromkeys(self.images[frame].image.name for frame in left_out):
             executor.progress(left_out_note(name))
-        model = self._without(left_out)._learn_from_all(executor)
-        by_image = model.solution.by_image
+        with_guesses = dataclasses.replace(self, strokes=strokes)._without(left_out)
+        model = with_guesses._learn_from_all(executor)
+
+        # Guesses are no test, and they pass on what a held-out frame taught.
+        tested = others.solution
+        by_image = tested.by_image
         if len(by_image):  # The scores keep the positions of their pairs.
-            for frame in left_out:
+            for frame in lone:
                 by_image = np.insert(by_image, frame, np.nan)
-        solution = dataclasses.replace(model.solution, by_image=by_image)
+        solution = dataclasses.replace(model.solution, held_out=tested.held_out, by_image=by_image)
         return dataclasses.replace(model, solution=solution)
 
     def _without(self, frames: Collection[int]) -> "TrainingSet":
@@ -147,8 +165,6 @@ class TrainingSet:
 
     def _learn_from_all(self, executor: Executor) -> TrainedModel:
         model, sources = self._classified(executor)
-        if caution := _caution(model.solution, self.classes):
-            executor.progress(caution)
         solution = self._calibrated(model.solution, sources, executor)
         rule = None
         if self.split:

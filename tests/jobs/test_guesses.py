@@ -1,0 +1,84 @@
+"""Strokes of one class on a new image correct what is like them, and claim no more."""
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+
+import tiledseg
+from tiledseg.box import Box, Tiling
+from tiledseg.drawn.raster import StrokeRaster
+from tiledseg.jobs.refit import Refit
+from tiledseg.options.groups import Options
+from tiledseg.progress import silent
+
+SHAPE = (240, 640)
+TRUTH = np.broadcast_to(1 + np.arange(SHAPE[1]) // 160 % 2, SHAPE)
+
+
+def picture(seed, tint):
+    """The classes differ a little in red, and the images in blue."""
+    noise = np.random.default_rng(seed).normal(0, 60, (*SHAPE, 3))
+    image = 120 + ndimage.gaussian_filter(noise, (1.5, 1.5, 0))
+    image[..., 0] += 8 * TRUTH
+    image[..., 2] += tint
+    return image.astype(np.uint8)
+
+
+def strokes(*classes):
+    mask = np.zeros(SHAPE, np.uint8)
+    for value in classes:
+        mask[60:180:40, 160 * value - 130 : 160 * value - 30] = value
+    return mask
+
+
+def accuracy(model, image):
+    return np.mean(model.apply(image).labels.compute() == TRUTH)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("value", [1, 2])
+def test_one_true_class_improves_its_image(seed, value):
+    known, new = picture(seed, tint=0), picture(10 + seed, tint=10)
+    before = tiledseg.train([(known, strokes(1, 2))], adapt="never")
+    after = tiledseg.train([(known, strokes(1, 2)), (new, strokes(value))], adapt="never")
+    assert accuracy(after, new) > accuracy(before, new)
+
+
+def test_it_improves_the_quick_preview_too(tmp_path):
+    known, new, drawn = (str(tmp_path / f"{name}.tif") for name in ("known", "new", "drawn"))
+    tifffile.imwrite(known, picture(0, tint=0))
+    tifffile.imwrite(new, picture(10, tint=10))
+    tifffile.imwrite(drawn, strokes(1, 2))
+    model = tiledseg.train([(known, drawn)], adapt="never")
+    refit = Refit(model._trained, [(known, drawn)], Options())
+    preview = tiledseg.Model(refit.with_pair(new, strokes(1), silent))
+    assert accuracy(preview, new) > accuracy(model, new)
+
+
+def test_guesses_do_not_undo_a_correction():
+    known, new = picture(0, tint=0), picture(1, tint=0)
+    stain = np.s_[30:210, 20:140]
+    new[stain] += np.array([8, 20, 0], np.uint8)
+    pairs = [(known, strokes(1, 2))]
+    before = tiledseg.train(pairs, adapt="never").apply(new).labels.compute()
+    after = tiledseg.train([*pairs, (new, strokes(1))], adapt="never").apply(new).labels.compute()
+    assert np.mean(before[stain] == 1) < 0.5
+    assert np.mean(after[stain] == 1) > 0.95
+    assert np.mean(after == TRUTH) > 0.93
+
+
+def test_scores_come_from_strokes_alone():
+    pairs = [(picture(seed, tint=0), strokes(1, 2)) for seed in range(2)]
+    alone = tiledseg.train(pairs)
+    with_lone = tiledseg.train([pairs[0], (picture(2, tint=10), strokes(1)), pairs[1]])
+    assert with_lone.held_out == [alone.held_out[0], None, alone.held_out[1]]
+
+
+def test_points_join_strokes_and_replace_none():
+    empty = StrokeRaster(Tiling((1, 4, 8), (1, 4, 4)), {})
+    first = empty.with_points(np.array([(0, 1, 1)]), np.array([3]))
+    both = first.with_points(np.array([(0, 1, 1), (0, 2, 6)]), np.array([1, 2]))
+    expected = np.zeros((1, 4, 8))
+    expected[0, 1, 1], expected[0, 2, 6] = 3, 2
+    np.testing.assert_array_equal(both.read(Box.of_shape((1, 4, 8))), expected)
