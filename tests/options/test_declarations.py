@@ -63,6 +63,15 @@ def test_no_part_of_a_list_is_dropped_in_silence(flag, cause, capsys):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "flags", ["--regions a.json --regions b.json", "--min-area A=10 --min-area B=20"]
+)
+def test_no_repeated_file_or_list_is_dropped_in_silence(flags, capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["segment", "a.tif", "b.png", *flags.split()])
+    assert "only once" in capsys.readouterr().err
+
+
 def test_time_points_as_text_in_python():
     assert Options(time=" 0, 3-5,7-7").time == [0, 3, 4, 5, 7]
     with pytest.raises(tiledseg.InputError, match="must rise"):

@@ -64,6 +64,21 @@ class _Command:
         return self._sections[title]
 
 
+class _StoreOnce(argparse.Action):
+    """For a file or a list: who repeats the flag means both, and argparse would keep the last."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            raise argparse.ArgumentError(self, f"give it only once, as one {self.metavar}")
+        setattr(namespace, self.dest, values)
+
+
 def _add_option(add: Callable[..., object], name: str, option: Option, default: object) -> None:
     flags = flag_of(name), *option.aliases
     summary = option.help.replace("%", "%%")
@@ -77,7 +92,11 @@ def _add_option(add: Callable[..., object], name: str, option: Option, default: 
         except ValueError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
-    action = "append" if option.is_repeated else "store"
+    action: str | type[argparse.Action] = "store"
+    if option.is_repeated:
+        action = "append"
+    elif option.names_files or option.is_list:
+        action = _StoreOnce
     choices = option.choices or None
     add(*flags, action=action, type=parse, choices=choices, metavar=option.shown_as, help=summary)
 

@@ -52,6 +52,11 @@ class Option:
         """Whether its value is a path, or a list of them."""
         return self.shown_as in ("FILE", "OUT", "PATH")
 
+    @property
+    def is_list(self) -> bool:
+        """Whether its text may have any number of items."""
+        return (self.shown_as or "").endswith(("...", "LIST"))
+
     def checked(self, name: str, value: object) -> object:
         """Return a value in its plain form, or refuse it."""
         if self.choices and not (isinstance(value, str) and value in self.choices):
