@@ -242,6 +242,13 @@ def test_what_edits_take_out_is_in_no_estimate(small, result, checks):
         assert ignored is None
 
 
+def test_the_only_counted_class_is_all_of_itself(small):
+    result = tiledseg.segment(small.image, small.scribbles, classes={"A*": 1, "B*": 2, "C": 3})
+    *_, only = result.refined(checks=answered(result.sample(40), small.truth)).areas()
+    assert only.estimated_percent == (100, 100, 100)
+    assert only.estimated_pixels.half_width > 0
+
+
 def test_an_image_with_little_data_gets_a_full_sample():
     scene = scenes.halves()
     image = np.full((2100, 2100), np.nan, np.float32)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tiledseg.algorithms.survey.estimator import Survey
+from tiledseg.intervals import Estimate
 from tiledseg.io.check_points import CheckPoint
 from tiledseg.io.outputs.measures import Checked, ClassArea
 from tiledseg.label.findings import ADDED, Finding
@@ -168,6 +169,8 @@ def _with_estimates(
         of_measure = survey.share(is_hit, sizes) if area.measure is not None else None
         has_percent = area.label.counts_in_percentages
         of_counted = survey.share(is_hit, np.where(is_counted, sizes, 0)) if has_percent else None
+        if has_percent and sum(one.label.counts_in_percentages for one in kept) == 1:
+            of_counted = Estimate(1, 1, 1)  # It is a share of itself, whatever the answers are.
         rows.append(
             dataclasses.replace(
                 area,
