@@ -65,7 +65,7 @@ class _Command:
 
 
 class _StoreOnce(argparse.Action):
-    """For a file or a list: who repeats the flag means both, and argparse would keep the last."""
+    """For an input file or a list: who repeats the flag means both, and argparse would keep the last."""
 
     def __call__(
         self,
@@ -95,7 +95,7 @@ def _add_option(add: Callable[..., object], name: str, option: Option, default: 
     action: str | type[argparse.Action] = "store"
     if option.is_repeated:
         action = "append"
-    elif option.names_files or option.is_list:
+    elif option.shown_as == "FILE" or option.is_list:
         action = _StoreOnce
     choices = option.choices or None
     add(*flags, action=action, type=parse, choices=choices, metavar=option.shown_as, help=summary)
