@@ -118,6 +118,17 @@ def two_tones(share, seed):
     return np.where(is_cell, 1500, 300) + np.random.default_rng(seed).normal(0, 30, is_cell.shape)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_two_far_tones_are_not_flattened_onto_two_near_ones(seed):
+    def halves(dark, bright):
+        noise = np.random.default_rng(seed).normal(0, 4, (120, 160))
+        return (np.where(np.arange(160) < 80, dark, bright) + noise).astype("f4")[..., None]
+
+    truth = np.broadcast_to(1 + (np.arange(160) >= 80), (120, 160))
+    (decision,) = decisions(halves(190, 230), truth, [halves(20, 170)])
+    assert decision.exposure.gain == pytest.approx(1)
+
+
 @pytest.mark.parametrize("blank", [0, 1])
 @pytest.mark.parametrize("is_first", [False, True])
 def test_nothing_is_moved_onto_a_training_image_of_one_tone(blank, is_first):

@@ -104,8 +104,11 @@ def _moves_all(shift: Exposure, colours: np.ndarray, patches: Patches, tones: To
     lengths = np.linalg.norm(moves, axis=1)
     as_it_is = tones.noise_of(patches)
     shifted = tones.noise_of(patches.exposed(shift))
-    # A gain and an offset together fit any two tones, and so must not stretch the noise as well.
-    if shift.offset.any() and shifted > _MOST_STRETCH * max(as_it_is, 1):
+    # A gain and an offset together fit any two tones, and so must not stretch the noise as well,
+    # nor flatten it.
+    is_stretched = shifted > _MOST_STRETCH * max(as_it_is, 1)
+    is_flattened = shifted < min(as_it_is, 1) / _MOST_STRETCH
+    if shift.offset.any() and (is_stretched or is_flattened):
         return False
     if (moves @ moves[lengths.argmax()] > 0).all():
         return bool(lengths.min() >= _LEAST_MOVE * lengths.max())
