@@ -78,6 +78,36 @@ def _in_widest_error(case: Case, labels: np.ndarray, values: np.ndarray) -> np.n
     return simulate_strokes(dataclasses.replace(case, truth=truth, scribbles=truth), 2, seed=0)
 
 
+def only_class(pair: tuple[Case, Case]) -> list[tuple[float, float]]:
+    """Return the share that is right before and after strokes, on images that have one class.
+
+    Each is the largest square of a class, mirrored outwards. Only those with errors count.
+    """
+    known, new = pair
+    axes = axes_of(known.image)
+    pairs = [(known.image, known.scribbles)]
+    model = tiledseg.train(pairs, axes=axes, progress=lambda event: None)
+    shares = []
+    for value in np.intersect1d(known.scribbles, new.scribbles)[1:]:
+        depths = ndimage.distance_transform_cdt(np.pad(new.truth == value, 1))[1:-1, 1:-1]
+        y, x = np.unravel_index(depths.argmax(), depths.shape)
+        half = min(depths.max() - 1, 128)
+        if half < 32:
+            continue
+        square = new.image[y - half : y + half, x - half : x + half]
+        padding = [(0, 256 - 2 * half)] * 2 + [(0, 0)] * (square.ndim - 2)
+        image = np.pad(square, padding, "symmetric")
+        strokes = np.zeros((256, 256), np.uint8)
+        strokes[20:23, 10:150] = strokes[100:220, 50:53] = value
+        again = tiledseg.train([*pairs, (image, strokes)], axes=axes, progress=lambda event: None)
+        before, after = (
+            np.mean(one.apply(image, axes=axes).labels == value) for one in (model, again)
+        )
+        if before < 0.9:
+            shares.append((float(before), float(after)))
+    return shares
+
+
 def with_ink(image: np.ndarray) -> np.ndarray:
     """Return a picture with a marker's stroke over about 3% of it."""
     picture = Image.fromarray(image)
@@ -111,6 +141,7 @@ def _one_class(sets: dict[str, list[Case]]) -> None:
     with workers() as pool:
         for kind, change in itertools.chain(*pool.map(one_class, pairs)):
             changes[kind].append(change)
+        before, after = np.transpose([*itertools.chain(*pool.map(only_class, pairs))])
     rows = {
         kind: {
             "cases": len(values),
@@ -122,6 +153,8 @@ def _one_class(sets: dict[str, list[Case]]) -> None:
         for kind, values in changes.items()
     }
     print_table("Change in mean IoU from one class on a new image", rows)
+    right = {"cases": len(before), "before": before.mean(), "after": after.mean()}
+    print_table("Pixels that are right", {"An image that has only that class": right}, 2)
 
 
 def _unfamiliarity(sets: dict[str, list[Case]]) -> None:

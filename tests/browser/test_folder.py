@@ -67,7 +67,7 @@ def page(tmp_path, monkeypatch):
     page.workspace.close()
 
 
-def test_one_class_teaches_only_on_a_familiar_image(page):
+def test_one_class_leaves_an_unfamiliar_image_first_in_review(page):
     tifffile.imwrite("a.tif", SCENE.image)
     tifffile.imwrite("like.tif", scenes.halves(seed=1).image)
     greens = np.array([(0, 0, 0), (20, 200, 40), (30, 170, 40)])[SCENE.truth]
@@ -82,15 +82,14 @@ def test_one_class_teaches_only_on_a_familiar_image(page):
         return sorted(stem for stem, record in records.items() if record["is_training"])
 
     state, _ = page.train()
-    assert taught() == ["a", "like"]
-    assert any("new.tif are left out" in text for text in state["warnings"])
+    assert taught() == ["a", "like", "new"]
+    assert any("largely guesses: new.tif." in text for text in state["warnings"])
     assert state["images"][0]["name"] == "new.tif"
 
-    assert any("Draw another class" in text for text in page.review("new.tif").state()["warnings"])
     page.draw("new.tif", "Right", 110)
     assert page.review("new.tif").state()["isPreview"]
-    page.train()
-    assert taught() == ["a", "like", "new"]
+    state, _ = page.train()
+    assert not any("guesses" in text for text in state["warnings"])
 
 
 def test_an_edit_does_not_make_edits_of_other_files_named_after_an_image(page):

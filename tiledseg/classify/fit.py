@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uni
 from tiledseg.algorithms.propagation.solvers import solve_guided, solve_published, training_points
 from tiledseg.algorithms.survey.calibration import mean_iou
 from tiledseg.classify.classifier import Classifier
+from tiledseg.classify.guesses import Guesses, guesswork_note, one_sided_frames
 from tiledseg.classify.priors import bias_of, estimate_areas, with_mild_prior, with_priors
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.samples import SampleCache, balance, sample_frame
@@ -24,9 +25,11 @@ from tiledseg.classify.terms import LEARNERS
 from tiledseg.classify.terms.base import Lesson
 from tiledseg.classify.terms.nearness import nearness_weight
 from tiledseg.drawn.strokes import Strokes
+from tiledseg.io import storage
 from tiledseg.options.groups import SolverOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
+from tiledseg.progress import Note, Progress, silent
 
 _NODES_PER_CLASS = 400  # The graph gains nothing from more of the sample.
 _NODES_IN_ALL = 6000
@@ -66,14 +69,65 @@ def fit(
     For a cohort, the terms are weighed by leaving out whole images, and otherwise single strokes.
     """
     memory = memory or Memory()
-    samples = []
-    for number, (source, drawn) in enumerate(zip(sources, strokes, strict=True)):
-        for one in sample_frame(source, drawn, executor, memory.samples[number]):
-            samples.append(_on_frame(one, number, is_cohort))
+    graph = memory.graph = memory.graph or NeighbourGraph.of(sources[0].representatives)
     classes = strokes[0].classes
-    memory.graph = memory.graph or NeighbourGraph.of(sources[0].representatives)
-    labelled = balance(samples, classes, executor.progress)
-    return solve(memory.graph, sources[0], labelled, options, len(classes))
+
+    def sampled(number: int, drawn: Strokes, cache: SampleCache) -> list[LabelledPixels]:
+        samples = sample_frame(sources[number], drawn, executor, cache)
+        return [_on_frame(one, number, is_cohort) for one in samples]
+
+    def solved(samples: Iterable[LabelledPixels], progress: Progress = silent) -> Solution:
+        labelled = balance(list(samples), classes, progress)
+        return solve(graph, sources[0], labelled, options, len(classes))
+
+    by_frame = [sampled(n, drawn, memory.samples[n]) for n, drawn in enumerate(strokes)]
+
+    def without(frames: Collection[int]) -> list[LabelledPixels]:
+        return [one for n, samples in enumerate(by_frame) if n not in frames for one in samples]
+
+    counts = np.array([_class_counts(samples, len(classes)) for samples in by_frame])
+    if counts.any():
+        for source, of_frame in zip(sources, counts, strict=True):
+            if not of_frame.any():
+                executor.progress(_no_data_note(source))
+    one_sided = one_sided_frames(counts)
+    if not one_sided:
+        return solved(without([]), executor.progress)
+
+    of_others = solved(without(one_sided))
+    guessed = []
+    unfamiliar = []
+    for number in one_sided:
+        guesses = Guesses.of(of_others.on(sources[number], strokes[number]), executor)
+        guessed += sampled(number, guesses.beside(LabelledPixels.joined(by_frame[number])), {})
+        if guesses.is_unfamiliar:
+            unfamiliar.append(number)
+    if unfamiliar:
+        executor.progress(guesswork_note([sources[n].chunked.image.name for n in unfamiliar]))
+    solution = solved(without([]) + guessed, executor.progress)
+
+    # Guesses test nothing, and make nothing familiar. Nor do strokes that only they hold in check.
+    known = balance(without(unfamiliar), classes, silent)
+    by_image = np.full_like(solution.by_image, np.nan)
+    by_image[: len(of_others.by_image)] = of_others.by_image
+    return replace(
+        solution,
+        training_points=training_points(
+            sources[0].pilot.set.embedding, known.take(nodes_among(known))
+        ),
+        held_out=of_others.held_out,
+        by_image=by_image,
+    )
+
+
+def _class_counts(samples: Sequence[LabelledPixels], count: int) -> np.ndarray:
+    return sum((np.bincount(one.classes, minlength=count) for one in samples), np.zeros(count, int))
+
+
+def _no_data_note(source: IdSource) -> Note:
+    name = storage.split(source.chunked.image.name)[1]
+    text = f"Some strokes on {name} teach nothing, because they lie where it has no data."
+    return Note(text, is_warning=True)
 
 
 def _on_frame(pixels: LabelledPixels, number: int, is_cohort: bool) -> LabelledPixels:

@@ -62,6 +62,18 @@ class StrokeRaster:
     tiling: Tiling
     chunks: dict[int, ChunkStrokes]
 
+    @classmethod
+    def of_points(cls, tiling: Tiling, points: np.ndarray, keys: np.ndarray) -> "StrokeRaster":
+        """Return strokes of single pixels: each of `keys` at one of ``(n, 3)`` points."""
+        numbers = np.array([tiling.number(point) for point in points], np.intp)
+        chunks = {}
+        for number in np.unique(numbers).tolist():
+            chunk = tiling[number]
+            drawn = np.zeros(chunk.shape, np.uint8)
+            drawn[*(points[numbers == number] - chunk.start).T] = keys[numbers == number]
+            chunks[number] = ChunkStrokes.of_keys(drawn)
+        return cls(tiling, chunks)
+
     def read(self, box: Box) -> np.ndarray | None:
         """Return 0, or the key, for each pixel; None if no chunk there has strokes.
 
@@ -100,19 +112,6 @@ class StrokeRaster:
             if drawn.any():
                 chunks[number] = ChunkStrokes.of_keys(drawn)
         return StrokeRaster(tiling, chunks)
-
-    def with_points(self, points: np.ndarray, keys: np.ndarray) -> "StrokeRaster":
-        """Return the strokes, and `keys` at those of the ``(n, 3)`` pixels that have none."""
-        numbers = np.array([self.tiling.number(point) for point in points], np.intp)
-        chunks = dict(self.chunks)
-        for number in np.unique(numbers).tolist():
-            chunk = self.tiling[number]
-            added = np.zeros(chunk.shape, np.uint8)
-            added[*(points[numbers == number] - chunk.start).T] = keys[numbers == number]
-            drawn = self.read(chunk)
-            both = added if drawn is None else np.where(drawn != 0, drawn, added)
-            chunks[number] = ChunkStrokes.of_keys(both)
-        return StrokeRaster(self.tiling, chunks)
 
     def with_keys(self, new_keys: Mapping[int, int]) -> "StrokeRaster":
         """Return the same pixels, with a new key in the place of each."""

@@ -126,9 +126,11 @@ def with_chunks(strokes: Strokes, chunks: dict[int, ChunkStrokes]) -> Strokes:
     return dataclasses.replace(strokes, _raster=StrokeRaster(strokes._raster.tiling, chunks))
 
 
-def with_points(strokes: Strokes, points: np.ndarray, keys: np.ndarray) -> Strokes:
-    """Return the strokes with some more pixels to learn from, which `pixels` does not count."""
-    return dataclasses.replace(strokes, _raster=strokes._raster.with_points(points, keys))
+def points_like(strokes: Strokes, points: np.ndarray, keys: np.ndarray) -> Strokes:
+    """Return single pixels ``(n, 3)`` as strokes, with the grid and the classes of others."""
+    raster = StrokeRaster.of_points(strokes._raster.tiling, points, keys)
+    pixels = np.bincount(keys, minlength=1 + len(strokes.classes))[1:]
+    return dataclasses.replace(strokes, pixels=tuple(pixels.tolist()), _raster=raster, _beyond=None)
 
 
 def among_classes(

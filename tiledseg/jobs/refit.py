@@ -2,28 +2,17 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from tiledseg.classify.fit import Memory, fit
 from tiledseg.drawn.frames import join_classes
 from tiledseg.drawn.strokes import Strokes, among_classes
-from tiledseg.jobs.guesses import Guesses
 from tiledseg.jobs.input_spec import unfixed
-from tiledseg.jobs.lone_strokes import lone_frames
 from tiledseg.jobs.train import drawn_frames
 from tiledseg.jobs.trained import TrainedModel
 from tiledseg.options.groups import Options
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.progress import Progress
-
-
-class _Frame(NamedTuple):
-    """A frame that has strokes. `key` is its image and its time."""
-
-    pair_number: int
-    key: tuple[str, int]
-    strokes: Strokes
 
 
 class Refit:
@@ -40,27 +29,21 @@ class Refit:
         self._options = options
         self._memory = Memory()
         self._sources: dict[tuple[str, int], IdSource] = {}
-        self._known: list[_Frame] | None = None
-        self._guesses: dict[tuple[str, int], Guesses] = {}
+        self._known: list[tuple[IdSource, Strokes]] | None = None
 
     def with_pair(self, image: str, scribbles: object, progress: Progress) -> TrainedModel:
         """Return the model that also learns from this pair."""
         if self._known is None:
             self._known = [
                 frame
-                for number, (other, drawn) in enumerate(self._pairs)
-                for frame in self._read(number, other, drawn, progress)
+                for other, drawn in self._pairs
+                for frame in self._read(other, drawn, progress)
             ]
-        frames = [*self._known, *self._read(len(self._pairs), image, scribbles, progress)]
-        sources = [self._sources[frame.key] for frame in frames]
-        classes = join_classes([frame.strokes for frame in frames], self._options.classes or {})
-        strokes = [among_classes(frame.strokes, classes) for frame in frames]
+        frames = [*self._known, *self._read(image, scribbles, progress)]
+        sources = [source for source, _ in frames]
+        classes = join_classes([drawn for _, drawn in frames], self._options.classes or {})
+        strokes = [among_classes(drawn, classes) for _, drawn in frames]
         executor = Executor(progress, locally=True)
-        for lone in lone_frames(strokes, [frame.pair_number for frame in frames]):
-            key = frames[lone].key
-            if key not in self._guesses:
-                self._guesses[key] = Guesses.of(self._model, sources[lone], executor)
-            strokes[lone] = self._guesses[key].added_to(strokes[lone], executor)
         solution = fit(
             sources, strokes, self._options, executor, is_cohort=True, memory=self._memory
         )
@@ -69,12 +52,15 @@ class Refit:
         )
 
     def _read(
-        self, pair_number: int, image: str, scribbles: object, progress: Progress
-    ) -> Iterator[_Frame]:
-        """Yield each frame of a pair that has strokes, and keep its source of ids."""
-        chunked = self._model.open(image, unfixed(self._options))
+        self, image: str, scribbles: object, progress: Progress
+    ) -> Iterator[tuple[IdSource, Strokes]]:
+        """Yield the ids of each frame of a pair that has strokes, and those strokes."""
+        model = self._model
+        chunked = model.open(image, unfixed(self._options))
         for frame, drawn in drawn_frames(chunked, scribbles, self._options, progress):
             key = image, frame.image.time
             if key not in self._sources:
-                self._sources[key] = self._model.ids_of(frame, Executor(locally=True))
-            yield _Frame(pair_number, key, drawn)
+                (decision,) = model.exposures([frame], None, Executor(locally=True))
+                exposed = dataclasses.replace(frame, exposure=decision.exposure)
+                self._sources[key] = model.codebook.ids_of(exposed)
+            yield self._sources[key], drawn

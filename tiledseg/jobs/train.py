@@ -1,8 +1,7 @@
 """Training: the stages of an index and a solve, over several images at once."""
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -21,9 +20,7 @@ from tiledseg.errors import InputError
 from tiledseg.io.image import Image
 from tiledseg.io.scribbles import check_options
 from tiledseg.io.scribbles.check_files import CheckFile
-from tiledseg.jobs.guesses import Guesses
 from tiledseg.jobs.input_spec import InputSpec, unfixed
-from tiledseg.jobs.lone_strokes import left_out_note, lone_frames
 from tiledseg.jobs.model import Model
 from tiledseg.jobs.settings import resolved
 from tiledseg.jobs.trained import TrainedModel, fingerprint
@@ -41,8 +38,6 @@ from tiledseg.pipeline.indexing.ids import IdSource
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, reporter, silent
 
-Item = TypeVar("Item")
-
 _LEAST_IOU = 0.6
 _LEAST_RECALL = 0.5
 
@@ -51,7 +46,7 @@ _LEAST_RECALL = 0.5
 class TrainingSet:
     """Training pairs that have been read and checked. A movie counts as its frames with strokes.
 
-    `checks`, `outlines` and `pair_numbers` are those of each of `images`.
+    `checks` and `outlines` are those of each of `images`.
     """
 
     input_spec: InputSpec
@@ -62,7 +57,6 @@ class TrainingSet:
     checks: list[Checks | None]
     split: list[LabelClass]
     outlines: list[Outlines | None]
-    pair_numbers: list[int]
 
     @classmethod
     def of(
@@ -94,7 +88,6 @@ class TrainingSet:
         images = []
         strokes = []
         outlines = []
-        pair_numbers = []
         for number, (image, scribbles) in enumerate(pairs):
             given = given_outlines[number]
             chunked = spec.open(image, for_image, progress)
@@ -103,7 +96,6 @@ class TrainingSet:
                 images.append(frame)
                 strokes.append(drawn)
                 outlines.append(outlined)
-                pair_numbers.append(number)
                 for note in notes_on(drawn):
                     progress(Note(f"{drawn.location or 'Strokes'}: {note.text}"))
         classes = join_classes(strokes, options.classes or {})
@@ -111,60 +103,13 @@ class TrainingSet:
         checks = _checks_of([chunked.image for chunked in images], classes, options)
         classes = recoloured(classes, options.colours or {})
         split = classes_to_split(teaching.split or (), classes)
-        return cls(spec, images, strokes, classes, options, checks, split, outlines, pair_numbers)
+        return cls(spec, images, strokes, classes, options, checks, split, outlines)
 
     def learn(self, executor: Executor) -> TrainedModel:
-        """Fit a model to all strokes that are safe to learn from."""
-        lone = lone_frames(self.strokes, self.pair_numbers)
-        model = self._learn_with_guesses(lone, executor) if lone else self._learn_from_all(executor)
+        """Fit a model."""
+        model, sources = self._classified(executor)
         if caution := _caution(model.solution, self.classes):
             executor.progress(caution)
-        return model
-
-    def _learn_with_guesses(self, lone: list[int], executor: Executor) -> TrainedModel:
-        """Let a model of the other frames guess beside the strokes of the `lone` ones."""
-        others, _ = self._without(lone)._classified(executor)
-        strokes = list(self.strokes)
-        left_out = []
-        for frame in lone:
-            guesses = Guesses.of(others, others.ids_of(self.images[frame], executor), executor)
-            if guesses.is_unfamiliar:
-                left_out.append(frame)
-            else:
-                strokes[frame] = guesses.added_to(strokes[frame], executor)
-        for name in dict.fromkeys(self.images[frame].image.name for frame in left_out):
-            executor.progress(left_out_note(name))
-        with_guesses = dataclasses.replace(self, strokes=strokes)._without(left_out)
-        model = with_guesses._learn_from_all(executor)
-
-        # Guesses are no test, and they pass on what a held-out frame taught.
-        tested = others.solution
-        by_image = tested.by_image
-        if len(by_image):  # The scores keep the positions of their pairs.
-            for frame in lone:
-                by_image = np.insert(by_image, frame, np.nan)
-        solution = dataclasses.replace(model.solution, held_out=tested.held_out, by_image=by_image)
-        return dataclasses.replace(model, solution=solution)
-
-    def _without(self, frames: Collection[int]) -> "TrainingSet":
-        def rest(items: list[Item]) -> list[Item]:
-            return [item for frame, item in enumerate(items) if frame not in frames]
-
-        images = rest(self.images)
-        types = [chunked.image.dtype.name for chunked in images]
-        dtype = self.input_spec.dtype if self.input_spec.dtype in types else types[0]
-        return dataclasses.replace(
-            self,
-            input_spec=dataclasses.replace(self.input_spec, dtype=dtype),
-            images=images,
-            strokes=rest(self.strokes),
-            checks=rest(self.checks),
-            outlines=rest(self.outlines),
-            pair_numbers=rest(self.pair_numbers),
-        )
-
-    def _learn_from_all(self, executor: Executor) -> TrainedModel:
-        model, sources = self._classified(executor)
         solution = self._calibrated(model.solution, sources, executor)
         rule = None
         if self.split:
@@ -304,7 +249,7 @@ def train(
     ----------
     pairs : sequence of (image, scribbles)
         Each as `segment` takes it. Classes are joined by name, and a pair need not have them all.
-        One with a single class is left out, with a warning, if its image is unlike the others.
+        Beside a single class, the other pairs' guesses on that image are learned too.
         The first calibrated image sets the resolution, to which the others are resampled.
     progress : callable or True, optional
 

@@ -23,7 +23,6 @@ from tiledseg.jobs.input_spec import InputSpec
 from tiledseg.json_types import Record
 from tiledseg.options.groups import Adapt, Options
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.pipeline.indexing.ids import ComputedIds
 from tiledseg.pipeline.source.chunked_image import ChunkedImage
 from tiledseg.progress import Note, Progress, silent
 
@@ -136,11 +135,6 @@ class TrainedModel:
             "is no longer the default. Train it again, or give `adapt='always'` for the labels "
             "that it gave, if every image has every class."
         )
-
-    def ids_of(self, frame: ChunkedImage, executor: Executor) -> ComputedIds:
-        """Return the ids of one frame, at the exposure that the model decides for it."""
-        (decision,) = self.exposures([frame], None, executor)
-        return self.codebook.ids_of(dataclasses.replace(frame, exposure=decision.exposure))
 
     def exposures(
         self,

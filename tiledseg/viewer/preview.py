@@ -19,9 +19,9 @@ class Preview:
         self._next_round = next_round
         self._refit: Refit | None = None
 
-    def round_with(self, pair: list[str], was_left_out: bool) -> Round | None:
+    def round_with(self, pair: list[str]) -> Round | None:
         """Return the next round, if it may learn anything new from an image's strokes."""
-        if has_learned(self._study.model, *pair) and not was_left_out:
+        if has_learned(self._study.model, *pair):
             return None
         again = self._next_round()
         return again if pair in again.pairs else None

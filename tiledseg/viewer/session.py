@@ -319,8 +319,7 @@ class Session:
         if not (self._preview and self._model and inputs.strokes):
             return None
         pair = [self.name, self.drawing.sketches["strokes"].location]
-        was_left_out = self._model.was_trained_on(self.image) is False
-        again = self._preview.round_with(pair, was_left_out)
+        again = self._preview.round_with(pair)
         if again is None:
             return None
         quick = self._preview.quickly(self._model, again, pair, progress)

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 import tiledseg
 from tiledseg.box import Box, Tiling
+from tiledseg.classify.guesses import one_sided_frames
 from tiledseg.drawn.raster import StrokeRaster
 from tiledseg.jobs.refit import Refit
 from tiledseg.options.groups import Options
@@ -45,6 +46,54 @@ def test_one_true_class_improves_its_image(seed, value):
     assert accuracy(after, new) > accuracy(before, new)
 
 
+@pytest.mark.parametrize("dab", [1, 20])
+def test_a_dab_of_another_class_changes_little(dab):
+    known, new = picture(0, tint=0), picture(10, tint=10)
+    drawn = strokes(1)
+    drawn[100, 230 : 230 + dab] = 2
+    before = tiledseg.train([(known, strokes(1, 2))], adapt="never")
+    after = tiledseg.train([(known, strokes(1, 2)), (new, drawn)], adapt="never")
+    assert accuracy(after, new) > accuracy(before, new)
+
+
+def test_one_class_does_not_claim_its_frame():
+    movie = np.stack([picture(0, tint=0), picture(10, tint=10)])
+
+    def accuracy_with(second):
+        drawn = np.stack([strokes(1, 2), second])
+        result = tiledseg.segment(movie, drawn, axes="tyxc", time="all", adapt="never")
+        return np.mean(result.labels[1].compute() == TRUTH)
+
+    assert accuracy_with(strokes(1)) > accuracy_with(strokes()) - 0.02
+
+
+def test_strokes_without_data_count_for_nothing():
+    known, new = picture(0, tint=0).astype("f4"), picture(10, tint=10).astype("f4")
+    new[50:190, 180:300] = np.nan
+
+    def labels(drawn):
+        model = tiledseg.train([(known, strokes(1, 2)), (new, drawn)], adapt="never")
+        return model.apply(new).labels.compute()
+
+    np.testing.assert_array_equal(labels(strokes(1, 2)), labels(strokes(1)))
+    with pytest.warns(UserWarning, match="teach nothing"):
+        labels(strokes(2))
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ([(500, 500), (500, 0), (500, 20), (0, 0)], [1, 2]),
+        ([(600, 40), (600, 50)], []),  # The second class is rare everywhere.
+        ([(100, 100), (900, 0)], [1]),
+        ([(500, 0), (0, 500)], []),  # No frame could teach the other.
+        ([(500, 500, 0), (0, 0, 500)], []),
+    ],
+)
+def test_which_frames_are_one_sided(counts, expected):
+    assert one_sided_frames(np.array(counts)) == expected
+
+
 def test_it_improves_the_quick_preview_too(tmp_path):
     known, new, drawn = (str(tmp_path / f"{name}.tif") for name in ("known", "new", "drawn"))
     tifffile.imwrite(known, picture(0, tint=0))
@@ -70,15 +119,13 @@ def test_guesses_do_not_undo_a_correction():
 
 def test_scores_come_from_strokes_alone():
     pairs = [(picture(seed, tint=0), strokes(1, 2)) for seed in range(2)]
-    alone = tiledseg.train(pairs)
     with_lone = tiledseg.train([pairs[0], (picture(2, tint=10), strokes(1)), pairs[1]])
-    assert with_lone.held_out == [alone.held_out[0], None, alone.held_out[1]]
+    assert [score is None for score in with_lone.held_out] == [False, True, False]
 
 
-def test_points_join_strokes_and_replace_none():
-    empty = StrokeRaster(Tiling((1, 4, 8), (1, 4, 4)), {})
-    first = empty.with_points(np.array([(0, 1, 1)]), np.array([3]))
-    both = first.with_points(np.array([(0, 1, 1), (0, 2, 6)]), np.array([1, 2]))
+def test_points_lie_in_their_own_chunks():
+    tiling = Tiling((1, 4, 8), (1, 4, 4))
+    raster = StrokeRaster.of_points(tiling, np.array([(0, 1, 1), (0, 2, 6)]), np.array([3, 2]))
     expected = np.zeros((1, 4, 8))
     expected[0, 1, 1], expected[0, 2, 6] = 3, 2
-    np.testing.assert_array_equal(both.read(Box.of_shape((1, 4, 8))), expected)
+    np.testing.assert_array_equal(raster.read(Box.of_shape((1, 4, 8))), expected)
