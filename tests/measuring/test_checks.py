@@ -386,6 +386,27 @@ def test_the_checked_images_do_not_pass_for_a_cohort_that_has_grown(small):
     assert "no estimate for the whole" in report
 
 
+@pytest.mark.parametrize("name", ["b", "c"])
+def test_an_image_of_the_same_size_does_not_pass_for_the_one_that_was_checked(small, name):
+    model, _ = checked_cohort(small)
+    points = json.loads(Path("c.geojson").read_text())
+    points["features"] = [p for p in points["features"] if p["properties"]["image"][0] == "a"]
+    Path("c.geojson").write_text(json.dumps(points))
+    Path("b.ome.tif").unlink()
+    tifffile.imwrite(f"{name}.ome.tif", small.image[::-1], photometric="rgb")
+    cohort = tiledseg.apply(model, ["*.ome.tif"], "again", checks="c.geojson")
+    assert not any(area.estimated_pixels for area in cohort.checked.areas)
+    assert table("again/cohort.csv")[0]["estimated_pixels"]
+
+
+def test_no_table_gives_an_earlier_maps_accuracy(small):
+    checked_cohort(small)
+    other = tiledseg.train([(small.image, scenes.tissue((300, 400)).scribbles)])
+    tiledseg.apply(other, ["*.ome.tif"], "again", checks="c.geojson")
+    rows = table("again/cohort.csv")
+    assert all(row["estimated_pixels"] and not row["map_accuracy"] for row in rows)
+
+
 def test_no_image_is_calibrated_alone_when_its_cohort_is_not(small, monkeypatch):
     model, _ = checked_cohort(small)
     before = [(row["image"], row["pixels"]) for row in table("out/cohort.csv")]

@@ -132,6 +132,7 @@ def findings_record(stem: str, labelled: LabelledImage, measured: Measured) -> R
     if (checks := labelled.finishing.checks) and measured.checked:
         record["checks"] = {
             "points": len(checks.points),
+            "last_point": max((point.number for point in checks.points), default=0),
             "answers": len(checks.answers),
             "findings": [dataclasses.asdict(finding) for finding in measured.findings],
             "areas": [dataclasses.asdict(area) for area in measured.checked.areas],

@@ -23,6 +23,8 @@ from tiledseg.label.findings import Finding
 from tiledseg.measuring.areas import summed
 from tiledseg.measuring.estimates import FEWEST_POINTS, Estimator
 
+_POINTS_DUE = 3  # By its size. One image in twenty with so many due gets none by chance.
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -89,6 +91,7 @@ def _summary_of(records: Sequence[Record]) -> Summary:
     # Nor may it if an image's many points were all passed over.
     is_skipped = any(one["points"] >= FEWEST_POINTS and not one["answers"] for one in checks)
     is_complete = len(checks) == len(records) and not (is_skipped and _are_scattered(findings))
+    is_complete = is_complete and not _has_newcomer(checks)
     answers = sum(one["answers"] for one in checks) if is_complete else -1
     cut_out = {name for one in checks for name in one["cut_out"]}
     estimator = Estimator(findings, answers, summed(areas), cut_out)
@@ -98,6 +101,18 @@ def _summary_of(records: Sequence[Record]) -> Summary:
         is_calibrated=any(one["calibration"] for one in checks),
     )
     return Summary(rows, checked, measure_name)
+
+
+def _has_newcomer(checks: Sequence[Record]) -> bool:
+    """Return whether points are gone, and an image that should have some has none.
+
+    It has then taken another's place, which the total of pixels does not show if they are as large.
+    """
+    drawn = max(one["last_point"] for one in checks)
+    gone = drawn - sum(one["points"] for one in checks)
+    pixels = [sum(area["pixels"] for area in one["areas"]) for one in checks]
+    without_points = [size for size, one in zip(pixels, checks, strict=True) if not one["points"]]
+    return gone > 0 and drawn * max(without_points, default=0) >= _POINTS_DUE * max(sum(pixels), 1)
 
 
 def _are_scattered(findings: Sequence[Finding]) -> bool:

@@ -159,10 +159,14 @@ def _with_estimates(
     kept = [area for area in areas if area.label.name not in cut_out]
     pixels = sum(area.pixels for area in kept)
     measure = sum(area.measure or 0 for area in kept)
+    is_as_drawn = any(finding.is_as_drawn for finding in findings)
     rows = []
     for area in areas:
+        checked = dataclasses.replace(
+            area, checks=int(is_kept.sum()), accuracy=accuracy, is_as_drawn=is_as_drawn
+        )
         if area.label.name in cut_out:  # What was drawn has no error.
-            rows.append(dataclasses.replace(area, checks=int(is_kept.sum()), accuracy=accuracy))
+            rows.append(checked)
             continue
         is_hit = truths == area.label.name
         of_pixels = survey.share(is_hit, is_kept)
@@ -173,12 +177,10 @@ def _with_estimates(
             of_counted = Estimate(1, 1, 1)  # It is a share of itself, whatever the answers are.
         rows.append(
             dataclasses.replace(
-                area,
-                checks=int(is_kept.sum()),
+                checked,
                 estimated_pixels=of_pixels and of_pixels.times(pixels),
                 estimated_measure=of_measure and of_measure.times(measure),
                 estimated_percent=of_counted and of_counted.times(100),
-                accuracy=accuracy,
             )
         )
     return rows

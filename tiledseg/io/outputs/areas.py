@@ -117,7 +117,7 @@ def _estimate_cells(area: ClassArea, measure_name: str | None) -> Record:
     for name, size in (units_of(measure_name) if measure_name else {}).items():
         cells |= interval_cells(f"estimated_{name}", area.estimated_measure, 1 / size)
     cells |= interval_cells("estimated_percent", area.estimated_percent)
-    cells |= interval_cells("map_accuracy", area.accuracy)
+    cells |= interval_cells("map_accuracy", None if area.is_as_drawn else area.accuracy)
     return cells | {"check_points": area.checks}
 
 

@@ -52,6 +52,8 @@ class ClassArea:
         From those points, if they are enough.
     accuracy : Estimate or None
         The share of all classes' area there that is labelled rightly.
+    is_as_drawn : bool
+        Whether `accuracy` is that of an earlier map, from which the points were drawn.
 
     Examples
     --------
@@ -82,6 +84,7 @@ class ClassArea:
     estimated_measure: Estimate | None = None
     estimated_percent: Estimate | None = None
     accuracy: Estimate | None = None
+    is_as_drawn: bool = False
     percent_of_count: float | None = None
     positive: int | None = None
     h_score: float | None = None
