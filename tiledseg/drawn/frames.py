@@ -47,6 +47,13 @@ def _scribbles_by_time(
     if is_document(scribbles):
         document = annotations_on(scribbles, canvas, options)
         by_time = document.by_time()
+        varying = [field for field, values in document.dates.items() if len(values) > 1]
+        if varying and len(by_time) == 1 and len(times) > 1:
+            raise InputError(
+                f"{document.name} has several values of {varying[0]!r}, but all of its shapes "
+                "would lie on one frame; give a mask with a time axis, or remove that field if "
+                "they do belong to the first frame"
+            )
         return document.name, {time: by_time[time] for time in times if time in by_time}
     mask = MaskScribbles(scribbles, canvas, options.unlabelled)
     if len(times) > 1 and not mask.has_frames:

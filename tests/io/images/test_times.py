@@ -4,9 +4,12 @@ import datetime
 import json
 import struct
 
+import geopandas
 import nibabel
 import numpy as np
+import pandas
 import pytest
+import shapely
 import tifffile
 import xarray
 import zarr
@@ -127,6 +130,21 @@ def test_uneven_dates_are_kept_and_not_called_an_interval(tmp_path):
     result.save(tmp_path / "out.zarr", tmp_path / "out.tif")
     assert open_image(tmp_path / "out.zarr", time="all").timing.unit is None
     assert open_image(tmp_path / "out.tif", time="all").timing.time_of(3) == 10 * 86_400
+
+
+def test_dates_with_a_time_zone_are_kept():
+    zoned = pandas.DatetimeIndex(DATES).tz_localize("Etc/GMT-2")
+    image = open_image(xarray.DataArray(MOVIE, {"time": zoned}, ("time", "y", "x")), time="all")
+    assert image.timing.date_of(3) == datetime.datetime(2024, 3, 8, 22)
+
+
+def test_strokes_of_several_dates_are_not_put_on_one_frame():
+    cube = xarray.DataArray(MOVIE, {"time": DATES}, ("time", "y", "x"))
+    lines = [shapely.LineString([(x, 1), (x, 5)]) for x in (1, 5)]
+    layer = geopandas.GeoDataFrame({"class": ["a", "b"], "date": DATES[:2]}, geometry=lines)
+    with pytest.raises(InputError, match="several values of 'date'"):
+        tiledseg.segment(cube, layer, time="all")
+    assert len(tiledseg.segment(cube, layer.assign(date=DATES[0]), time="all").classes) == 2
 
 
 @pytest.mark.parametrize("time", ["all", 0, 3, [0, 1]])

@@ -79,7 +79,8 @@ def _timing(array: "DataArray", axes: str) -> Timing | None:
     clock = array.dims[axes.index("t")]
     if clock not in array.coords:
         return None
-    return stamped(array[clock].values, array[clock].attrs.get("units"))
+    times = array[clock].to_index().values  # This turns dates with a time zone into UTC.
+    return stamped(times, array[clock].attrs.get("units"))
 
 
 def like_xarray(

@@ -71,6 +71,8 @@ class Annotations:
         Whether it is a table of points, which says little of what its columns mean.
     check_points : dict of CheckPoint
         By feature: those that tiledseg drew, without their answers.
+    dates : dict of set
+        The values of each field whose name speaks of time. They choose no frame.
     """
 
     name: str
@@ -83,6 +85,7 @@ class Annotations:
     is_own: bool = False
     is_table: bool = False
     check_points: dict[int, CheckPoint] = field(default_factory=dict)
+    dates: dict[str, set[str]] = field(default_factory=dict)
 
     def on(self, canvas: Canvas, needs_frames: bool = True) -> "Annotations":
         """Return the shapes with their planes as that image has them.

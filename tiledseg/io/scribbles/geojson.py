@@ -28,6 +28,7 @@ OWN_TAG = "tiledseg"
 """Marks exported objects, in their metadata and their measurements, so that QuPath keeps one."""
 
 _CLASS_FIELDS = ("classification", "class")
+_TIME_FIELDS = ("t", "time", "frame", "date", "datetime", "year")
 _DETECTIONS = (
     "detection",
     "cell",
@@ -81,6 +82,9 @@ def parse_geojson(
         except ValueError as error:
             raise InputError(f"{name}: object {position + 1} cannot be used: {error}") from error
         fields |= {field for field, value in properties.items() if type(value) in (str, int)}
+        for field, value in properties.items():
+            if str(field).lower() in _TIME_FIELDS and value is not None:
+                annotations.dates.setdefault(field, set()).add(str(value))
     # geopandas calls all coordinates degrees unless it is told otherwise, even QuPath's pixels.
     if annotations.in_pixels and re.search("(CRS84|EPSG:+4326)$", annotations.crs or ""):
         annotations.crs = None
