@@ -127,4 +127,6 @@ def _cell(value: object) -> str:
         return f"{value:,}"
     if isinstance(value, dict):
         return "; ".join(f"{name}: {_cell(entry)}" for name, entry in value.items())
+    if isinstance(value, list) and any(isinstance(entry, float) for entry in value):
+        return ", ".join(_cell(entry) or "none" for entry in value)
     return "" if value is None else str(value)

@@ -65,7 +65,7 @@ class _Command:
 
 
 class _StoreOnce(argparse.Action):
-    """For an input file or a list: who repeats the flag means both, and argparse would keep the last."""
+    """Refuses a second input file or list. Users mean both, and argparse would keep the last."""
 
     def __call__(
         self,
