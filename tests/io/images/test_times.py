@@ -138,12 +138,14 @@ def test_dates_with_a_time_zone_are_kept():
     assert image.timing.date_of(3) == datetime.datetime(2024, 3, 8, 22)
 
 
-def test_strokes_of_several_dates_are_not_put_on_one_frame():
+def test_strokes_of_several_dates_are_not_put_on_one_frame(tmp_path):
     cube = xarray.DataArray(MOVIE, {"time": DATES}, ("time", "y", "x"))
     lines = [shapely.LineString([(x, 1), (x, 5)]) for x in (1, 5)]
     layer = geopandas.GeoDataFrame({"class": ["a", "b"], "date": DATES[:2]}, geometry=lines)
-    with pytest.raises(InputError, match="several values of 'date'"):
-        tiledseg.segment(cube, layer, time="all")
+    layer.to_file(tmp_path / "strokes.gpkg")
+    for strokes in (layer, tmp_path / "strokes.gpkg"):
+        with pytest.raises(InputError, match="several values of 'date'"):
+            tiledseg.segment(cube, strokes, time="all")
     assert len(tiledseg.segment(cube, layer.assign(date=DATES[0]), time="all").classes) == 2
 
 

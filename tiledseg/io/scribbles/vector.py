@@ -1,5 +1,6 @@
 """Shapefiles and GeoPackages, through GDAL."""
 
+import datetime
 import json
 import math
 import os
@@ -98,6 +99,7 @@ def _properties(fields: list[str], values: list[Json]) -> Record:
     properties = {}
     for field, value in zip(fields, values, strict=True):
         is_missing = isinstance(value, float) and math.isnan(value)
+        value = value.isoformat() if isinstance(value, datetime.date) else value
         if type(value) in (str, int, float, bool) and not is_missing:
             if field.lower() == "class":  # Many tools write a shapefile's fields in capitals.
                 properties["class"] = value
