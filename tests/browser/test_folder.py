@@ -83,13 +83,15 @@ def test_one_class_leaves_an_unfamiliar_image_first_in_review(page):
 
     state, _ = page.train()
     assert taught() == ["a", "like", "new"]
-    assert any("largely guesses: new.tif." in text for text in state["warnings"])
+    assert any(
+        "new.tif.strokes.geojson have almost only one class" in text for text in state["warnings"]
+    )
     assert state["images"][0]["name"] == "new.tif"
 
     page.draw("new.tif", "Right", 110)
     assert page.review("new.tif").state()["isPreview"]
     state, _ = page.train()
-    assert not any("guesses" in text for text in state["warnings"])
+    assert not any("only one class" in text for text in state["warnings"])
 
 
 def test_an_edit_does_not_make_edits_of_other_files_named_after_an_image(page):

@@ -67,6 +67,26 @@ def test_one_class_does_not_claim_its_frame():
     assert accuracy_with(strokes(1)) > accuracy_with(strokes()) - 0.02
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_class_that_a_frame_lacks_can_be_erased(seed):
+    """Patches of many tones pass for the second class, until a few of them are drawn over."""
+    rng = np.random.default_rng(seed)
+    full = (20 + 80 * (TRUTH - 1) + rng.normal(0, 3, SHAPE)).astype("f4")
+    empty = rng.normal(20, 3, SHAPE).astype("f4")
+    plain = np.zeros(SHAPE, np.uint8)
+    plain[200, 20:600] = 1
+    dabs = plain.copy()
+    for number, x in enumerate(range(30, 600, 40)):
+        empty[88:112, x : x + 16] += rng.uniform(60, 100)
+        dabs[100, x : x + 16] = number % 2
+
+    def false_pixels(drawn):
+        model = tiledseg.train([(full, strokes(1, 2)), (empty, drawn)], adapt="never")
+        return np.sum(model.apply(empty).labels.compute() == 2)
+
+    assert false_pixels(dabs) < 0.25 * false_pixels(plain)
+
+
 def test_strokes_without_data_count_for_nothing():
     known, new = picture(0, tint=0).astype("f4"), picture(10, tint=10).astype("f4")
     new[50:190, 180:300] = np.nan
@@ -85,6 +105,7 @@ def test_strokes_without_data_count_for_nothing():
     [
         ([(500, 500), (500, 0), (500, 20), (0, 0)], [1, 2]),
         ([(600, 40), (600, 50)], []),  # The second class is rare everywhere.
+        ([(500, 500, 0), (500, 0, 3)], [1]),
         ([(100, 100), (900, 0)], [1]),
         ([(500, 0), (0, 500)], []),  # No frame could teach the other.
         ([(500, 500, 0), (0, 0, 500)], []),

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of, uni
 from tiledseg.algorithms.propagation.solvers import solve_guided, solve_published, training_points
 from tiledseg.algorithms.survey.calibration import mean_iou
 from tiledseg.classify.classifier import Classifier
-from tiledseg.classify.guesses import Guesses, guesswork_note, one_sided_frames
+from tiledseg.classify.guesses import Guesses, one_sided_frames
 from tiledseg.classify.priors import bias_of, estimate_areas, with_mild_prior, with_priors
 from tiledseg.classify.published import SmoothedScores
 from tiledseg.classify.samples import SampleCache, balance, sample_frame
@@ -29,7 +29,7 @@ from tiledseg.io import storage
 from tiledseg.options.groups import SolverOptions
 from tiledseg.pipeline.execution.executor import Executor
 from tiledseg.pipeline.indexing.ids import IdSource
-from tiledseg.progress import Note, Progress, silent
+from tiledseg.progress import Note, Progress, Step
 
 _NODES_PER_CLASS = 400  # The graph gains nothing from more of the sample.
 _NODES_IN_ALL = 6000
@@ -40,6 +40,7 @@ _BORDER_SHARE = 0.15  # Of an image's pixels, for calibration.
 _LONE_STROKE_DOUBT = 0.75  # A few strokes resemble each other more than the rest of their class.
 _DOUBT = 2.0  # See `ChunkView.by_own_id`. It gains most where a cohort's images differ.
 _LEAST_SCORE = 1e-6  # Keeps smoothing clear of denormal floats, which are slow.
+_MOST_WARNINGS = 5
 
 _thread_pools = functools.cache(ThreadpoolController)  # Finding the libraries takes a while.
 
@@ -69,65 +70,95 @@ def fit(
     For a cohort, the terms are weighed by leaving out whole images, and otherwise single strokes.
     """
     memory = memory or Memory()
-    graph = memory.graph = memory.graph or NeighbourGraph.of(sources[0].representatives)
-    classes = strokes[0].classes
-
-    def sampled(number: int, drawn: Strokes, cache: SampleCache) -> list[LabelledPixels]:
-        samples = sample_frame(sources[number], drawn, executor, cache)
-        return [_on_frame(one, number, is_cohort) for one in samples]
-
-    def solved(samples: Iterable[LabelledPixels], progress: Progress = silent) -> Solution:
-        labelled = balance(list(samples), classes, progress)
-        return solve(graph, sources[0], labelled, options, len(classes))
-
-    by_frame = [sampled(n, drawn, memory.samples[n]) for n, drawn in enumerate(strokes)]
-
-    def without(frames: Collection[int]) -> list[LabelledPixels]:
-        return [one for n, samples in enumerate(by_frame) if n not in frames for one in samples]
-
-    counts = np.array([_class_counts(samples, len(classes)) for samples in by_frame])
+    memory.graph = memory.graph or NeighbourGraph.of(sources[0].representatives)
+    frames = _Frames(sources, strokes, options, executor, is_cohort, memory.graph)
+    by_frame = [frames.sample(n, drawn, memory.samples[n]) for n, drawn in enumerate(strokes)]
+    counts = np.array([_class_counts(samples, len(strokes[0].classes)) for samples in by_frame])
     if counts.any():
-        for source, of_frame in zip(sources, counts, strict=True):
-            if not of_frame.any():
-                executor.progress(_no_data_note(source))
-    one_sided = one_sided_frames(counts)
-    if not one_sided:
-        return solved(without([]), executor.progress)
+        for number in np.flatnonzero(~counts.any(axis=1)).tolist():
+            frames.warn(number, "teach nothing, because they lie where the image has no data.")
+    if one_sided := one_sided_frames(counts):
+        return _fit_with_guesses(frames, by_frame, one_sided)
+    return frames.solve(_joined(by_frame), executor.progress)
 
-    of_others = solved(without(one_sided))
+
+@dataclass(frozen=True)
+class _Frames:
+    """The frames of one fit, by their positions, and how they are sampled and solved."""
+
+    sources: Sequence[IdSource]
+    strokes: Sequence[Strokes]
+    options: SolverOptions
+    executor: Executor
+    is_cohort: bool
+    graph: NeighbourGraph
+
+    def sample(self, number: int, drawn: Strokes, cache: SampleCache) -> list[LabelledPixels]:
+        samples = sample_frame(self.sources[number], drawn, self.executor, cache)
+        return [_on_frame(one, number, self.is_cohort) for one in samples]
+
+    def solve(self, samples: Sequence[LabelledPixels], progress: Progress) -> Solution:
+        classes = self.strokes[0].classes
+        labelled = balance(samples, classes, progress)
+        return solve(self.graph, self.sources[0], labelled, self.options, len(classes))
+
+    def warn(self, number: int, text: str) -> None:
+        """Say something of a frame's strokes."""
+        subject = "Some strokes"
+        if location := self.strokes[number].location:
+            subject = f"The strokes in {storage.split(location)[1]}"
+        image = self.sources[number].chunked.image
+        if image.frame_count > 1:
+            subject += f" at time point {image.time}"
+        self.executor.progress(Note(f"{subject} {text}", is_warning=True))
+
+
+def _fit_with_guesses(
+    frames: _Frames, by_frame: Sequence[list[LabelledPixels]], one_sided: Sequence[int]
+) -> Solution:
+    """Fit the other frames first, and let their classifier guess beside one-sided strokes."""
+    of_others = frames.solve(_joined(by_frame, without=one_sided), _unheard)
     guessed = []
     unfamiliar = []
     for number in one_sided:
-        guesses = Guesses.of(of_others.on(sources[number], strokes[number]), executor)
-        guessed += sampled(number, guesses.beside(LabelledPixels.joined(by_frame[number])), {})
+        predictor = of_others.on(frames.sources[number], frames.strokes[number])
+        guesses = Guesses.of(predictor, frames.executor)
+        points = guesses.beside(LabelledPixels.joined(by_frame[number]))
+        guessed += frames.sample(number, points, {})
         if guesses.is_unfamiliar:
             unfamiliar.append(number)
-    if unfamiliar:
-        executor.progress(guesswork_note([sources[n].chunked.image.name for n in unfamiliar]))
-    solution = solved(without([]) + guessed, executor.progress)
+    for number in unfamiliar[:_MOST_WARNINGS]:
+        frames.warn(
+            number,
+            "have almost only one class, and their image is unlike the others. If it has other "
+            "classes, draw those too.",
+        )
+    solution = frames.solve(_joined(by_frame) + guessed, frames.executor.progress)
 
-    # Guesses test nothing, and make nothing familiar. Nor do strokes that only they hold in check.
-    known = balance(without(unfamiliar), classes, silent)
+    # An unfamiliar frame stays so, and review comes to it first. Guesses make nothing familiar.
+    known = balance(_joined(by_frame, without=unfamiliar), frames.strokes[0].classes, _unheard)
+    embedding = frames.sources[0].pilot.set.embedding
+    familiar = training_points(embedding, known.take(nodes_among(known)))
+    # Guesses pass on what a held-out frame taught, so the scores are those of the first fit.
     by_image = np.full_like(solution.by_image, np.nan)
     by_image[: len(of_others.by_image)] = of_others.by_image
     return replace(
-        solution,
-        training_points=training_points(
-            sources[0].pilot.set.embedding, known.take(nodes_among(known))
-        ),
-        held_out=of_others.held_out,
-        by_image=by_image,
+        solution, training_points=familiar, held_out=of_others.held_out, by_image=by_image
     )
+
+
+def _unheard(event: Step | Note) -> None:
+    """Drop the warning that a class is missing, which some of the frames may well lack."""
+
+
+def _joined(
+    by_frame: Sequence[list[LabelledPixels]], without: Collection[int] = ()
+) -> list[LabelledPixels]:
+    return [one for n, samples in enumerate(by_frame) if n not in without for one in samples]
 
 
 def _class_counts(samples: Sequence[LabelledPixels], count: int) -> np.ndarray:
     return sum((np.bincount(one.classes, minlength=count) for one in samples), np.zeros(count, int))
-
-
-def _no_data_note(source: IdSource) -> Note:
-    name = storage.split(source.chunked.image.name)[1]
-    text = f"Some strokes on {name} teach nothing, because they lie where it has no data."
-    return Note(text, is_warning=True)
 
 
 def _on_frame(pixels: LabelledPixels, number: int, is_cohort: bool) -> LabelledPixels:

@@ -5,23 +5,25 @@ So the other frames' classifier adds examples of every class, after which that i
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from tiledseg.algorithms.propagation.familiarity import unfamiliarity
 from tiledseg.algorithms.propagation.samples import LabelledPixels, hash_of
 from tiledseg.algorithms.selection.novelty import nearest
 from tiledseg.classify.solution import ClassPredictor
-from tiledseg.drawn.strokes import Strokes, points_like
-from tiledseg.io import storage
+from tiledseg.drawn.strokes import Strokes, points_like, raster_of
 from tiledseg.pipeline.execution.executor import Executor
-from tiledseg.progress import Note
 
 _LEAST_RIVAL = 0.25  # Of a frame's commonest class. A dab of another one does not hold it back.
+_DAB = 30  # Pixels.
 _CHUNKS = 24
+_OBJECTIONS = 15  # So many strokes on a class that is guessed everywhere show that it is absent.
+_LEAST_SHARE = 0.02  # Of a frame. Less of a class may be debris on an empty one.
+_LEAST_OVERLAP = 0.25  # Of a stroke, for it to object to a class.
 _PIXELS = 32_768
 _SCRIBBLED_PIXELS = 300
 _NEIGHBOURS = 15  # Of those, by which a pixel's likeness to the strokes is measured.
@@ -43,7 +45,7 @@ def one_sided_frames(counts: np.ndarray) -> list[int]:
     commonest = counts.argmax(axis=1)
     shares = counts / np.maximum(counts.sum(axis=0), 1)
     is_enough = counts >= _LEAST_RIVAL * counts[frames, commonest, None]
-    is_enough |= shares >= _LEAST_RIVAL * shares[frames, commonest, None]
+    is_enough |= (shares >= _LEAST_RIVAL * shares[frames, commonest, None]) & (counts > _DAB)
     classes_shown = (is_enough & (counts > 0)).sum(axis=1)
     is_rivalled = counts[classes_shown > 1].any(axis=0)
     return frames[(classes_shown == 1) & is_rivalled[commonest]].tolist()
@@ -61,20 +63,37 @@ class _Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Guesses:
-    """A sample of the labels that the other frames' classifier gives a frame, with its strokes."""
+    """What the other frames' classifier makes of a frame.
+
+    Attributes
+    ----------
+    predictor : ClassPredictor
+        That classifier, with the frame's strokes.
+    sample : _Sample
+    objections : ndarray of shape (classes,)
+        How many strokes of another class lie on each class's labels.
+    """
 
     predictor: ClassPredictor
     sample: _Sample
+    objections: np.ndarray
 
     @classmethod
     def of(cls, predictor: ClassPredictor, executor: Executor) -> "Guesses":
-        """Label some chunks."""
+        """Label some chunks at random, and some that have strokes."""
+        assert predictor.strokes
+        rng = np.random.default_rng(0)
         chunks = predictor.source.chunked.chunks
-        numbers = np.random.default_rng(0).choice(len(chunks), min(len(chunks), _CHUNKS), False)
+        numbers = rng.choice(len(chunks), min(len(chunks), _CHUNKS), replace=False).tolist()
         share = _PIXELS / sum(chunks[number].size for number in numbers)
-        tasks = [(number, share) for number in numbers.tolist()]
+        tasks = [(number, share) for number in numbers]
         columns = zip(*executor.map("Comparing", _sample_chunk, predictor, tasks), strict=True)
-        return cls(predictor, _Sample(*map(np.concatenate, columns)))
+        sample = _Sample(*map(np.concatenate, columns))
+        scribbled = rng.permutation(sorted(raster_of(predictor.strokes).chunks))[:_CHUNKS].tolist()
+        objections = np.zeros(len(predictor.scores), int)
+        for in_chunk in executor.map("Comparing", _objections_in, predictor, scribbled):
+            objections += in_chunk
+        return cls(predictor, sample, objections)
 
     @property
     def is_unfamiliar(self) -> bool:
@@ -86,6 +105,8 @@ class Guesses:
         """Return some sure guesses of every class, to go with the sample of the frame's strokes.
 
         What resembles the strokes is guessed as no other class, since they may be correcting it.
+        A class is not guessed at all if it is scarce, or if strokes object to it often for its
+        size. The frame may truly lack it, and its user could otherwise never be rid of it.
         """
         sample = self.sample
         drawn = np.bincount(scribbled.classes).argmax()
@@ -96,6 +117,9 @@ class Guesses:
         for number in np.unique(sample.classes):
             rows = np.flatnonzero(sample.classes == number)
             if number != drawn:
+                share = len(rows) / len(keys)
+                if share < _LEAST_SHARE or self.objections[number] >= _OBJECTIONS * share:
+                    continue
                 rows = rows[~is_like[rows]]
             surest_first = rows[np.argsort(-sample.confidence[rows], kind="stable")]
             surest = surest_first[: int(_SUREST_SHARE * len(rows))]
@@ -115,14 +139,18 @@ class Guesses:
         return gaps[self.sample.ids - 1] <= _LIKE_WITHIN * source.pilot.set.delta
 
 
-def guesswork_note(images: Sequence[str]) -> Note:
-    """Return the warning for images that are one-sided and unfamiliar."""
-    names = ", ".join(dict.fromkeys(storage.split(image)[1] for image in images))
-    return Note(
-        "An image or frame that is unlike the others has strokes of almost only one class, so its "
-        f"labels are largely guesses: {names}. Draw each class that it has.",
-        is_warning=True,
-    )
+def _objections_in(predictor: ClassPredictor, number: int) -> np.ndarray:
+    """Return, for each class, the strokes of another class that lie on its labels in a chunk."""
+    chunk = predictor.source.chunked.chunks[number]
+    drawn = predictor.strokes.read(chunk) if predictor.strokes else None
+    assert drawn is not None
+    labels = predictor.solution.predict(predictor.view_of(chunk), None).classes
+    strokes, count = ndimage.label(drawn, np.ones((3, 3, 3)))
+    is_wrong = (drawn != 0) & (labels != drawn)
+    overlaps = np.zeros((1 + count, 1 + len(predictor.scores)))
+    np.add.at(overlaps, (strokes[is_wrong], labels[is_wrong]), 1)
+    sizes = np.bincount(strokes.ravel())
+    return (overlaps[1:, 1:] >= _LEAST_OVERLAP * sizes[1:, None]).sum(axis=0)
 
 
 def _sample_chunk(predictor: ClassPredictor, task: tuple[int, float]) -> _Sample:
