@@ -165,7 +165,7 @@ def _sample_chunk(predictor: ClassPredictor, task: tuple[int, float]) -> _Sample
     if predictor.strokes and (drawn := predictor.strokes.read(chunk)) is not None:
         is_taken &= drawn == 0
     probabilities = predictor.solution.predict(view, None).probabilities()[:, is_taken]
-    own_ids = view.ids.at_pixels(chunk, own=True)[is_taken]
+    own_ids, rows = np.unique(view.ids.at_pixels(chunk, own=True)[is_taken], return_inverse=True)
     embedded = np.r_[source.representatives, view.ids.novel][own_ids - 1]
     known = predictor.solution.training_points
     return _Sample(
@@ -173,5 +173,5 @@ def _sample_chunk(predictor: ClassPredictor, task: tuple[int, float]) -> _Sample
         classes=probabilities.argmax(axis=0),
         confidence=probabilities.max(axis=0),
         ids=ids[is_taken],
-        unfamiliarity=unfamiliarity(embedded, known, source.pilot.set.delta),
+        unfamiliarity=unfamiliarity(embedded, known, source.pilot.set.delta)[rows],
     )
