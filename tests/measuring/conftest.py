@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from tests import scenes
 from tiledseg.measuring import numbering, objects
 
 
@@ -9,3 +11,12 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(numbering, "_TILE", dict.fromkeys((2, 3), (1, 1, 1)))
     monkeypatch.setattr(objects, "_BATCH_BYTES", 5000)
     monkeypatch.setattr(objects, "_BLOCK", 16)
+
+
+@pytest.fixture(scope="module")
+def small():
+    """A scene whose strokes are so poor that the pixel counts are far off."""
+    scene = scenes.tissue((300, 400))
+    y, x = np.nonzero(scene.scribbles == 2)
+    scene.scribbles[y[x < np.median(x)], x[x < np.median(x)]] = 3
+    return scene
